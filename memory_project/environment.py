@@ -1,0 +1,37 @@
+"""What the process is told from outside: the environment, then `.env`, then defaults."""
+
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import environ
+import platformdirs
+
+env = environ.Env()
+if Path(".env").is_file():
+    env.read_env(Path(".env"), overwrite=False, encoding="utf-8-sig")
+
+
+def data_dir() -> Path:
+    """The folder of the embedded database and the secret key, made on first use."""
+    folder = Path(os.environ.get("RECALLD_DATA_DIR") or platformdirs.user_data_dir("recalld"))
+    folder = folder.expanduser().resolve()
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
+def secret_key() -> str:
+    """`RECALLD_SECRET_KEY`, or else a key that is made once and kept in the data folder."""
+    if key := os.environ.get("RECALLD_SECRET_KEY"):
+        return key
+    path = data_dir() / "secret_key"
+    if not path.exists():
+        # A link appears whole or not at all, so of several first starts one wins and all read its key.
+        with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):
+            draft.write(secrets.token_urlsafe(50))
+            draft.flush()
+            os.fsync(draft.fileno())
+            path.hardlink_to(draft.name)
+    return path.read_text().strip()
