@@ -1,0 +1,59 @@
+"""Token offsets for texts of any length."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import tokenizers
+from numpy.typing import NDArray
+
+# Tokenizers take hundreds of bytes a character, and some take quadratic time over an unbroken run.
+_PIECE = 8_000
+
+
+class PiecewiseTokenizer(ABC):
+    def count(self, text: str) -> int:
+        return len(self.spans(text))
+
+    def spans(self, text: str) -> NDArray[np.int64]:
+        parts = [
+            np.array(self._offsets(piece), dtype=np.int64).reshape(-1, 2) + start
+            for start, piece in _pieces(text)
+        ]
+        return np.concatenate(parts)
+
+    @abstractmethod
+    def _offsets(self, piece: str) -> Sequence[tuple[int, int]]: ...
+
+
+class ModelTokenizer(PiecewiseTokenizer):
+    """A model's own `tokenizer.json`."""
+
+    def __init__(self, path: Path) -> None:
+        self._tokenizer = tokenizers.Tokenizer.from_file(str(path))
+        # Published files often have both built in: MiniLM's would stop counting at 128.
+        self._tokenizer.no_truncation()
+        self._tokenizer.no_padding()
+        self._tokenizer.encode_special_tokens = True  # "[SEP]" in a text is only text
+        self.special_tokens: int = self._tokenizer.num_special_tokens_to_add(False)
+
+    def ids(self, text: str, *, limit: int) -> list[int]:
+        """What the model reads, special tokens included."""
+        encoding = self._tokenizer.encode(text, add_special_tokens=False)
+        encoding.truncate(limit - self.special_tokens)
+        return list(self._tokenizer.post_process(encoding).ids)
+
+    def _offsets(self, piece: str) -> Sequence[tuple[int, int]]:
+        return list(self._tokenizer.encode(piece, add_special_tokens=False).offsets)
+
+
+def _pieces(text: str) -> Iterator[tuple[int, str]]:
+    """Cut before a blank where there is one, so that no word changes its tokens."""
+    start = 0
+    while len(text) - start > _PIECE:
+        blank = max(text.rfind(each, start + _PIECE // 2, start + _PIECE) for each in " \n")
+        end = blank if blank > 0 else start + _PIECE
+        yield start, text[start:end]
+        start = end
+    yield start, text[start:]
