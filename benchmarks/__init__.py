@@ -1,0 +1,1 @@
+"""Measurements of the service. Each module says how to run it."""

@@ -1,0 +1,155 @@
+"""A running service to measure or test, driven as its users drive it: by the command line and over HTTP.
+
+with start_service() as service:
+    client = service.new_tenant()
+    client.post("/v1/sources", {"text": "Invoices are due in 30 days."})
+    client.post("/v1/recall", {"query": "when must I pay?"})
+"""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from http.client import HTTPConnection, HTTPSConnection
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import click
+
+CHECKOUT = Path(__file__).resolve().parent.parent
+RECALLD = (sys.executable, "-m", "memory_project")
+START_SECONDS = 600  # a first start downloads Postgres and the model
+IDLE_SECONDS = 60  # the server hangs up on a connection that is idle for much longer
+
+url_option = click.option(
+    "--url", help="Use this running service, whose RECALLD_DATA_DIR or DATABASE_URL is in the environment."
+)
+
+
+class RequestFailed(Exception):
+    def __init__(self, status: int, body: str) -> None:
+        super().__init__(f"HTTP {status}: {body}")
+        self.status = status
+
+
+class Client:
+    """JSON over HTTP with one key, on a kept-alive connection for each thread."""
+
+    def __init__(self, url: str, *, api_key: str, tenant: str = "") -> None:
+        self.url, self.api_key, self.tenant = url, api_key, tenant
+        self._thread = threading.local()
+
+    def get(self, path: str) -> Any:
+        return self.request("GET", path)
+
+    def post(self, path: str, body: object) -> Any:
+        return self.request("POST", path, body)
+
+    def request(self, method: str, path: str, body: object = None) -> Any:
+        headers = {"Authorization": f"Bearer {self.api_key}", "Content-Type": "application/json"}
+        connection = self._connection()
+        try:
+            connection.request(method, path, None if body is None else json.dumps(body).encode(), headers)
+            response = connection.getresponse()
+            answer = response.read()
+        except BaseException:
+            connection.close()
+            raise
+        finally:
+            self._thread.used_at = time.monotonic()
+        if response.status >= 400:
+            raise RequestFailed(response.status, answer.decode(errors="replace"))
+        return json.loads(answer) if answer else None
+
+    def wait_until_indexed(self, *, timeout: float = 3600) -> dict[str, Any]:
+        """Return the tenant's stats once no write is pending."""
+        deadline = time.monotonic() + timeout
+        while (stats := dict(self.get("/v1/stats")))["pending"]:
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"{stats['pending']} writes are still pending after {timeout} seconds.")
+            time.sleep(0.2)
+        return stats
+
+    def _connection(self) -> HTTPConnection:
+        if not hasattr(self._thread, "connection"):
+            address = urlsplit(self.url)
+            kind = HTTPSConnection if address.scheme == "https" else HTTPConnection
+            self._thread.connection = kind(address.netloc, timeout=600)
+        elif time.monotonic() - self._thread.used_at > IDLE_SECONDS:
+            self._thread.connection.close()  # it reopens itself
+        connection: HTTPConnection = self._thread.connection
+        return connection
+
+
+@dataclass(frozen=True)
+class Service:
+    url: str
+    environment: Mapping[str, str]
+    process: subprocess.Popen[bytes] | None = None  # None when someone else started it
+    log: Path | None = None
+
+    def command(self, *arguments: str) -> str:
+        """Run `recalld ARGUMENTS` on this service's database, and return what it printed."""
+        result = subprocess.run([*RECALLD, *arguments], env=self.environment, capture_output=True, text=True)
+        if result.returncode:
+            raise RuntimeError(f"recalld {' '.join(arguments)} failed:\n{result.stderr}")
+        return result.stdout
+
+    def new_tenant(self, name: str = "") -> Client:
+        name = name or f"benchmark-{uuid.uuid4().hex[:12]}"
+        created = json.loads(self.command("tenant", "create", name, "--json"))
+        return Client(self.url, api_key=created["api_key"], tenant=name)
+
+
+def environment_for(data_dir: Path) -> dict[str, str]:
+    """This checkout on the embedded database in `data_dir`, whatever database the caller has set."""
+    return {
+        **os.environ,
+        "PYTHONPATH": str(CHECKOUT),
+        "RECALLD_DATA_DIR": str(data_dir),
+        "DATABASE_URL": "",
+        "RECALLD_OWNER_DATABASE_URL": "",
+    }
+
+
+@contextmanager
+def start_service(
+    *, url: str | None = None, data_dir: Path | None = None, env: Mapping[str, str] | None = None
+) -> Iterator[Service]:
+    """Run `recalld serve` on a free port, with settings `env`, on `data_dir` or else a temporary folder.
+
+    Given `url`, start nothing and use the service there.
+    """
+    if url:
+        yield Service(url=url.rstrip("/"), environment={**os.environ, "PYTHONPATH": str(CHECKOUT)})
+        return
+    with tempfile.TemporaryDirectory(prefix="recalld-") as scratch:
+        environment = {**environment_for(data_dir or Path(scratch, "data")), **(env or {})}
+        log = Path(scratch, "serve.log")
+        with log.open("wb") as output:
+            process = subprocess.Popen(
+                [*RECALLD, "serve", "--port", "0"], env=environment, stdout=output, stderr=output
+            )
+        try:
+            yield Service(url=_announced_url(process, log), environment=environment, process=process, log=log)
+        finally:
+            process.terminate()
+            process.wait()
+
+
+def _announced_url(process: subprocess.Popen[bytes], log: Path) -> str:
+    deadline = time.monotonic() + START_SECONDS
+    while not (ready := re.search(r"ready at (http://\S+) ", log.read_text(errors="replace"))):
+        if process.poll() is not None or time.monotonic() > deadline:
+            raise RuntimeError(f"recalld serve did not start:\n{log.read_text(errors='replace')}")
+        time.sleep(0.05)
+    return ready[1]
