@@ -1,11 +1,17 @@
 """Turning text into vectors, with a local model or a hosted one."""
 
-from recall.embedders.base import Embedder, PassageText, Vectors
+from recall.embedders.base import Embedded, Embedder, PassageText, Vectors
 from recall.embedders.errors import EmbedderError, EmbedderMisconfigured, EmbedderUnavailable, TextRejected
-from recall.embedders.registry import DEFAULT_EMBEDDER, get_embedder, resolve_embedder_id
+from recall.embedders.registry import (
+    DEFAULT_EMBEDDER,
+    get_embedder,
+    is_offered_to_tenants,
+    resolve_embedder_id,
+)
 
 __all__ = [
     "DEFAULT_EMBEDDER",
+    "Embedded",
     "Embedder",
     "EmbedderError",
     "EmbedderMisconfigured",
@@ -14,5 +20,6 @@ __all__ = [
     "TextRejected",
     "Vectors",
     "get_embedder",
+    "is_offered_to_tenants",
     "resolve_embedder_id",
 ]

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recall.chunking import Tokenizer, cut
-from recall.embedders.errors import TextRejected
+from recall.embedders.errors import EmbedderError, TextRejected
 
 Vectors = NDArray[np.float32]
+Outcome = Vectors | EmbedderError
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,33 +24,94 @@ class PassageText:
         return f"{self.speaker}: {self.text}" if self.speaker else self.text
 
 
+@dataclass(frozen=True, slots=True)
+class Embedded:
+    """For each text, its vectors or the reason it has none; and the tokens that the call used."""
+
+    outcomes: list[Outcome]
+    tokens: int
+
+    def vectors(self) -> list[Vectors]:
+        """All the vectors, or the first error, raised."""
+        for outcome in self.outcomes:
+            if isinstance(outcome, EmbedderError):
+                raise outcome
+        return [outcome for outcome in self.outcomes if not isinstance(outcome, EmbedderError)]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Model:
+    """What has to be known about a model to use it well."""
+
+    floor: float = 0.0  # with no measurement, hide nothing
+    knee: float = 0.5
+    window: int = 128
+    """Tokens of a passage that one vector stands for."""
+    query_window: int | None = None
+    dimensions: int | None = None
+    query_prefix: str = ""
+    passage_prefix: str = ""
+
+
 class Embedder(ABC):
-    id: str
-    floor: float
-    """An answer whose best cosine is under this is empty."""
-    knee: float
-    """The cosine from which a match is a sure one."""
-    tokenizer: Tokenizer
+    QUERY_SECONDS = 1.8
+    BULK_SECONDS = 20.0
+
+    round_size: int
+    """Passages that one call should be given, to use the embedder well and still finish in seconds."""
+
+    def __init__(self, embedder_id: str, *, model: Model, tokenizer: Tokenizer) -> None:
+        self.id, self.model, self.tokenizer = embedder_id, model, tokenizer
+        # An answer whose best cosine is under the floor is empty. From the knee up, a match is a sure one.
+        self.floor, self.knee = model.floor, model.knee
 
     @abstractmethod
+    def embed_windows(self, texts: Sequence[str], *, seconds: float) -> Embedded:
+        """One unit vector for each text, none of them longer than the model reads."""
+
     def embed_query(self, text: str) -> Vectors:
-        """One vector of unit length."""
+        return self.attempt_query(text).vectors()[0]
 
-    @abstractmethod
     def embed_passages(self, passages: Sequence[PassageText]) -> list[Vectors]:
-        """For each passage, one row of unit length for each of its windows."""
+        return self.attempt_passages(passages).vectors()
+
+    def attempt_query(self, text: str) -> Embedded:
+        """One unit vector. A query longer than the model reads gets the mean of its windows."""
+        size = self.model.query_window or self.model.window
+        result = self._attempt([text], prefix=self.model.query_prefix, size=size, seconds=self.QUERY_SECONDS)
+        rows = result.outcomes[0]
+        return Embedded([rows if isinstance(rows, EmbedderError) else unit(rows.mean(axis=0))], result.tokens)
+
+    def attempt_passages(self, passages: Sequence[PassageText], *, seconds: float = BULK_SECONDS) -> Embedded:
+        """For each passage a unit row for each window. One passage's failure does not cost the others."""
+        texts = [passage.spoken for passage in passages]
+        return self._attempt(texts, prefix=self.model.passage_prefix, size=self.model.window, seconds=seconds)
+
+    def _attempt(self, texts: Sequence[str], *, prefix: str, size: int, seconds: float) -> Embedded:
+        windows = [
+            [
+                prefix + text[span.start : span.end]
+                for span in cut(text, tokenizer=self.tokenizer, size=size, overlap=size // 8)
+            ]
+            for text in texts
+        ]
+        distinct = list(dict.fromkeys(window for each in windows for window in each))
+        result = self.embed_windows(distinct, seconds=seconds) if distinct else Embedded([], 0)
+        found = dict(zip(distinct, result.outcomes, strict=True))
+        return Embedded([_stack([found[window] for window in each]) for each in windows], result.tokens)
 
 
-def windows(text: str, *, tokenizer: Tokenizer, size: int) -> list[str]:
-    """`text` in pieces that a model can read whole, each overlapping the last by an eighth."""
-    spans = cut(text, tokenizer=tokenizer, size=size, overlap=size // 8)
-    if not spans:
-        raise TextRejected("A blank text cannot be embedded.")
-    return [text[span.start : span.end] for span in spans]
+def unit(vector: Vectors) -> Outcome:
+    length = np.linalg.norm(vector.astype(np.float64))
+    if not (np.isfinite(length) and length):
+        return TextRejected("The embedder gave this text a vector that is all zeros or not finite.")
+    return np.asarray(vector / length, dtype=np.float32)
 
 
-def unit(vectors: Vectors) -> Vectors:
-    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
-    if not (np.isfinite(lengths).all() and lengths.all()):
-        raise TextRejected("The embedder gave a vector that is all zeros or not finite.")
-    return np.asarray(vectors / lengths, dtype=np.float32)
+def _stack(windows: Sequence[Outcome]) -> Outcome:
+    if not windows:
+        return TextRejected("A blank text cannot be embedded.")
+    try:
+        return np.stack(Embedded(list(windows), 0).vectors())
+    except EmbedderError as error:
+        return error

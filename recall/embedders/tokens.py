@@ -1,5 +1,6 @@
 """Token offsets for texts of any length."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -46,6 +47,15 @@ class ModelTokenizer(PiecewiseTokenizer):
 
     def _offsets(self, piece: str) -> Sequence[tuple[int, int]]:
         return list(self._tokenizer.encode(piece, add_special_tokens=False).offsets)
+
+
+class EstimatingTokenizer(PiecewiseTokenizer):
+    """For a hosted model whose vocabulary we lack. It counts prose about a fifth too high."""
+
+    _TOKEN = re.compile(r"[A-Za-z]{1,6}|[0-9]{1,2}|\s{2,8}|\S")
+
+    def _offsets(self, piece: str) -> Sequence[tuple[int, int]]:
+        return [token.span() for token in self._TOKEN.finditer(piece)]
 
 
 def _pieces(text: str) -> Iterator[tuple[int, str]]:

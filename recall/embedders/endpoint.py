@@ -1,0 +1,189 @@
+"""One request to an `/embeddings` route, and what each way of failing means.
+
+A provider's own words are never passed on, nor chained as a cause: they can quote the key or the text.
+"""
+
+import base64
+import json
+import os
+import re
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from email.utils import parsedate_to_datetime
+from typing import Any, Literal
+
+import httpx2
+import numpy as np
+import openai
+
+from recall.embedders.base import Embedded, Vectors, unit
+from recall.embedders.errors import EmbedderError, EmbedderMisconfigured, EmbedderUnavailable
+from recall.embedders.names import MOST_DIMENSIONS
+
+_LONGEST_WAIT = 900.0
+_BILLING = re.compile(r"insufficient_quota|credit_balance_exhausted|(spend|usage)_limit_exceeded")
+_TOO_LONG = re.compile(r"too (long|large|many tokens)|context (length|size)|maximum.{0,40}tokens", re.I)
+
+
+class Refused(EmbedderError):
+    """The request failed in a way that one of its texts, or their number, may have caused."""
+
+    def __init__(self, status: int, *, too_long: bool = False) -> None:
+        super().__init__(f"HTTP {status}" + (", too long for the model: lower ?window=" if too_long else ""))
+        self.is_final = 400 <= status < 500
+
+
+class TimedOut(EmbedderUnavailable):
+    pass
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Address:
+    """Where a provider is, and the settings that say so."""
+
+    url_setting: str
+    key_setting: str
+    default_url: str = ""
+
+    @property
+    def url(self) -> str:
+        return os.environ.get(self.url_setting, "").strip().rstrip("/") or self.default_url
+
+    def checked_url(self) -> httpx2.URL:
+        try:
+            url = httpx2.URL(self.url)
+        except httpx2.InvalidURL:
+            url = httpx2.URL()
+        if url.scheme not in ("http", "https") or not url.host:
+            raise EmbedderMisconfigured(
+                f"Set {self.url_setting} to the server's address, as http://host:port/v1."
+            )
+        return url
+
+    def checked_key(self) -> str:
+        key = os.environ.get(self.key_setting, "").strip()
+        if not key and self.url == self.default_url:
+            raise EmbedderMisconfigured(f"{self.key_setting} is not set.")
+        if not (key.isascii() and key.isprintable()):
+            raise EmbedderMisconfigured(f"{self.key_setting} holds a character that no key has.")
+        return key or "none"  # given no key, the SDK would send OpenAI's
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Dialect:
+    encoding: Literal["float", "base64"] = "float"
+    extra_fields: Mapping[str, object] = field(default_factory=dict)
+
+
+class Endpoint:
+    def __init__(self, address: Address, *, model: str, dialect: Dialect, dimensions: int | None) -> None:
+        self.address, self._model, self._dialect, self._dimensions = address, model, dialect, dimensions
+        url, key = address.checked_url(), address.checked_key()
+        self._headers = {} if address.key_setting == "OPENAI_API_KEY" else _without_openai_headers(key)
+        # Retrying is the job queue's work. Two layers of it would multiply the load on a provider in trouble.
+        self._embeddings = openai.OpenAI(api_key=key, base_url=url, max_retries=0).embeddings
+
+    def post(self, texts: Sequence[str], *, deadline: float) -> Embedded:
+        try:
+            return self._read(self._send(texts, deadline=deadline), texts)
+        except openai.APIStatusError as error:
+            failure = self._explain(error.response)
+        except (openai.APITimeoutError, httpx2.TimeoutException):
+            failure = TimedOut("The embedder did not answer in time.")
+        except (openai.APIConnectionError, httpx2.HTTPError):
+            failure = EmbedderUnavailable(
+                f"The connection to the embedder failed ({self.address.url_setting})."
+            )
+        except (ValueError, TypeError, LookupError, AttributeError, OverflowError):
+            failure = EmbedderUnavailable(
+                f"The embedder's reply is not a whole list of embeddings ({self.address.url_setting})."
+            )
+        raise failure
+
+    def _send(self, texts: Sequence[str], *, deadline: float) -> Any:
+        with self._embeddings.with_streaming_response.create(
+            model=self._model,
+            input=list(texts),
+            encoding_format=self._dialect.encoding,
+            extra_body=self._dialect.extra_fields,
+            extra_headers=self._headers,
+            timeout=max(0.01, deadline - time.monotonic()),
+        ) as response:
+            body = bytearray()
+            for part in response.iter_bytes():
+                # The timeout starts again with every read, so a reply that trickles would never meet it.
+                if time.monotonic() > deadline:
+                    raise TimedOut("The embedder did not answer in time.")
+                body += part
+        return json.loads(body)
+
+    def _read(self, reply: Any, texts: Sequence[str]) -> Embedded:
+        if reply.get("error"):  # some gateways answer 200 whatever happened
+            raise Refused(200)
+        by_index = {item["index"]: _decode(item["embedding"]) for item in reply["data"]}
+        if len(reply["data"]) != len(texts):
+            raise ValueError
+        vectors = [by_index[index] for index in range(len(texts))]
+        expected = self._dimensions or min(len(vectors[0]), MOST_DIMENSIONS)
+        if wrong := [len(vector) for vector in vectors if len(vector) != expected]:
+            raise EmbedderMisconfigured(
+                f"The embedder gave {wrong[0]} dimensions where {expected} were expected. Check the model and "
+                f"?dimensions= in RECALLD_EMBEDDER, and that {self.address.url_setting} serves that model."
+            )
+        used = (reply.get("usage") or {}).get("prompt_tokens")
+        tokens = (
+            used if isinstance(used, int) and 0 < used < 2**31 else sum(len(text) // 4 + 1 for text in texts)
+        )
+        return Embedded([unit(vector) for vector in vectors], tokens)
+
+    def _explain(self, response: httpx2.Response) -> EmbedderError:
+        status, address = response.status_code, self.address
+        if status in (401, 403):
+            return EmbedderMisconfigured(f"The key was refused (HTTP {status}). Check {address.key_setting}.")
+        if status == 402 or (status == 429 and _BILLING.search(response.text)):
+            return EmbedderMisconfigured(
+                f"The account of {address.key_setting} is out of credit (HTTP {status})."
+            )
+        if status in (404, 405):
+            return EmbedderMisconfigured(
+                f"The embedder has no such model or route (HTTP {status}). "
+                f"Check the model in RECALLD_EMBEDDER, and {address.url_setting}."
+            )
+        wait = retry_after(response.headers)
+        if status in (400, 413, 422, 424) or (status == 500 and wait is None):
+            return Refused(status, too_long=status == 413 or bool(_TOO_LONG.search(response.text)))
+        return EmbedderUnavailable(f"The embedder answered HTTP {status}.", retry_after=wait)
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    try:
+        if "retry-after-ms" in headers:
+            seconds = float(headers["retry-after-ms"]) / 1000
+        elif (value := headers["retry-after"])[:1].isalpha():
+            seconds = parsedate_to_datetime(value).timestamp() - time.time()
+        else:
+            seconds = float(value)
+    except (KeyError, ValueError):
+        return None
+    return min(seconds, _LONGEST_WAIT) if seconds > 0 else None
+
+
+def _decode(embedding: Any) -> Vectors:
+    if isinstance(embedding, str):
+        vector = np.frombuffer(base64.b64decode(embedding), dtype="<f4")
+    else:
+        vector = np.array(embedding, dtype=np.float32)
+    if vector.ndim != 1:
+        raise ValueError
+    return vector
+
+
+def _without_openai_headers(key: str) -> dict[str, str | openai.Omit]:
+    """The SDK adds these from the environment, whoever it is talking to."""
+    custom = [
+        line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()
+    ]
+    names = ["OpenAI-Organization", "OpenAI-Project", *custom]
+    omitted = {name: openai.Omit() for name in names if name and name.lower() != "authorization"}
+    return {**omitted, "Authorization": f"Bearer {key}"}

@@ -1,0 +1,111 @@
+"""`local/`: any ONNX sentence model, run in this process."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+from recall.embedders.base import Embedded, Embedder, Outcome, Vectors, unit
+from recall.embedders.errors import EmbedderMisconfigured
+from recall.embedders.model_files import ModelFiles, find_model
+from recall.embedders.names import EmbedderName, whole_setting
+from recall.embedders.tokens import ModelTokenizer
+
+# On a CPU, larger batches fall out of the cache and only cost memory.
+BATCH_TOKENS = 512
+
+
+def load(name: EmbedderName) -> Embedder:
+    files = find_model(name)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = whole_setting("RECALLD_EMBEDDER_THREADS", _default_threads())
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    try:
+        tokenizer = ModelTokenizer(files.folder / "tokenizer.json")
+        session = onnxruntime.InferenceSession(
+            files.folder / files.model.file, options, providers=["CPUExecutionProvider"]
+        )
+        embedder = LocalEmbedder(str(name), files=files, tokenizer=tokenizer, session=session)
+        embedder.embed_query("Does it run?")
+    except Exception as error:  # neither library has a narrower base class
+        raise EmbedderMisconfigured(
+            f"RECALLD_EMBEDDER: {files.folder} must hold tokenizer.json and a sentence model as "
+            f"{files.model.file} (or as ?file= says). {error}"
+        ) from error
+    return embedder
+
+
+class LocalEmbedder(Embedder):
+    round_size = 64
+
+    def __init__(
+        self,
+        embedder_id: str,
+        *,
+        files: ModelFiles,
+        tokenizer: ModelTokenizer,
+        session: onnxruntime.InferenceSession,
+    ) -> None:
+        model = files.model
+        prefix = max(tokenizer.count(model.query_prefix), tokenizer.count(model.passage_prefix))
+        room = model.limit - tokenizer.special_tokens - prefix
+        fitted = replace(model, window=min(model.window, room), query_window=min(room, 512))
+        super().__init__(embedder_id, model=fitted, tokenizer=tokenizer)
+        self._ids, self._limit, self._pooling, self._session = (
+            tokenizer.ids,
+            model.limit,
+            model.pooling,
+            session,
+        )
+        self._inputs = {each.name for each in session.get_inputs()}
+        outputs = [each.name for each in session.get_outputs()]
+        # An export that pools for itself also holds any layers that come after the pooling.
+        self._output = "sentence_embedding" if "sentence_embedding" in outputs else outputs[0]
+
+    def embed_windows(self, texts: Sequence[str], *, seconds: float) -> Embedded:
+        rows = [self._ids(text, limit=self._limit) for text in texts]
+        longest_first = sorted(range(len(rows)), key=lambda index: -len(rows[index]))
+        found: dict[int, Outcome] = {}
+        while (done := len(found)) < len(rows):
+            batch = longest_first[done : done + max(1, BATCH_TOKENS // len(rows[longest_first[done]]))]
+            found.update(zip(batch, map(unit, self._run([rows[index] for index in batch])), strict=True))
+        return Embedded([found[index] for index in range(len(rows))], sum(map(len, rows)))
+
+    def _run(self, rows: Sequence[list[int]]) -> Vectors:
+        ids = np.zeros((len(rows), len(rows[0])), dtype=np.int64)
+        mask = np.zeros_like(ids)
+        for index, row in enumerate(rows):
+            ids[index, : len(row)], mask[index, : len(row)] = row, 1
+        offered = {
+            "input_ids": ids,
+            "attention_mask": mask,
+            "token_type_ids": np.zeros_like(ids),
+            "position_ids": mask.cumsum(axis=1) - 1,
+        }
+        inputs = {name: value for name, value in offered.items() if name in self._inputs}
+        states = np.asarray(self._session.run([self._output], inputs)[0], dtype=np.float32)
+        return states if states.ndim == 2 else pool(states, mask, self._pooling)
+
+
+def pool(states: Vectors, mask: NDArray[np.int64], pooling: str) -> Vectors:
+    """One vector a text from one a token, leaving out the padding. Its length is set afterwards."""
+    match pooling:
+        case "cls":
+            pooled = states[:, 0]
+        case "last":
+            pooled = states[np.arange(len(states)), mask.sum(axis=1) - 1]
+        case "max":
+            pooled = np.where(mask[..., None], states, -np.inf).max(axis=1)
+        case _:
+            pooled = np.einsum("btd,bt->bd", states, mask.astype(np.float32))
+    return np.asarray(pooled, dtype=np.float32)
+
+
+def _default_threads() -> int:
+    """Several processes embed at once, and the database needs its share."""
+    return max(1, min(4, (os.cpu_count() or 1) // 2))
