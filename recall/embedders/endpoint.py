@@ -128,7 +128,7 @@ class Endpoint:
         expected = self._dimensions or min(len(vectors[0]), MOST_DIMENSIONS)
         if wrong := [len(vector) for vector in vectors if len(vector) != expected]:
             raise EmbedderMisconfigured(
-                f"The embedder gave {wrong[0]} dimensions where {expected} were expected. Check the model and "
+                f"Got {wrong[0]} dimensions where {expected} were expected. Check the model and "
                 f"?dimensions= in RECALLD_EMBEDDER, and that {self.address.url_setting} serves that model."
             )
         used = (reply.get("usage") or {}).get("prompt_tokens")

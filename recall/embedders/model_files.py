@@ -2,7 +2,6 @@
 
 import json
 import os
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -103,14 +102,10 @@ def _download(repository: str, *, weights: str, extras: tuple[str, ...]) -> Path
             return Path(str(cached[-1])).parent
         huggingface_hub.hf_hub_download(repository, weights)
         for extra in extras:
-            with suppress(huggingface_hub.errors.RemoteEntryNotFoundError):
-                huggingface_hub.hf_hub_download(repository, extra)
+            _download_if_published(repository, extra)
         return Path(huggingface_hub.hf_hub_download(repository, "tokenizer.json")).parent
     except (HFValidationError, OSError, httpx2.HTTPError) as error:
-        # The hub client reports a refusal as "not in the cache", with the real answer as its cause.
-        answer = error.__cause__ if isinstance(error.__cause__, HfHubHTTPError) else error
-        refused = isinstance(answer, HfHubHTTPError) and answer.response.status_code in (401, 403, 404)
-        if refused or isinstance(error, HFValidationError):
+        if _is_refusal(error) or isinstance(error, HFValidationError):
             raise EmbedderMisconfigured(
                 f"RECALLD_EMBEDDER: the hub offers no {repository} with {weights} and tokenizer.json. "
                 "Check the name, or give the ONNX file's path as ?file=."
@@ -119,3 +114,17 @@ def _download(repository: str, *, weights: str, extras: tuple[str, ...]) -> Path
             f"{repository} is not in the model cache and could not be downloaded. With no network, "
             "run `recalld fetch-model` elsewhere and copy the cache to HF_HOME."
         ) from error
+
+
+def _download_if_published(repository: str, file: str) -> None:
+    try:
+        huggingface_hub.hf_hub_download(repository, file)
+    except OSError as error:
+        if not _is_refusal(error):
+            raise
+
+
+def _is_refusal(error: Exception) -> bool:
+    """The hub client reports some refusals as "not in the cache", with the real answer as the cause."""
+    answer = error.__cause__ if isinstance(error.__cause__, HfHubHTTPError) else error
+    return isinstance(answer, HfHubHTTPError) and answer.response.status_code in (401, 403, 404)
