@@ -35,9 +35,9 @@ DEFAULT_NAME, DEFAULT_REPOSITORY = "all-MiniLM-L6-v2", "Xenova/all-MiniLM-L6-v2"
 # By the last part of the name. See `python -m benchmarks.embedder_scale` for the floors and knees.
 KNOWN = {
     "all-MiniLM-L6-v2": LocalModel(floor=0.30, knee=0.5),
-    "paraphrase-multilingual-MiniLM-L12-v2": LocalModel(floor=0.30, knee=0.5, limit=128),
+    "paraphrase-multilingual-MiniLM-L12-v2": LocalModel(floor=0.36, knee=0.55, limit=128),
     "e5-small-v2": LocalModel(
-        floor=0.75, knee=0.85, limit=512, query_prefix="query: ", passage_prefix="passage: "
+        floor=0.78, knee=0.84, limit=512, query_prefix="query: ", passage_prefix="passage: "
     ),
 }
 _POOLING, _LENGTH, _PROMPTS = (

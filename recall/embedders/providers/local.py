@@ -16,8 +16,8 @@ from recall.embedders.model_files import ModelFiles, find_model
 from recall.embedders.names import EmbedderName, whole_setting
 from recall.embedders.tokens import ModelTokenizer
 
-# On a CPU, larger batches fall out of the cache and only cost memory.
-BATCH_TOKENS = 512
+# On a CPU only short texts gain from a batch. Larger ones are slower, and blur an int8 model's vectors.
+BATCH_TOKENS = 128
 
 
 def load(name: EmbedderName) -> Embedder:
