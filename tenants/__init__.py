@@ -1,0 +1,1 @@
+"""Tenants, who may act in them, their isolation, their ledgers and their jobs."""

@@ -1,0 +1,33 @@
+"""What django-q2 starts by the clock."""
+
+from dataclasses import dataclass
+
+from django.db import connection, transaction
+from django_q.models import Schedule
+
+INSTALL_LOCK = 0x7363_6865_6475  # "schedu"
+
+
+@dataclass(frozen=True)
+class Routine:
+    name: str
+    task: str
+    every: str
+
+
+ROUTINES = (
+    Routine("Take jobs that are due", "tenants.tasks.work", Schedule.MINUTES),
+    Routine("Drop old jobs and idempotency keys", "tenants.tasks.tidy", Schedule.DAILY),
+)
+
+
+@transaction.atomic
+def install() -> None:
+    """Add the schedules that are missing. One that an administrator has moved stays where it is."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_xact_lock(%s)", [INSTALL_LOCK])  # names are not unique
+    for routine in ROUTINES:
+        if not Schedule.objects.filter(func=routine.task).exists():
+            Schedule.objects.create(
+                name=routine.name, func=routine.task, schedule_type=routine.every, minutes=1
+            )

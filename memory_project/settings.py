@@ -1,0 +1,151 @@
+"""Django's settings. Ours come from the environment, then `.env`, then these defaults: see docs/settings.md."""
+
+from dataclasses import fields
+from typing import Any
+from urllib.parse import urlsplit
+
+import django_stubs_ext
+
+from memory_project.environment import env, secret_key
+from recall.embedders import DEFAULT_EMBEDDER
+from tenants.limits import Limits
+
+django_stubs_ext.monkeypatch()  # lets Django's generic classes take their type arguments at run time
+
+# recalld
+
+EMBEDDER: str = env.str("RECALLD_EMBEDDER", DEFAULT_EMBEDDER)
+EMBEDDER_RESOLVER = "recall.embedders.resolve_embedder_id"
+LIMITS = Limits(**{f.name: env.int(f"RECALLD_MAX_{f.name.upper()}", f.default) for f in fields(Limits)})
+JOB_KINDS = {
+    "index": "recall.tasks.INDEX",
+}
+
+# The application
+
+INSTALLED_APPS = [
+    "recall",
+    "tenants",
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.messages",
+    "django.contrib.postgres",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "django_q",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
+    "rest_framework",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "tenants.api.middleware.optional_trailing_slash",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+ROOT_URLCONF = "memory_project.urls"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True  # an installed wheel needs no collectstatic
+TIME_ZONE = "UTC"
+USE_I18N = False
+
+# The database
+
+
+def _database(variable: str) -> dict[str, Any]:
+    database = env.db_url(variable, default="postgres:///recalld", engine="tenants.backend")
+    return {**database, "CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True, "DISABLE_SERVER_SIDE_CURSORS": True}
+
+
+DATABASES = {"default": _database("DATABASE_URL")}
+if env.str("RECALLD_OWNER_DATABASE_URL", ""):
+    DATABASES["owner"] = _database("RECALLD_OWNER_DATABASE_URL")
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+# Security
+
+SECRET_KEY = secret_key()
+AUTH_USER_MODEL = "tenants.Member"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+MESSAGE_STORAGE = "django.contrib.messages.storage.cookie.CookieStorage"  # a new key never reaches a table
+
+_public_url = urlsplit(env.str("RECALLD_PUBLIC_URL", ""))
+ALLOWED_HOSTS = [_public_url.hostname, "localhost", "127.0.0.1", "[::1]"] if _public_url.hostname else ["*"]
+CSRF_TRUSTED_ORIGINS = [f"{_public_url.scheme}://{_public_url.netloc}"] if _public_url.hostname else []
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public_url.scheme == "https"
+
+# The API
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": [],
+    "DEFAULT_PERMISSION_CLASSES": [],
+    "DEFAULT_PARSER_CLASSES": ["tenants.api.parsers.JsonParser"],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_METADATA_CLASS": None,
+    "DEFAULT_SCHEMA_CLASS": "tenants.api.schema.Schema",
+    "EXCEPTION_HANDLER": "tenants.api.problems.handle_exception",
+    "UNAUTHENTICATED_USER": None,
+    "URL_FORMAT_OVERRIDE": None,
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "recalld",
+    "DESCRIPTION": "Memory for products built on language models.",
+    "VERSION": "1",
+    "OAS_VERSION": "3.1.0",
+    "SCHEMA_PATH_PREFIX": "/v1",
+    "COMPONENT_SPLIT_REQUEST": True,
+    "POSTPROCESSING_HOOKS": [],  # choices stay inline, rather than becoming components with made-up names
+    "SERVE_INCLUDE_SCHEMA": False,
+    "SWAGGER_UI_DIST": "SIDECAR",
+    "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
+    "SWAGGER_UI_SETTINGS": {"validatorUrl": None},
+}
+
+# The worker
+
+Q_CLUSTER: dict[str, Any] = {
+    "name": "recalld",
+    "label": "Worker",
+    "orm": "default",
+    "workers": env.int("RECALLD_WORKERS", 2),
+    "queue_limit": 1,
+    "timeout": 120,
+    "retry": 400,  # a lease starts while the task still waits, so it must outlast several timeouts
+    "max_attempts": 1,  # retries belong to the job table
+    "ack_failures": True,
+    "save_limit": -1,
+    "catch_up": False,
+    "recycle": 10_000,  # a new process has to load the model again
+    "daemonize_workers": False,
+    "log_level": "WARNING",
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {"django": {"handlers": [], "level": "WARNING"}, "django.request": {"level": "ERROR"}},
+}

@@ -1,0 +1,21 @@
+from django.contrib import admin
+from django.urls import include, path, re_path
+from django.views.generic import RedirectView
+from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerView
+
+from memory_project import health
+
+urlpatterns = [
+    path("healthz", health.alive),
+    path("readyz", health.ready),
+    path("v1/openapi.json", SpectacularJSONAPIView.as_view(), name="schema"),
+    path("v1/docs", SpectacularSwaggerView.as_view(), name="docs"),
+    path("v1/", include("recall.api.urls")),
+    path("admin/system/", admin.site.urls),
+    re_path(r"^admin(?:/|/system)?$", RedirectView.as_view(pattern_name="admin:index")),
+    path("", RedirectView.as_view(pattern_name="docs")),
+]
+
+handler400 = "tenants.api.problems.bad_request"
+handler404 = "tenants.api.problems.not_found"
+handler500 = "tenants.api.problems.server_error"

@@ -1,0 +1,115 @@
+"""Storing revisions as pending versions. From this commit on, a write cannot be lost."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+
+from django.db import IntegrityError
+from psycopg.errors import UniqueViolation
+
+from recall import turns
+from recall.actions import serving
+from recall.actions.parties import Parties
+from recall.actions.revising import Revision
+from recall.digests import version_digest
+from recall.drafts import Content
+from recall.models import Case, Citation, Session, Source, Version
+from tenants import ledger
+from tenants.digests import new_salt
+from tenants.errors import Conflict
+from tenants.ledger import Action
+from tenants.roles import Actor
+
+_CHANGEABLE = (
+    *("collection", "external_id", "home", "session", "position"),
+    *("latest", "state", "pinned", "blocked_digests"),
+)
+
+
+def accept(revisions: Sequence[Revision], *, actor: Actor, now: datetime) -> None:
+    changed = [revision for revision in revisions if revision.content or revision.repinned]
+    if not changed:
+        return
+    new = [(revision, revision.content) for revision in changed if revision.content]
+    parties = Parties.of(content.address for _, content in new)
+    scopes = parties.scopes(content.address for _, content in new)
+    for revision, content in new:
+        revision.source.home = parties.home(content.address)
+    _place_turns([(r, content) for r, content in new if content.turn is not None], parties=parties, now=now)
+    _save_sources([revision.source for revision in changed])
+
+    # The old version serves until the new one is whole, but never in a scope that it has left.
+    retiring = serving.stop_serving({revision.source.id for revision in changed if revision.moved})
+    versions = [
+        Version(
+            source=revision.source,
+            number=revision.number,
+            scope=scopes[content.address],
+            length=len(content.text),
+            actor=actor.label,
+            accepted_at=now,
+            salt=new_salt(),
+            **content.columns(),
+        )
+        for revision, content in new
+    ]
+    Version.objects.bulk_create(versions)
+    Citation.objects.bulk_create(
+        Citation(version=version, receipt_id=receipt_id)
+        for version in versions
+        for receipt_id in turns.cited_recalls(version.turn)
+    )
+    digests = [version_digest(version) for version in versions]
+
+    with ledger.new_page() as page:
+        serving.end_validity(retiring.values(), at=page.at)
+        for source_id, version_id in retiring.items():
+            page.append(Action.VERSION_RETIRED, actor=actor.label, source=source_id, version=version_id)
+        for version, digest in zip(versions, digests, strict=True):
+            page.append(
+                Action.VERSION_ACCEPTED,
+                actor=actor.label,
+                source=version.source_id,
+                version=version.id,
+                number=version.number,
+                digest=digest,
+            )
+        for source in (revision.source for revision in changed if revision.repinned):
+            page.append(Action.SOURCE_PINNED, actor=actor.label, source=source.id, pinned=source.pinned)
+
+
+def _place_turns(written: Sequence[tuple[Revision, Content]], *, parties: Parties, now: datetime) -> None:
+    """A new turn goes to the end of its session. A corrected one stays where it is."""
+    named = [
+        (revision.source, (revision.draft.session_id, content.address))
+        for revision, content in written
+        if revision.number == 1 and revision.draft.session_id
+    ]
+    sessions = parties.sessions(name for _, name in named)
+    locked = Session.objects.filter(id__in=[s.id for s in sessions.values()]).select_for_update(no_key=True)
+    counts = Counter(dict(locked.order_by("id").values_list("id", "turn_count")))
+    for source, name in named:
+        session = source.session = sessions[name]
+        source.position = counts[session.id]
+        counts[session.id] += 1
+    Session.objects.bulk_update([Session(id=key, turn_count=n) for key, n in counts.items()], ["turn_count"])
+
+    case_ids = {content.address.case_id for _, content in written} - {None}
+    cases = Case.objects.filter(external_id__in=case_ids).order_by("id").select_for_update(no_key=True)
+    Case.objects.filter(id__in=list(cases.values_list("id", flat=True))).update(last_turn_at=now)
+
+
+def _save_sources(sources: Sequence[Source]) -> None:
+    try:
+        Source.objects.bulk_create(
+            {source.id: source for source in sources}.values(),
+            update_conflicts=True,
+            unique_fields=["tenant_id", "id"],
+            update_fields=_CHANGEABLE,
+        )
+    except IntegrityError as error:
+        if isinstance(error.__cause__, UniqueViolation):
+            raise Conflict.of_field(
+                "external_id", "Another source already has this id there.", code="external_id_taken"
+            ) from None
+        raise

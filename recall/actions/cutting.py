@@ -1,0 +1,95 @@
+"""Planning a slice of indexing: which pending versions are next, and what their chunks are."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from uuid import UUID
+
+from recall.chunking import Tokenizer, cut
+from recall.embedders import PassageText
+from recall.models import Chunk, Version
+from tenants.digests import sha256
+from tenants.policy import Policy
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A chunk, before it has a row."""
+
+    start: int
+    end: int
+    passage: PassageText
+
+    @cached_property
+    def digest(self) -> str:
+        return sha256(f"{self.passage.speaker}\0{self.passage.text}")
+
+
+@dataclass(frozen=True)
+class Pending:
+    version: Version
+    pieces: Sequence[Piece] | None
+    """Its chunks, if an earlier slice has cut it."""
+    earlier_texts: Sequence[str]
+    """The chunks of the last version that was cut. Keeping them saves their vectors and their learning."""
+
+    def cut(self, *, tokenizer: Tokenizer, policy: Policy) -> Sequence[Piece]:
+        if self.pieces is not None:
+            return self.pieces
+        if not self.version.indexed:
+            return []
+        spans = cut(
+            self.version.text,
+            tokenizer=tokenizer,
+            size=policy.chunk_tokens,
+            overlap=policy.chunk_overlap,
+            keep=self.earlier_texts,
+        )
+        return [_piece(self.version, span.start, span.end) for span in spans]
+
+
+def next_pending(version_ids: Collection[UUID], *, most_chars: int) -> list[Pending]:
+    """The oldest of these that are still pending, up to about `most_chars`, and one for each source."""
+    waiting = Version.objects.filter(id__in=version_ids, status=Version.Status.PENDING).order_by("id")
+    chosen: dict[UUID, UUID] = {}
+    for version_id, source_id, length in waiting.values_list("id", "source_id", "length"):
+        if most_chars <= 0:
+            break
+        chosen[source_id] = version_id
+        most_chars -= length
+    versions = list(waiting.filter(id__in=chosen.values()))
+    spans, earlier_texts = _stored_spans(versions), _earlier_texts(versions)
+    return [
+        Pending(
+            version,
+            pieces=None if version.chunk_count is None else [_piece(version, *s) for s in spans[version.id]],
+            earlier_texts=earlier_texts[version.source_id],
+        )
+        for version in versions
+    ]
+
+
+def _stored_spans(versions: Sequence[Version]) -> dict[UUID, list[tuple[int, int]]]:
+    chunks = Chunk.objects.filter(version__in=[version for version in versions if version.chunk_count])
+    spans = defaultdict(list)
+    for version_id, start, end in chunks.order_by("start").values_list("version_id", "start", "end"):
+        spans[version_id].append((start, end))
+    return spans
+
+
+def _earlier_texts(versions: Sequence[Version]) -> dict[UUID, list[str]]:
+    updated = [
+        version.source_id for version in versions if version.number > 1 and version.chunk_count is None
+    ]
+    were_cut = Version.objects.filter(source_id__in=updated, chunk_count__gt=0)
+    last_cut = were_cut.order_by("source_id", "-number").distinct("source_id").values("id")
+    chunks = Chunk.objects.filter(version__in=last_cut).order_by("start")
+    texts = defaultdict(list)
+    for source_id, text in chunks.values_list("passage__source_id", "passage__text"):
+        texts[source_id].append(text)
+    return texts
+
+
+def _piece(version: Version, start: int, end: int) -> Piece:
+    return Piece(start, end, PassageText(version.text[start:end], version.speaker))

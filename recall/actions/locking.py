@@ -1,0 +1,65 @@
+"""Finding and locking sources.
+
+Every writer takes its locks in one order, so that none deadlock: the users and cases that it creates;
+sources, by id; scopes; sessions; cases; and last the ledger's head.
+"""
+
+from collections.abc import Iterable, Sequence
+from uuid import UUID
+
+from recall.actions.parties import Parties
+from recall.actions.revising import Standing
+from recall.drafts import DEFAULT_COLLECTION, OMITTED, Address, Draft
+from recall.models import Source
+from recall.queries.sources import get_source, latest_versions
+from tenants.roles import Actor
+
+
+def lock_sources(source_ids: Iterable[UUID]) -> dict[UUID, Source]:
+    """Those that were erased meanwhile are left out."""
+    rows = Source.objects.filter(id__in=source_ids).order_by("id").select_for_update(no_key=True)
+    return {source.id: source for source in rows}
+
+
+def lock_standings(source_ids: Iterable[UUID]) -> dict[UUID, Standing]:
+    sources = lock_sources(source_ids)
+    known = [source.id for source in sources.values() if source.latest]
+    latest = {version.source_id: version for version in latest_versions().filter(source_id__in=known)}
+    return {source.id: Standing.of(source, latest.get(source.id)) for source in sources.values()}
+
+
+def lock_visible(*, actor: Actor, source_id: UUID) -> Standing:
+    standings = lock_standings([source_id])
+    # After the lock, as its audience may just have changed.
+    return standings[get_source(actor=actor, source_id=source_id).source_id]
+
+
+def lock_by_external_id(
+    drafts: Sequence[Draft], addresses: Sequence[Address], parties: Parties
+) -> list[Standing]:
+    """Each draft's source, known or new. Drafts with one `external_id` share one."""
+    proposed = [_new_source(draft, parties.home(at)) for draft, at in zip(drafts, addresses, strict=True)]
+    named = {_identity(source): source for source in reversed(proposed) if source.external_id}
+    # Racing writers all insert; one row wins, and they queue on its lock.
+    Source.objects.bulk_create([named[key] for key in sorted(named)], ignore_conflicts=True)
+    rivals = Source.objects.filter(
+        collection__in={source.collection for source in named.values()},
+        external_id__in={source.external_id for source in named.values()},
+        home__in={source.home for source in named.values()},
+    )
+    standings = lock_standings([source.id for source in rivals if _identity(source) in named])
+    found = {_identity(standing.source): standing for standing in standings.values()}
+    return [found.setdefault(_identity(source), Standing(source, None)) for source in proposed]
+
+
+def _new_source(draft: Draft, home: UUID) -> Source:
+    return Source(
+        kind=Source.Kind.DOCUMENT if draft.turn is OMITTED else Source.Kind.TURN,
+        collection=DEFAULT_COLLECTION if draft.collection is OMITTED else draft.collection,
+        external_id=None if draft.external_id is OMITTED else draft.external_id,
+        home=home,
+    )
+
+
+def _identity(source: Source) -> tuple[str, str | None, UUID]:
+    return source.collection, source.external_id, source.home if source.external_id else source.id

@@ -1,0 +1,76 @@
+"""Users, cases, sessions and scopes come into being on first use."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
+from uuid import UUID
+
+from django.db.models import Q
+
+from recall.drafts import Address
+from recall.models import NOBODY, Case, EndUser, Scope, Session
+from tenants.models import TenantModel
+
+_Row = TypeVar("_Row", bound=TenantModel)
+_Key = tuple[Any, ...]
+
+
+def find_or_create(model: type[_Row], columns: tuple[str, ...], keys: Iterable[_Key]) -> dict[_Key, _Row]:
+    """The row with each of the unique `keys`."""
+    wanted = set(keys)
+    if not wanted:
+        return {}
+
+    def find() -> dict[_Key, _Row]:
+        rows = model.objects.all()
+        for column, values in zip(columns, zip(*wanted, strict=True), strict=True):
+            either = Q((f"{column}__in", set(values) - {None}))
+            rows = rows.filter(either | Q((column, None)) if None in values else either)
+        return {key: row for row in rows if (key := tuple(getattr(row, c) for c in columns)) in wanted}
+
+    found = find()
+    if missing := sorted(wanted - found.keys(), key=repr):  # one order for all, so that none deadlock
+        new = [model(**dict(zip(columns, key, strict=True))) for key in missing]
+        model.objects.bulk_create(new, ignore_conflicts=True)
+        found = find()
+    return found
+
+
+@dataclass(frozen=True)
+class Parties:
+    """The rows of the users and cases that one request names."""
+
+    users: dict[str | None, EndUser]
+    cases: dict[str | None, Case]
+
+    @classmethod
+    def of(cls, addresses: Iterable[Address]) -> Self:
+        named = list(addresses)
+        users = find_or_create(EndUser, ("external_id",), [(a.user_id,) for a in named if a.user_id])
+        cases = find_or_create(Case, ("external_id",), [(a.case_id,) for a in named if a.case_id])
+        return cls({key: row for (key,), row in users.items()}, {key: row for (key,), row in cases.items()})
+
+    def home(self, address: Address) -> UUID:
+        user, case = self._ids(address)
+        return case or user or NOBODY
+
+    def scopes(self, addresses: Iterable[Address]) -> dict[Address, Scope]:
+        keys = {address: (*self._ids(address), address.audience or "") for address in addresses}
+        rows = find_or_create(Scope, ("user_id", "case_id", "audience"), keys.values())
+        for address, key in keys.items():
+            rows[key].user, rows[key].case = self.users.get(address.user_id), self.cases.get(address.case_id)
+        return {address: rows[key] for address, key in keys.items()}
+
+    def sessions(self, named: Iterable[tuple[str, Address]]) -> dict[tuple[str, Address], Session]:
+        keys = {}
+        for session_id, address in named:
+            user, case = self._ids(address)
+            keys[session_id, address] = (session_id, None if case else user, case)
+        rows = find_or_create(Session, ("external_id", "user_id", "case_id"), keys.values())
+        return {name: rows[key] for name, key in keys.items()}
+
+    def _ids(self, address: Address) -> tuple[UUID | None, UUID | None]:
+        return (
+            self.users[address.user_id].id if address.user_id else None,
+            self.cases[address.case_id].id if address.case_id else None,
+        )

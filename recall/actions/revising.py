@@ -1,0 +1,82 @@
+"""The rules for what one draft does to one source. Nothing here touches the database."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from recall import turns
+from recall.drafts import OMITTED, Content, Draft
+from recall.models import Source, Version
+from tenants.errors import Conflict, Invalid
+from tenants.roles import Actor
+
+
+@dataclass(frozen=True, kw_only=True)
+class Revision:
+    source: Source
+    number: int
+    """Of the source's latest version, once the draft has been applied."""
+    content: Content | None = None
+    """What that version says, if it is a new one."""
+    moved: bool = False
+    """Whether its scope differs from the one before."""
+    repinned: bool = False
+    draft: Draft
+
+
+@dataclass
+class Standing:
+    """A locked source and what it now says, kept up to date as a batch's drafts are applied."""
+
+    source: Source
+    content: Content | None
+    failed: bool = False
+
+    @classmethod
+    def of(cls, source: Source, latest: Version | None) -> "Standing":
+        if latest is None:
+            return cls(source, None)
+        return cls(source, latest.content, failed=latest.status == Version.Status.FAILED)
+
+    def revise(self, draft: Draft, *, actor: Actor, now: datetime) -> Revision:
+        source, earlier = self.source, self.content
+        content = self._checked(draft, actor=actor, now=now)
+        if self._is_blocked(content, actor=actor):
+            return Revision(source=source, number=source.latest, draft=draft)
+
+        repinned = draft.pinned is not OMITTED and draft.pinned != source.pinned
+        source.pinned ^= repinned
+        in_use = source.state not in Source.OUT_OF_USE
+        if earlier and in_use and not self.failed and content.same_as(earlier):
+            return Revision(source=source, number=source.latest, repinned=repinned, draft=draft)
+
+        if earlier and content.text != earlier.text:
+            blocked = {*source.blocked_digests, *earlier.text_digests()} if actor.is_member else set()
+            source.blocked_digests = sorted(blocked - content.text_digests())
+        source.latest, source.state = source.latest + 1, Source.State.ACTIVE
+        source.collection, source.external_id = content.collection, content.external_id
+        self.content, self.failed = content, False
+        moved = earlier is not None and earlier.address != content.address
+        return Revision(
+            source=source, number=source.latest, content=content, moved=moved, repinned=repinned, draft=draft
+        )
+
+    def _checked(self, draft: Draft, *, actor: Actor, now: datetime) -> Content:
+        source, earlier = self.source, self.content
+        if earlier and earlier.turn is not None and draft.turn is OMITTED and draft.text is not OMITTED:
+            message = turns.draft_of_turn(turns.corrected(earlier.turn, draft.over(earlier, now=now).text))
+            draft = replace(draft, turn=message.turn, text=message.text, indexed=message.indexed)
+        content = draft.over(earlier, now=now)
+        touched = [content, earlier] if earlier else [content]
+        actor.require_audiences([each.address.audience or "" for each in touched], field="audience")
+        if content.turn is not None and content.address.is_shared:
+            raise Invalid.of_field("user_id", "A turn needs a user_id or a case_id.")
+        if draft.expected_version is not None and draft.expected_version != source.latest:
+            raise Conflict.of_field(
+                "expected_version", f"The latest version is {source.latest}.", code="version_mismatch"
+            )
+        return content
+
+    def _is_blocked(self, content: Content, *, actor: Actor) -> bool:
+        """A member may take back a correction by typing the old text. Only a restore lifts a block."""
+        binds = self.source.state == Source.State.BLOCKED or not actor.is_member
+        return binds and not content.text_digests().isdisjoint(self.source.blocked_digests)

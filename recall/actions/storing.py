@@ -1,0 +1,140 @@
+"""The course of every write.
+
+It is accepted in one transaction, together with a job that will index it. If the caller waits and the
+text is short, this process then does the job's work itself, and the job is only there in case it dies.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import TypedDict
+from uuid import UUID
+
+from django.conf import settings
+
+from recall.actions import indexing
+from recall.actions.revising import Revision
+from recall.embedders import EmbedderError
+from recall.models import Version
+from tenants import jobs
+from tenants.errors import NotFound
+from tenants.idempotency import Idempotency, once
+from tenants.isolation import in_tenant
+from tenants.models import Job
+from tenants.roles import Actor, Permission
+
+TIME_TO_INDEX_INLINE = timedelta(seconds=15)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Written:
+    id: UUID
+    external_id: str | None
+    version: int
+    version_id: UUID
+    created: bool
+    changed: bool
+    status: str
+    error: str | None
+    state: str
+    chunks: int
+    sha256: str
+
+
+class _Item(TypedDict):
+    version: str
+    created: bool
+    changed: bool
+    state: str
+    pending: bool
+
+
+class _Acceptance(TypedDict):
+    """What an idempotency record keeps of a write."""
+
+    items: list[_Item]
+    inline: bool
+    job: str | None
+
+
+def store(
+    revise: Callable[[], Sequence[Revision]],
+    *,
+    actor: Actor,
+    wait: bool,
+    idempotency: Idempotency | None = None,
+) -> list[Written]:
+    actor.require(Permission.WRITE)
+    with in_tenant(actor.tenant.id):
+        acceptance = once(actor, idempotency, lambda: _queue(revise(), actor=actor, wait=wait))
+    pending = [UUID(item["version"]) for item in acceptance["items"] if item["pending"]]
+    if pending and acceptance["inline"]:
+        standby = Job.objects.filter(id=acceptance["job"]) if acceptance["job"] else Job.objects.none()
+        try:
+            indexing.finish(tenant_id=actor.tenant.id, version_ids=pending)
+        except EmbedderError:
+            jobs.hasten(standby)
+        else:
+            standby.delete()
+    with in_tenant(actor.tenant.id):
+        return _report(acceptance)
+
+
+def _queue(revisions: Sequence[Revision], *, actor: Actor, wait: bool) -> _Acceptance:
+    rows = Version.objects.only("source_id", "number", "status", "length").filter(
+        source_id__in={revision.source.id for revision in revisions},
+        number__in={revision.number for revision in revisions},
+    )
+    by_number = {(version.source_id, version.number): version for version in rows}
+    versions = [by_number[revision.source.id, revision.number] for revision in revisions]
+    pending = {version for version in versions if version.status == Version.Status.PENDING}
+    small = sum(version.length for version in pending) <= settings.LIMITS.inline_chars
+
+    job = None
+    if new := [str(version.id) for version, r in zip(versions, revisions, strict=True) if r.content]:
+        job = jobs.enqueue(
+            actor=actor,
+            kind="index",
+            params={"versions": new},
+            priority=Job.Priority.PROMPT if small else Job.Priority.BULK,
+            after=TIME_TO_INDEX_INLINE if wait and small else timedelta(0),
+        )
+    items = [
+        _Item(
+            version=str(version.id),
+            created=revision.number == 1 and revision.content is not None,
+            changed=revision.content is not None or revision.repinned,
+            state=revision.source.state,
+            pending=version in pending,
+        )
+        for version, revision in zip(versions, revisions, strict=True)
+    ]
+    return _Acceptance(items=items, inline=wait and small, job=str(job.id) if job else None)
+
+
+def _report(acceptance: _Acceptance) -> list[Written]:
+    shown = ("source_id", "external_id", "number", "status", "error", "chunk_count", "sha256")
+    versions = Version.objects.only(*shown).in_bulk([item["version"] for item in acceptance["items"]])
+    report = []
+    for item in acceptance["items"]:
+        version = versions.get(UUID(item["version"]))
+        if version is None:
+            raise NotFound("This write was stored, and has since been erased.", code="erased")
+        # A queued write answers `pending` however quick the worker is, and so does its replay.
+        status = Version.Status.PENDING if item["pending"] and not acceptance["inline"] else version.status
+        report.append(
+            Written(
+                id=version.source_id,
+                external_id=version.external_id,
+                version=version.number,
+                version_id=version.id,
+                created=item["created"],
+                changed=item["changed"],
+                status=status,
+                error=version.error if status == Version.Status.FAILED else None,
+                state=item["state"],
+                chunks=version.chunk_count or 0 if status == Version.Status.READY else 0,
+                sha256=version.sha256,
+            )
+        )
+    return report

@@ -1,0 +1,120 @@
+from typing import Any
+
+from django.conf import settings
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.exceptions import ValidationError
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from recall import filters
+from recall.actions.recalling import recall
+from recall.models import Source
+from recall.request import Reach, RecallRequest
+from recall.results import Basis, EmptyReason
+from tenants.api.fields import (
+    Batch,
+    BlankAsNull,
+    Identifier,
+    Number,
+    PointInTime,
+    StrictSerializer,
+    Text,
+    Time,
+    storable_json,
+)
+from tenants.api.views import TenantView
+from tenants.roles import Permission
+
+FILTER_DEPTH = 32
+OPTIONAL: dict[str, Any] = {"required": False, "allow_null": True}
+
+
+class RecallSerializer(StrictSerializer):
+    """Null is the same as left out."""
+
+    query = Text(most=settings.LIMITS.query_chars, blank=False)
+    top_k = serializers.IntegerField(min_value=1, max_value=settings.LIMITS.top_k, **OPTIONAL)
+    user_id = Identifier(**OPTIONAL)
+    case_id = Identifier(**OPTIONAL)
+    session_id = Identifier(**OPTIONAL)
+    exchange_id = Identifier(help_text="Shared by the recalls that serve one answer.", **OPTIONAL)
+    skip_recent = serializers.IntegerField(
+        min_value=0,
+        max_value=10_000,
+        help_text="Leave out this many of the session's latest turns.",
+        **OPTIONAL,
+    )
+    scope = serializers.ChoiceField(list(Reach), **OPTIONAL)
+    audiences = Batch(child=Identifier(), **OPTIONAL)
+    collections = Batch(child=Identifier(), **OPTIONAL)
+    kind = serializers.ChoiceField(Source.Kind.values, **OPTIONAL)
+    since = Time(help_text="On `occurred_at`; included.", **OPTIONAL)
+    until = Time(help_text="On `occurred_at`; excluded.", **OPTIONAL)
+    filters = serializers.DictField(help_text="Conditions on metadata.", **OPTIONAL)
+    threshold = Number(min_value=-1, max_value=1, help_text="The least `similarity` of a result.", **OPTIONAL)
+    max_tokens = serializers.IntegerField(min_value=1, max_value=10_000_000, **OPTIONAL)
+    as_of = PointInTime(help_text="Recall from what was held at that time.", **OPTIONAL)
+    include_archived = serializers.BooleanField(**OPTIONAL)
+    explain = serializers.BooleanField(**OPTIONAL)
+    learn = serializers.BooleanField(help_text="False keeps it out of scoring and expiry.", **OPTIONAL)
+
+    def validate_filters(self, given: dict[str, Any] | None) -> Any:
+        if not given:
+            return None
+        given = storable_json(given, depth=FILTER_DEPTH)
+        try:
+            filters.parse(given, most_conditions=settings.LIMITS.filter_conditions)
+        except filters.BadFilter as fault:
+            raise ValidationError(str(fault)) from None
+        return given
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        return {name: tuple(v) if isinstance(v, list) else v for name, v in attrs.items() if v is not None}
+
+
+class ResultSerializer(serializers.Serializer[Any]):
+    chunk_id = serializers.UUIDField()
+    source_id = serializers.UUIDField()
+    external_id = serializers.CharField(allow_null=True)
+    collection = serializers.CharField()
+    kind = serializers.ChoiceField(Source.Kind.values)
+    version = serializers.IntegerField()
+    title = BlankAsNull()
+    origin = BlankAsNull()
+    text = serializers.CharField()
+    start = serializers.IntegerField(help_text="In characters of the version's text.")
+    end = serializers.IntegerField()
+    page = serializers.IntegerField(allow_null=True)
+    heading = BlankAsNull()
+    turn = serializers.DictField(allow_null=True, help_text="The turn as it was sent.")
+    basis = serializers.ChoiceField(list(Basis), allow_null=True)
+    occurred_at = Time()
+    user_id = serializers.CharField(allow_null=True)
+    case_id = serializers.CharField(allow_null=True)
+    metadata = serializers.DictField()
+    similarity = serializers.FloatField(allow_null=True, help_text="The cosine with the query.")
+    score = serializers.FloatField(help_text="What orders the results.")
+
+
+class AnswerSerializer(serializers.Serializer[Any]):
+    recall_id = serializers.UUIDField()
+    embedder = serializers.CharField()
+    context = serializers.CharField(
+        allow_null=True, help_text="The results as labelled blocks, for a prompt."
+    )  # type: ignore[assignment]
+    degraded = serializers.BooleanField()
+    empty_reason = serializers.ChoiceField(list(EmptyReason), allow_null=True)
+    results = ResultSerializer(many=True)
+
+
+class RecallView(TenantView):
+    needs = {"POST": Permission.RECALL}
+
+    @extend_schema("recall", request=RecallSerializer, responses=AnswerSerializer)
+    def post(self, request: Request) -> Response:
+        """Find what is relevant to a query. Finding nothing is a 200, with the reason."""
+        asked = RecallRequest(**self.body(RecallSerializer))
+        return Response(
+            AnswerSerializer(recall(actor=self.actor, request=asked, idempotency=self.idempotency)).data
+        )

@@ -1,0 +1,48 @@
+from dataclasses import asdict
+
+from django.conf import settings
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from recall.keywords import LANGUAGES
+from tenants.actions.policy import change_policy
+from tenants.api.fields import Number, StrictSerializer
+from tenants.api.views import TenantView
+from tenants.models import Tenant
+from tenants.roles import Permission
+
+A_CENTURY = 36_500
+
+
+class PolicySerializer(StrictSerializer):
+    chunk_tokens = serializers.IntegerField(
+        min_value=32, max_value=4096, help_text="For text cut from now on."
+    )
+    chunk_overlap = serializers.IntegerField(min_value=0, help_text="At most half of `chunk_tokens`.")
+    language = serializers.ChoiceField(sorted(LANGUAGES), help_text="The stemmer for keywords.")
+    top_k = serializers.IntegerField(min_value=1, max_value=settings.LIMITS.top_k)
+    threshold = Number(min_value=-1, max_value=1, allow_null=True, help_text="For recalls that give none.")
+    floor = Number(min_value=-1, max_value=1, allow_null=True, help_text="Null leaves it to the embedder.")
+    recency_days = serializers.IntegerField(min_value=1, max_value=A_CENTURY)
+    recency_penalty = Number(
+        min_value=0, max_value=1, help_text="The share of its score that an older chunk loses."
+    )
+
+
+class SettingsView(TenantView):
+    needs = {"GET": Permission.READ_SETTINGS, "PATCH": Permission.MANAGE}
+
+    @extend_schema("get_settings", responses=PolicySerializer)
+    def get(self, request: Request) -> Response:
+        return _policy_of(self.actor.tenant)
+
+    @extend_schema("change_settings", request=PolicySerializer, responses=PolicySerializer)
+    def patch(self, request: Request) -> Response:
+        """Settings that are left out keep their values."""
+        return _policy_of(change_policy(actor=self.actor, changes=self.body(PolicySerializer, partial=True)))
+
+
+def _policy_of(tenant: Tenant) -> Response:
+    return Response(PolicySerializer(asdict(tenant.policy)).data)

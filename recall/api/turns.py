@@ -1,0 +1,115 @@
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from django.conf import settings
+from drf_spectacular.utils import extend_schema, extend_schema_field
+from rest_framework import serializers
+from rest_framework.exceptions import ValidationError
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from recall import turns
+from recall.actions.writing import write
+from recall.api import written
+from recall.drafts import Draft
+from tenants.api.fields import (
+    Batch,
+    Identifier,
+    Metadata,
+    StrictSerializer,
+    Text,
+    Time,
+    Uuid,
+    storable_json,
+    too_large,
+)
+from tenants.api.views import TenantView
+from tenants.roles import Permission
+
+MESSAGE_DEPTH = 32
+PLACING = ("user_id", "case_id", "session_id", "audience", "collection")
+DETAILS = (*PLACING, "external_id", "occurred_at", "expires_at", "metadata")
+
+
+@extend_schema_field({"oneOf": [{"type": "string"}, {"type": "array", "items": {}}]})
+class MessageContent(serializers.Field[Any, Any, Any, Any]):
+    def to_internal_value(self, data: Any) -> Any:
+        if not isinstance(data, str | list):
+            raise ValidationError("Give a string, or a list of parts.")
+        return data
+
+
+class Placing(serializers.Serializer[Any]):
+    """Given once for the request, or for each turn."""
+
+    user_id = Identifier(required=False, allow_null=True)
+    case_id = Identifier(required=False, allow_null=True)
+    session_id = Identifier(required=False, allow_null=True)
+    audience = Identifier(required=False, allow_null=True)
+    collection = Identifier(required=False)
+
+
+class TurnSerializer(Placing):
+    """A chat message, or a `prompt` with its `response`. Any other field is kept as it is."""
+
+    role = Identifier(required=False)
+    content = MessageContent(required=False, allow_null=True)
+    prompt = MessageContent(required=False, allow_null=True)
+    response = MessageContent(required=False, allow_null=True)
+    speaker = Text(most=settings.LIMITS.id_chars, required=False, allow_null=True)
+    name = Text(most=settings.LIMITS.id_chars, required=False, allow_null=True, help_text="As `speaker`.")
+    external_id = Identifier(required=False, allow_null=True, help_text="A known one corrects that turn.")
+    occurred_at = Time(required=False, allow_null=True)
+    expires_at = Time(required=False, allow_null=True)
+    metadata = Metadata(required=False, allow_null=True)
+    recall_ids = Batch(child=Uuid(), required=False, allow_null=True, help_text="What an answer drew on.")
+    index = serializers.BooleanField(required=False, allow_null=True, help_text="Whether it can be recalled.")
+    index_text = Text(most=settings.LIMITS.text_chars, required=False, allow_null=True)
+
+    def to_internal_value(self, data: Any) -> Any:
+        fields = super().to_internal_value(data)
+        _check_shape(data)
+        # SDKs write null for what they do not have, so here null is the same as left out.
+        details = {name: fields[name] for name in DETAILS if fields.get(name) is not None}
+        draft = turns.draft_of_turn(storable_json(data, depth=MESSAGE_DEPTH))
+        if len(str(draft.text)) > (limit := settings.LIMITS.text_chars):
+            raise too_large(f"Its text has more than {limit:,} characters.")
+        return {"draft": draft, "details": details}
+
+
+def _check_shape(turn: Mapping[str, Any]) -> None:
+    if not isinstance(turn.get("index"), bool | None):
+        raise ValidationError({"index": ["Give true or false."]})
+    if turns.is_pair(turn):
+        if turn.get("content") is not None:
+            raise ValidationError({"content": ["Give either content, or a prompt and its response."]})
+    elif not isinstance(turn.get("role", turn.get("type")), str):
+        raise ValidationError({"role": ["Give a role, or else a prompt and its response."]})
+    elif turn.get("role") == "user" and not turn.keys() & {"content", "index_text"}:
+        raise ValidationError({"content": ["A user's turn needs content."]})
+
+
+class TurnsSerializer(Placing, StrictSerializer):
+    turns = Batch(child=TurnSerializer(), allow_empty=False)
+    wait = serializers.BooleanField(default=True, help_text="False queues the indexing.")
+
+
+class TurnsView(TenantView):
+    needs = {"POST": Permission.WRITE}
+
+    @extend_schema("add_turns", request=TurnsSerializer, responses=written.WRITTEN_BATCH)
+    def post(self, request: Request) -> Response:
+        """Record turns of a conversation, in order. They are stored whole or refused whole."""
+        body = self.body(TurnsSerializer)
+        placing = {name: body[name] for name in PLACING if body.get(name) is not None}
+        drafts: list[Draft] = [replace(turn["draft"], **placing | turn["details"]) for turn in body["turns"]]
+        return written.many(
+            write(
+                actor=self.actor,
+                drafts=drafts,
+                wait=body["wait"],
+                batch="turns",
+                idempotency=self.idempotency,
+            )
+        )

@@ -1,0 +1,19 @@
+from django.urls import path
+
+from recall.api import cases, recall, settings, sources, stats, sync, turns
+
+urlpatterns = [
+    path("recall", recall.RecallView.as_view()),
+    path("sources", sources.SourcesView.as_view()),
+    path("sources/batch", sources.SourceBatchView.as_view()),
+    path("sources/sync", sync.SyncView.as_view()),
+    path("sources/<uuid:id>", sources.SourceView.as_view()),
+    path("sources/<uuid:id>/versions", sources.VersionsView.as_view()),
+    path("sources/<uuid:id>/restore", sources.RestoreView.as_view()),
+    path("turns", turns.TurnsView.as_view()),
+    path("cases", cases.CasesView.as_view()),
+    path("cases/batch", cases.CaseBatchView.as_view()),
+    path("cases/<uuid:id>", cases.CaseView.as_view()),
+    path("stats", stats.StatsView.as_view()),
+    path("settings", settings.SettingsView.as_view()),
+]

@@ -1,0 +1,128 @@
+"""What a caller asks to store (a draft), and what a version then says (its content)."""
+
+from dataclasses import dataclass, field, fields, replace
+from datetime import datetime
+from enum import Enum
+from typing import Any, ClassVar, Final
+
+from tenants import digests
+from tenants.errors import Invalid
+from tenants.text import storable
+
+DEFAULT_COLLECTION = "default"
+
+
+class Omitted(Enum):
+    """A field that was left out keeps its value. Null is a value."""
+
+    OMITTED = "omitted"
+
+
+OMITTED: Final = Omitted.OMITTED
+
+
+@dataclass(frozen=True, kw_only=True)
+class Address:
+    """A scope, by the caller's own ids."""
+
+    user_id: str | None = None
+    case_id: str | None = None
+    audience: str | None = None
+
+    @property
+    def is_shared(self) -> bool:
+        return self.user_id is None and self.case_id is None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Content:
+    address: Address = Address()
+    collection: str = DEFAULT_COLLECTION
+    external_id: str | None = None
+    text: str = ""
+    sha256: str = ""
+    title: str = ""
+    origin: str = ""
+    metadata: dict[str, Any] = field(default_factory=dict)
+    occurred_at: datetime
+    expires_at: datetime | None = None
+    turn: dict[str, Any] | None = None
+    role: str = ""
+    speaker: str = ""
+    indexed: bool = True
+
+    COLUMNS: ClassVar[tuple[str, ...]]
+    """The fields that a version stores under the same names."""
+
+    def columns(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.COLUMNS}
+
+    def digest_fields(self) -> dict[str, Any]:
+        return {**self.columns(), **vars(self.address), "text": digests.sha256(self.text)}
+
+    def text_digests(self) -> set[str]:
+        """A file saved again has other bytes and the same text: either digest identifies it."""
+        return {self.sha256, digests.sha256(self.text)}
+
+    def same_as(self, other: "Content") -> bool:
+        # Not ==, which takes 1 and true in metadata for the same value.
+        return digests.digest(self.digest_fields()) == digests.digest(other.digest_fields())
+
+
+Content.COLUMNS = tuple(f.name for f in fields(Content) if f.name != "address")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Draft:
+    collection: str | Omitted = OMITTED
+    external_id: str | Omitted | None = OMITTED
+    user_id: str | Omitted | None = OMITTED
+    case_id: str | Omitted | None = OMITTED
+    audience: str | Omitted | None = OMITTED
+    shared: bool = False
+    """Says that publishing to the whole tenant is meant."""
+
+    text: str | Omitted = OMITTED
+    sha256: str | Omitted = OMITTED
+    """Of the file that the text came from. Otherwise it is taken of the text as given."""
+    title: str | Omitted = OMITTED
+    origin: str | Omitted = OMITTED
+    metadata: dict[str, Any] | Omitted = OMITTED
+    occurred_at: datetime | Omitted = OMITTED
+    expires_at: datetime | Omitted | None = OMITTED
+    pinned: bool | Omitted = OMITTED
+    expected_version: int | None = None
+
+    turn: dict[str, Any] | Omitted = OMITTED
+    role: str | Omitted = OMITTED
+    speaker: str | Omitted = OMITTED
+    indexed: bool | Omitted = OMITTED
+    session_id: str | None = None
+
+    def over(self, earlier: Content | None, *, now: datetime) -> Content:
+        """What the source would say once this draft is laid over what it says now."""
+        base = earlier or Content(occurred_at=now)
+        changes = self._given(*Content.COLUMNS)
+        if self.text is not OMITTED:
+            changes.setdefault("sha256", digests.sha256(self.text))
+            changes["text"] = storable(self.text)
+            if changes["text"] != base.text and base.turn is None:
+                changes.setdefault("occurred_at", now)
+        return replace(base, address=self.address_over(base.address), **changes)
+
+    def address_over(self, earlier: Address) -> Address:
+        parties = self._given("user_id", "case_id")
+        if self.shared and any(parties.values()):
+            raise Invalid.of_field("shared", "A shared source has no user_id and no case_id.")
+        base = Address(audience=earlier.audience) if self.shared else earlier
+        address = replace(base, **parties, **self._given("audience"))
+        if parties and address.is_shared and not self.shared:
+            raise Invalid.of_field(
+                next(iter(parties)),
+                'Null here would share this text with every user. Give an id, or say "shared": true.',
+                code="would_be_shared",
+            )
+        return address
+
+    def _given(self, *names: str) -> dict[str, Any]:
+        return {name: value for name in names if (value := getattr(self, name)) is not OMITTED}

@@ -1,0 +1,85 @@
+"""What search reads. All of it is derived from versions, and deleted with their source."""
+
+from django.db import models
+from pgvector.django import HalfVectorField
+
+from recall.models.parties import Scope
+from recall.models.sources import Source, Version
+from tenants.models import TenantForeignKey, TenantModel, TenantTable
+
+
+class Passage(TenantModel):
+    """A chunk's text. It outlives a version when the next one leaves it unchanged."""
+
+    source = TenantForeignKey(Source, related_name="passages")
+    scope = TenantForeignKey(Scope, cascade=False, related_name="passages")
+    digest = models.TextField()
+    # A copy of a slice of the version. Postgres would unpack a long version from its start for each hit.
+    text = models.TextField()
+    speaker = models.TextField(blank=True)
+    length = models.IntegerField(help_text="In keyword terms.")
+    live = models.BooleanField(help_text="In a current version, and not archived.")
+
+    class Meta(TenantModel.Meta):
+        constraints = [
+            models.UniqueConstraint(fields=["tenant_id", "source", "scope", "digest"], name="one_passage")
+        ]
+        indexes = [models.Index(fields=["tenant_id", "scope", "live"], name="passages_of_scope")]
+
+
+class Chunk(TenantModel):
+    """Where a passage stands in a version."""
+
+    version = TenantForeignKey(Version, related_name="chunks")
+    passage = TenantForeignKey(Passage, related_name="chunks")
+    start = models.IntegerField()
+    end = models.IntegerField()
+    page = models.IntegerField(null=True)
+    heading = models.TextField(blank=True)
+
+    class Meta(TenantModel.Meta):
+        indexes = [
+            models.Index(fields=["tenant_id", "version", "start"], name="chunks_of_version"),
+            models.Index(fields=["tenant_id", "passage"], name="chunks_of_passage"),
+        ]
+
+
+class ArchivePeriod(TenantModel):
+    passage = TenantForeignKey(Passage, related_name="archive_periods")
+    since = models.DateTimeField()
+    until = models.DateTimeField(null=True, help_text="Exclusive.")
+
+    class Meta(TenantModel.Meta):
+        indexes = [models.Index(fields=["tenant_id", "passage"], name="archive_periods_of_passage")]
+
+
+class Vector(TenantTable):
+    """One window of a passage, at unit length. Only `live` ever changes: an update re-inserts into HNSW."""
+
+    pk = models.CompositePrimaryKey("tenant_id", "passage", "embedder", "window")
+    passage = TenantForeignKey(Passage, related_name="vectors")
+    embedder = models.TextField()
+    window = models.SmallIntegerField()
+    scope_id = models.UUIDField()
+    live = models.BooleanField()
+    embedding = HalfVectorField()
+
+    class Meta(TenantTable.Meta):
+        indexes = [
+            models.Index(fields=["tenant_id", "scope_id", "embedder", "live"], name="vectors_of_scope")
+        ]
+
+
+class Posting(TenantTable):
+    """A term in a passage. A B-tree of these stands in for GIN, which a row-level policy rules out."""
+
+    pk = models.CompositePrimaryKey("tenant_id", "scope_id", "term", "passage")
+    scope_id = models.UUIDField()
+    term = models.TextField(db_collation="C")
+    passage = TenantForeignKey(Passage, related_name="postings")
+    count = models.IntegerField()
+    length = models.IntegerField(help_text="The passage's, in terms.")
+    live = models.BooleanField()
+
+    class Meta(TenantTable.Meta):
+        indexes = [models.Index(fields=["tenant_id", "passage"], name="postings_of_passage")]

@@ -1,0 +1,73 @@
+from django.db import models
+from pgvector.django import HalfVectorField
+
+from recall.models.parties import Case, EndUser, Session
+from tenants.models import TenantForeignKey, TenantModel
+
+
+class Receipt(TenantModel):
+    """One recall. Its context is not stored: it is rendered again from the hits."""
+
+    class Purpose(models.TextChoices):
+        LIVE = "live"
+        STAFF = "staff"
+        AUDIT = "audit"
+
+    at = models.DateTimeField()
+    actor = models.TextField()
+    purpose = models.TextField(choices=Purpose)
+    user = TenantForeignKey(EndUser, null=True, related_name="receipts")
+    case = TenantForeignKey(Case, null=True, related_name="receipts")
+    session = TenantForeignKey(Session, null=True, related_name="receipts")
+    exchange_id = models.TextField(blank=True)
+    query = models.TextField()
+    request = models.JSONField(help_text="The rest of what was asked, where it differs from the defaults.")
+    learn = models.BooleanField()
+    embedder = models.TextField()
+    query_vector = HalfVectorField(null=True)
+    run_id = models.UUIDField(null=True, help_text="The scoring run that was in force.")
+    policy = models.JSONField()
+    empty_reason = models.TextField(blank=True)
+    degraded = models.BooleanField(default=False)
+    renderer = models.SmallIntegerField()
+    milliseconds = models.FloatField()
+
+    salt = models.TextField()
+    digest = models.TextField()
+    sealed_in = models.BigIntegerField(
+        null=True, help_text="The sequence of the entry that holds its digest."
+    )
+
+    class Meta(TenantModel.Meta):
+        indexes = [
+            models.Index(fields=["tenant_id", "at"], name="receipts_by_time"),
+            *(
+                models.Index(
+                    fields=["tenant_id", party, "at"],
+                    condition=models.Q((f"{party}__isnull", False)),
+                    name=f"receipts_of_{party}",
+                )
+                for party in ("user", "case", "session")
+            ),
+            models.Index(
+                fields=["tenant_id", "id"], condition=models.Q(sealed_in=None), name="receipts_to_seal"
+            ),
+        ]
+
+
+class Hit(TenantModel):
+    """A chunk that a recall returned. Plain ids and no text, so that an erased chunk shows as erased."""
+
+    receipt = TenantForeignKey(Receipt, related_name="hits")
+    rank = models.SmallIntegerField(help_text="From 0.")
+    chunk_id = models.UUIDField()
+    version_id = models.UUIDField()
+    source_id = models.UUIDField()
+    similarity = models.FloatField(null=True)
+    score = models.FloatField()
+    parts = models.JSONField()
+    basis = models.TextField(blank=True)
+
+    class Meta(TenantModel.Meta):
+        constraints = [models.UniqueConstraint(fields=["tenant_id", "receipt", "rank"], name="one_rank")]
+        indexes = [models.Index(fields=["tenant_id", "source_id", "receipt"], name="hits_of_source")]

@@ -1,0 +1,50 @@
+"""What a recall asks."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+
+class Reach(StrEnum):
+    """The request's `scope`."""
+
+    DEFAULT = "default"
+    CASE = "case"
+    OWN = "own"
+    TENANT = "tenant"
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecallRequest:
+    query: str
+    user_id: str | None = None
+    case_id: str | None = None
+    session_id: str | None = None
+    exchange_id: str | None = None
+    learn: bool = True
+
+    top_k: int | None = None
+    skip_recent: int = 0
+    scope: Reach = Reach.DEFAULT
+    audiences: tuple[str, ...] = ()
+    collections: tuple[str, ...] = ()
+    kind: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    filters: Mapping[str, Any] | None = None
+    threshold: float | None = None
+    max_tokens: int | None = None
+    as_of: datetime | None = None
+    include_archived: bool = False
+    explain: bool = False
+
+    def options(self) -> dict[str, Any]:
+        """What a receipt has no column for, where it differs from the default."""
+        columns = ("query", "user_id", "case_id", "session_id", "exchange_id", "learn")
+        return {
+            option.name: value
+            for option in fields(self)
+            if option.name not in columns and (value := getattr(self, option.name)) != option.default
+        }

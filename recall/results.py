@@ -1,0 +1,70 @@
+"""What a recall gives back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+from uuid import UUID
+
+
+class EmptyReason(StrEnum):
+    NO_MEMORY = "no_memory"
+    BELOW_FLOOR = "below_floor"
+    BELOW_THRESHOLD = "below_threshold"
+    OVER_BUDGET = "over_budget"
+
+
+class Basis(StrEnum):
+    """Whether what an answer drew on is still true, as far as memory knows."""
+
+    CURRENT = "current"
+    STALE = "stale"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scored:
+    """A chunk as ranking leaves it."""
+
+    chunk_id: UUID
+    similarity: float | None
+    score: float
+    parts: Mapping[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result(Scored):
+    source_id: UUID
+    version_id: UUID
+    external_id: str | None
+    collection: str
+    kind: str
+    version: int
+    title: str
+    origin: str
+    text: str
+    start: int
+    end: int
+    page: int | None
+    heading: str
+    occurred_at: datetime
+    user_id: str | None
+    case_id: str | None
+    metadata: Mapping[str, Any]
+    turn: Mapping[str, Any] | None
+    role: str
+    speaker: str
+    session: UUID | None
+    position: int | None
+    basis: Basis | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answer:
+    recall_id: UUID
+    embedder: str
+    results: list[Result]
+    context: str | None
+    empty_reason: EmptyReason | None
+    degraded: bool

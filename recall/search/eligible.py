@@ -1,0 +1,127 @@
+"""The passages that one recall may see, as SQL conditions. Every search goes through these."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Self
+from uuid import UUID
+
+from django.conf import settings
+from django.db.models import Q
+
+from recall import filters
+from recall.models import Source
+from recall.queries.visibility import visible_scopes
+from recall.request import Reach, RecallRequest
+from recall.search.filters import filter_sql
+from recall.search.statement import Bindings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Eligible:
+    request: RecallRequest
+    at: datetime
+    """The moment that the recall is about: now, or its `as_of`."""
+    scope_ids: list[UUID]
+    hidden_sources: list[UUID]
+    """The session's own turns that the prompt holds already."""
+
+    @classmethod
+    def of(cls, request: RecallRequest, *, now: datetime) -> Self:
+        scopes = visible_scopes(
+            reach=request.scope, user_id=request.user_id, case_id=request.case_id, audiences=request.audiences
+        )
+        return cls(
+            request=request,
+            at=request.as_of or now,
+            scope_ids=list(scopes.values_list("id", flat=True)),
+            hidden_sources=_already_in_the_prompt(request),
+        )
+
+    def rows(self, alias: str, bind: Bindings, *, passage_id: str = "passage_id") -> str:
+        """For a table with `scope_id`, `live` and a passage's id: vectors, postings or passages."""
+        request = self.request
+        conditions = [f"{alias}.tenant_id = %(tenant)s", self._in_scope(alias, bind)]
+        if not (request.as_of or request.include_archived):
+            conditions.append(f"{alias}.live")
+        if request.as_of or request.include_archived or self._narrowing(bind):
+            conditions.append(f"{alias}.{passage_id} IN (SELECT chunk.passage_id {self.chunks(bind)})")
+        else:
+            # `live` says nearly all, and what is left to exclude is little.
+            conditions.append(f"{alias}.{passage_id} NOT IN ({self._exceptions(bind)})")
+        return " AND ".join(conditions)
+
+    def chunks(self, bind: Bindings) -> str:
+        """FROM and WHERE for the eligible chunks, as `chunk`, with their `version` and `source`."""
+        at = bind(self.at)
+        valid = "version.valid_from IS NOT NULL AND version.valid_until IS NULL"
+        archived = "period.until IS NULL"
+        if self.request.as_of:
+            valid = (
+                f"version.valid_from <= {at} AND (version.valid_until IS NULL OR version.valid_until > {at})"
+            )
+            archived = f"period.since <= {at} AND (period.until IS NULL OR period.until > {at})"
+        conditions = [
+            self._in_scope("version", bind),
+            valid,
+            f"(version.expires_at IS NULL OR version.expires_at > {at})",
+            f"source.id <> ALL({bind(self.hidden_sources)}::uuid[])",
+            *self._narrowing(bind),
+        ]
+        if not self.request.include_archived:
+            conditions.append(f"""NOT EXISTS (
+                SELECT FROM recall_archiveperiod period
+                WHERE period.tenant_id = %(tenant)s AND period.passage_id = chunk.passage_id AND {archived}
+            )""")
+        return f"""
+            FROM recall_chunk chunk
+            JOIN recall_version version ON version.tenant_id = %(tenant)s AND version.id = chunk.version_id
+            JOIN recall_source source ON source.tenant_id = %(tenant)s AND source.id = version.source_id
+            WHERE chunk.tenant_id = %(tenant)s AND {" AND ".join(conditions)}
+        """
+
+    def _in_scope(self, alias: str, bind: Bindings) -> str:
+        return f"{alias}.scope_id = ANY({bind(self.scope_ids)}::uuid[])"
+
+    def _narrowing(self, bind: Bindings) -> list[str]:
+        request, conditions = self.request, []
+        if request.collections:
+            conditions.append(f"version.collection = ANY({bind(list(request.collections))})")
+        if request.kind:
+            conditions.append(f"source.kind = {bind(request.kind)}")
+        if request.since:
+            conditions.append(f"version.occurred_at >= {bind(request.since)}")
+        if request.until:
+            conditions.append(f"version.occurred_at < {bind(request.until)}")
+        if request.filters:
+            tree = filters.parse(request.filters, most_conditions=settings.LIMITS.filter_conditions)
+            conditions.append(filter_sql(tree, column="version.metadata", bind=bind))
+        return conditions
+
+    def _exceptions(self, bind: Bindings) -> str:
+        return f"""
+            SELECT passage.id
+            FROM recall_passage passage
+            WHERE passage.tenant_id = %(tenant)s AND passage.source_id = ANY({bind(self.hidden_sources)}::uuid[] || ARRAY(
+                SELECT version.source_id
+                FROM recall_version version
+                WHERE version.tenant_id = %(tenant)s AND {self._in_scope("version", bind)}
+                    AND version.expires_at <= {bind(self.at)}
+                    AND version.valid_from IS NOT NULL AND version.valid_until IS NULL
+            ))
+        """
+
+
+def _already_in_the_prompt(request: RecallRequest) -> list[UUID]:
+    """The session's copies of the query, and its latest `skip_recent` turns."""
+    if not request.session_id:
+        return []
+    own = visible_scopes(
+        reach=Reach.OWN, user_id=request.user_id, case_id=request.case_id, audiences=request.audiences
+    )
+    turns = Source.objects.filter(session__external_id=request.session_id)
+    asked = Q(versions__text__in={request.query, request.query.strip()})
+    hidden = list(turns.filter(asked, versions__scope__in=own).values_list("id", flat=True))
+    if request.skip_recent:
+        latest = turns.filter(versions__scope__in=own).order_by("-position", "-id").distinct()
+        hidden += latest.values_list("id", flat=True)[: request.skip_recent]
+    return hidden

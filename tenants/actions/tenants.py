@@ -1,0 +1,59 @@
+import re
+from collections.abc import Iterable
+from graphlib import TopologicalSorter
+
+from django.conf import settings
+from django.db import IntegrityError, transaction
+from django.db.backends.utils import CursorWrapper
+from django.utils.module_loading import import_string
+
+from tenants import ledger
+from tenants.database_roles import OWNER_ALIAS, owner_connection, tenant_tables
+from tenants.errors import Conflict, Invalid
+from tenants.isolation import in_tenant
+from tenants.models import LedgerEntry, LedgerHead, Tenant, TenantForeignKey, TenantTable
+from tenants.roles import Actor
+
+NAME = re.compile(r"[A-Za-z0-9_-]{1,63}")
+
+
+def create_tenant(*, name: str, embedder: str | None = None) -> Tenant:
+    if not NAME.fullmatch(name):
+        raise Invalid.of_field("name", "Use up to 63 letters, digits, hyphens and underscores.")
+    embedder = import_string(settings.EMBEDDER_RESOLVER)(embedder or settings.EMBEDDER)
+    tenant = Tenant(name=name, embedder=embedder)
+    try:
+        with in_tenant(tenant.id):
+            tenant.save()
+            LedgerHead.objects.create(hash=ledger.GENESIS)
+            ledger.record(ledger.Action.TENANT_CREATED, actor=Actor.system(tenant))
+    except IntegrityError:
+        raise Conflict.of_field("name", f"There is already a tenant named {name}.") from None
+    return tenant
+
+
+def clear_tenant(tenant: Tenant) -> None:
+    """Delete everything that the tenant remembers. Its keys, members, settings and ledger stay."""
+    memory = [model for model in tenant_tables() if model not in (LedgerEntry, LedgerHead)]
+    with in_tenant(tenant.id), transaction.get_connection().cursor() as cursor:
+        _delete_rows(cursor, tenant, memory)
+        tenant.jobs.all().delete()
+        ledger.record(ledger.Action.TENANT_CLEARED, actor=Actor.system(tenant))
+
+
+def delete_tenant(tenant: Tenant) -> None:
+    """Delete the tenant and its ledger, which only the database's owner can."""
+    owner = owner_connection()
+    with transaction.atomic(using=OWNER_ALIAS), owner.cursor() as cursor:
+        Tenant.objects.using(OWNER_ALIAS).filter(id=tenant.id).delete()
+        _delete_rows(cursor, tenant, tenant_tables())
+
+
+def _delete_rows(cursor: CursorWrapper, tenant: Tenant, models: Iterable[type[TenantTable]]) -> None:
+    targets = {
+        model: {field.related_model for field in model._meta.fields if isinstance(field, TenantForeignKey)}
+        - {model}
+        for model in models
+    }
+    for model in reversed(list(TopologicalSorter(targets).static_order())):
+        cursor.execute(f"DELETE FROM {model._meta.db_table} WHERE tenant_id = %s", [tenant.id])

@@ -1,0 +1,33 @@
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from rest_framework import pagination, serializers
+from rest_framework.exceptions import NotFound
+from rest_framework.request import Request
+
+from tenants.api.fields import StrictSerializer
+from tenants.errors import Invalid
+
+PAGE_SIZE = 100
+LARGEST_PAGE = 1000
+
+
+class PageQuery(StrictSerializer):
+    """The base of every list's query string."""
+
+    cursor = serializers.CharField(required=False, help_text="From a page's `next` or `previous`.")
+    limit = serializers.IntegerField(required=False, min_value=1, max_value=LARGEST_PAGE)
+
+
+class Cursor(pagination.CursorPagination):
+    """Pages in the queryset's own order, whose first field should be unique or nearly so."""
+
+    page_size = PAGE_SIZE
+    page_size_query_param = "limit"
+
+    def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> Any:
+        self.ordering = tuple(map(str, queryset.query.order_by))
+        try:
+            return super().paginate_queryset(queryset, request, view)
+        except (NotFound, ValidationError, ValueError):
+            raise Invalid.of_field("cursor", "Use the `next` or `previous` of a page, as it is.") from None

@@ -1,0 +1,76 @@
+"""The base of every route. A handler validates, makes one call, and formats the result."""
+
+import json
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from typing import Any, ClassVar
+
+from django.conf import settings
+from django.db.models import QuerySet
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.serializers import Serializer
+from rest_framework.views import APIView
+
+from tenants.api.access import KeyAuthentication, KeyThrottle
+from tenants.api.pagination import Cursor
+from tenants.errors import Invalid
+from tenants.idempotency import Idempotency
+from tenants.isolation import in_tenant
+from tenants.roles import Actor, Permission
+
+
+class TenantView(APIView):
+    authentication_classes = (KeyAuthentication,)
+    throttle_classes = (KeyThrottle,)
+    pagination_class = Cursor
+
+    needs: ClassVar[Mapping[str, Permission]]
+    """For each method. Actions check again; here, a refusal comes before any complaint about the body."""
+
+    @property
+    def actor(self) -> Actor:
+        assert isinstance(self.request.auth, Actor)
+        return self.request.auth
+
+    def check_permissions(self, request: Request) -> None:
+        method = "GET" if request.method == "HEAD" else str(request.method)
+        if method in self.allowed_methods and method != "OPTIONS":
+            self.actor.require(self.needs[method])
+
+    def body(self, shape: type[Serializer[Any]], *, partial: bool = False) -> dict[str, Any]:
+        if not isinstance(self.request.data, dict):
+            raise Invalid("The body must be a JSON object.")
+        return _validated(shape(data=dict(self.request.data), partial=partial))
+
+    def query(self, shape: type[Serializer[Any]]) -> dict[str, Any]:
+        """The query string, less the parameters that `page` reads."""
+        given = self.request.query_params
+        if repeated := [name for name, values in given.lists() if len(values) > 1]:
+            raise Invalid.of_field(repeated[0], "Give it once.")
+        values = _validated(shape(data=given.dict()))
+        return {name: value for name, value in values.items() if name not in ("cursor", "limit")}
+
+    @property
+    def idempotency(self) -> Idempotency | None:
+        key = self.request.META.get("HTTP_IDEMPOTENCY_KEY")
+        if key is None:
+            return None
+        if not key.strip() or len(key) > settings.LIMITS.id_chars:
+            raise Invalid.of_field("Idempotency-Key", f"Give 1 to {settings.LIMITS.id_chars} characters.")
+        request = json.dumps([self.request.path_info, self.request.data], sort_keys=True)
+        return Idempotency.of(key=key, request=request)
+
+    def reading(self) -> AbstractContextManager[None]:
+        """The block in which a GET reads and formats."""
+        return in_tenant(self.actor.tenant.id, snapshot=True)
+
+    def page(self, rows: QuerySet[Any], shape: type[Serializer[Any]]) -> Response:
+        paginator = self.pagination_class()
+        page = paginator.paginate_queryset(rows, self.request)
+        return paginator.get_paginated_response(shape(page, many=True).data)
+
+
+def _validated(serializer: Serializer[Any]) -> dict[str, Any]:
+    serializer.is_valid(raise_exception=True)
+    return dict(serializer.validated_data)

@@ -1,0 +1,36 @@
+"""What a process makes sure of before it serves."""
+
+from django.core.exceptions import ImproperlyConfigured
+from django.db import connections
+from django.db.migrations.executor import MigrationExecutor
+
+from tenants.database_roles import tenant_tables
+
+TWO_ROLES = (
+    "Set DATABASE_URL to a plain role that owns nothing, give the owner's as "
+    "RECALLD_OWNER_DATABASE_URL, and run `recalld migrate`."
+)
+
+
+def check_database_roles(alias: str = "default") -> None:
+    """Refuse a schema that is behind, and a role that could cross tenants or edit the ledger."""
+    connection = connections[alias]
+    executor = MigrationExecutor(connection)
+    if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+        raise ImproperlyConfigured("The database is behind this release: run `recalld migrate`.")
+    with connection.cursor() as cursor:
+        for model in tenant_tables():
+            table = model._meta.db_table
+            cursor.execute(
+                "SELECT row_security_active(%s), has_table_privilege(%s, 'UPDATE, DELETE, TRUNCATE')",
+                [table, table],
+            )
+            isolated, editable = cursor.fetchone()
+            if not isolated:
+                raise ImproperlyConfigured(
+                    f"Row-level security on {table} does not bind this role. {TWO_ROLES}"
+                )
+            if model.append_only and editable:
+                raise ImproperlyConfigured(
+                    f"This role could edit {table}. Revoke its UPDATE, DELETE and TRUNCATE on that table."
+                )

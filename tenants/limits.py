@@ -1,0 +1,20 @@
+"""How much one request may hold. Each limit is a setting: `RECALLD_MAX_` and its name in capitals."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Limits:
+    body_bytes: int = 10 * 1024 * 1024
+    file_bytes: int = 50 * 1024 * 1024
+    text_chars: int = 5_000_000
+    query_chars: int = 8_000
+    batch_items: int = 1_000
+    metadata_bytes: int = 16 * 1024
+    metadata_depth: int = 8
+    id_chars: int = 256
+    filter_conditions: int = 64
+    top_k: int = 100
+    requests_per_minute: int = 30_000
+    inline_chars: int = 100_000
+    """A write with more new text than this is queued, and answers `pending`."""

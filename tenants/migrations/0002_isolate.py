@@ -1,0 +1,9 @@
+from django.db import migrations
+
+from tenants.operations import Isolate
+
+
+class Migration(migrations.Migration):
+    dependencies = [("tenants", "0001_initial")]
+
+    operations = [Isolate("IdempotencyRecord", "LedgerEntry", "LedgerHead")]

@@ -1,0 +1,72 @@
+"""The migration operation that makes a table a tenant table."""
+
+from django.db import models
+from django.db.backends.base.schema import BaseDatabaseSchemaEditor
+from django.db.migrations.operations.base import Operation
+from django.db.migrations.state import ProjectState
+
+from tenants.isolation import TENANT_SETTING
+from tenants.models import TenantForeignKey
+
+
+class Isolate(Operation):
+    """Install the (tenant, id) key, the composite foreign keys and the row-level policy of each model.
+
+    Name a model after those that it refers to. Name it again when it gains a `TenantForeignKey`:
+    only what is missing is installed.
+    """
+
+    reversible = False
+    reduces_to_sql = False
+
+    def __init__(self, *model_names: str) -> None:
+        self.model_names = model_names
+
+    def describe(self) -> str:
+        return f"Isolate {', '.join(self.model_names)} by tenant"
+
+    def state_forwards(self, app_label: str, state: ProjectState) -> None:
+        """Django's picture of the models stays as it is."""
+
+    def database_forwards(
+        self,
+        app_label: str,
+        schema_editor: BaseDatabaseSchemaEditor,
+        from_state: ProjectState,
+        to_state: ProjectState,
+    ) -> None:
+        for name in self.model_names:
+            model = to_state.apps.get_model(app_label, name)
+            table = model._meta.db_table
+            with schema_editor.connection.cursor() as cursor:
+                present = schema_editor.connection.introspection.get_constraints(cursor, table)
+            if "tenant_id" not in present[f"{table}_pkey"]["columns"]:
+                schema_editor.execute(
+                    f"ALTER TABLE {table} DROP CONSTRAINT {table}_pkey, ADD PRIMARY KEY (tenant_id, id)"
+                )
+            for constraint, definition in _foreign_keys(model).items():
+                if constraint not in present:
+                    schema_editor.execute(f"ALTER TABLE {table} ADD CONSTRAINT {constraint} {definition}")
+            schema_editor.execute(_policy(table))
+
+
+def _foreign_keys(model: type[models.Model]) -> dict[str, str]:
+    return {
+        f"{model._meta.db_table}_{field.name}_fk": (
+            f"FOREIGN KEY (tenant_id, {field.column}) "
+            f"REFERENCES {field.related_model._meta.db_table} (tenant_id, id) "
+            f"ON DELETE {'CASCADE' if field.cascade else 'NO ACTION'}"
+        )
+        for field in model._meta.local_fields
+        if isinstance(field, TenantForeignKey)
+    }
+
+
+def _policy(table: str) -> str:
+    # After a transaction that set it, the setting reads as '' on that connection: hence NULLIF.
+    return f"""
+        ALTER TABLE {table} ENABLE ROW LEVEL SECURITY;
+        DROP POLICY IF EXISTS one_tenant ON {table};
+        CREATE POLICY one_tenant ON {table}
+            USING (tenant_id = NULLIF(current_setting('{TENANT_SETTING}', true), '')::uuid)
+    """
