@@ -24,6 +24,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import click
+import psutil
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 RECALLD = (sys.executable, "-m", "memory_project")
@@ -108,6 +109,17 @@ class Service:
         name = name or f"benchmark-{uuid.uuid4().hex[:12]}"
         created = json.loads(self.command("tenant", "create", name, "--json"))
         return Client(self.url, api_key=created["api_key"], tenant=name)
+
+    def processes(self) -> list[psutil.Process]:
+        """Every process of a service that was started here, Postgres's among them."""
+        assert self.process, "someone else started this service"
+        roots = [psutil.Process(self.process.pid), postmaster(Path(self.environment["RECALLD_DATA_DIR"]))]
+        return [member for root in roots for member in (root, *root.children(recursive=True))]
+
+
+def postmaster(data_dir: Path) -> psutil.Process:
+    """The first process of the embedded Postgres."""
+    return psutil.Process(int((data_dir / "postgres" / "postmaster.pid").read_text().split()[0]))
 
 
 def environment_for(data_dir: Path) -> dict[str, str]:

@@ -14,6 +14,7 @@ from memory_project.environment import data_dir
 
 SERVICE_URL = "DATABASE_URL"
 OWNER_URL = "RECALLD_OWNER_DATABASE_URL"
+SOUND_PGVECTOR = (0, 8, 4)
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,16 @@ class Database:
         if not self.owner_url:
             raise click.ClickException(f"This command needs the database's owner: set {OWNER_URL}.")
         return self.owner_url
+
+    def warn_of_old_pgvector(self) -> None:
+        with provisioning.connect(self.service_url) as connection:
+            version = provisioning.pgvector_version(connection)
+        if version and version < SOUND_PGVECTOR:
+            click.echo(
+                f"Warning: pgvector is {'.'.join(map(str, version))}. Before 0.8.4, vacuum can damage the "
+                "HNSW index that a large tenant gets. Exact search is not affected.",
+                err=True,
+            )
 
 
 @contextmanager

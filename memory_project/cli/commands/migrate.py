@@ -1,0 +1,13 @@
+"""Bring the database's schema up to date."""
+
+import click
+
+from memory_project.cli import bootstrap
+from memory_project.cli.database import Database
+
+
+@click.command("migrate")
+@click.pass_obj
+def command(database: Database) -> None:
+    database.warn_of_old_pgvector()
+    bootstrap.migrate(database, verbosity=1)

@@ -1,0 +1,96 @@
+"""Run everything: the database, the web processes and the worker.
+
+The first run makes a tenant, an owner and a key, and prints them once.
+"""
+
+import os
+import socket
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from http.client import HTTPConnection, HTTPException
+from pathlib import Path
+
+import click
+from django.db import connections
+
+import memory_project
+from memory_project.cli import bootstrap, supervisor
+from memory_project.cli.database import OWNER_URL, Database
+from memory_project.cli.first_run import set_up_if_new, welcome
+from memory_project.cli.listening import host_option, listen, local_address, port_option
+from memory_project.cli.supervisor import Child
+from tenants.checks import check_database_roles
+
+WATCH_SECONDS = 0.25
+
+
+@click.command("serve")
+@host_option
+@port_option
+@click.option(
+    "--processes",
+    default=1,
+    type=click.IntRange(1, 16),
+    envvar="RECALLD_WEB_PROCESSES",
+    help="Web processes. Each holds its own copy of the model.",
+)
+@click.pass_obj
+def command(database: Database, host: str, port: int, processes: int) -> None:
+    # Held here, the socket outlives any web process: while one restarts, requests wait and are not refused.
+    with listen(host=host, port=port) as listener:
+        database.warn_of_old_pgvector()
+        bootstrap.migrate(database)
+        check_database_roles()
+        credentials = set_up_if_new()
+        connections.close_all()
+        address = local_address(listener)
+        children = _children(listener, web_processes=processes)
+        with supervisor.running(children):
+            try:
+                _wait_until_answering(address, children)
+                click.echo(f"recalld is ready at http://{address} (API reference: /v1/docs)")
+            finally:
+                if credentials:  # they are stored only as hashes, so even a failed start must show them
+                    click.echo(welcome(credentials, url=f"http://{address}"))
+            _watch(database, children)
+
+
+def _children(listener: socket.socket, *, web_processes: int) -> list[Child]:
+    # The children run this very copy of the code, installed or not, whatever the working folder holds.
+    path = [*filter(None, [os.environ.get("PYTHONPATH")]), str(Path(memory_project.__file__).parent.parent)]
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(path)}
+    descriptor = listener.fileno()
+    web = [
+        Child(["web", "--fd", str(descriptor)], {**environment, OWNER_URL: ""}, descriptors=[descriptor])
+        for _ in range(web_processes)
+    ]
+    return [*web, Child(["worker"], environment)]
+
+
+def _wait_until_answering(address: str, children: Sequence[Child]) -> None:
+    while not _answers(address):
+        for child in children:
+            if child.has_ended:
+                raise click.ClickException(f"The {child.name} process could not start, for the reason above.")
+
+
+def _answers(address: str) -> bool:
+    with closing(HTTPConnection(address, timeout=2)) as connection:
+        try:
+            connection.request("GET", "/healthz")
+            connection.getresponse()
+        except (OSError, HTTPException):
+            time.sleep(WATCH_SECONDS)
+            return False
+    return True
+
+
+def _watch(database: Database, children: Sequence[Child]) -> None:
+    while True:
+        time.sleep(WATCH_SECONDS)
+        if database.embedded and not database.embedded.is_running():
+            click.echo("Postgres ended. Restarting it.", err=True)
+            database.embedded.ensure_running()
+        for child in children:
+            child.keep_alive()

@@ -1,0 +1,54 @@
+"""Run one web process: the API and the screens."""
+
+import socket
+
+import click
+import uvicorn
+from django.conf import settings
+from django.db import connections
+from django.urls import get_resolver
+
+from memory_project.asgi import application
+from memory_project.cli.listening import BACKLOG, host_option, listen, local_address, port_option
+from memory_project.cli.supervisor import GRACE_SECONDS
+from memory_project.environment import env
+from recall.embedders import get_embedder, resolve_embedder_id
+from tenants.checks import check_database_roles
+
+KEEP_ALIVE_SECONDS = 75  # longer than the usual proxy's 60, so that it is never this side that hangs up
+
+
+@click.command("web")
+@host_option
+@port_option
+@click.option("--fd", type=int, help="Serve this inherited socket, in place of --host and --port.")
+@click.option("--access-log", is_flag=True, help="Log each request.")
+def command(host: str, port: int, fd: int | None, access_log: bool) -> None:
+    check_database_roles()
+    connections.close_all()
+    listener = listen(host=host, port=port) if fd is None else socket.socket(fileno=fd)
+    _warm_up()
+    if fd is None:
+        click.echo(f"Listening on http://{local_address(listener)}")
+    proxies = env.list("RECALLD_TRUSTED_PROXIES", default=[])
+    configuration = uvicorn.Config(
+        application,
+        backlog=BACKLOG,
+        ws="none",
+        server_header=False,
+        log_level="info" if access_log else "warning",
+        access_log=access_log,
+        proxy_headers=bool(proxies),
+        forwarded_allow_ips=proxies,
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=GRACE_SECONDS,
+    )
+    uvicorn.Server(configuration).run(sockets=[listener])
+
+
+def _warm_up() -> None:
+    """Do now what would otherwise fall to the first request."""
+    get_resolver().check()
+    embedder_id = resolve_embedder_id(settings.EMBEDDER)
+    if embedder_id.startswith("local/"):  # a hosted embedder's outage must not stop a start
+        get_embedder(embedder_id).embed_query("ready")

@@ -1,0 +1,52 @@
+"""What a new installation starts with, and how it is announced."""
+
+from dataclasses import dataclass
+
+from tenants.actions.keys import create_key
+from tenants.actions.members import add_member
+from tenants.actions.tenants import create_tenant
+from tenants.models import Member, Role, Tenant
+from tenants.roles import Actor
+
+TENANT = "default"
+USERNAME = "admin"
+
+
+@dataclass(frozen=True)
+class Credentials:
+    password: str | None
+    api_key: str
+
+
+def create_tenant_with_key(name: str) -> tuple[Tenant, str]:
+    tenant = create_tenant(name=name)
+    _, secret = create_key(actor=Actor.system(tenant), name="first key", role=Role.OWNER)
+    return tenant, secret
+
+
+def set_up_if_new() -> Credentials | None:
+    if Tenant.objects.exists() or Member.objects.exists():
+        return None
+    tenant, api_key = create_tenant_with_key(TENANT)
+    _, password = add_member(
+        actor=Actor.system(tenant), username=USERNAME, role=Role.OWNER, instance_admin=True
+    )
+    return Credentials(password=password, api_key=api_key)
+
+
+def welcome(credentials: Credentials, *, url: str) -> str:
+    headers = f"-H 'Authorization: Bearer {credentials.api_key}' -H 'Content-Type: application/json'"
+    return f"""
+Keep the password and the key: they are shown only this once.
+
+  Tenant    {TENANT}
+  Sign in   {url}/admin/system/
+  Username  {USERNAME}
+  Password  {credentials.password}
+  API key   {credentials.api_key}
+
+Store a note, then find it in other words:
+
+  curl {url}/v1/sources {headers} -d '{{"text": "Refunds are paid within 14 days of a return."}}'
+  curl {url}/v1/recall {headers} -d '{{"query": "When do I get my money back?"}}'
+"""

@@ -1,0 +1,39 @@
+"""Options that several commands share."""
+
+import click
+
+from tenants.models import Tenant
+from tenants.roles import Actor
+
+NAMES_SHOWN = 10
+
+
+def find_tenant(name: str | None) -> Tenant:
+    """The tenant of that name, or the only one."""
+    tenants = Tenant.objects.order_by("name")
+    found = list((tenants if name is None else tenants.filter(name=name))[:2])
+    if len(found) == 1:
+        return found[0]
+    names = list(tenants.values_list("name", flat=True)[: NAMES_SHOWN + 1])
+    if not names:
+        raise click.ClickException("There is no tenant yet. Run `recalld tenant create NAME`.")
+    choices = ", ".join(names[:NAMES_SHOWN]) + (", ..." if len(names) > NAMES_SHOWN else "")
+    fault = "Name a tenant with --tenant." if name is None else f"There is no tenant named {name!r}."
+    raise click.ClickException(f"{fault} The tenants are: {choices}")
+
+
+def _system_actor(_context: click.Context, _option: click.Parameter, name: str | None) -> Actor:
+    return Actor.system(find_tenant(name))
+
+
+tenant_option = click.option(
+    "--tenant",
+    "actor",
+    metavar="NAME",
+    envvar="RECALLD_TENANT",
+    callback=_system_actor,
+    help="Needed when there is more than one.",
+)
+"""Gives the command an `actor`; the tenant itself is `actor.tenant`."""
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

@@ -1,0 +1,49 @@
+"""Printing, for people and for programs."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+
+import click
+from django.core.serializers.json import DjangoJSONEncoder
+
+CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Stored text and file names must not be able to drive the terminal."""
+    return CONTROL_CHARACTER.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def echo_json(value: object) -> None:
+    click.echo(json.dumps(value, cls=DjangoJSONEncoder))
+
+
+def echo_rows(rows: Sequence[Mapping[str, object]], *, as_json: bool) -> None:
+    """A table under its column names, or a JSON list."""
+    if as_json:
+        echo_json(list(rows))
+    elif not rows:
+        click.echo("There are none.", err=True)
+    else:
+        lines = [
+            [name.upper() for name in rows[0]],
+            *([_cell(value) for value in row.values()] for row in rows),
+        ]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        for line in lines:
+            click.echo("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def _cell(value: object) -> str:
+    match value:
+        case None | False | []:
+            return "-"
+        case True:
+            return "yes"
+        case datetime():
+            return f"{value:%Y-%m-%d %H:%M}"
+        case list():
+            return ",".join(map(_cell, value))
+    return printable(" ".join(str(value).split()))
