@@ -1,0 +1,49 @@
+# Every target sets up .venv first, with nothing but Python 3.11 or later.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test check format wheel constraints
+
+run: .venv/.run ## Start the service. For options: make run ARGS="--port 8080"
+	$(BIN)/recalld serve $(ARGS)
+
+test: .venv/.dev ## Run the tests. For some of them: make test ARGS="-k sync"
+	$(BIN)/pytest $(ARGS)
+
+check: .venv/.dev ## Lint, types, layers, missing migrations and the wheel's contents
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/django-admin makemigrations --check --dry-run --settings memory_project.settings
+	$(MAKE) wheel
+	$(BIN)/python .ci/check_wheel.py dist/*.whl
+
+format: .venv/.dev
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+wheel: .venv/.run ## Build dist/recalld-*.whl
+	rm -rf dist
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir dist .
+
+constraints: ## Pin the newest versions that pyproject.toml allows
+	rm -rf .venv
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	{ echo '# The versions that are tested together. Written by `make constraints`.'; \
+	  $(BIN)/pip freeze --exclude-editable; } > constraints.txt
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "recalld needs Python 3.11 or later: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/.run: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing recalld's dependencies into .venv (a minute or so, once)..."
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	@touch $@
+
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing recalld's dependencies and development tools into .venv..."
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@ .venv/.run
