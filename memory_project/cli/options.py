@@ -1,7 +1,12 @@
-"""Options that several commands share."""
+"""Options that several commands share, and their checking."""
+
+from typing import Any
 
 import click
+from rest_framework.exceptions import ValidationError
+from rest_framework.serializers import Serializer
 
+from tenants.api.problems import validation_problem
 from tenants.models import Tenant
 from tenants.roles import Actor
 
@@ -37,3 +42,13 @@ tenant_option = click.option(
 """Gives the command an `actor`; the tenant itself is `actor.tenant`."""
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def validated(shape: type[Serializer[Any]], **given: object) -> dict[str, Any]:
+    """Hold arguments to the API's own rules and limits. None is an option that was left out."""
+    serializer = shape(data={name: value for name, value in given.items() if value is not None})
+    try:
+        serializer.is_valid(raise_exception=True)
+    except ValidationError as error:
+        raise validation_problem(error) from None
+    return dict(serializer.validated_data)

@@ -47,7 +47,7 @@ def handle_exception(error: Exception, context: dict[str, Any]) -> JsonResponse 
         case Problem():
             return respond(error)
         case exceptions.ValidationError():
-            return respond(_validation_problem(error))
+            return respond(validation_problem(error))
         case exceptions.APIException():
             problem = _problem(error.status_code, str(error.detail), code=error.default_code)
             return respond(problem, retry_after=getattr(error, "wait", None) or RETRY_SECONDS)
@@ -77,7 +77,7 @@ def _problem(status: int, detail: str, *, code: str) -> Problem:
     return problem
 
 
-def _validation_problem(error: exceptions.ValidationError) -> Problem:
+def validation_problem(error: exceptions.ValidationError) -> Problem:
     errors: dict[str, list[str]] = {}
     kind: type[Problem] = Invalid
     for path, cause in _causes(error.detail, ""):

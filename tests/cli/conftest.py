@@ -42,3 +42,8 @@ def outside_postgres():
                     f"postgresql://{login}@127.0.0.1:{port}/{database}"
                 )
             )
+
+
+@pytest.fixture
+def chosen_tenant(tenant, monkeypatch):
+    monkeypatch.setenv("RECALLD_TENANT", tenant.name)
