@@ -1,0 +1,50 @@
+"""Every route of the API, and the status that each role of key gets from it.
+
+A name in braces, in a path or as a value in a body, stands for something that `THINGS` makes afresh.
+"""
+
+from typing import Any, NamedTuple
+
+ROLES = ("owner", "app", "reader", "auditor")
+OPEN_TO_ALL = ("/healthz", "/readyz", "/v1/openapi.json", "/v1/docs")
+
+THINGS = {
+    "source": lambda owner: owner.add("A note.")["id"],
+    "case": lambda owner: owner.ok("POST", "/v1/cases", {"case_id": "known"})["id"],
+    "recall": lambda owner: owner.recall("a note")["recall_id"],
+}
+
+
+class Route(NamedTuple):
+    method: str
+    path: str
+    statuses: tuple[int, int, int, int]
+    body: Any = None
+
+
+# fmt: off
+ROUTES = [
+    #                                                owner app reader auditor
+    Route("POST",   "/v1/recall",                    (200, 200, 200, 200), {"query": "a note"}),
+    Route("GET",    "/v1/sources",                   (200, 200, 403, 200)),
+    Route("POST",   "/v1/sources",                   (201, 201, 403, 403), {"text": "A note."}),
+    Route("POST",   "/v1/sources/batch",             (201, 201, 403, 403), {"sources": [{"text": "Note"}]}),
+    Route("POST",   "/v1/sources/sync",              (200, 200, 403, 403),
+          {"collection": "c", "manifest": {}}),
+    Route("GET",    "/v1/sources/{source}",          (200, 200, 403, 200)),
+    Route("PATCH",  "/v1/sources/{source}",          (200, 200, 403, 403), {"title": "A title"}),
+    Route("DELETE", "/v1/sources/{source}",          (204, 204, 403, 403)),
+    Route("GET",    "/v1/sources/{source}/versions", (200, 200, 403, 200)),
+    Route("POST",   "/v1/sources/{source}/restore",  (200, 200, 403, 403)),
+    Route("POST",   "/v1/turns",                     (201, 201, 403, 403),
+          {"user_id": "u1", "turns": [{"role": "user", "content": "Hello"}]}),
+    Route("GET",    "/v1/cases",                     (200, 200, 403, 200)),
+    Route("POST",   "/v1/cases",                     (201, 200, 403, 403), {"case_id": "new"}),
+    Route("POST",   "/v1/cases/batch",               (201, 200, 403, 403), {"cases": [{"case_id": "new"}]}),
+    Route("GET",    "/v1/cases/{case}",              (200, 200, 403, 200)),
+    Route("PATCH",  "/v1/cases/{case}",              (200, 200, 403, 403), {"title": "A title"}),
+    Route("GET",    "/v1/stats",                     (200, 200, 403, 200)),
+    Route("GET",    "/v1/settings",                  (200, 403, 403, 200)),
+    Route("PATCH",  "/v1/settings",                  (200, 403, 403, 403), {"top_k": 8}),
+]
+# fmt: on
