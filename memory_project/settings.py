@@ -19,7 +19,10 @@ EMBEDDER_RESOLVER = "recall.embedders.resolve_embedder_id"
 LIMITS = Limits(**{f.name: env.int(f"RECALLD_MAX_{f.name.upper()}", f.default) for f in fields(Limits)})
 JOB_KINDS = {
     "index": "recall.tasks.INDEX",
+    "reembed": "recall.tasks.REEMBED",
+    "drop_vectors": "recall.tasks.DROP_VECTORS",
 }
+JOBS_AFTER_REEMBEDDING: list[str] = []  # kinds that rebuild what was made from the old vectors
 
 # The application
 

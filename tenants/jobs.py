@@ -33,13 +33,22 @@ class Again:
     """A slice's answer when there is more to do. Waiting in this way does not count as a failed attempt."""
 
     after: timedelta = timedelta(0)
+    error: str = ""
+    """What it is waiting out."""
+
+
+@dataclass(frozen=True)
+class Stop:
+    """A slice's answer when the job has failed, and another attempt would not help."""
+
+    error: str
 
 
 @dataclass(frozen=True, kw_only=True)
 class JobKind:
     """What `settings.JOB_KINDS` points to."""
 
-    run_slice: Callable[[Job], Again | None]
+    run_slice: Callable[[Job], Again | Stop | None]
     """It may change the job's `params`, `progress` and `counts`, which are then saved."""
     give_up: Callable[[Job], None] = lambda job: None
     kept: bool = True
@@ -96,15 +105,22 @@ def run_next(*, tenant: Tenant | None = None) -> bool:
         leased.update(status=Job.Status.FAILED, error=job.error or "worker_died", finished_at=timezone.now())
         return True
     try:
-        again = kind.run_slice(job)
+        answer = kind.run_slice(job)
     except Exception as error:
         logger.exception("Job %s failed on attempt %d", job, job.attempts)
         backoff = timedelta(seconds=2**job.attempts)
         leased.update(error=type(error).__name__, run_after=timezone.now() + backoff)
         return True
-    saved = {"params": job.params, "counts": job.counts, "attempts": 0, "error": ""}
-    if again:
-        leased.update(**saved, progress=job.progress, run_after=timezone.now() + again.after)
+    saved = {
+        "params": job.params,
+        "counts": job.counts,
+        "attempts": 0,
+        "error": answer.error if answer else "",
+    }
+    if isinstance(answer, Again):
+        leased.update(**saved, progress=job.progress, run_after=timezone.now() + answer.after)
+    elif isinstance(answer, Stop):
+        leased.update(**saved, status=Job.Status.FAILED, finished_at=timezone.now())
     elif kind.kept:
         leased.update(**saved, progress=1, status=Job.Status.DONE, finished_at=timezone.now())
     else:

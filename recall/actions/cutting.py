@@ -12,6 +12,9 @@ from recall.models import Chunk, Version
 from tenants.digests import sha256
 from tenants.policy import Policy
 
+LEAST_CHARS = 500
+"""However short a version is, its rows cost about as much as this much text."""
+
 
 @dataclass(frozen=True)
 class Piece:
@@ -57,7 +60,7 @@ def next_pending(version_ids: Collection[UUID], *, most_chars: int) -> list[Pend
         if most_chars <= 0:
             break
         chosen[source_id] = version_id
-        most_chars -= length
+        most_chars -= max(length, LEAST_CHARS)
     versions = list(waiting.filter(id__in=chosen.values()))
     spans, earlier_texts = _stored_spans(versions), _earlier_texts(versions)
     return [

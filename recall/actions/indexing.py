@@ -6,72 +6,149 @@ it: whatever another has stored meanwhile is seen under the sources' locks, and 
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from uuid import UUID
 
 import numpy as np
 
-from recall.actions.cutting import Piece, next_pending
+from recall.actions.cutting import Pending, Piece, next_pending
+from recall.actions.embedding import embed_round
+from recall.actions.locking import lock_sources
 from recall.actions.publishing import Prepared, Stale, store_prepared
-from recall.embedders import Embedder, PassageText, Vectors, get_embedder
+from recall.embedders import Embedder, EmbedderError, PassageText, TextRejected, Vectors, get_embedder
 from recall.models import Vector, Version
 from tenants.isolation import in_tenant
 from tenants.models import Tenant
 
-SLICE_CHARS = 60_000
-"""About two seconds of the local model, which is how long a small queued write may wait behind a bulk one."""
-
 _PassageKey = tuple[UUID, str]
 """A source, and a passage's digest."""
+_Outcomes = Mapping[_PassageKey, Vectors | EmbedderError]
 
 
-def finish(*, tenant_id: UUID, version_ids: Collection[UUID]) -> None:
-    while index_slice(tenant_id=tenant_id, version_ids=version_ids):
-        pass
+@dataclass(frozen=True, kw_only=True)
+class Progress:
+    pending: int
+    """How many of the versions are still pending."""
+    advanced: bool = True
+    obstacle: EmbedderError | None = None
+    """An outage or a wrong setting that kept some of the slice from being embedded."""
 
 
-def index_slice(*, tenant_id: UUID, version_ids: Collection[UUID]) -> int:
-    """Gives how many of the versions are still pending."""
+def finish(*, tenant_id: UUID, version_ids: Collection[UUID], seconds: float = Embedder.BULK_SECONDS) -> None:
+    """Raises the first obstacle that it meets: trying again is a job's work."""
+    while (progress := index_slice(tenant_id=tenant_id, version_ids=version_ids, seconds=seconds)).pending:
+        if progress.obstacle:
+            raise progress.obstacle
+
+
+def index_slice(*, tenant_id: UUID, version_ids: Collection[UUID], seconds: float) -> Progress:
+    """`seconds` is how long to wait for a hosted embedder."""
+    tenant = Tenant.objects.get(id=tenant_id)
+    try:
+        embedder = get_embedder(tenant.embedder)
+    except EmbedderError as error:
+        with in_tenant(tenant_id):
+            _explain(version_ids, status=Version.Status.PENDING, cause=str(error))
+            return Progress(pending=_count_pending(version_ids), advanced=False, obstacle=error)
     with in_tenant(tenant_id, snapshot=True):
-        batch = next_pending(version_ids, most_chars=SLICE_CHARS)
+        batch = next_pending(version_ids, most_chars=embedder.round_chars)
         if not batch:
-            return 0
-        tenant = Tenant.objects.get(id=tenant_id)
+            return Progress(pending=0)
         embedded, elsewhere = _stored_vectors([pending.version for pending in batch], tenant.embedder)
 
-    embedder = get_embedder(tenant.embedder)
-    cuts = [(p.version, p.cut(tokenizer=embedder.tokenizer, policy=tenant.policy)) for p in batch]
+    cuts = [(pending, pending.cut(tokenizer=embedder.tokenizer, policy=tenant.policy)) for pending in batch]
     lacking = {
-        (version.source_id, piece.digest): piece
-        for version, pieces in cuts
+        key: piece.passage
+        for pending, pieces in cuts
         for piece in pieces
-        if (version.source_id, piece.digest) not in embedded
+        if (key := (pending.version.source_id, piece.digest)) not in embedded
     }
-    vectors = {key: elsewhere[key] for key in lacking.keys() & elsewhere.keys()}
-    vectors |= _embed_some({key: piece for key, piece in lacking.items() if key not in vectors}, embedder)
-    unfinished = {source_id for source_id, _ in lacking.keys() - vectors.keys()}
+    to_embed = {key: passage for key, passage in lacking.items() if key not in elsewhere}
+    outcomes = {**elsewhere, **_embed(to_embed, tenant=tenant, embedder_id=tenant.embedder, seconds=seconds)}
+    done = {key: passage for key, passage in lacking.items() if isinstance(outcomes.get(key), np.ndarray)}
+    upcoming = _embed_ahead(done, tenant=tenant, seconds=seconds)
     prepared = [
-        Prepared(
-            version=version,
-            pieces=pieces,
-            vectors={
-                p.digest: vectors[key] for p in pieces if (key := (version.source_id, p.digest)) in vectors
-            },
-            whole=version.source_id not in unfinished,
-        )
-        for version, pieces in cuts
+        _prepare(pending, pieces, lacking=lacking, outcomes=outcomes, upcoming=upcoming)
+        for pending, pieces in cuts
     ]
     try:
         with in_tenant(tenant_id):
             store_prepared(prepared, tenant=tenant)
-            return Version.objects.filter(id__in=version_ids, status=Version.Status.PENDING).count()
+            pending_count = _count_pending(version_ids)
     except Stale:
-        return len(version_ids)
+        return Progress(pending=len(version_ids))
+    errors = [each.error for each in prepared if each.error and not isinstance(each.error, TextRejected)]
+    advanced = bool(done) or len(errors) < len(prepared)
+    return Progress(pending=pending_count, advanced=advanced, obstacle=errors[0] if errors else None)
 
 
 def mark_failed(*, tenant_id: UUID, version_ids: Collection[UUID], cause: str) -> None:
     with in_tenant(tenant_id):
-        pending = Version.objects.filter(id__in=version_ids, status=Version.Status.PENDING)
-        pending.update(status=Version.Status.FAILED, error=cause)
+        _explain(version_ids, status=Version.Status.FAILED, cause=cause)
+
+
+def _explain(version_ids: Collection[UUID], *, status: Version.Status, cause: str) -> None:
+    pending = Version.objects.filter(id__in=version_ids, status=Version.Status.PENDING)
+    changing = pending.exclude(status=status, error=cause)
+    lock_sources(list(changing.values_list("source_id", flat=True)))
+    changing.update(status=status, error=cause)
+
+
+def _count_pending(version_ids: Collection[UUID]) -> int:
+    return Version.objects.filter(id__in=version_ids, status=Version.Status.PENDING).count()
+
+
+def _embed(
+    passages: Mapping[_PassageKey, PassageText], *, tenant: Tenant, embedder_id: str, seconds: float
+) -> _Outcomes:
+    embedder = get_embedder(embedder_id)
+    found = embed_round(passages.values(), tenant_id=tenant.id, embedder=embedder, seconds=seconds)
+    return {key: found[passage] for key, passage in passages.items() if passage in found}
+
+
+def _embed_ahead(passages: Mapping[_PassageKey, PassageText], *, tenant: Tenant, seconds: float) -> _Outcomes:
+    """With the embedder that the tenant is moving to, or a steady writer would keep the move from ever
+    catching up. What fails here is left to that job: it holds no write back."""
+    if tenant.next_embedder:
+        with suppress(EmbedderError):
+            return _embed(passages, tenant=tenant, embedder_id=tenant.next_embedder, seconds=seconds / 2)
+    return {}
+
+
+def _prepare(
+    pending: Pending,
+    pieces: Sequence[Piece],
+    *,
+    lacking: Collection[_PassageKey],
+    outcomes: _Outcomes,
+    upcoming: _Outcomes,
+) -> Prepared:
+    keys = [key for piece in pieces if (key := (pending.version.source_id, piece.digest)) in lacking]
+    vectors, next_vectors = (
+        {key[1]: rows for key in keys if isinstance(rows := found.get(key), np.ndarray)}
+        for found in (outcomes, upcoming)
+    )
+    return Prepared(
+        version=pending.version,
+        pieces=pieces,
+        vectors=vectors,
+        next_vectors=next_vectors,
+        whole=all(digest in vectors for _, digest in keys),
+        error=_first_error(pending.version, pieces, outcomes),
+    )
+
+
+def _first_error(version: Version, pieces: Sequence[Piece], outcomes: _Outcomes) -> EmbedderError | None:
+    """A rejection, which is final, goes before an outage."""
+    obstacle = None
+    for piece in pieces:
+        outcome = outcomes.get((version.source_id, piece.digest))
+        if isinstance(outcome, TextRejected):
+            return TextRejected(f"Characters {piece.start} to {piece.end}: {outcome}")
+        if isinstance(outcome, EmbedderError):
+            obstacle = obstacle or outcome
+    return obstacle
 
 
 def _stored_vectors(
@@ -92,16 +169,3 @@ def _stored_vectors(
     for vector in stored.filter(passage_id__in=to_copy).order_by("window"):
         windows[to_copy[vector.passage_id]].append(vector.embedding)
     return embedded, {key: np.array(rows, dtype=np.float32) for key, rows in windows.items()}
-
-
-def _embed_some(pieces: Mapping[_PassageKey, Piece], embedder: Embedder) -> dict[_PassageKey, Vectors]:
-    """As many as make a slice. The same text in two sources is embedded once."""
-    texts: dict[PassageText, None] = {}
-    room = 2 * SLICE_CHARS  # chunks overlap, and a batch's last version overshoots
-    for piece in pieces.values():
-        if room <= 0:
-            break
-        texts[piece.passage] = None
-        room -= len(piece.passage.text)
-    vectors = dict(zip(texts, embedder.embed_passages(list(texts)), strict=True)) if texts else {}
-    return {key: vectors[piece.passage] for key, piece in pieces.items() if piece.passage in vectors}

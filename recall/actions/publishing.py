@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from uuid import UUID
 
 from django.db.models import Exists, OuterRef
@@ -12,9 +11,10 @@ from recall import keywords
 from recall.actions import serving
 from recall.actions.cutting import Piece
 from recall.actions.locking import lock_sources
+from recall.actions.vectors import add_vectors
 from recall.digests import chunks_digest
-from recall.embedders import Vectors
-from recall.models import Chunk, Passage, Posting, Vector, Version
+from recall.embedders import EmbedderError, TextRejected, Vectors
+from recall.models import Chunk, Passage, Posting, Version
 from tenants import ledger
 from tenants.bulk import insert_rows
 from tenants.models import Tenant
@@ -24,7 +24,7 @@ _Passages = dict[tuple[UUID, UUID, str], Passage]
 
 
 class Stale(Exception):
-    """The tenant changed its embedder or its language while the slice ran."""
+    """The tenant changed its embedders or its language while the slice ran."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +33,15 @@ class Prepared:
     pieces: Sequence[Piece]
     vectors: Mapping[str, Vectors]
     """The new ones, by passage digest."""
+    next_vectors: Mapping[str, Vectors]
+    """The same from the embedder that the tenant is moving to."""
     whole: bool
+    error: EmbedderError | None
+
+    @property
+    def is_worth_storing(self) -> bool:
+        """A short text that met an outage is cheaper to cut again than to store unserved and then update."""
+        return self.whole or len(self.pieces) > 1 or isinstance(self.error, TextRejected)
 
     def key(self, digest: str) -> tuple[UUID, UUID, str]:
         return self.version.source_id, self.version.scope_id, digest
@@ -41,6 +49,8 @@ class Prepared:
 
 def store_prepared(prepared: Sequence[Prepared], *, tenant: Tenant) -> None:
     prepared = _still_wanted(prepared)
+    _record_errors(prepared)
+    prepared = [each for each in prepared if each.is_worth_storing]
     source_ids = [each.version.source_id for each in prepared]
     stored = Passage.objects.filter(source_id__in=source_ids).defer("text")
     passages = {(passage.source_id, passage.scope_id, passage.digest): passage for passage in stored}
@@ -49,7 +59,7 @@ def store_prepared(prepared: Sequence[Prepared], *, tenant: Tenant) -> None:
     uncut = [each for each in prepared if each.version.chunk_count is None]
     _add_passages(uncut, passages, language=tenant.policy.language)
     _add_chunks(uncut, passages)
-    _add_vectors(prepared, passages, embedder_id=tenant.embedder)
+    _add_vectors(prepared, passages, tenant=tenant)
 
     whole = [each.version for each in prepared if each.whole]
     serving.serve([version.id for version in whole], of_sources={v.source_id for v in whole} & had_passages)
@@ -109,26 +119,34 @@ def _add_chunks(uncut: Sequence[Prepared], passages: _Passages) -> None:
         Version.objects.filter(id__in=version_ids).update(chunk_count=count)
 
 
-def _add_vectors(prepared: Sequence[Prepared], passages: _Passages, *, embedder_id: str) -> None:
-    embedded = chain.from_iterable(
-        ((passages[each.key(digest)], windows) for digest, windows in each.vectors.items())
-        for each in prepared
+def _add_vectors(prepared: Sequence[Prepared], passages: _Passages, *, tenant: Tenant) -> None:
+    add_vectors(
+        ((passages[each.key(digest)], rows) for each in prepared for digest, rows in each.vectors.items()),
+        embedder_id=tenant.embedder,
     )
-    Vector.objects.bulk_create(
+    add_vectors(
         (
-            Vector(
-                passage=passage,
-                embedder=embedder_id,
-                window=window,
-                scope_id=passage.scope_id,
-                live=passage.live,
-                embedding=embedding,
-            )
-            for passage, windows in embedded
-            for window, embedding in enumerate(windows)
+            (passages[each.key(digest)], rows)
+            for each in prepared
+            for digest, rows in each.next_vectors.items()
         ),
-        ignore_conflicts=True,
+        embedder_id=tenant.next_embedder,
     )
+
+
+def _record_errors(prepared: Sequence[Prepared]) -> None:
+    """A rejected text fails its version. An outage leaves it pending, and says why."""
+    changes = defaultdict(list)
+    for each in prepared:
+        if each.error and str(each.error) != each.version.error:
+            status = Version.Status.FAILED if isinstance(each.error, TextRejected) else Version.Status.PENDING
+            changes[status, str(each.error)].append(each.version.id)
+    for (status, cause), version_ids in changes.items():
+        Version.objects.filter(id__in=version_ids).update(status=status, error=cause)
+
+
+def _indexed_by(tenant: Tenant) -> tuple[str, str, str]:
+    return tenant.embedder, tenant.next_embedder, tenant.policy.language
 
 
 def _publish(versions: Sequence[Version], *, tenant: Tenant) -> None:
@@ -137,19 +155,19 @@ def _publish(versions: Sequence[Version], *, tenant: Tenant) -> None:
     replaced = list(others.filter(Version.CURRENT).values_list("id", flat=True))
     # A lower number never replaces a higher, so what was overtaken stops waiting.
     overtaken = Exists(these.filter(source=OuterRef("source"), number__gt=OuterRef("number")))
-    others.filter(overtaken, status=Version.Status.PENDING).update(status=Version.Status.READY)
+    others.filter(overtaken, status=Version.Status.PENDING).update(status=Version.Status.READY, error="")
     chunks = defaultdict(list)
     for chunk in Chunk.objects.filter(version__in=versions):
         chunks[chunk.version_id].append(chunk)
     digests = [chunks_digest(version, chunks[version.id]) for version in versions]
 
     with ledger.new_page() as page:
-        # Whoever changes either of these takes the ledger's lock to record it, so this reading is final.
+        # Whoever changes the embedder or the language takes the ledger's lock, so this reading is final.
         now = Tenant.objects.get(id=tenant.id)
-        if (now.embedder, now.policy.language) != (tenant.embedder, tenant.policy.language):
+        if _indexed_by(now) != _indexed_by(tenant):
             raise Stale
         serving.end_validity(replaced, at=page.at)
-        these.update(status=Version.Status.READY, valid_from=page.at)
+        these.update(status=Version.Status.READY, error="", valid_from=page.at)
         for version, digest in zip(versions, digests, strict=True):
             page.append(
                 ledger.Action.VERSION_PUBLISHED,

@@ -13,6 +13,7 @@ from uuid import UUID
 from django.conf import settings
 
 from recall.actions import indexing
+from recall.actions.backlog import queue_indexing
 from recall.actions.revising import Revision
 from recall.embedders import EmbedderError
 from recall.models import Version
@@ -24,6 +25,8 @@ from tenants.models import Job
 from tenants.roles import Actor, Permission
 
 TIME_TO_INDEX_INLINE = timedelta(seconds=15)
+INLINE_REPLY_SECONDS = 2.0
+"""A caller waits this long for a hosted embedder, and is then told `pending`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,11 +74,11 @@ def store(
     if pending and acceptance["inline"]:
         standby = Job.objects.filter(id=acceptance["job"]) if acceptance["job"] else Job.objects.none()
         try:
-            indexing.finish(tenant_id=actor.tenant.id, version_ids=pending)
+            indexing.finish(tenant_id=actor.tenant.id, version_ids=pending, seconds=INLINE_REPLY_SECONDS)
         except EmbedderError:
             jobs.hasten(standby)
         else:
-            standby.delete()
+            standby.filter(status=Job.Status.QUEUED).delete()  # once taken, it may hold others' writes
     with in_tenant(actor.tenant.id):
         return _report(acceptance)
 
@@ -91,14 +94,8 @@ def _queue(revisions: Sequence[Revision], *, actor: Actor, wait: bool) -> _Accep
     small = sum(version.length for version in pending) <= settings.LIMITS.inline_chars
 
     job = None
-    if new := [str(version.id) for version, r in zip(versions, revisions, strict=True) if r.content]:
-        job = jobs.enqueue(
-            actor=actor,
-            kind="index",
-            params={"versions": new},
-            priority=Job.Priority.PROMPT if small else Job.Priority.BULK,
-            after=TIME_TO_INDEX_INLINE if wait and small else timedelta(0),
-        )
+    if new := [version for version, revision in zip(versions, revisions, strict=True) if revision.content]:
+        job = queue_indexing(new, actor=actor, after=TIME_TO_INDEX_INLINE if wait and small else timedelta(0))
     items = [
         _Item(
             version=str(version.id),
@@ -131,7 +128,7 @@ def _report(acceptance: _Acceptance) -> list[Written]:
                 created=item["created"],
                 changed=item["changed"],
                 status=status,
-                error=version.error if status == Version.Status.FAILED else None,
+                error=version.error or None if status != Version.Status.READY else None,
                 state=item["state"],
                 chunks=version.chunk_count or 0 if status == Version.Status.READY else 0,
                 sha256=version.sha256,

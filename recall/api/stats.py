@@ -27,6 +27,11 @@ class StatsSerializer(serializers.Serializer[Any]):
     pending = serializers.IntegerField(help_text="Sources that are stored, and not yet indexed.")
     failed = serializers.IntegerField()
     embedder = serializers.CharField()
+    next_embedder = serializers.CharField(allow_null=True, help_text="The one that the tenant is moving to.")
+    embedding_tokens = serializers.DictField(
+        child=serializers.IntegerField(),
+        help_text="By hosted embedder, for all the tenant's writes and recalls.",
+    )
 
 
 class StatsView(TenantView):

@@ -26,7 +26,7 @@ class PassageText:
 
 @dataclass(frozen=True, slots=True)
 class Embedded:
-    """For each text, its vectors or the reason it has none; and the tokens that the call used."""
+    """For each text, its vectors or the reason it has none; and the tokens that a provider counted."""
 
     outcomes: list[Outcome]
     tokens: int
@@ -57,8 +57,8 @@ class Embedder(ABC):
     QUERY_SECONDS = 1.8
     BULK_SECONDS = 20.0
 
-    round_size: int
-    """Passages that one call should be given, to use the embedder well and still finish in seconds."""
+    round_chars: int
+    """Text for a second or two of work, which is how long a small queued write waits behind a bulk one."""
 
     def __init__(self, embedder_id: str, *, model: Model, tokenizer: Tokenizer) -> None:
         self.id, self.model, self.tokenizer = embedder_id, model, tokenizer

@@ -17,6 +17,7 @@ HARMLESS_TEXT = "hello"
 # does. A provider that fails at random, however often, does that to under one text in a million.
 ROUNDS_TO_BLAME = 10
 PROBE_SECONDS = 5.0
+MOST_ROUND_CHARS = 200_000  # storing this much takes a second; see benchmarks.hosted_ingest
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -49,7 +50,7 @@ class HostedEmbedder(Embedder):
         super().__init__(embedder_id, model=model, tokenizer=tokenizer)
         self._endpoint, self._limits = endpoint, limits.as_configured()
         self._batch_size = self._limits.texts
-        self.round_size = min(1024, self._limits.texts * self._limits.concurrency)
+        self.round_chars = min(MOST_ROUND_CHARS, 4 * self._limits.tokens * self._limits.concurrency)
         self._breaker = Breaker(lambda: self._probe(deadline=time.monotonic() + PROBE_SECONDS))
 
     def embed_windows(self, texts: Sequence[str], *, seconds: float) -> Embedded:

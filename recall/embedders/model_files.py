@@ -112,7 +112,7 @@ def _download(repository: str, *, weights: str, extras: tuple[str, ...]) -> Path
             ) from None
         raise EmbedderUnavailable(
             f"{repository} is not in the model cache and could not be downloaded. With no network, "
-            "run `recalld fetch-model` elsewhere and copy the cache to HF_HOME."
+            "run `recalld model fetch` elsewhere and copy the cache to HF_HOME."
         ) from error
 
 

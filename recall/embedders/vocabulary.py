@@ -15,7 +15,6 @@ from recall.embedders.tokens import EstimatingTokenizer, PiecewiseTokenizer
 logger = logging.getLogger(__name__)
 
 _CACHED_AS = "9b5ad71b2ce5302211f9c61530b329a4922fc6a4"  # tiktoken's name for cl100k_base
-_WAIT_SECONDS = 5
 
 
 class TiktokenTokenizer(PiecewiseTokenizer):
@@ -44,7 +43,7 @@ def vocabulary_path() -> Path:
     return Path(named or Path(tempfile.gettempdir(), "data-gym-cache"), _CACHED_AS)
 
 
-def openai_tokenizer(*, may_download: bool) -> PiecewiseTokenizer:
+def openai_tokenizer(*, may_download: bool, seconds: float = 5) -> PiecewiseTokenizer:
     """tiktoken downloads with no timeout, so it runs on a thread that can be left behind."""
     loaded: list[tiktoken.Encoding] = []
 
@@ -57,7 +56,7 @@ def openai_tokenizer(*, may_download: bool) -> PiecewiseTokenizer:
     if may_download or vocabulary_path().exists():
         loader = threading.Thread(target=load, name="tiktoken", daemon=True)
         loader.start()
-        loader.join(_WAIT_SECONDS)
+        loader.join(seconds)
     if loaded:
         return TiktokenTokenizer(loaded[0])
     logger.warning("Token counts are estimates: tiktoken's vocabulary is not in TIKTOKEN_CACHE_DIR.")

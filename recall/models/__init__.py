@@ -1,3 +1,4 @@
+from recall.models.embedders import EmbedderUse
 from recall.models.parties import NOBODY, Case, EndUser, Scope, Session
 from recall.models.passages import ArchivePeriod, Chunk, Passage, Posting, Vector
 from recall.models.receipts import Hit, Receipt
@@ -9,6 +10,7 @@ __all__ = [
     "Case",
     "Chunk",
     "Citation",
+    "EmbedderUse",
     "EndUser",
     "Hit",
     "Passage",

@@ -3,6 +3,7 @@ from dataclasses import dataclass
 from django.db.models import Count, Q
 
 from recall.models import Chunk, Source, Version
+from recall.queries.embedders import tokens_used
 from recall.queries.sources import latest_versions
 from recall.queries.visibility import granted_scopes, listed_scopes
 from tenants.roles import Actor, Permission
@@ -22,6 +23,8 @@ class Stats:
     pending: int
     failed: int
     embedder: str
+    next_embedder: str | None
+    embedding_tokens: dict[str, int]
 
 
 def stats(*, actor: Actor, user_id: str | None = None, case_id: str | None = None) -> Stats:
@@ -45,4 +48,6 @@ def stats(*, actor: Actor, user_id: str | None = None, case_id: str | None = Non
         **latest.aggregate(**{name: Count("id", filter=condition) for name, condition in counted.items()}),
         chunks=Chunk.objects.filter(version__in=current, passage__live=True).count(),
         embedder=actor.tenant.embedder,
+        next_embedder=actor.tenant.next_embedder or None,
+        embedding_tokens=tokens_used(),
     )

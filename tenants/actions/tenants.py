@@ -38,6 +38,7 @@ def clear_tenant(tenant: Tenant) -> None:
     with in_tenant(tenant.id), transaction.get_connection().cursor() as cursor:
         _delete_rows(cursor, tenant, memory)
         tenant.jobs.all().delete()
+        Tenant.objects.filter(id=tenant.id).update(next_embedder="")  # its job has just gone
         ledger.record(ledger.Action.TENANT_CLEARED, actor=Actor.system(tenant))
 
 

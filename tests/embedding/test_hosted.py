@@ -57,7 +57,7 @@ def test_each_passage_gets_its_own_unit_vector_though_replies_come_out_of_order(
 
 def test_requests_stay_within_the_providers_count_and_tokens(provider):
     get_embedder(OPENAI + "?dimensions=8").embed_passages(notes(2100))
-    assert len(provider.requests) == 9
+    assert len(provider.requests) == 17
     provider.requests.clear()
     get_embedder(MISTRAL).embed_passages(notes(60, "the cat ate " * 200))
     assert len(provider.texts) == 60  # nothing was refused and sent again
@@ -186,8 +186,7 @@ def test_what_is_meant_for_openai_goes_to_no_other_server(provider, monkeypatch)
 def test_a_vocabulary_download_that_hangs_is_left_behind(monkeypatch):
     release = threading.Event()
     monkeypatch.setattr(tiktoken, "get_encoding", lambda name: release.wait())
-    monkeypatch.setattr(vocabulary, "_WAIT_SECONDS", 0.01)
-    assert isinstance(vocabulary.openai_tokenizer(may_download=True), EstimatingTokenizer)
+    assert isinstance(vocabulary.openai_tokenizer(may_download=True, seconds=0.01), EstimatingTokenizer)
     release.set()
 
 

@@ -41,7 +41,7 @@ def load(name: EmbedderName) -> Embedder:
 
 
 class LocalEmbedder(Embedder):
-    round_size = 64
+    round_chars = 50_000
 
     def __init__(
         self,
@@ -74,7 +74,7 @@ class LocalEmbedder(Embedder):
         while (done := len(found)) < len(rows):
             batch = longest_first[done : done + max(1, BATCH_TOKENS // len(rows[longest_first[done]]))]
             found.update(zip(batch, map(unit, self._run([rows[index] for index in batch])), strict=True))
-        return Embedded([found[index] for index in range(len(rows))], sum(map(len, rows)))
+        return Embedded([found[index] for index in range(len(rows))], tokens=0)
 
     def _run(self, rows: Sequence[list[int]]) -> Vectors:
         ids = np.zeros((len(rows), len(rows[0])), dtype=np.int64)

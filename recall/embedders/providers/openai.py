@@ -11,7 +11,7 @@ ADDRESS = Address(
     url_setting="OPENAI_BASE_URL", key_setting="OPENAI_API_KEY", default_url="https://api.openai.com/v1"
 )
 # OpenAI takes 2,048 texts and 300,000 tokens. Smaller requests run side by side, and a failure costs less.
-LIMITS = Limits(texts=256, tokens=64_000)
+LIMITS = Limits(texts=128, tokens=16_000)
 # These read 8,192 tokens: four times the window, in case the count is an estimate. The floors and knees
 # were not measured by us. They are low guesses from users' reports.
 MODELS = {

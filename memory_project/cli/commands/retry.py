@@ -1,0 +1,13 @@
+"""Index again the sources whose text the embedder refused."""
+
+import click
+
+from memory_project.cli.options import tenant_option
+from recall.actions.backlog import retry_failed
+from tenants.roles import Actor
+
+
+@click.command("retry")
+@tenant_option
+def command(actor: Actor) -> None:
+    click.echo(f"Sources queued for the worker: {retry_failed(actor=actor)}")

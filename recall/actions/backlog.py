@@ -1,0 +1,113 @@
+"""The jobs that index pending versions: how urgent each is, merging small ones, and trying again."""
+
+from collections.abc import Collection, Sequence
+from datetime import timedelta
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+
+from recall.actions import indexing
+from recall.actions.locking import lock_sources
+from recall.actions.patience import pause_after, seconds_to_wait
+from recall.models import Source, Version
+from recall.queries.sources import latest_versions
+from tenants import jobs
+from tenants.isolation import in_tenant
+from tenants.jobs import Again
+from tenants.models import Job
+from tenants.roles import Actor, Permission
+
+# What a person or a chat sends at a time. Anything larger is bulk, and lets these pass.
+PROMPT_VERSIONS, PROMPT_CHARS = 20, 30_000
+MERGED_VERSIONS, MERGED_CHARS = 1_000, 250_000
+
+
+def queue_indexing(versions: Sequence[Version], *, actor: Actor, after: timedelta = timedelta(0)) -> Job:
+    chars = sum(version.length for version in versions)
+    prompt = len(versions) <= PROMPT_VERSIONS and chars <= PROMPT_CHARS
+    return jobs.enqueue(
+        actor=actor,
+        kind="index",
+        params={"versions": [str(version.id) for version in versions], "chars": chars},
+        priority=Job.Priority.PROMPT if prompt else Job.Priority.BULK,
+        after=after,
+    )
+
+
+def retry_failed(*, actor: Actor) -> int:
+    """Queue again the sources whose text the embedder refused. Gives how many there are."""
+    actor.require(Permission.MANAGE)
+    with in_tenant(actor.tenant.id):
+        refused = latest_versions().filter(status=Version.Status.FAILED, chunk_count__gt=0)
+        refused = refused.exclude(source__state__in=Source.OUT_OF_USE)
+        locked = lock_sources(list(refused.values_list("source_id", flat=True)))
+        ids = list(refused.filter(source_id__in=locked).values_list("id", flat=True))
+        Version.objects.filter(id__in=ids).update(status=Version.Status.PENDING, error="")
+        versions = list(Version.objects.filter(id__in=ids).only("length"))
+        for start in range(0, len(versions), MERGED_VERSIONS):
+            queue_indexing(versions[start : start + MERGED_VERSIONS], actor=actor)
+    return len(versions)
+
+
+def run_slice(job: Job) -> Again | None:
+    _merge_waiting_into(job)
+    versions = _versions(job)
+    progress = indexing.index_slice(
+        tenant_id=job.tenant_id, version_ids=versions, seconds=seconds_to_wait(job)
+    )
+    job.progress = 1 - progress.pending / len(versions)
+    return pause_after(job, progress.obstacle, advanced=progress.advanced) if progress.pending else None
+
+
+def give_up(job: Job) -> None:
+    """Its slices keep crashing. Halve it until the version that does this is alone, and fail that one."""
+    with in_tenant(job.tenant_id):
+        pending = Version.objects.filter(id__in=_versions(job), status=Version.Status.PENDING)
+        ids = list(pending.values_list("id", flat=True))
+        if len(ids) > 1:
+            for half in (ids[::2], ids[1::2]):
+                params = {"versions": list(map(str, half))}  # with no "chars", it is never merged again
+                jobs.enqueue(
+                    actor=Actor.system(job.tenant), kind="index", params=params, priority=Job.Priority.BULK
+                )
+            return
+    cause = (
+        f"Indexing failed {job.attempts - 1} times; the worker's log has the cause. Send it again to retry."
+    )
+    indexing.mark_failed(tenant_id=job.tenant_id, version_ids=ids, cause=cause)
+
+
+def _versions(job: Job) -> Collection[UUID]:
+    return [UUID(version_id) for version_id in job.params["versions"]]
+
+
+@transaction.atomic
+def _merge_waiting_into(job: Job) -> None:
+    """An outage leaves a job for every write. One request each would take hours to catch up."""
+    if job.attempts > 1 or job.params.get("chars", MERGED_CHARS) >= MERGED_CHARS:
+        return
+    unleased = Job.objects.filter(
+        # A queued job that is not yet due stands by for a write which is being indexed inline.
+        Q(run_after__lte=timezone.now()) | Q(status=Job.Status.RUNNING),
+        tenant_id=job.tenant_id,
+        kind=job.kind,
+        priority=job.priority,
+        attempts=0,
+        finished_at=None,
+        params__chars__lt=MERGED_CHARS - job.params["chars"],
+    )
+    params, merged = dict(job.params), []
+    for other in unleased.order_by("id").select_for_update(skip_locked=True)[: MERGED_VERSIONS // 4]:
+        versions, chars = (
+            params["versions"] + other.params["versions"],
+            params["chars"] + other.params["chars"],
+        )
+        if len(versions) > MERGED_VERSIONS or chars > MERGED_CHARS:
+            break
+        params |= {"versions": versions, "chars": chars}
+        merged.append(other.id)
+    if merged and Job.objects.filter(id=job.id, run_after=job.run_after).update(params=params):
+        Job.objects.filter(id__in=merged).delete()
+        job.params = params

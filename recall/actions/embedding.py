@@ -1,0 +1,66 @@
+"""Embedding for a tenant: its tokens are counted, and each embedder's vectors are held to one size."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from uuid import UUID
+
+from django.db import connection
+
+from recall.embedders import Embedded, Embedder, EmbedderError, EmbedderMisconfigured, PassageText, Vectors
+from tenants.isolation import in_tenant
+
+_ADD_USE = """
+    INSERT INTO recall_embedderuse AS use (tenant_id, embedder, dimensions, tokens) VALUES (%s, %s, %s, %s)
+    ON CONFLICT (tenant_id, embedder) DO UPDATE SET tokens = use.tokens + excluded.tokens
+    RETURNING dimensions
+"""
+
+
+def embed_query(text: str, *, tenant_id: UUID, embedder: Embedder) -> Vectors:
+    return _accounted(embedder.attempt_query(text), tenant_id=tenant_id, embedder_id=embedder.id).vectors()[0]
+
+
+def embed_round(
+    passages: Iterable[PassageText], *, tenant_id: UUID, embedder: Embedder, seconds: float
+) -> dict[PassageText, Vectors | EmbedderError]:
+    """The first of `passages`, as many as make a round. The same text twice is embedded once."""
+    chosen: dict[PassageText, None] = {}
+    room = 2 * embedder.round_chars  # a slice is planned before it is cut: chunks overlap, and it overshoots
+    for passage in passages:
+        if room <= 0:
+            break
+        chosen[passage] = None
+        room -= len(passage.text)
+    result = embedder.attempt_passages(list(chosen), seconds=seconds)
+    return dict(
+        zip(chosen, _accounted(result, tenant_id=tenant_id, embedder_id=embedder.id).outcomes, strict=True)
+    )
+
+
+def _accounted(result: Embedded, *, tenant_id: UUID, embedder_id: str) -> Embedded:
+    sizes = [outcome.shape[-1] for outcome in result.outcomes if not isinstance(outcome, EmbedderError)]
+    if not sizes:
+        return result
+    if result.tokens:
+        expected = _add_use(tenant_id, embedder_id, sizes[0], result.tokens)
+    else:
+        expected = _recorded_size(tenant_id, embedder_id, sizes[0])
+    if wrong := set(sizes) - {expected}:
+        error = EmbedderMisconfigured(
+            f"The embedder now gives {min(wrong)} dimensions, and gave {expected} before. Put back the model "
+            "that RECALLD_EMBEDDER named, or move to the new one under another id with `recalld reembed`."
+        )
+        return Embedded([error] * len(result.outcomes), result.tokens)
+    return result
+
+
+def _add_use(tenant_id: UUID, embedder_id: str, dimensions: int, tokens: int) -> int:
+    with in_tenant(tenant_id), connection.cursor() as cursor:
+        cursor.execute(_ADD_USE, [tenant_id, embedder_id, dimensions, tokens])
+        return int(cursor.fetchone()[0])
+
+
+@lru_cache(maxsize=10_000)
+def _recorded_size(tenant_id: UUID, embedder_id: str, dimensions: int) -> int:
+    """A local model has no tokens to add, so each process asks only once."""
+    return _add_use(tenant_id, embedder_id, dimensions, 0)

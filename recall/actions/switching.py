@@ -1,0 +1,146 @@
+"""The re-embedding job: build the new vectors beside the old, switch in one step, drop the old later."""
+
+from datetime import timedelta
+from uuid import UUID
+
+from django.conf import settings
+
+from recall.actions.embedding import embed_round
+from recall.actions.locking import lock_sources
+from recall.actions.patience import pause_after, seconds_to_wait
+from recall.actions.vectors import add_vectors
+from recall.embedders import Embedder, EmbedderError, PassageText, TextRejected, Vectors, get_embedder
+from recall.models import Passage, Vector
+from recall.queries.embedders import passages_lacking
+from tenants import jobs, ledger
+from tenants.isolation import in_tenant
+from tenants.jobs import Again, Stop
+from tenants.models import Job, Tenant
+from tenants.roles import Actor
+
+ROUND_PASSAGES = 512
+MOST_REJECTED = 100
+DROPPED_AT_ONCE = 2_000
+GRACE = timedelta(minutes=2)
+"""A recall that began before the switch still reads the old vectors."""
+KEPT_AFTER_FAILURE = timedelta(days=7)
+
+
+def run_slice(job: Job) -> Again | Stop | None:
+    try:
+        embedder = get_embedder(job.params["embedder"])
+    except EmbedderError as error:
+        return pause_after(job, error, advanced=False)
+    with in_tenant(job.tenant_id):
+        lacking = passages_lacking(embedder.id, tenant=job.tenant).exclude(id__in=job.params["rejected"])
+        if "passages" not in job.counts:
+            job.counts = {"passages": lacking.count(), "embedded": 0, "rejected": 0}
+        ahead = lacking.filter(id__gt=job.params["after"]) if job.params["after"] else lacking
+        passages = list(ahead.order_by("id")[:ROUND_PASSAGES])
+    if passages and len(job.params["rejected"]) <= MOST_REJECTED:
+        return _embed(job, passages, embedder)
+    if job.params["rejected"] and (
+        len(job.params["rejected"]) > MOST_REJECTED or not job.params["allow_missing"]
+    ):
+        return _fail_for_rejections(job)
+    job.params["after"] = None  # the next sweep takes what an outage or a writer left behind this one
+    return None if _switch(job) else Again()
+
+
+def _embed(job: Job, passages: list[Passage], embedder: Embedder) -> Again:
+    texts = {passage.id: PassageText(passage.text, passage.speaker) for passage in passages}
+    found = embed_round(
+        texts.values(), tenant_id=job.tenant_id, embedder=embedder, seconds=seconds_to_wait(job)
+    )
+    vectors: dict[UUID, Vectors] = {}
+    obstacle = None
+    for passage_id, text in texts.items():
+        if (outcome := found.get(text)) is None:
+            break
+        job.params["after"] = str(passage_id)
+        if isinstance(outcome, TextRejected):
+            job.params["rejected"].append(str(passage_id))
+        elif isinstance(outcome, EmbedderError):
+            obstacle = obstacle or outcome
+        else:
+            vectors[passage_id] = outcome
+    with in_tenant(job.tenant_id):
+        lock_sources({passage.source_id for passage in passages if passage.id in vectors})
+        # Read again under the locks: some may have been deprecated or erased meanwhile.
+        present = Passage.objects.filter(id__in=vectors).only("scope_id", "live")
+        add_vectors(((passage, vectors[passage.id]) for passage in present), embedder_id=embedder.id)
+    embedded = job.counts["embedded"] + len(vectors)
+    total = max(job.counts["passages"], embedded, 1)
+    job.counts = {"passages": total, "embedded": embedded, "rejected": len(job.params["rejected"])}
+    job.progress = min(0.99, embedded / total)
+    return pause_after(job, obstacle, advanced=bool(vectors) or obstacle is None)
+
+
+def _switch(job: Job) -> bool:
+    """False while a passage lacks its new vector."""
+    target = job.params["embedder"]
+    with in_tenant(job.tenant_id):
+        tenant = Tenant.objects.select_for_update(no_key=True).get(id=job.tenant_id)
+        if not Job.objects.filter(id=job.id, finished_at=None).exists():
+            return True
+        # A writer takes the ledger's lock before it commits, and then checks the embedder. So it has either
+        # committed, and its passages are seen here, or will find that it must embed again.
+        with ledger.new_page() as page:
+            if passages_lacking(target, tenant=tenant).exclude(id__in=job.params["rejected"]).exists():
+                return False
+            job.counts["embedded"] = max(
+                job.counts["embedded"], job.counts["passages"] - job.counts["rejected"]
+            )
+            if (old := tenant.embedder) == target:
+                return True
+            page.append(ledger.Action.EMBEDDER_CHANGED, actor=job.actor, before=old, after=target)
+            if tenant.policy_changes.pop("floor", None) is not None:  # it was on the old model's scale
+                page.append(ledger.Action.SETTINGS_CHANGED, actor=job.actor, changes={"floor": None})
+            tenant.embedder, tenant.next_embedder = target, ""
+            tenant.save(update_fields=["embedder", "next_embedder", "policy_changes"])
+        _drop_later(tenant, old, after=GRACE)
+        for kind in settings.JOBS_AFTER_REEMBEDDING:
+            jobs.enqueue(actor=Actor.system(tenant), kind=kind)
+    return True
+
+
+def _fail_for_rejections(job: Job) -> Stop:
+    with in_tenant(job.tenant_id):
+        refused = Passage.objects.filter(id__in=job.params["rejected"])
+        sources = sorted({str(source_id) for source_id in refused.values_list("source_id", flat=True)})
+        stop_moving(job)
+    return Stop(
+        f"Not switched: the embedder refused {len(job.params['rejected'])} passages, of sources such as "
+        f"{', '.join(sources[:5])}. Ask again to resume; allow_missing skips up to {MOST_REJECTED}."
+    )
+
+
+def stop_moving(job: Job, *, keep_for_another_try: bool = True) -> None:
+    with in_tenant(job.tenant_id):
+        target = job.params["embedder"]
+        if Tenant.objects.filter(id=job.tenant_id, next_embedder=target).update(next_embedder=""):
+            _drop_later(job.tenant, target, after=KEPT_AFTER_FAILURE if keep_for_another_try else GRACE)
+
+
+def _drop_later(tenant: Tenant, embedder_id: str, *, after: timedelta) -> None:
+    """An earlier plan to drop the same vectors would cut this wait short."""
+    tenant.jobs.filter(kind="drop_vectors", params__embedder=embedder_id).delete()
+    jobs.enqueue(
+        actor=Actor.system(tenant), kind="drop_vectors", params={"embedder": embedder_id}, after=after
+    )
+
+
+def drop_vectors(job: Job) -> Again | None:
+    """Under the tenant's lock, since the tenant may be moving back to this very embedder."""
+    with in_tenant(job.tenant_id):
+        tenant = Tenant.objects.select_for_update(no_key=True).get(id=job.tenant_id)
+        if job.params["embedder"] in (tenant.embedder, tenant.next_embedder):
+            return None
+        passages = Passage.objects.filter(id__gt=job.params.get("after", UUID(int=0))).order_by("id")
+        sources = dict(passages.values_list("id", "source_id")[:DROPPED_AT_ONCE])
+        if not sources:
+            return None
+        lock_sources(set(sources.values()))
+        Vector.objects.filter(passage_id__in=sources, embedder=job.params["embedder"]).delete()
+    job.params["after"] = str(max(sources))
+    return Again()

@@ -1,0 +1,44 @@
+"""What moving a tenant to another embedder would take, and what its embedders have cost."""
+
+from dataclasses import dataclass
+
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Sum
+from django.db.models.functions import Length
+
+from recall.embedders import Embedder
+from recall.models import EmbedderUse, Passage, Vector
+from tenants.models import Job, Tenant
+
+SAMPLED_PASSAGES = 200
+
+
+@dataclass(frozen=True)
+class Estimate:
+    passages: int
+    tokens: int
+
+
+def passages_lacking(embedder_id: str, *, tenant: Tenant) -> QuerySet[Passage]:
+    """Deprecated ones too, for `as_of`. One that was never embedded at all is left to its own indexing."""
+    vectors = Vector.objects.filter(passage=OuterRef("id"), window=0)
+    return Passage.objects.filter(
+        ~Exists(vectors.filter(embedder=embedder_id)),
+        Q(live=True) | Exists(vectors.filter(embedder=tenant.embedder)),
+    )
+
+
+def estimate_reembedding(embedder: Embedder, *, tenant: Tenant) -> Estimate:
+    """Tokens are counted in a random sample, and scaled by length."""
+    lacking = passages_lacking(embedder.id, tenant=tenant)
+    total = lacking.aggregate(passages=Count("id"), chars=Sum(Length("text"), default=0))
+    sample = list(lacking.order_by("?").values_list("text", flat=True)[:SAMPLED_PASSAGES])
+    tokens_a_char = sum(map(embedder.tokenizer.count, sample)) / max(1, sum(map(len, sample)))
+    return Estimate(total["passages"], round(total["chars"] * tokens_a_char))
+
+
+def reembedding_under_way(tenant: Tenant) -> Job | None:
+    return tenant.jobs.filter(kind="reembed", finished_at=None).first()
+
+
+def tokens_used() -> dict[str, int]:
+    return dict(EmbedderUse.objects.filter(tokens__gt=0).values_list("embedder", "tokens"))
