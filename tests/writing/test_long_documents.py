@@ -1,0 +1,128 @@
+import random
+from datetime import UTC, datetime, timedelta
+
+import pytest
+import time_machine
+
+from recall.actions import indexing
+from recall.models import Chunk, Vector
+from tenants import jobs
+from tenants.isolation import in_tenant
+from tenants.models import Job
+from tests.fixtures import limited, run_jobs
+
+WORDS = "the committee reviewed each regional budget and noted that staffing rent and energy costs rose"
+FACT = "The spare key to the greenhouse is kept under the blue flowerpot."
+
+
+def paragraphs(count):
+    """A hundred words each: five to a page."""
+    chance = random.Random(count)
+    return [
+        " ".join(" ".join(chance.choices(WORDS.split(), k=20)) + "." for _ in range(5)) for _ in range(count)
+    ]
+
+
+def vector_count(tenant):
+    with in_tenant(tenant.id):
+        return Vector.objects.count()
+
+
+@pytest.mark.parametrize("length", [4, 30], ids=["one full chunk", "many chunks"])
+def test_a_fact_in_the_last_sentence_is_found(app, length):
+    filler = " ".join(paragraphs(length))
+    app.add_all([{"text": filler}, {"text": f"{filler} {FACT}"}])
+
+    best, second = app.recall("where is the spare greenhouse key?")["results"][:2]
+
+    assert best["text"].endswith(FACT)
+    # Keywords play no part in similarity: only a vector of the text's very end can make this gap.
+    assert best["similarity"] > second["similarity"] + 0.1
+
+
+def test_changing_one_paragraph_of_fifty_pages_embeds_under_a_tenth_again(app):
+    pages = paragraphs(250)
+    assert app.add("\n\n".join(pages), external_id="report")["status"] == "pending"
+    run_jobs(app.tenant)
+    first = vector_count(app.tenant)
+
+    pages[125] = FACT
+    app.add("\n\n".join(pages), external_id="report")
+    assert FACT not in " ".join(app.everything())
+    run_jobs(app.tenant)
+
+    again = vector_count(app.tenant) - first
+    assert 0 < again < first / 10
+    assert {result["version"] for result in app.recall("budget", top_k=100)["results"]} == {2}
+    assert FACT in app.texts("where is the greenhouse key?")[0]
+
+
+def test_a_long_document_is_indexed_in_slices_and_served_only_when_whole(app, monkeypatch):
+    monkeypatch.setattr(indexing, "SLICE_CHARS", 1000)
+    text = " ".join([FACT, *paragraphs(15)])
+    source = app.add(text, wait=False)
+
+    jobs.run_next(tenant=app.tenant)
+    assert vector_count(app.tenant) > 0
+    assert (app.read(f"/v1/sources/{source['id']}")["status"], app.everything()) == ("pending", set())
+
+    run_jobs(app.tenant)
+    with in_tenant(app.tenant.id):
+        spans = list(Chunk.objects.order_by("start").values_list("start", "end"))
+    assert (spans[0][0], spans[-1][1]) == (0, len(text))
+    assert app.everything() == {text[start:end] for start, end in spans}
+
+
+def test_a_small_write_overtakes_a_backlog(app):
+    with limited(inline_chars=100):
+        app.add_all([{"text": paragraph} for paragraph in paragraphs(3)])
+        app.add(FACT, wait=False)
+
+    jobs.run_next(tenant=app.tenant)
+
+    assert (app.everything(), app.read("/v1/stats")["pending"]) == ({FACT}, 3)
+
+
+def test_an_old_queued_version_never_replaces_a_newer_one(app):
+    app.add("First.", external_id="n", wait=False)
+    app.add("Second.", external_id="n")
+
+    run_jobs(app.tenant)
+
+    assert (app.everything(), app.read("/v1/stats")["pending"]) == ({"Second."}, 0)
+
+
+def test_withdrawal_cancels_what_is_pending(app):
+    app.ok("DELETE", f"/v1/sources/{app.add(FACT, wait=False)['id']}")
+
+    run_jobs(app.tenant)
+
+    assert (app.everything(), app.read("/v1/stats")["pending"]) == (set(), 0)
+
+
+def test_a_write_whose_process_died_after_accepting_it_is_finished_by_a_worker(app, monkeypatch):
+    def die(**_):
+        raise SystemExit
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):  # noqa: PT012
+        patch.setattr(indexing, "finish", die)
+        app.add(FACT)
+
+    with time_machine.travel(datetime.now(UTC) + timedelta(minutes=1)):
+        run_jobs(app.tenant)
+    assert app.everything() == {FACT}
+    assert not Job.objects.filter(tenant=app.tenant).exists()
+
+
+def test_a_write_that_cannot_be_indexed_fails_visibly_and_can_be_sent_again(app, monkeypatch):
+    source = app.add(FACT, external_id="n", wait=False)
+    with monkeypatch.context() as patch, time_machine.travel(datetime.now(UTC)) as clock:
+        patch.setattr(indexing, "index_slice", lambda **_: 1 / 0)
+        for _ in range(6):
+            run_jobs(app.tenant)
+            clock.shift(timedelta(minutes=1))
+
+    [failed] = app.listed("/v1/sources", status="failed")
+    assert (failed["id"], app.read("/v1/stats")["failed"]) == (source["id"], 1)
+    assert "Send it again" in failed["error"]
+    assert app.add(FACT, external_id="n")["status"] == "ready"
