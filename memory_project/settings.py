@@ -27,6 +27,7 @@ JOBS_AFTER_REEMBEDDING: list[str] = []  # kinds that rebuild what was made from 
 # The application
 
 INSTALLED_APPS = [
+    "audit",
     "recall",
     "tenants",
     "django.contrib.admin",

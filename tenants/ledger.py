@@ -37,6 +37,18 @@ class Action(models.TextChoices):
     SOURCE_BLOCKED = "source.blocked", "blocked a source"
     SOURCE_PINNED = "source.pinned", "pinned or unpinned a source"
 
+    RECEIPTS_SEALED = "receipts.sealed", "sealed receipts"
+    RECEIPTS_EXPIRED = "receipts.expired", "deleted receipts at the end of their retention"
+    RECEIPTS_ERASED = "receipts.erased", "erased receipts"
+    SOURCE_ERASED = "source.erased", "erased a source"
+    ERASURE_DONE = "erasure.done", "completed an erasure"
+    HOLD_PLACED = "hold.placed", "placed a legal hold"
+    HOLD_RELEASED = "hold.released", "released a legal hold"
+    REVIEW_OPENED = "review.opened", "opened a coherence review"
+    REVIEW_JUDGED = "review.judged", "gave a verdict on a chunk"
+    REVIEW_UNDONE = "review.undone", "took back a verdict"
+    REVIEW_SIGNED_OFF = "review.signed_off", "signed off a coherence review"
+
 
 @dataclass
 class Page:

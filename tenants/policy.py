@@ -15,3 +15,7 @@ class Policy:
     """None leaves it to the embedder."""
     recency_days: int = 90
     recency_penalty: float = 0.15
+
+    review_sample: int = 30
+    receipt_retention_days: int | None = None
+    """None keeps receipts for ever."""

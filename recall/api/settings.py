@@ -29,6 +29,12 @@ class PolicySerializer(StrictSerializer):
     recency_penalty = Number(
         min_value=0, max_value=1, help_text="The share of its score that an older chunk loses."
     )
+    review_sample = serializers.IntegerField(
+        min_value=1, max_value=1000, help_text="Chunks in a coherence review."
+    )
+    receipt_retention_days = serializers.IntegerField(
+        min_value=1, max_value=A_CENTURY, allow_null=True, help_text="Null keeps receipts for ever."
+    )
 
 
 class SettingsView(TenantView):

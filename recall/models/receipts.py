@@ -70,4 +70,7 @@ class Hit(TenantModel):
 
     class Meta(TenantModel.Meta):
         constraints = [models.UniqueConstraint(fields=["tenant_id", "receipt", "rank"], name="one_rank")]
-        indexes = [models.Index(fields=["tenant_id", "source_id", "receipt"], name="hits_of_source")]
+        indexes = [
+            models.Index(fields=["tenant_id", "source_id", "receipt"], name="hits_of_source"),
+            models.Index(fields=["tenant_id", "version_id", "receipt"], name="hits_of_version"),
+        ]

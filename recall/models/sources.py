@@ -5,6 +5,7 @@ from django.utils import timezone
 
 from recall.drafts import Content
 from recall.models.parties import Scope, Session
+from recall.turns import ANSWERING_ROLES
 from tenants.models import TenantForeignKey, TenantModel
 
 
@@ -99,6 +100,12 @@ class Version(TenantModel):
         ]
         indexes = [
             models.Index(fields=["tenant_id", "scope"], name="versions_of_scope"),
+            models.Index(fields=["tenant_id", "valid_from"], name="versions_by_validity"),
+            models.Index(
+                fields=["tenant_id", "occurred_at"],
+                condition=Q(role__in=ANSWERING_ROLES),
+                name="answers_by_time",
+            ),
             models.Index(
                 fields=["tenant_id", "scope", "expires_at"],
                 condition=Q(expires_at__isnull=False),

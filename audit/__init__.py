@@ -1,0 +1,1 @@
+"""What memory held, whom it told, and proof of both."""
