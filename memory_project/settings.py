@@ -22,12 +22,16 @@ JOB_KINDS = {
     "reembed": "recall.tasks.REEMBED",
     "drop_vectors": "recall.tasks.DROP_VECTORS",
 }
+JOB_REQUESTS = {  # what POST /v1/jobs calls
+    "reembed": "recall.actions.reembedding.start_reembedding",
+}
 JOBS_AFTER_REEMBEDDING: list[str] = []  # kinds that rebuild what was made from the old vectors
 
 # The application
 
 INSTALLED_APPS = [
     "audit",
+    "feedback",
     "recall",
     "tenants",
     "django.contrib.admin",

@@ -36,6 +36,9 @@ class Action(models.TextChoices):
     SOURCE_WITHDRAWN = "source.withdrawn", "withdrew a source"
     SOURCE_BLOCKED = "source.blocked", "blocked a source"
     SOURCE_PINNED = "source.pinned", "pinned or unpinned a source"
+    PASSAGES_ARCHIVED = "passages.archived", "archived passages that nobody used"
+    PASSAGES_RESTORED = "passages.restored", "brought archived passages back"
+    RUN_ACTIVATED = "run.activated", "put a scoring run in force"
 
     RECEIPTS_SEALED = "receipts.sealed", "sealed receipts"
     RECEIPTS_EXPIRED = "receipts.expired", "deleted receipts at the end of their retention"

@@ -15,6 +15,16 @@ class Policy:
     """None leaves it to the embedder."""
     recency_days: int = 90
     recency_penalty: float = 0.15
+    often_recalled: int = 5
+
+    rephrase_seconds: float = 30
+    usage_gain: float = 1
+    usage_loss: float = 0.5
+    usage_half_life_days: int = 365
+    usage_boost: float = 0.02
+    usage_sink: float = 0.1
+    expiry_days: int = 180
+    expiry_score: float = 5
 
     review_sample: int = 30
     receipt_retention_days: int | None = None

@@ -29,6 +29,21 @@ class PolicySerializer(StrictSerializer):
     recency_penalty = Number(
         min_value=0, max_value=1, help_text="The share of its score that an older chunk loses."
     )
+    often_recalled = serializers.IntegerField(
+        min_value=1, max_value=100, help_text="Recalls within `recency_days` that spare a chunk that loss."
+    )
+    rephrase_seconds = Number(min_value=0, max_value=3600, help_text="Asking again this soon is a rephrase.")
+    usage_gain = Number(min_value=0, max_value=100, help_text="Added to the usage score by a good recall.")
+    usage_loss = Number(min_value=0, max_value=100, help_text="Taken from it by a bad one.")
+    usage_half_life_days = serializers.IntegerField(min_value=1, max_value=A_CENTURY)
+    usage_boost = Number(
+        min_value=0, max_value=1, help_text="The most that usage adds to a score, as a share."
+    )
+    usage_sink = Number(min_value=0, max_value=1, help_text="The most that it takes away.")
+    expiry_days = serializers.IntegerField(
+        min_value=1, max_value=A_CENTURY, help_text="What is not recalled for this long is archived."
+    )
+    expiry_score = Number(help_text="A usage score of this much or more spares it.")
     review_sample = serializers.IntegerField(
         min_value=1, max_value=1000, help_text="Chunks in a coherence review."
     )

@@ -1,4 +1,6 @@
 from recall.models.embedders import EmbedderUse
+from recall.models.holds import Hold
+from recall.models.learning import STILL, Lesson, Run
 from recall.models.parties import NOBODY, Case, EndUser, Scope, Session
 from recall.models.passages import ArchivePeriod, Chunk, Passage, Posting, Vector
 from recall.models.receipts import Hit, Receipt
@@ -6,6 +8,7 @@ from recall.models.sources import Citation, Source, Version
 
 __all__ = [
     "NOBODY",
+    "STILL",
     "ArchivePeriod",
     "Case",
     "Chunk",
@@ -13,9 +16,12 @@ __all__ = [
     "EmbedderUse",
     "EndUser",
     "Hit",
+    "Hold",
+    "Lesson",
     "Passage",
     "Posting",
     "Receipt",
+    "Run",
     "Scope",
     "Session",
     "Source",

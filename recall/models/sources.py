@@ -100,6 +100,9 @@ class Version(TenantModel):
         ]
         indexes = [
             models.Index(fields=["tenant_id", "scope"], name="versions_of_scope"),
+            models.Index(
+                fields=["tenant_id", "accepted_at"], condition=Q(turn__isnull=False), name="turns_by_time"
+            ),
             models.Index(fields=["tenant_id", "valid_from"], name="versions_by_validity"),
             models.Index(
                 fields=["tenant_id", "occurred_at"],

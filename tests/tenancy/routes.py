@@ -8,10 +8,13 @@ from typing import Any, NamedTuple
 ROLES = ("owner", "app", "reader", "auditor")
 OPEN_TO_ALL = ("/healthz", "/readyz", "/v1/openapi.json", "/v1/docs")
 
+REEMBED = {"kind": "reembed", "embedder": "local/all-MiniLM-L6-v2"}
+
 THINGS = {
     "source": lambda owner: owner.add("A note.")["id"],
     "case": lambda owner: owner.ok("POST", "/v1/cases", {"case_id": "known"})["id"],
     "recall": lambda owner: owner.recall("a note")["recall_id"],
+    "job": lambda owner: owner.ok("POST", "/v1/jobs", REEMBED)["id"],
 }
 
 
@@ -46,5 +49,11 @@ ROUTES = [
     Route("GET",    "/v1/stats",                     (200, 200, 403, 200)),
     Route("GET",    "/v1/settings",                  (200, 403, 403, 200)),
     Route("PATCH",  "/v1/settings",                  (200, 403, 403, 403), {"top_k": 8}),
+    Route("POST",   "/v1/feedback",                  (201, 201, 201, 403),
+          {"recall_id": "{recall}", "signal": "helpful"}),
+    Route("GET",    "/v1/jobs",                      (200, 403, 403, 403)),
+    Route("POST",   "/v1/jobs",                      (202, 403, 403, 403), REEMBED),
+    Route("GET",    "/v1/jobs/{job}",                (200, 403, 403, 403)),
+    Route("POST",   "/v1/jobs/{job}/cancel",         (409, 403, 403, 403)),
 ]
 # fmt: on

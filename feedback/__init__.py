@@ -1,0 +1,1 @@
+"""Signals, weekly scoring, expiry and knowledge gaps."""

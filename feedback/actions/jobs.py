@@ -1,0 +1,28 @@
+"""The jobs that an owner can ask for. `settings.JOB_REQUESTS` names the action that starts each kind."""
+
+from collections.abc import Mapping
+from typing import Any, cast
+from uuid import UUID
+
+from django.conf import settings
+from django.utils.module_loading import import_string
+
+from feedback.queries.jobs import get_job
+from tenants.idempotency import Idempotency, once
+from tenants.isolation import in_tenant
+from tenants.models import Job
+from tenants.roles import Actor, Permission
+
+
+def request_job(
+    *, actor: Actor, kind: str, options: Mapping[str, Any], idempotency: Idempotency | None = None
+) -> Job:
+    actor.require(Permission.MANAGE)
+
+    def start() -> Job:
+        return cast("Job", import_string(settings.JOB_REQUESTS[kind])(actor=actor, **options))
+
+    if idempotency is None:
+        return start()  # with no transaction open, since re-embedding first tries the embedder
+    with in_tenant(actor.tenant.id):
+        return get_job(actor=actor, job_id=UUID(once(actor, idempotency, lambda: str(start().id))))

@@ -1,0 +1,67 @@
+"""Taking feedback. It is only logged here: rank changes with the next scoring run."""
+
+from collections.abc import Sequence
+from uuid import UUID
+
+from django.utils import timezone
+
+from feedback.models import Signal
+from recall.models import Hit, Receipt
+from tenants.errors import Invalid, NotFound
+from tenants.idempotency import Idempotency, once
+from tenants.isolation import in_tenant
+from tenants.roles import Actor, Permission
+
+
+def give_feedback(
+    *,
+    actor: Actor,
+    recall_id: UUID,
+    signal: str,
+    chunk_ids: Sequence[UUID] = (),
+    comment: str = "",
+    idempotency: Idempotency | None = None,
+) -> Signal:
+    """It replaces the actor's earlier thumb on the recall, or their earlier signal of the same kind."""
+    actor.require(Permission.FEEDBACK)
+    slot = "thumb" if signal in Signal.THUMBS else signal
+
+    def save() -> None:
+        returned = _returned_chunks(actor, recall_id)
+        if strangers := set(chunk_ids) - set(returned):
+            raise Invalid.of_field("chunk_ids", f"This recall did not return the chunk {min(strangers)}.")
+        given = Signal(
+            receipt_id=recall_id,
+            kind=signal,
+            actor=actor.label,
+            slot=slot,
+            at=timezone.now(),
+            chunk_ids=[chunk_id for chunk_id in returned if chunk_id in chunk_ids or not chunk_ids],
+            named=bool(chunk_ids),
+            comment=comment,
+        )
+        Signal.objects.bulk_create(
+            [given],
+            update_conflicts=True,
+            unique_fields=["tenant_id", "receipt", "actor", "slot"],
+            update_fields=["kind", "at", "chunk_ids", "named", "comment"],
+        )
+
+    with in_tenant(actor.tenant.id):
+        once(actor, idempotency, save)
+        stored = Signal.objects.filter(receipt_id=recall_id, actor=actor.label, slot=slot).first()
+    if stored is None:
+        raise NotFound("This feedback was stored, and its recall has since been erased.", code="erased")
+    return stored
+
+
+def _returned_chunks(actor: Actor, recall_id: UUID) -> list[UUID]:
+    # The lock keeps an erasure from deleting the receipt between here and the insert.
+    receipt = Receipt.objects.only("request").filter(id=recall_id).select_for_update(no_key=True).first()
+    if receipt is None or not _granted(actor, receipt):
+        raise NotFound("There is no such recall.")
+    return list(Hit.objects.filter(receipt=receipt).order_by("rank").values_list("chunk_id", flat=True))
+
+
+def _granted(actor: Actor, receipt: Receipt) -> bool:
+    return actor.audiences is None or set(receipt.request.get("audiences", ())) <= {"", *actor.audiences}

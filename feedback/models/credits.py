@@ -1,0 +1,53 @@
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from pgvector.django import HalfVectorField
+
+from recall.models import STILL, Receipt
+from tenants.models import TenantForeignKey, TenantTable
+
+
+class Credit(TenantTable):
+    """What one recall taught the runs numbered from `since` up to `until`.
+
+    It is stored once, unless a later signal changes it. Each array has an item for each passage.
+    """
+
+    pk = models.CompositePrimaryKey("tenant_id", "receipt", "since")
+    receipt = TenantForeignKey(Receipt, related_name="credits")
+    since = models.IntegerField()
+    until = models.IntegerField(default=STILL, help_text="Exclusive.")
+    at = models.DateTimeField(help_text="The recall's.")
+    teacher_id = models.UUIDField(null=True, help_text="Whose weekly allowance it spends.")
+    live = models.BooleanField(help_text="False for a member's own recall, which only teaches.")
+    failed_id = models.UUIDField(null=True, help_text="The recall that this one rephrased with success.")
+
+    passage_ids = ArrayField(models.UUIDField())
+    marks = ArrayField(models.SmallIntegerField(), help_text="1 where it went well, -1 badly, or else 0.")
+    votes = ArrayField(models.SmallIntegerField(), help_text="The marks within the teacher's allowance.")
+    weights = ArrayField(models.IntegerField(), help_text="In thousandths.")
+    cues = ArrayField(models.UUIDField(null=True), help_text="The recall whose query became its cue.")
+
+    class Meta(TenantTable.Meta):
+        indexes = [
+            models.Index(fields=["tenant_id", "since", "receipt"], name="credits_of_run"),
+            models.Index(
+                fields=["tenant_id", "until", "receipt"],
+                condition=models.Q(until__lt=STILL),
+                name="credits_revised",
+            ),
+            models.Index(fields=["tenant_id", "teacher_id", "at"], name="credits_of_teacher"),
+            models.Index(
+                fields=["tenant_id", "failed_id"],
+                condition=models.Q(failed_id__isnull=False),
+                name="credits_of_failed_recall",
+            ),
+        ]
+
+
+class QueryVector(TenantTable):
+    """A recall's query embedded again, where its receipt has no vector from the tenant's embedder."""
+
+    pk = models.CompositePrimaryKey("tenant_id", "receipt", "embedder")
+    receipt = TenantForeignKey(Receipt, related_name="query_vectors")
+    embedder = models.TextField()
+    embedding = HalfVectorField(null=True, help_text="Null if the embedder rejected the text.")

@@ -1,0 +1,46 @@
+"""Reading runs. Call these inside `in_tenant`."""
+
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.db.models import QuerySet
+
+from recall.models import Passage, Run
+from tenants.errors import NotFound
+from tenants.roles import Actor, Permission
+
+
+@dataclass(frozen=True)
+class Move:
+    passage: Passage
+    change: float
+    """In its usage score, with each user counted once a week."""
+
+
+@dataclass(frozen=True)
+class Moves:
+    rose: list[Move]
+    sank: list[Move]
+
+
+def list_runs(*, actor: Actor) -> QuerySet[Run]:
+    """The finished ones, newest first."""
+    actor.require(Permission.READ_LEARNING)
+    return Run.objects.filter(stage=Run.Stage.DONE).order_by("-number")
+
+
+def get_run(*, actor: Actor, run_id: UUID) -> Run:
+    run = list_runs(actor=actor).filter(id=run_id).first()
+    if run is None:
+        raise NotFound("There is no such run.")
+    return run
+
+
+def moves_of(*, actor: Actor, run: Run) -> Moves:
+    """The passages that this run moved most, the furthest first."""
+    actor.require(Permission.READ_LEARNING)
+    moves = [
+        Move(passage, run.moves[str(passage.id)]) for passage in Passage.objects.filter(id__in=run.moves)
+    ]
+    moves.sort(key=lambda move: (-abs(move.change), move.passage.id))
+    return Moves(rose=[m for m in moves if m.change > 0], sank=[m for m in moves if m.change < 0])

@@ -1,0 +1,99 @@
+"""What scoring has learned. The `feedback` app writes these tables, and search reads them."""
+
+from typing import Self
+
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.db.models import Q, QuerySet, Subquery
+from pgvector.django import HalfVectorField
+
+from recall.models.passages import Passage
+from tenants.models import TenantForeignKey, TenantModel, TenantTable
+
+STILL = 2**31 - 1
+"""The `until` of a row that no later run has replaced."""
+
+
+class Run(TenantModel):
+    """One scoring. It builds on the run before it, whether or not that one was put in force."""
+
+    class Stage(models.TextChoices):
+        INFER_FROM_RECALLS = "infer_from_recalls"
+        INFER_FROM_TURNS = "infer_from_turns"
+        CREDIT = "credit"
+        CREDIT_LATE_SIGNALS = "credit_late_signals"
+        LEARN = "learn"
+        SHAPE = "shape"
+        CHECK = "check"
+        PUBLISH = "publish"
+        DONE = "done"
+
+    number = models.IntegerField()
+    cutoff = models.DateTimeField(help_text="It covers what was recorded up to this time.")
+    embedder = models.TextField()
+    stage = models.TextField(choices=Stage, default=Stage.INFER_FROM_RECALLS)
+    bookmark = models.JSONField(null=True, help_text="Where the stage's last step stopped.")
+    finished_at = models.DateTimeField(null=True)
+    in_force = models.BooleanField(default=False)
+    kept = models.BooleanField(default=True, help_text="Whether its lessons are still stored.")
+    counts = models.JSONField(default=dict)
+    replay = models.JSONField(default=dict)
+    refusal = models.TextField(blank=True, help_text="Why it was not put in force.")
+    moves = models.JSONField(
+        default=dict, help_text="The change in standing of the passages that moved most."
+    )
+
+    class Meta(TenantModel.Meta):
+        constraints = [
+            models.UniqueConstraint(fields=["tenant_id", "number"], name="one_run_number"),
+            models.UniqueConstraint(
+                fields=["tenant_id"], condition=Q(in_force=True), name="one_run_in_force"
+            ),
+        ]
+
+
+class Lesson(TenantTable):
+    """What the runs numbered from `since` up to `until` know of a passage.
+
+    A run writes rows only for the passages that it has news of, and nobody sees them until it is in force.
+    """
+
+    pk = models.CompositePrimaryKey("tenant_id", "passage", "since")
+    passage = TenantForeignKey(Passage, related_name="lessons")
+    scope_id = models.UUIDField()
+    since = models.IntegerField()
+    until = models.IntegerField(default=STILL, help_text="Exclusive.")
+
+    count = models.IntegerField(help_text="Recalls that returned it and went well.")
+    bad_count = models.IntegerField()
+    week = models.IntegerField(help_text="When `score` and `standing` had these values.")
+    score = models.FloatField()
+    standing = models.FloatField(help_text="The score with each user counted once a week. Ranking uses this.")
+    recalled_at = ArrayField(models.DateTimeField(), help_text="The latest few times, newest first.")
+
+    embedder = models.TextField()
+    weight = models.BigIntegerField(help_text="Of all its credits, in thousandths.")
+    pull = models.BinaryField(help_text="The weighted sum of the credited queries.")
+    cued_by = models.JSONField(help_text="Which recall each cue came from.")
+
+    # What search compares. Both follow from the three fields above.
+    shifted = HalfVectorField(null=True)
+    window = models.SmallIntegerField(null=True, help_text="The one that `shifted` stands in for.")
+    cues = ArrayField(HalfVectorField(), null=True)
+    far = models.BooleanField(
+        default=False, help_text="Whether it may now match what its own text would not."
+    )
+
+    class Meta(TenantTable.Meta):
+        indexes = [
+            models.Index(fields=["tenant_id", "since", "passage"], name="lessons_of_run"),
+            models.Index(fields=["tenant_id", "until"], name="lessons_replaced"),
+            models.Index(
+                fields=["tenant_id", "scope_id", "until"], condition=Q(far=True), name="far_lessons"
+            ),
+        ]
+
+    @classmethod
+    def in_force(cls) -> QuerySet[Self]:
+        number = Subquery(Run.objects.filter(in_force=True).values("number"))
+        return cls.objects.filter(since__lte=number, until__gt=number)
