@@ -17,7 +17,7 @@ HARMLESS_TEXT = "hello"
 # does. A provider that fails at random, however often, does that to under one text in a million.
 ROUNDS_TO_BLAME = 10
 PROBE_SECONDS = 5.0
-MOST_ROUND_CHARS = 200_000  # storing this much takes a second; see benchmarks.hosted_ingest
+MOST_ROUND_CHARS = 200_000  # storing this much takes a second; see benchmarks.hosted.ingest
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

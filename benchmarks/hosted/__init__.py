@@ -1,0 +1,1 @@
+"""The running service against a simulated hosted embedder, on loopback."""
