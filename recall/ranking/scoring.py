@@ -1,0 +1,136 @@
+"""One score for documents and turns. The benchmarks named here are those of `benchmarks/quality`."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from uuid import UUID
+
+from recall.ranking.candidates import Candidate, Turn
+from recall.ranking.reading import Reading
+from recall.ranking.rules import Rules, Step
+
+# Chosen on the first five conversations of LoCoMo.
+NEIGHBOUR_PULL = 0.5
+NAMED_BONUS = 0.5
+EMPTY_TURN_CUT = 0.35
+TERMS_IN_A_FULL_TURN = 15
+# Chosen on Banking77 beside the user's own turns.
+KEPT_ABOVE_KNEE = 0.1
+
+_SENTENCE = re.compile(r"[^.!?\n\u3002\uff01\uff1f\u061f]+.?")
+_QUESTION_MARKS = ("?", "\uff1f", "\u061f")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Score:
+    candidate: Candidate
+    match: float
+    neighbours: float = 0.0
+    substance: float = 1.0
+    speaker: float = 0.0
+    date: float = 0.0
+    recency: float = 1.0
+    gave_way: float = 0.0
+
+    @property
+    def total(self) -> float:
+        relevance = (self.match + self.neighbours) * self.substance * (1 + self.speaker + self.date)
+        return relevance * self.recency * self.candidate.usage - self.gave_way
+
+    @property
+    def parts(self) -> dict[str, float]:
+        """Everything that went into the total, for a receipt or an explanation."""
+        parts = {
+            "meaning": self.candidate.meaning,
+            "keywords": _keywords(self.candidate),
+            "match": self.match,
+            "neighbours": self.neighbours,
+            "substance": self.substance,
+            "speaker": self.speaker,
+            "date": self.date,
+            "recency": self.recency,
+            "usage": self.candidate.usage,
+            "gave_way": self.gave_way,
+        }
+        return {name: round(value, 4) for name, value in parts.items()}
+
+
+def score(candidates: Sequence[Candidate], reading: Reading, rules: Rules) -> list[Score]:
+    """Best first, with exact repeats given once. Equal scores go to the nearer, then to the newer."""
+    matches = {
+        candidate.passage_id: match(candidate.meaning, _keywords(candidate)) for candidate in candidates
+    }
+    scores = sorted((_score(each, matches, reading, rules) for each in candidates), key=_order, reverse=True)
+    scores = _without_repeats(scores)
+    if Step.GIVE_WAY in rules.steps:
+        scores = sorted(_with_turns_giving_way(scores, knee=rules.knee), key=_order, reverse=True)
+    return scores
+
+
+def match(meaning: float, keywords: float) -> float:
+    """Keywords fill part of what meaning leaves open, so they matter less as meaning gets sure."""
+    return meaning + (1 - meaning) * keywords
+
+
+def _keywords(candidate: Candidate) -> float:
+    return (1 + candidate.keywords) / 2 if candidate.identified else candidate.keywords
+
+
+def _score(candidate: Candidate, matches: Mapping[UUID, float], reading: Reading, rules: Rules) -> Score:
+    own = matches[candidate.passage_id]
+    is_old = rules.now - candidate.occurred_at > rules.recent and not candidate.recalled_often
+    recency = 1 - rules.recency_penalty * is_old
+    if (turn := candidate.turn) is None:
+        return Score(candidate=candidate, match=own, recency=recency)
+
+    # "Yes, on Tuesday" matches nothing by itself: its subject is in the turns around it.
+    best_beside = max((matches.get(each, 0.0) for each in turn.beside), default=0.0)
+    on_date = Step.DATES in rules.steps and any(
+        named.covers(candidate.occurred_at.date()) for named in reading.dates
+    )
+    return Score(
+        candidate=candidate,
+        match=own,
+        neighbours=NEIGHBOUR_PULL * max(0.0, best_beside - own),
+        substance=_substance(turn, candidate.meaning, rules) if Step.SUBSTANCE in rules.steps else 1.0,
+        speaker=NAMED_BONUS * (reading.speakers == {turn.speaker}),
+        date=NAMED_BONUS * on_date,
+        recency=recency,
+    )
+
+
+def _substance(turn: Turn, meaning: float, rules: Rules) -> float:
+    """A turn that is very short, or only asks, is close to many questions and answers few.
+
+    The cut fades out above the knee, so that the very words that were asked for still come first.
+    """
+    asked = 0
+    if any(mark in turn.text for mark in _QUESTION_MARKS):
+        asked = sum(len(each) for each in _SENTENCE.findall(turn.text) if each.endswith(_QUESTION_MARKS))
+    stated_terms = turn.length * (1 - asked / len(turn.text))
+    emptiness = max(0.0, 1 - stated_terms / TERMS_IN_A_FULL_TURN)
+    doubt = min(1.0, (1 - meaning) / (1 - rules.knee))
+    return 1 - EMPTY_TURN_CUT * emptiness * doubt
+
+
+def _without_repeats(scores: list[Score]) -> list[Score]:
+    best: dict[str | UUID, Score] = {}
+    for each in scores:
+        best.setdefault(each.candidate.likeness or each.candidate.passage_id, each)
+    return list(best.values())
+
+
+def _with_turns_giving_way(scores: list[Score], *, knee: float) -> list[Score]:
+    """Press every turn but the best down towards the knee, or talk about a policy would bury the policy."""
+    best_turn = next((each for each in scores if each.candidate.turn), None)
+    return [
+        replace(each, gave_way=(each.total - knee) * (1 - KEPT_ABOVE_KNEE))
+        if each.candidate.turn and each is not best_turn and each.total > knee
+        else each
+        for each in scores
+    ]
+
+
+def _order(each: Score) -> tuple[object, ...]:
+    candidate = each.candidate
+    return each.total, candidate.similarity or 0.0, candidate.occurred_at, candidate.chunk_id
