@@ -1,0 +1,1 @@
+"""How often recall finds the right thing, on public data sets."""

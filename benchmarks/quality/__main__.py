@@ -1,0 +1,118 @@
+"""How often the running service recalls the right thing: `python -m benchmarks.quality`."""
+
+import statistics
+from pathlib import Path
+
+import click
+
+from benchmarks.quality import comparing
+from benchmarks.quality.asking import ask, ask_at_the_last_turn, store
+from benchmarks.quality.datasets import DATASETS, locomo
+from benchmarks.service import start_service, url_option
+from recall.ranking import Step
+
+WARM_UP = 20
+FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)
+RUN = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+data_option = click.option("--data", type=FOLDER, required=True, help="The folder that holds the data sets.")
+main = click.Group(help=__doc__, context_settings={"show_default": True})
+
+
+@main.command()
+@click.argument("dataset", type=click.Choice(list(DATASETS)))
+@data_option
+@url_option
+@click.option(
+    "--out", type=click.Path(dir_okay=False, path_type=Path), help="Keep each question's result here."
+)
+@click.option(
+    "--without",
+    multiple=True,
+    type=click.Choice([*(step.value for step in Step), "all"]),
+    help="Ask the held-out questions again with this step off. May be repeated.",
+)
+@click.option(
+    "--recency-penalty",
+    "penalties",
+    multiple=True,
+    type=click.FloatRange(0, 1),
+    help="Ask them again with this cut, and the clock at each conversation's last turn. May be repeated.",
+)
+def run(
+    dataset: str,
+    data: Path,
+    url: str | None,
+    out: Path | None,
+    without: tuple[str, ...],
+    penalties: tuple[float, ...],
+) -> None:
+    """Store DATASET in a new tenant, and ask its questions."""
+    suite = DATASETS[dataset](data)
+    held_out = [question for question in suite.questions if not question.tuning]
+    with start_service(url=url) as service:
+        client = service.new_tenant()
+        store(client, suite)
+        outcomes = [ask(client, suite, question) for question in suite.questions]
+        if out:
+            comparing.save(outcomes, out)
+        _report("All questions", comparing.summary(outcomes))
+        _report("Held out", comparing.summary([outcome for outcome in outcomes if not outcome.tuning]))
+
+        for step in without:
+            client.request(
+                "PATCH", "/v1/settings", {"ranking_steps_off": list(Step) if step == "all" else [step]}
+            )
+            again = [ask(client, suite, question) for question in held_out]
+            _report(f"Without {step}", comparing.summary(again), comparing.difference(outcomes, again))
+        for penalty in penalties:
+            client.request("PATCH", "/v1/settings", {"ranking_steps_off": [], "recency_penalty": penalty})
+            again = list(ask_at_the_last_turn(client, suite, held_out))
+            _report(
+                f"Recency cut {penalty:.0%}", comparing.summary(again), comparing.difference(outcomes, again)
+            )
+
+
+@main.command()
+@click.argument("before", type=RUN)
+@click.argument("after", type=RUN)
+def compare(before: Path, after: Path) -> None:
+    """Compare two files from `run --out`, question by question."""
+    earlier, later = comparing.load(before), comparing.load(after)
+    for name, tuning in (("Tuning", True), ("Held out", False)):
+        _report(
+            name, comparing.difference(earlier, [outcome for outcome in later if outcome.tuning is tuning])
+        )
+
+
+@main.command()
+@data_option
+@click.option("--before", type=FOLDER, required=True, help="Another checkout, to compare this one with.")
+@click.option("--questions", "count", default=400, type=click.IntRange(2))
+def latency(data: Path, before: Path, count: int) -> None:
+    """Time LoCoMo's recalls in two checkouts, which take turns so that a busy moment slows both."""
+    suite = locomo(data)
+    questions = suite.questions[:: max(1, len(suite.questions) // count)][:count]
+    # Without a safe path, Python would import from the working directory first.
+    with start_service(env={"PYTHONPATH": str(before), "PYTHONSAFEPATH": "1"}) as old, start_service() as new:
+        clients = {"Before": old.new_tenant(), "After": new.new_tenant()}
+        for client in clients.values():
+            store(client, suite)
+            for question in suite.questions[:WARM_UP]:
+                ask(client, suite, question)
+        rounds = [[ask(client, suite, question) for client in clients.values()] for question in questions]
+    medians = []
+    for name, outcomes in zip(clients, zip(*rounds, strict=True), strict=True):
+        cuts = statistics.quantiles([outcome.milliseconds for outcome in outcomes], n=20, method="inclusive")
+        medians.append(cuts[9])
+        _report(name, f"median {cuts[9]:.1f} ms, p95 {cuts[18]:.1f} ms", comparing.summary(outcomes))
+    _report("Ratio of medians", f"{medians[1] / medians[0]:.2f}")
+
+
+def _report(what: str, *lines: str) -> None:
+    for label, line in zip((what, ""), lines, strict=False):
+        click.echo(f"{label:<24}{line}")
+
+
+if __name__ == "__main__":
+    main()
