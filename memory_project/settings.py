@@ -19,6 +19,7 @@ EMBEDDER_RESOLVER = "recall.embedders.resolve_embedder_id"
 LIMITS = Limits(**{f.name: env.int(f"RECALLD_MAX_{f.name.upper()}", f.default) for f in fields(Limits)})
 JOB_KINDS = {
     "index": "recall.tasks.INDEX",
+    "keywords": "recall.tasks.KEYWORDS",
     "reembed": "recall.tasks.REEMBED",
     "drop_vectors": "recall.tasks.DROP_VECTORS",
 }

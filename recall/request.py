@@ -40,6 +40,11 @@ class RecallRequest:
     include_archived: bool = False
     explain: bool = False
 
+    @property
+    def spellings(self) -> list[str]:
+        """The texts that make a turn a copy of the query."""
+        return [self.query, self.query.strip()]
+
     def options(self) -> dict[str, Any]:
         """What a receipt has no column for, where it differs from the default."""
         columns = ("query", "user_id", "case_id", "session_id", "exchange_id", "learn")

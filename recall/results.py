@@ -1,11 +1,13 @@
 """What a recall gives back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 from typing import Any
 from uuid import UUID
+
+from recall.ranking import Miss
 
 
 class EmptyReason(StrEnum):
@@ -61,6 +63,12 @@ class Result(Scored):
 
 
 @dataclass(frozen=True, kw_only=True)
+class NearMiss:
+    result: Result
+    reason: Miss
+
+
+@dataclass(frozen=True, kw_only=True)
 class Answer:
     recall_id: UUID
     embedder: str
@@ -68,3 +76,5 @@ class Answer:
     context: str | None
     empty_reason: EmptyReason | None
     degraded: bool
+    near_misses: Sequence[NearMiss] = ()
+    """Only with `explain`. A receipt does not keep them."""

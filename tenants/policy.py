@@ -1,6 +1,7 @@
 """The numbers that an owner can change for their tenant. Only the changed ones are stored."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,7 @@ class Policy:
     """None leaves it to the embedder."""
     recency_days: int = 90
     recency_penalty: float = 0.15
+    ranking_steps_off: Sequence[str] = field(default_factory=list)
     often_recalled: int = 5
 
     rephrase_seconds: float = 30

@@ -11,12 +11,12 @@ from recall import keywords
 from recall.actions import serving
 from recall.actions.cutting import Piece
 from recall.actions.locking import lock_sources
+from recall.actions.postings import add_postings
 from recall.actions.vectors import add_vectors
 from recall.digests import chunks_digest
 from recall.embedders import EmbedderError, TextRejected, Vectors
-from recall.models import Chunk, Passage, Posting, Version
+from recall.models import Chunk, Passage, Version
 from tenants import ledger
-from tenants.bulk import insert_rows
 from tenants.models import Tenant
 
 _Passages = dict[tuple[UUID, UUID, str], Passage]
@@ -93,15 +93,7 @@ def _add_passages(uncut: Sequence[Prepared], passages: _Passages, *, language: s
                 )
                 new[passage] = terms
     Passage.objects.bulk_create(new)
-    insert_rows(
-        Posting,
-        ("scope_id", "term", "passage_id", "count", "length", "live"),
-        (
-            (passage.scope_id, term, passage.id, count, passage.length, passage.live)
-            for passage, terms in new.items()
-            for term, count in terms.items()
-        ),
-    )
+    add_postings(new)
 
 
 def _add_chunks(uncut: Sequence[Prepared], passages: _Passages) -> None:

@@ -1,57 +1,40 @@
 """A recall: embed the query, search one snapshot, leave a receipt."""
 
 import time
-from datetime import datetime, timedelta
+from collections.abc import Sequence
+from uuid import UUID
 
 from django.utils import timezone
 
 from recall import context
 from recall.actions.receipts import leave_receipt
-from recall.embedders import Embedder, Vectors, get_embedder
+from recall.chunking import Tokenizer
+from recall.embedders import EmbedderError, get_embedder
+from recall.embedders.tokens import EstimatingTokenizer
 from recall.models import Receipt
 from recall.queries.results import results_of
+from recall.ranking import Miss, Score
 from recall.request import Reach, RecallRequest
-from recall.results import Answer, EmptyReason, Result
-from recall.search.cosine import rank
-from recall.search.eligible import Eligible
-from recall.search.nearest import nearest
+from recall.results import Answer, EmptyReason, NearMiss, Result, Scored
+from recall.search.memory import Search, prepare_search
 from tenants.idempotency import Idempotency
 from tenants.isolation import in_tenant
-from tenants.models import Role, new_id
-from tenants.policy import Policy
+from tenants.models import Role, Tenant, new_id
 from tenants.roles import Actor, Permission
 
-CANDIDATES = 50
+NEAR_MISSES = 5
 
 
 def recall(*, actor: Actor, request: RecallRequest, idempotency: Idempotency | None = None) -> Answer:
     _authorize(actor, request)
-    started, now, recall_id = time.perf_counter(), timezone.now(), new_id()
-    embedder = get_embedder(actor.tenant.embedder)
-    vector = embedder.embed_query(request.query)
-    with in_tenant(actor.tenant.id, snapshot=True):
-        results, empty_reason = _search(
-            request, vector, embedder=embedder, policy=actor.tenant.policy, now=now
-        )
-    if results and request.max_tokens is not None:
-        results = context.fit(
-            results, recall_id=recall_id, max_tokens=request.max_tokens, count=embedder.tokenizer.count
-        )
-        empty_reason = None if results else EmptyReason.OVER_BUDGET
-    answer = Answer(
-        recall_id=recall_id,
-        embedder=actor.tenant.embedder,
-        results=results,
-        context=context.render(results, recall_id=recall_id),
-        empty_reason=empty_reason,
-        degraded=False,
-    )
+    started, now = time.perf_counter(), timezone.now()
+    search = prepare_search(request, tenant=actor.tenant, now=now)
     return leave_receipt(
-        answer,
+        _answer(search, request, tenant=actor.tenant, recall_id=new_id()),
         actor=actor,
         request=request,
         purpose=_purpose(actor, request),
-        query_vector=vector,
+        query_vector=search.vector,
         at=now,
         milliseconds=1000 * (time.perf_counter() - started),
         idempotency=idempotency,
@@ -73,25 +56,48 @@ def _purpose(actor: Actor, request: RecallRequest) -> Receipt.Purpose:
     return Receipt.Purpose.STAFF if actor.is_member else Receipt.Purpose.LIVE
 
 
-def _search(
-    request: RecallRequest, vector: Vectors, *, embedder: Embedder, policy: Policy, now: datetime
-) -> tuple[list[Result], EmptyReason | None]:
-    top_k = request.top_k or policy.top_k
-    eligible = Eligible.of(request, now=now)
-    candidates = nearest(eligible, embedder_id=embedder.id, query=vector, limit=top_k + CANDIDATES)
-    if not candidates:
-        return [], EmptyReason.NO_MEMORY
-    threshold = policy.threshold if request.threshold is None else request.threshold
-    if threshold is not None:
-        candidates = [candidate for candidate in candidates if candidate.similarity >= threshold]
-        if not candidates:
-            return [], EmptyReason.BELOW_THRESHOLD
-    elif max(c.similarity for c in candidates) < (embedder.floor if policy.floor is None else policy.floor):
-        return [], EmptyReason.BELOW_FLOOR
-    ranked = rank(
-        candidates,
-        now=eligible.at,
-        recent=timedelta(days=policy.recency_days),
-        penalty=policy.recency_penalty,
+def _answer(search: Search, request: RecallRequest, *, tenant: Tenant, recall_id: UUID) -> Answer:
+    with in_tenant(tenant.id, snapshot=True):
+        selection = search.run()
+        found = _results(selection.hits, request)
+        misses = selection.misses[:NEAR_MISSES] if request.explain else []
+        missed = _results([score for score, _ in misses], request)
+
+    results = found
+    if found and request.max_tokens is not None:
+        count = _tokenizer(tenant).count
+        results = context.fit(found, recall_id=recall_id, max_tokens=request.max_tokens, count=count)
+    near_misses = [
+        *(NearMiss(result=result, reason=Miss.OVER_BUDGET) for result in found if result not in results),
+        *(NearMiss(result=result, reason=reason) for result, (_, reason) in zip(missed, misses, strict=True)),
+    ]
+    why_empty = EmptyReason.OVER_BUDGET if found else search.why_empty
+    return Answer(
+        recall_id=recall_id,
+        embedder=tenant.embedder,
+        results=results,
+        context=context.render(results, recall_id=recall_id),
+        empty_reason=None if results else why_empty,
+        degraded=search.vector is None,
+        near_misses=near_misses[:NEAR_MISSES] if request.explain else (),
     )
-    return results_of(ranked[:top_k], as_of=request.as_of), None
+
+
+def _tokenizer(tenant: Tenant) -> Tokenizer:
+    try:
+        return get_embedder(tenant.embedder).tokenizer
+    except EmbedderError:
+        return EstimatingTokenizer()
+
+
+def _results(scores: Sequence[Score], request: RecallRequest) -> list[Result]:
+    ranked = [
+        Scored(
+            chunk_id=score.candidate.chunk_id,
+            similarity=score.candidate.similarity,
+            score=score.total,
+            parts=score.parts,
+        )
+        for score in scores
+    ]
+    return results_of(ranked, as_of=request.as_of) if ranked else []

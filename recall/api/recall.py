@@ -10,6 +10,7 @@ from rest_framework.response import Response
 from recall import filters
 from recall.actions.recalling import recall
 from recall.models import Source
+from recall.ranking import Miss
 from recall.request import Reach, RecallRequest
 from recall.results import Basis, EmptyReason
 from tenants.api.fields import (
@@ -108,13 +109,50 @@ class AnswerSerializer(serializers.Serializer[Any]):
     results = ResultSerializer(many=True)
 
 
+class PartsSerializer(serializers.Serializer[Any]):
+    """score = (match + neighbours) * substance * (1 + speaker + date) * recency * usage - gave_way"""
+
+    meaning = serializers.FloatField(help_text="`similarity`, or more through the session or learning.")
+    keywords = serializers.FloatField(help_text="BM25, from 0 to 1.")
+    match = serializers.FloatField(help_text="meaning + (1 - meaning) * keywords")
+    neighbours = serializers.FloatField(help_text="Gained from a better match close by in the session.")
+    substance = serializers.FloatField(help_text="Under 1 for a turn that is very short or only asks.")
+    speaker = serializers.FloatField(help_text="Over 0 when the query names the turn's speaker.")
+    date = serializers.FloatField(help_text="Over 0 when the query names the turn's date.")
+    recency = serializers.FloatField()
+    usage = serializers.FloatField()
+    gave_way = serializers.FloatField(help_text="Lost by a turn that is not the best one.")
+
+
+class ExplainedResultSerializer(ResultSerializer):
+    parts = PartsSerializer(required=False, help_text="With `explain`.")
+
+
+class NearMissSerializer(serializers.Serializer[Any]):
+    """It has no text, since the receipt does not record it as told."""
+
+    reason = serializers.ChoiceField(list(Miss))
+    chunk_id = serializers.UUIDField(source="result.chunk_id")
+    source_id = serializers.UUIDField(source="result.source_id")
+    external_id = serializers.CharField(source="result.external_id", allow_null=True)
+    kind = serializers.ChoiceField(Source.Kind.values, source="result.kind")
+    title = BlankAsNull(source="result.title")
+    similarity = serializers.FloatField(source="result.similarity", allow_null=True)
+    score = serializers.FloatField(source="result.score")
+    parts = PartsSerializer(source="result.parts")
+
+
+class ExplainedAnswerSerializer(AnswerSerializer):
+    results = ExplainedResultSerializer(many=True)
+    near_misses = NearMissSerializer(many=True, required=False, help_text="With `explain`.")
+
+
 class RecallView(TenantView):
     needs = {"POST": Permission.RECALL}
 
-    @extend_schema("recall", request=RecallSerializer, responses=AnswerSerializer)
+    @extend_schema("recall", request=RecallSerializer, responses=ExplainedAnswerSerializer)
     def post(self, request: Request) -> Response:
         """Find what is relevant to a query. Finding nothing is a 200, with the reason."""
         asked = RecallRequest(**self.body(RecallSerializer))
-        return Response(
-            AnswerSerializer(recall(actor=self.actor, request=asked, idempotency=self.idempotency)).data
-        )
+        answer = recall(actor=self.actor, request=asked, idempotency=self.idempotency)
+        return Response((ExplainedAnswerSerializer if asked.explain else AnswerSerializer)(answer).data)

@@ -6,8 +6,9 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from recall.actions.settings import change_settings
 from recall.keywords import LANGUAGES
-from tenants.actions.policy import change_policy
+from recall.ranking import Step
 from tenants.api.fields import Number, StrictSerializer
 from tenants.api.views import TenantView
 from tenants.models import Tenant
@@ -28,6 +29,11 @@ class PolicySerializer(StrictSerializer):
     recency_days = serializers.IntegerField(min_value=1, max_value=A_CENTURY)
     recency_penalty = Number(
         min_value=0, max_value=1, help_text="The share of its score that an older chunk loses."
+    )
+    ranking_steps_off = serializers.ListField(
+        child=serializers.ChoiceField([step.value for step in Step]),
+        max_length=len(Step),
+        help_text="Steps of ranking to leave out.",
     )
     often_recalled = serializers.IntegerField(
         min_value=1, max_value=100, help_text="Recalls within `recency_days` that spare a chunk that loss."
@@ -62,7 +68,9 @@ class SettingsView(TenantView):
     @extend_schema("change_settings", request=PolicySerializer, responses=PolicySerializer)
     def patch(self, request: Request) -> Response:
         """Settings that are left out keep their values."""
-        return _policy_of(change_policy(actor=self.actor, changes=self.body(PolicySerializer, partial=True)))
+        return _policy_of(
+            change_settings(actor=self.actor, changes=self.body(PolicySerializer, partial=True))
+        )
 
 
 def _policy_of(tenant: Tenant) -> Response:

@@ -1,6 +1,6 @@
 """The passages that one recall may see, as SQL conditions. Every search goes through these."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Self
 from uuid import UUID
@@ -22,20 +22,28 @@ class Eligible:
     at: datetime
     """The moment that the recall is about: now, or its `as_of`."""
     scope_ids: list[UUID]
+    own_scope_ids: list[UUID]
+    """Of those, the ones that its session's turns can be in. Empty outside a session."""
     hidden_sources: list[UUID]
     """The session's own turns that the prompt holds already."""
 
     @classmethod
     def of(cls, request: RecallRequest, *, now: datetime) -> Self:
-        scopes = visible_scopes(
-            reach=request.scope, user_id=request.user_id, case_id=request.case_id, audiences=request.audiences
-        )
+        scope_ids = _scope_ids(request, reach=request.scope)
+        own = sorted({*scope_ids} & {*_scope_ids(request, reach=Reach.OWN)}) if request.session_id else []
         return cls(
             request=request,
             at=request.as_of or now,
-            scope_ids=list(scopes.values_list("id", flat=True)),
-            hidden_sources=_already_in_the_prompt(request),
+            scope_ids=scope_ids,
+            own_scope_ids=own,
+            hidden_sources=_already_in_the_prompt(request, own),
         )
+
+    def conversation(self) -> Self:
+        """What the query may be read with: its own user's or case's sources, unfiltered."""
+        request = self.request
+        plain = RecallRequest(query=request.query, as_of=request.as_of, include_archived=True)
+        return replace(self, request=plain, scope_ids=self.own_scope_ids, hidden_sources=[])
 
     def rows(self, alias: str, bind: Bindings, *, passage_id: str = "passage_id") -> str:
         """For a table with `scope_id`, `live` and a passage's id: vectors, postings or passages."""
@@ -101,7 +109,8 @@ class Eligible:
         return f"""
             SELECT passage.id
             FROM recall_passage passage
-            WHERE passage.tenant_id = %(tenant)s AND passage.source_id = ANY({bind(self.hidden_sources)}::uuid[] || ARRAY(
+            WHERE passage.tenant_id = %(tenant)s
+            AND passage.source_id = ANY({bind(self.hidden_sources)}::uuid[] || ARRAY(
                 SELECT version.source_id
                 FROM recall_version version
                 WHERE version.tenant_id = %(tenant)s AND {self._in_scope("version", bind)}
@@ -111,17 +120,22 @@ class Eligible:
         """
 
 
-def _already_in_the_prompt(request: RecallRequest) -> list[UUID]:
-    """The session's copies of the query, and its latest `skip_recent` turns."""
-    if not request.session_id:
-        return []
-    own = visible_scopes(
-        reach=Reach.OWN, user_id=request.user_id, case_id=request.case_id, audiences=request.audiences
+def _scope_ids(request: RecallRequest, *, reach: Reach) -> list[UUID]:
+    scopes = visible_scopes(
+        reach=reach, user_id=request.user_id, case_id=request.case_id, audiences=request.audiences
     )
+    return list(scopes.values_list("id", flat=True))
+
+
+def _already_in_the_prompt(request: RecallRequest, own_scope_ids: list[UUID]) -> list[UUID]:
+    """The session's copies of the query, and its latest `skip_recent` turns."""
+    if not own_scope_ids:
+        return []
     turns = Source.objects.filter(session__external_id=request.session_id)
-    asked = Q(versions__text__in={request.query, request.query.strip()})
-    hidden = list(turns.filter(asked, versions__scope__in=own).values_list("id", flat=True))
+    # Not `CURRENT`: a turn that is still being indexed is in the prompt too.
+    own = Q(versions__scope__in=own_scope_ids, versions__valid_until=None)
+    hidden = list(turns.filter(own, versions__text__in=request.spellings).values_list("id", flat=True))
     if request.skip_recent:
-        latest = turns.filter(versions__scope__in=own).order_by("-position", "-id").distinct()
+        latest = turns.filter(own).order_by("-position", "-id").distinct()
         hidden += latest.values_list("id", flat=True)[: request.skip_recent]
     return hidden

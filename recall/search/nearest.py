@@ -1,34 +1,50 @@
-"""The eligible chunks nearest to a query, by exact cosine."""
+"""Search by meaning: exact cosine, of each passage's best window."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from uuid import UUID
 
 from pgvector import HalfVector
 
 from recall.embedders import Vectors
-from recall.search.cosine import Candidate
 from recall.search.eligible import Eligible
 from recall.search.statement import Bindings
 
 
-def nearest(eligible: Eligible, *, embedder_id: str, query: Vectors, limit: int) -> list[Candidate]:
-    bind = Bindings()
-    # Vectors have unit length, so the inner product is the cosine.
-    rows = bind.fetch(f"""
-        WITH best AS MATERIALIZED (
-            SELECT vector.passage_id, -min(vector.embedding <#> {bind(HalfVector(query).to_text())}::halfvec) AS cosine
+@dataclass(frozen=True)
+class Probe:
+    """A vector to search with."""
+
+    embedder_id: str
+    vector: Vectors
+
+    def cosine_of(self, passage_id: str, bind: Bindings) -> str:
+        """SQL for one passage's cosine."""
+        return f"""(
+            SELECT {self.best_window(bind)}
             FROM recall_vector vector
-            WHERE vector.embedder = {bind(embedder_id)} AND {eligible.rows("vector", bind)}
-            GROUP BY vector.passage_id
-            ORDER BY cosine DESC, vector.passage_id
-            LIMIT {bind(limit)}
-        )
-        SELECT found.id, best.cosine, found.occurred_at
-        FROM best, LATERAL (
-            SELECT chunk.id, version.occurred_at
-            {eligible.chunks(bind)} AND chunk.passage_id = best.passage_id
-            ORDER BY chunk.start
-            LIMIT 1
-        ) found
+            WHERE vector.tenant_id = %(tenant)s AND vector.passage_id = {passage_id}
+                AND vector.embedder = {bind(self.embedder_id)}
+        )"""
+
+    def best_window(self, bind: Bindings) -> str:
+        # Vectors have unit length, so the inner product is the cosine.
+        return f"-min(vector.embedding <#> {bind(self._literal)}::halfvec)"
+
+    @cached_property
+    def _literal(self) -> str:
+        return str(HalfVector(self.vector).to_text())
+
+
+def nearest(eligible: Eligible, probe: Probe, *, limit: int) -> dict[UUID, float]:
+    """The nearest passages with their cosines, best first."""
+    bind = Bindings()
+    rows = bind.fetch(f"""
+        SELECT vector.passage_id, {probe.best_window(bind)} AS cosine
+        FROM recall_vector vector
+        WHERE vector.embedder = {bind(probe.embedder_id)} AND {eligible.rows("vector", bind)}
+        GROUP BY vector.passage_id
+        ORDER BY cosine DESC, vector.passage_id DESC
+        LIMIT {bind(limit)}
     """)
-    return [
-        Candidate(chunk_id, min(max(cosine, -1.0), 1.0), occurred_at)
-        for chunk_id, cosine, occurred_at in rows
-    ]
+    return dict(rows)

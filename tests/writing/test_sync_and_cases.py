@@ -92,6 +92,7 @@ def test_a_setting_changes_for_its_tenant_alone_and_a_bad_one_is_refused(owner, 
         "top_k": 5,
         "recency_days": 90,
         "recency_penalty": 0.15,
+        "ranking_steps_off": [],
     }
 
     owner.ok("PATCH", "/v1/settings", {"chunk_tokens": 128})

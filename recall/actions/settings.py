@@ -1,0 +1,20 @@
+"""Changing a tenant's policy, with the work that a change brings."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tenants import jobs
+from tenants.actions.policy import change_policy
+from tenants.isolation import in_tenant
+from tenants.models import Tenant
+from tenants.roles import Actor
+
+
+def change_settings(*, actor: Actor, changes: Mapping[str, Any]) -> Tenant:
+    """A new language takes a job. Until that is done, older text matches a query's keywords less well."""
+    with in_tenant(actor.tenant.id):
+        before = Tenant.objects.select_for_update(no_key=True).get(id=actor.tenant.id).policy
+        tenant = change_policy(actor=actor, changes=changes)
+        if tenant.policy.language != before.language:
+            jobs.enqueue(actor=actor, kind="keywords")
+    return tenant

@@ -1,0 +1,87 @@
+"""A recall's candidates: the best by meaning, the best by keywords, and the turns around those."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from uuid import UUID
+
+from recall.ranking import Candidate, Rules, Step, Turn, bm25, follow_ups
+from recall.search.census import Census
+from recall.search.conversation import earlier_turns, neighbours
+from recall.search.eligible import Eligible
+from recall.search.measuring import Measured, measure
+from recall.search.nearest import Probe, nearest
+from recall.search.postings import Keywords, best_worded, count_holders
+
+# Of each search. On LoCoMo, scoring every passage instead gains nothing beyond noise.
+SPARE_CANDIDATES = 30
+WITH_NEIGHBOURS = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class _FollowUp:
+    probe: Probe | None = None
+    """The query, read with the turns before it. None when it stands by itself."""
+    read_with: frozenset[UUID] = field(default_factory=frozenset)
+
+
+def gather(
+    eligible: Eligible, *, query: Probe | None, terms: Collection[str], census: Census, rules: Rules
+) -> list[Candidate]:
+    """Without a `query` vector, only keywords find anything."""
+    limit = rules.top_k + SPARE_CANDIDATES
+    cosines = nearest(eligible, query, limit=limit) if query else {}
+    follow_up = _follow_up(eligible, query, cosines, rules) if query else _FollowUp()
+    weighing = bm25.weigh(terms, holders=count_holders(eligible, terms), passages=census.passages)
+    keywords = Keywords(terms=weighing.terms, mean_length=census.mean_length)
+    searches: list[Collection[UUID]] = [cosines, best_worded(eligible, keywords, limit=limit)]
+    if follow_up.probe:
+        searches.append(nearest(eligible, follow_up.probe, limit=limit))
+
+    best = {passage_id for found in searches for passage_id in islice(found, WITH_NEIGHBOURS)}
+    beside = neighbours(eligible, best) if Step.NEIGHBOURS in rules.steps else {}
+    measured = measure(
+        eligible,
+        set(beside).union(*searches),
+        query=query,
+        query_in_context=follow_up.probe,
+        keywords=keywords,
+    )
+    said = weighing.said if follow_up.probe else 1.0
+    return [
+        _candidate(row, beside=beside.get(row.passage_id, ()), follow_up=follow_up, said=said)
+        for row in measured
+    ]
+
+
+def _follow_up(eligible: Eligible, query: Probe, cosines: Mapping[UUID, float], rules: Rules) -> _FollowUp:
+    """A query in a session is taken for a follow-up when it has no sure match by itself."""
+    if Step.FOLLOW_UPS not in rules.steps or not eligible.own_scope_ids:
+        return _FollowUp()
+    earlier = earlier_turns(eligible, embedder_id=query.embedder_id)
+    sure = {passage_id for passage_id, cosine in cosines.items() if cosine >= rules.knee}
+    if not earlier.said or sure - earlier.passage_ids:
+        return _FollowUp()
+    probe = Probe(query.embedder_id, follow_ups.in_context(query.vector, earlier.said))
+    return _FollowUp(probe=probe, read_with=earlier.passage_ids)
+
+
+def _candidate(row: Measured, *, beside: Sequence[UUID], follow_up: _FollowUp, said: float) -> Candidate:
+    # The turns that the query was read with would match themselves.
+    cosines = (row.cosine, None if row.passage_id in follow_up.read_with else row.cosine_in_context)
+    turn = None
+    if row.turn_text is not None:
+        turn = Turn(text=row.turn_text, length=row.length, speaker=row.speaker, beside=tuple(beside))
+    # Half precision can put a cosine just past 1.
+    return Candidate(
+        passage_id=row.passage_id,
+        chunk_id=row.chunk_id,
+        occurred_at=row.occurred_at,
+        similarity=None if row.cosine is None else min(max(row.cosine, -1.0), 1.0),
+        meaning=min(max(0.0, *(cosine or 0.0 for cosine in cosines)), 1.0),
+        keywords=row.keywords * said,
+        coverage=row.coverage,
+        likeness=row.likeness,
+        identified=row.identified,
+        turn=turn,
+    )

@@ -1,0 +1,90 @@
+"""One search of a tenant's memory, from the request to the chosen chunks. It writes nothing."""
+
+import logging
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from recall import keywords, ranking
+from recall.actions.embedding import embed_query
+from recall.embedders import EmbedderError, EmbedderUnavailable, Vectors, get_embedder
+from recall.embedders.base import Model
+from recall.ranking import Rules, Selection, Step
+from recall.request import RecallRequest
+from recall.results import EmptyReason
+from recall.search.census import Census, take_census
+from recall.search.eligible import Eligible
+from recall.search.gathering import gather
+from recall.search.nearest import Probe
+from tenants.isolation import in_tenant
+from tenants.models import Tenant
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Search:
+    """It is made in two steps, since the query is embedded between two transactions and never inside one."""
+
+    eligible: Eligible
+    census: Census
+    reading: ranking.Reading
+    terms: frozenset[str]
+    query: Probe | None
+    """None when the embedder could not be reached."""
+    rules: Rules
+
+    @property
+    def vector(self) -> Vectors | None:
+        return self.query.vector if self.query else None
+
+    def run(self) -> Selection:
+        """Call it inside the tenant's transaction, with a snapshot."""
+        candidates = gather(
+            self.eligible, query=self.query, terms=self.terms, census=self.census, rules=self.rules
+        )
+        return ranking.select(ranking.score(candidates, self.reading, self.rules), self.reading, self.rules)
+
+    @property
+    def why_empty(self) -> EmptyReason:
+        if not self.census.passages:
+            return EmptyReason.NO_MEMORY
+        return EmptyReason.BELOW_FLOOR if self.rules.threshold is None else EmptyReason.BELOW_THRESHOLD
+
+
+def prepare_search(
+    request: RecallRequest, *, tenant: Tenant, now: datetime, vector: Vectors | None = None
+) -> Search:
+    """Given the query's `vector`, as a receipt keeps it, nothing is embedded."""
+    policy = tenant.policy
+    steps = frozenset(step for step in Step if step not in policy.ranking_steps_off)
+    with in_tenant(tenant.id):
+        eligible = Eligible.of(request, now=now)
+        census = take_census(eligible)
+    reading = ranking.read(request.query, speakers=census.speakers if Step.SPEAKERS in steps else ())
+    terms = keywords.terms(request.query, language=policy.language) if Step.KEYWORDS in steps else ()
+    query, model = _embedded(reading.subject, tenant=tenant, vector=vector)
+    rules = Rules(
+        top_k=request.top_k or policy.top_k,
+        floor=model.floor if policy.floor is None else policy.floor,
+        knee=model.knee,
+        threshold=policy.threshold if request.threshold is None else request.threshold,
+        now=eligible.at,
+        recent=timedelta(days=policy.recency_days),
+        recency_penalty=policy.recency_penalty,
+        steps=steps,
+    )
+    return Search(
+        eligible=eligible, census=census, reading=reading, terms=frozenset(terms), query=query, rules=rules
+    )
+
+
+def _embedded(text: str, *, tenant: Tenant, vector: Vectors | None) -> tuple[Probe | None, Model]:
+    try:
+        embedder = get_embedder(tenant.embedder)
+        if vector is None:
+            vector = embed_query(text, tenant_id=tenant.id, embedder=embedder)
+        return Probe(embedder.id, vector), embedder.model
+    except EmbedderError as error:
+        if not isinstance(error, EmbedderUnavailable):  # an outage passes by itself
+            logger.warning("Recalling by keywords alone: %s", error)
+        return None, Model()

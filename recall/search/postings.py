@@ -1,0 +1,72 @@
+"""Search by keywords: BM25 over the postings of the eligible passages."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from uuid import UUID
+
+from recall.ranking.bm25 import LENGTH_WEIGHT, WeightedTerm
+from recall.search.eligible import Eligible
+from recall.search.statement import Bindings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Keywords:
+    """Terms to search with."""
+
+    terms: Sequence[WeightedTerm]
+    mean_length: float
+
+    def scored(self, bind: Bindings) -> str:
+        """SQL that aggregates rows of `posting` into `keywords`, `coverage` and `identified`."""
+        weights = bind([each.weight for each in self.terms])
+        weight = f"({weights}::float8[])[array_position({self.term_array(bind)}, posting.term)]"
+        length_cost = bind(LENGTH_WEIGHT / max(self.mean_length, 1.0))
+        saturation = f"{bind(1 - LENGTH_WEIGHT)}::float8 + {length_cost}::float8 * posting.length"
+        identifiers = bind([each.term for each in self.terms if each.identifies])
+        return f"""
+            sum({weight} * posting.count / (posting.count + {saturation})) AS keywords,
+            sum({weight}) AS coverage,
+            bool_or(posting.term = ANY({identifiers}::text[])) AS identified
+        """
+
+    def score_of(self, passage: str, bind: Bindings) -> str:
+        """SQL for those three of one passage, all null when it holds none of the terms."""
+        return f"""(
+            SELECT {self.scored(bind)}
+            FROM recall_posting posting
+            WHERE posting.tenant_id = %(tenant)s AND posting.scope_id = {passage}.scope_id
+                AND posting.term = ANY({self.term_array(bind)}) AND posting.passage_id = {passage}.id
+        )"""
+
+    def term_array(self, bind: Bindings) -> str:
+        return f"{bind([each.term for each in self.terms])}::text[]"
+
+
+def count_holders(eligible: Eligible, terms: Collection[str]) -> dict[str, int]:
+    """How many passages hold each term. Terms that none holds are left out."""
+    if not terms:
+        return {}
+    bind = Bindings()
+    rows = bind.fetch(f"""
+        SELECT posting.term, count(*)
+        FROM recall_posting posting
+        WHERE posting.term = ANY({bind(list(terms))}::text[]) AND {eligible.rows("posting", bind)}
+        GROUP BY posting.term
+    """)
+    return dict(rows)
+
+
+def best_worded(eligible: Eligible, keywords: Keywords, *, limit: int) -> list[UUID]:
+    """The passages with the highest BM25, best first, after any that hold one of the query's identifiers."""
+    if not keywords.terms:
+        return []
+    bind = Bindings()
+    rows = bind.fetch(f"""
+        SELECT posting.passage_id, {keywords.scored(bind)}
+        FROM recall_posting posting
+        WHERE posting.term = ANY({keywords.term_array(bind)}) AND {eligible.rows("posting", bind)}
+        GROUP BY posting.passage_id
+        ORDER BY identified DESC, keywords DESC, posting.passage_id DESC
+        LIMIT {bind(limit)}
+    """)
+    return [passage_id for passage_id, *_ in rows]
