@@ -1,0 +1,1 @@
+"""Measuring recall on a tenant's own questions."""

@@ -1,0 +1,77 @@
+"""Putting questions to a tenant's memory. Nobody is told anything, so no receipt is left."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from django.conf import settings
+from django.utils import timezone
+
+from recall.embedders import EmbedderUnavailable
+from recall.evaluation.questions import Question
+from recall.models import Chunk, Source
+from recall.request import RecallRequest
+from recall.search.memory import prepare_search
+from tenants.errors import Invalid
+from tenants.isolation import in_tenant
+from tenants.roles import Actor, Permission
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial:
+    question: Question
+    found: list[str]
+    """The sources of the best chunks with no floor, by `external_id` where they have one."""
+    silenced_above: float | None
+    floor: float
+    """The one in force."""
+
+    def is_silenced(self, floor: float) -> bool:
+        return not self.found or (self.silenced_above is not None and self.silenced_above < floor)
+
+    def is_hit(self, floor: float) -> bool:
+        return not self.is_silenced(floor) and not set(self.found).isdisjoint(self.question.sources)
+
+
+def check_questions(questions: Sequence[Question], *, actor: Actor) -> None:
+    """A misspelt source would pass for a miss, and quietly lower the figure."""
+    with in_tenant(actor.tenant.id):
+        named = Source.objects.filter(external_id__in={name for each in questions for name in each.sources})
+        known = set(named.values_list("external_id", flat=True))
+    for question in questions:
+        if unknown := [name for name in question.sources if name not in known]:
+            raise Invalid(
+                f"Line {question.line}: no source has the external_id {unknown[0]!r}. Part several with `|`."
+            )
+        if len(question.text) > (most := settings.LIMITS.query_chars):
+            raise Invalid(f"Line {question.line}: a question can have at most {most} characters.")
+
+
+def try_question(question: Question, *, actor: Actor, top_k: int | None, audiences: tuple[str, ...]) -> Trial:
+    actor.require(Permission.WHOLE_TENANT)
+    actor.require_audiences(audiences, field="audiences")
+    request = RecallRequest(
+        query=question.text,
+        user_id=question.user_id,
+        case_id=question.case_id,
+        top_k=top_k,
+        audiences=audiences,
+    )
+    search = prepare_search(request, tenant=actor.tenant, now=timezone.now())
+    if search.vector is None:
+        raise EmbedderUnavailable(
+            "The embedder did not answer, and keywords alone would give a false figure."
+        )
+    with in_tenant(actor.tenant.id, snapshot=True):
+        selection = replace(search, rules=replace(search.rules, floor=0.0)).run()
+        chunk_ids = [hit.candidate.chunk_id for hit in selection.hits]
+        chunks = Chunk.objects.filter(id__in=chunk_ids).values_list(
+            "id", "version__external_id", "version__source"
+        )
+        names = {chunk_id: external_id or str(source_id) for chunk_id, external_id, source_id in chunks}
+    return Trial(
+        question=question,
+        found=[names[chunk_id] for chunk_id in chunk_ids],
+        # A threshold takes the floor's place.
+        silenced_above=selection.silenced_above if search.rules.threshold is None else None,
+        floor=search.rules.floor,
+    )
