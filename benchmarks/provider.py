@@ -7,7 +7,6 @@ Each model draws its own, so a comparison across two models finds nothing.
 import base64
 import json
 import random
-import re
 import threading
 import time
 import zlib
@@ -22,6 +21,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 KEY = "sk-loopback-4f9a1c77e2b0"
+_PUNCTUATION = bytes.maketrans(b".,:;?!", b"      ")
 OUTAGES = ("429", "500", "cut", "slow")
 SERVER_ERROR_WORD, NOT_A_NUMBER_WORD, FORBIDDEN_WORD = "crashesthemodel", "comesoutasnan", "isnotallowed"
 
@@ -91,12 +91,12 @@ class Failure(Exception):
 
 
 def vector_of(text: str, *, model: str, dimensions: int) -> NDArray[np.float32]:
-    vector = np.zeros(dimensions, dtype=np.float32)
-    for word in re.findall(r"\w+", text.casefold()) or [text]:
-        seed = zlib.crc32(word.encode(), zlib.crc32(model.encode()))
-        for place in (seed * 2654435761 >> 9, seed * 2246822519 >> 13):
-            vector[place % dimensions] += 1 if place >> 20 & 1 else -1
-    return vector + np.float32(0.001)
+    salt = zlib.crc32(model.encode())
+    words = text.encode().lower().translate(_PUNCTUATION).split() or [b""]
+    seeds = np.array([zlib.crc32(word, salt) for word in words], dtype=np.int64)
+    places = np.concatenate([seeds * 40503 >> 9, seeds * 1822519 >> 13])
+    vector = np.bincount(places % dimensions, weights=(places >> 20 & 1) * 2 - 1, minlength=dimensions)
+    return (vector + 0.001).astype(np.float32)
 
 
 def _tokens(text: str) -> int:

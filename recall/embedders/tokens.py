@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,7 @@ class PiecewiseTokenizer(ABC):
 
     def spans(self, text: str) -> NDArray[np.int64]:
         parts = [
-            np.array(self._offsets(piece), dtype=np.int64).reshape(-1, 2) + start
+            np.fromiter(chain.from_iterable(self._offsets(piece)), dtype=np.int64).reshape(-1, 2) + start
             for start, piece in _pieces(text)
         ]
         return np.concatenate(parts)
@@ -54,8 +55,11 @@ class EstimatingTokenizer(PiecewiseTokenizer):
 
     _TOKEN = re.compile(r"[A-Za-z]{1,6}|[0-9]{1,2}|\s{2,8}|\S")
 
+    def count(self, text: str) -> int:
+        return self._TOKEN.subn("", text)[1]
+
     def _offsets(self, piece: str) -> Sequence[tuple[int, int]]:
-        return [token.span() for token in self._TOKEN.finditer(piece)]
+        return list(map(re.Match.span, self._TOKEN.finditer(piece)))
 
 
 def _pieces(text: str) -> Iterator[tuple[int, str]]:
