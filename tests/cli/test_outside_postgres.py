@@ -31,6 +31,14 @@ def test_one_privileged_url_gets_a_database_and_a_plain_role_of_its_own(
     assert not (data_dir / "postgres").exists()
 
 
+def test_given_both_urls_the_service_role_is_made_with_the_password_in_its_url(outside_postgres, monkeypatch):
+    monkeypatch.setenv("DATABASE_URL", outside_postgres("both", "app:it%27s%20secret"))
+    monkeypatch.setenv("RECALLD_OWNER_DATABASE_URL", outside_postgres("both"))
+
+    with open_database():
+        assert role_of(os.environ["DATABASE_URL"]) == ("app", False)
+
+
 def test_the_role_follows_a_change_of_the_owners_password(outside_postgres, monkeypatch):
     with connect(outside_postgres("postgres")) as admin:
         admin.execute("CREATE ROLE rotating SUPERUSER LOGIN")

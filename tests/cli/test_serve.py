@@ -23,6 +23,7 @@ from benchmarks.service import (
     postmaster,
     start_service,
 )
+from memory_project.cli.postgres.provisioning import connect
 from tests.cli.running import recalld
 from tests.service import eventually, has_ended
 
@@ -141,8 +142,14 @@ def start(data_dir):
 
 
 def test_migrate_web_and_worker_run_apart_on_an_outside_postgres(outside_postgres, start, data_dir):
-    service = {"DATABASE_URL": outside_postgres("parts", "parts_service:secret")}
-    owner = {**service, "RECALLD_OWNER_DATABASE_URL": outside_postgres("parts")}
+    with connect(outside_postgres("postgres")) as admin:  # as the manual has it: no superuser among the two
+        admin.execute("CREATE ROLE parts_owner LOGIN PASSWORD 'one'")
+        admin.execute("CREATE ROLE parts_service LOGIN PASSWORD 'two'")
+        admin.execute("CREATE DATABASE parts OWNER parts_owner")
+    with connect(outside_postgres("parts")) as admin:
+        admin.execute("CREATE EXTENSION vector")
+    service = {"DATABASE_URL": outside_postgres("parts", "parts_service:two")}
+    owner = {**service, "RECALLD_OWNER_DATABASE_URL": outside_postgres("parts", "parts_owner:one")}
     migration = start("migrate", **owner)
     assert "Applying" in migration.communicate()[0]
     assert migration.returncode == 0

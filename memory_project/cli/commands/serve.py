@@ -44,6 +44,8 @@ def command(database: Database, host: str, port: int, processes: int) -> None:
         check_database_roles()
         credentials = set_up_if_new()
         connections.close_all()
+        if credentials:
+            click.echo("Starting. The first time, that includes downloading the model.", err=True)
         address = local_address(listener)
         children = _children(listener, web_processes=processes)
         with supervisor.running(children):
