@@ -1,6 +1,7 @@
 """Run one web process: the API and the screens."""
 
 import socket
+from contextlib import suppress
 
 import click
 import uvicorn
@@ -12,7 +13,7 @@ from memory_project.asgi import application
 from memory_project.cli.listening import BACKLOG, host_option, listen, local_address, port_option
 from memory_project.cli.supervisor import GRACE_SECONDS
 from memory_project.environment import env
-from recall.embedders import get_embedder, resolve_embedder_id
+from recall.embedders import EmbedderError, get_embedder, resolve_embedder_id
 from tenants.checks import check_database_roles
 
 KEEP_ALIVE_SECONDS = 75  # longer than the usual proxy's 60, so that it is never this side that hangs up
@@ -50,5 +51,8 @@ def _warm_up() -> None:
     """Do now what would otherwise fall to the first request."""
     get_resolver().check()
     embedder_id = resolve_embedder_id(settings.EMBEDDER)
-    if embedder_id.startswith("local/"):  # a hosted embedder's outage must not stop a start
+    if embedder_id.startswith("local/"):
         get_embedder(embedder_id).embed_query("ready")
+    else:
+        with suppress(EmbedderError):  # a hosted embedder's outage must not stop a start
+            get_embedder(embedder_id)

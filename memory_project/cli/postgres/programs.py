@@ -89,3 +89,4 @@ async def _install(major: int, prefix: Path, downloads: Path) -> None:
         virtual_packages=rattler.VirtualPackage.detect(),
     )
     await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=True)
+    click.echo(err=True)  # the progress bar leaves its line open
