@@ -27,6 +27,9 @@ main = click.Group(help=__doc__, context_settings={"show_default": True})
     "--out", type=click.Path(dir_okay=False, path_type=Path), help="Keep each question's result here."
 )
 @click.option(
+    "--sample", type=click.IntRange(20), help="Ask only this many questions, chosen with a fixed seed."
+)
+@click.option(
     "--without",
     multiple=True,
     type=click.Choice([*(step.value for step in Step), "all"]),
@@ -44,11 +47,12 @@ def run(
     data: Path,
     url: str | None,
     out: Path | None,
+    sample: int | None,
     without: tuple[str, ...],
     penalties: tuple[float, ...],
 ) -> None:
     """Store DATASET in a new tenant, and ask its questions."""
-    suite = DATASETS[dataset](data)
+    suite = DATASETS[dataset](data).sampled(sample)
     held_out = [question for question in suite.questions if not question.tuning]
     with start_service(url=url) as service:
         client = service.new_tenant()
@@ -91,8 +95,7 @@ def compare(before: Path, after: Path) -> None:
 @click.option("--questions", "count", default=400, type=click.IntRange(2))
 def latency(data: Path, before: Path, count: int) -> None:
     """Time LoCoMo's recalls in two checkouts, which take turns so that a busy moment slows both."""
-    suite = locomo(data)
-    questions = suite.questions[:: max(1, len(suite.questions) // count)][:count]
+    suite = locomo(data).sampled(count)
     # Without a safe path, Python would import from the working directory first.
     with start_service(env={"PYTHONPATH": str(before), "PYTHONSAFEPATH": "1"}) as old, start_service() as new:
         clients = {"Before": old.new_tenant(), "After": new.new_tenant()}
@@ -100,7 +103,9 @@ def latency(data: Path, before: Path, count: int) -> None:
             store(client, suite)
             for question in suite.questions[:WARM_UP]:
                 ask(client, suite, question)
-        rounds = [[ask(client, suite, question) for client in clients.values()] for question in questions]
+        rounds = [
+            [ask(client, suite, question) for client in clients.values()] for question in suite.questions
+        ]
     medians = []
     for name, outcomes in zip(clients, zip(*rounds, strict=True), strict=True):
         cuts = statistics.quantiles([outcome.milliseconds for outcome in outcomes], n=20, method="inclusive")

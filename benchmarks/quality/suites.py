@@ -1,9 +1,11 @@
 """What a quality benchmark is made of: things to store, questions to ask, and a measure of each answer."""
 
+import random
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Self
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +56,16 @@ class Suite:
     turns: Sequence[Turn] = ()
     kind: str | None = None
     """Ask for sources of this kind only."""
+
+    def sampled(self, count: int | None) -> Self:
+        """With at most `count` questions, in their order, and without the turns that none of them can see."""
+        if count is None or count >= len(self.questions):
+            return self
+        questions = [
+            self.questions[n] for n in sorted(random.Random(0).sample(range(len(self.questions)), count))
+        ]
+        users = {question.user for question in questions}
+        return replace(self, questions=questions, turns=[turn for turn in self.turns if turn.user in users])
 
 
 def share_of(sources: set[str]) -> Measure:

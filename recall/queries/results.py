@@ -5,34 +5,37 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Exists, F, OuterRef, Q
+from django.db import connection
+from django.db.models import Exists, OuterRef, Q
 
 from recall import context
 from recall.models import Chunk, Citation, Hit, Receipt
 from recall.results import Answer, Basis, EmptyReason, Result, Scored
 from recall.turns import ANSWERING_ROLES
+from tenants.isolation import current_tenant
 
-_OWN_COLUMNS = ("id", "version_id", "start", "end", "page", "heading")
-_OF_THE_VERSION = (
-    *("source_id", "external_id", "collection", "title", "origin"),
-    *("occurred_at", "metadata", "turn", "role", "speaker"),
-)
-_JOINED_COLUMNS = {
-    **{name: F(f"version__{name}") for name in _OF_THE_VERSION},
-    "number": F("version__number"),
-    "kind": F("version__source__kind"),
-    "session": F("version__source__session_id"),
-    "position": F("version__source__position"),
-    "user_id": F("version__scope__user__external_id"),
-    "case_id": F("version__scope__case__external_id"),
-    "text": F("passage__text"),
-}
+# Subqueries, not joins: ordering seven tables took the planner ten times as long as the reading.
+_CHUNKS = """
+    SELECT
+        chunk.id, chunk.version_id, chunk.start, chunk."end", chunk.page, chunk.heading,
+        version.source_id, version.number AS version, version.external_id, version.collection, version.title,
+        version.origin, version.occurred_at, version.metadata::json, version.turn::json, version.role,
+        version.speaker, source.kind, source.session_id AS session, source.position,
+        (SELECT text FROM recall_passage WHERE tenant_id = %(tenant)s AND id = chunk.passage_id),
+        (SELECT external_id FROM recall_enduser WHERE tenant_id = %(tenant)s AND id = scope.user_id) user_id,
+        (SELECT external_id FROM recall_case WHERE tenant_id = %(tenant)s AND id = scope.case_id) case_id
+    FROM recall_chunk chunk
+    JOIN recall_version version ON version.tenant_id = %(tenant)s AND version.id = chunk.version_id
+    JOIN recall_source source ON source.tenant_id = %(tenant)s AND source.id = version.source_id
+    JOIN recall_scope scope ON scope.tenant_id = %(tenant)s AND scope.id = version.scope_id
+    WHERE chunk.tenant_id = %(tenant)s AND chunk.id = ANY(%(ids)s::uuid[])
+"""
 
 
 def results_of(ranked: Sequence[Scored], *, as_of: datetime | None = None) -> list[Result]:
     rows = _chunks([scored.chunk_id for scored in ranked])
     answers = {row["version_id"] for row in rows.values() if row["role"] in ANSWERING_ROLES}
-    bases = _bases(answers, as_of=as_of)
+    bases = _bases(answers, as_of=as_of) if answers else {}
     return [
         Result(**vars(scored), **rows[scored.chunk_id], basis=bases.get(rows[scored.chunk_id]["version_id"]))
         for scored in ranked
@@ -66,12 +69,10 @@ def answer_of(receipt: Receipt) -> Answer:
 
 
 def _chunks(chunk_ids: Collection[UUID]) -> dict[UUID, dict[str, Any]]:
-    found = {}
-    for values in Chunk.objects.filter(id__in=chunk_ids).values(*_OWN_COLUMNS, **_JOINED_COLUMNS):
-        row: dict[str, Any] = dict(values)
-        row["version"] = row.pop("number")
-        found[row.pop("id")] = row
-    return found
+    with connection.cursor() as cursor:
+        cursor.execute(_CHUNKS, {"tenant": current_tenant(), "ids": list(chunk_ids)})
+        _, *names = (column.name for column in cursor.description)
+        return {chunk_id: dict(zip(names, values, strict=True)) for chunk_id, *values in cursor.fetchall()}
 
 
 def _bases(answers: Collection[UUID], *, as_of: datetime | None) -> dict[UUID, Basis]:

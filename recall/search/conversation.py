@@ -7,6 +7,7 @@ from uuid import UUID
 
 import numpy as np
 
+from recall.models import Source
 from recall.ranking.follow_ups import WEIGHTS, Said
 from recall.search.eligible import Eligible
 from recall.search.statement import Bindings
@@ -28,17 +29,23 @@ def neighbours(eligible: Eligible, passage_ids: Collection[UUID]) -> dict[UUID, 
 
     Distance is counted in eligible passages, so a hidden note or a tool's output parts no two turns.
     """
+    if eligible.request.kind == Source.Kind.DOCUMENT:
+        return {}
     bind = Bindings()
 
     def side(comparison: str, direction: str) -> str:
+        # OFFSET 0 keeps the planner from reading the whole scope once for each match.
         return f"""(
-            SELECT passage.id
-            FROM recall_source turn
-            JOIN recall_passage passage ON passage.source_id = turn.id
+            SELECT said.id
+            FROM recall_source turn, LATERAL (
+                SELECT passage.id
+                FROM recall_passage passage
+                WHERE passage.source_id = turn.id AND {eligible.rows("passage", bind, passage_id="id")}
+                OFFSET 0
+            ) said
             WHERE turn.tenant_id = %(tenant)s AND turn.session_id = own.session_id
                 AND turn.position {comparison} own.position
-                AND {eligible.rows("passage", bind, passage_id="id")}
-            ORDER BY turn.position {direction}, passage.id {direction}
+            ORDER BY turn.position {direction}, said.id {direction}
             LIMIT {REACH}
         )"""
 

@@ -26,17 +26,20 @@ class Eligible:
     """Of those, the ones that its session's turns can be in. Empty outside a session."""
     hidden_sources: list[UUID]
     """The session's own turns that the prompt holds already."""
+    some_expired: bool
 
     @classmethod
     def of(cls, request: RecallRequest, *, now: datetime) -> Self:
         scope_ids = _scope_ids(request, reach=request.scope)
         own = sorted({*scope_ids} & {*_scope_ids(request, reach=Reach.OWN)}) if request.session_id else []
+        at, bind = request.as_of or now, Bindings()
         return cls(
             request=request,
-            at=request.as_of or now,
+            at=at,
             scope_ids=scope_ids,
             own_scope_ids=own,
             hidden_sources=_already_in_the_prompt(request, own),
+            some_expired=bool(bind.fetch(f"{_expired_sources(scope_ids, at, bind)} LIMIT 1")),
         )
 
     def conversation(self) -> Self:
@@ -53,7 +56,7 @@ class Eligible:
             conditions.append(f"{alias}.live")
         if request.as_of or request.include_archived or self._narrowing(bind):
             conditions.append(f"{alias}.{passage_id} IN (SELECT chunk.passage_id {self.chunks(bind)})")
-        else:
+        elif self.hidden_sources or self.some_expired:
             # `live` says nearly all, and what is left to exclude is little.
             conditions.append(f"{alias}.{passage_id} NOT IN ({self._exceptions(bind)})")
         return " AND ".join(conditions)
@@ -109,15 +112,20 @@ class Eligible:
         return f"""
             SELECT passage.id
             FROM recall_passage passage
-            WHERE passage.tenant_id = %(tenant)s
-            AND passage.source_id = ANY({bind(self.hidden_sources)}::uuid[] || ARRAY(
-                SELECT version.source_id
-                FROM recall_version version
-                WHERE version.tenant_id = %(tenant)s AND {self._in_scope("version", bind)}
-                    AND version.expires_at <= {bind(self.at)}
-                    AND version.valid_from IS NOT NULL AND version.valid_until IS NULL
-            ))
+            WHERE passage.tenant_id = %(tenant)s AND passage.source_id = ANY(
+                {bind(self.hidden_sources)}::uuid[]
+                || ARRAY({_expired_sources(self.scope_ids, self.at, bind)})
+            )
         """
+
+
+def _expired_sources(scope_ids: list[UUID], at: datetime, bind: Bindings) -> str:
+    return f"""
+        SELECT source_id
+        FROM recall_version
+        WHERE tenant_id = %(tenant)s AND scope_id = ANY({bind(scope_ids)}::uuid[])
+            AND expires_at <= {bind(at)} AND valid_from IS NOT NULL AND valid_until IS NULL
+    """
 
 
 def _scope_ids(request: RecallRequest, *, reach: Reach) -> list[UUID]:

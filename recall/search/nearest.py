@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from uuid import UUID
 
-from pgvector import HalfVector
+import numpy as np
 
 from recall.embedders import Vectors
 from recall.search.eligible import Eligible
@@ -33,7 +33,8 @@ class Probe:
 
     @cached_property
     def _literal(self) -> str:
-        return str(HalfVector(self.vector).to_text())
+        # Five digits give back a half-precision number exactly, in far less text than pgvector's own form.
+        return f"[{','.join(map('{:.5g}'.format, self.vector.astype(np.float16).tolist()))}]"
 
 
 def nearest(eligible: Eligible, probe: Probe, *, limit: int) -> dict[UUID, float]:
