@@ -1,6 +1,7 @@
 # Every target sets up .venv first, with nothing but Python 3.11 or later.
 PYTHON ?= python3
 BIN := .venv/bin
+SCRATCH_DATABASE := RECALLD_DATA_DIR=.venv/data DATABASE_URL= RECALLD_OWNER_DATABASE_URL=
 
 .PHONY: run test check format wheel constraints
 
@@ -15,7 +16,7 @@ check: .venv/.dev ## Lint, types, layers, missing migrations and the wheel's con
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/django-admin makemigrations --check --dry-run --settings memory_project.settings
+	$(SCRATCH_DATABASE) $(BIN)/python manage.py makemigrations --check --dry-run
 	$(MAKE) wheel
 	$(BIN)/python .ci/check_wheel.py dist/*.whl
 
