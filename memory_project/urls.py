@@ -4,10 +4,12 @@ from django.views.generic import RedirectView
 from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerView
 
 from memory_project import health
+from memory_project.mcp.view import McpView
 
 urlpatterns = [
     path("healthz", health.alive),
     path("readyz", health.ready),
+    re_path(r"^mcp/?$", McpView.as_view()),
     path("v1/openapi.json", SpectacularJSONAPIView.as_view(), name="schema"),
     path("v1/docs", SpectacularSwaggerView.as_view(), name="docs"),
     path("v1/", include("recall.api.urls")),

@@ -31,3 +31,9 @@ class Cursor(pagination.CursorPagination):
             return super().paginate_queryset(queryset, request, view)
         except (NotFound, ValidationError, ValueError):
             raise Invalid.of_field("cursor", "Use the `next` or `previous` of a page, as it is.") from None
+
+    def get_paginated_response_schema(self, schema: dict[str, Any]) -> dict[str, Any]:
+        """DRF's own uses `nullable`, which OpenAPI 3.1 no longer has."""
+        link = {"type": ["string", "null"], "format": "uri"}
+        properties = {"next": link, "previous": link, "results": schema}
+        return {"type": "object", "required": list(properties), "properties": properties}

@@ -1,12 +1,11 @@
 """What the OpenAPI description says of every route alike."""
 
+from http import HTTPStatus
 from typing import Any
 
 from drf_spectacular.openapi import AutoSchema
 from drf_spectacular.utils import OpenApiParameter
 from rest_framework import serializers
-
-from tenants.api.problems import PROBLEM_JSON
 
 IDEMPOTENCY_KEY = OpenApiParameter(
     "Idempotency-Key",
@@ -34,9 +33,29 @@ class Schema(AutoSchema):
     def get_override_parameters(self) -> list[Any]:
         return [IDEMPOTENCY_KEY] if self.method == "POST" else []
 
+    def get_summary(self) -> str:
+        return self.get_operation_id().replace("_", " ").capitalize()
+
     def get_operation(self, *args: Any, **kwargs: Any) -> Any:
         operation = super().get_operation(*args, **kwargs)
         if operation is not None:
-            problem = {PROBLEM_JSON: {"schema": self.resolve_serializer(ProblemSerializer, "response").ref}}
-            operation["responses"]["default"] = {"description": "An error.", "content": problem}
+            self.resolve_serializer(ProblemSerializer, "response")
+            for status, response in operation["responses"].items():
+                response["description"] = response["description"] or HTTPStatus(int(status)).phrase
+            for status in self._error_statuses():
+                operation["responses"].setdefault(str(status), error_reference(status))
         return operation
+
+    def _error_statuses(self) -> list[int]:
+        statuses = {400, 401, 403, 406, 429, 500, 503}
+        if "{" in self.path or self.method == "POST":  # a body can name an id too
+            statuses.add(404)
+        if self.method != "GET":
+            statuses.add(409)
+        if self.method in ("POST", "PATCH"):
+            statuses |= {413, 415}
+        return sorted(statuses)
+
+
+def error_reference(status: int) -> dict[str, str]:
+    return {"$ref": f"#/components/responses/Error{status}"}

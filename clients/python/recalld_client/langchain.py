@@ -1,0 +1,49 @@
+"""A LangChain retriever. It needs the `langchain` extra."""
+
+from typing import Any
+
+from langchain_core.callbacks import CallbackManagerForRetrieverRun
+from langchain_core.documents import Document
+from langchain_core.retrievers import BaseRetriever
+from langchain_core.runnables.config import run_in_executor
+from pydantic import ConfigDict, Field
+
+from recalld_client.client import Recalld
+
+
+class RecalldRetriever(BaseRetriever):
+    """Each result is a document. Its metadata has the result's other fields, and the `recall_id`."""
+
+    model_config = ConfigDict(extra="forbid")  # a mistyped `user_id` must not pass unnoticed
+
+    client: Recalld = Field(default_factory=Recalld, exclude=True)
+    k: int | None = None
+    """By default, the tenant's `top_k`."""
+    user_id: str | int | None = None
+    case_id: str | int | None = None
+    options: dict[str, Any] = Field(default_factory=dict)
+    """For each recall, such as `collections` or `threshold`. Keywords of `invoke` override them."""
+
+    def _get_relevant_documents(
+        self, query: str, *, run_manager: CallbackManagerForRetrieverRun, k: int | None = None, **options: Any
+    ) -> list[Document]:
+        options.pop("verbose", None)  # LangChain's own
+        bound = {"top_k": self.k if k is None else k, "user_id": self.user_id, "case_id": self.case_id}
+        answer = self.client.recall(query, **bound | self.options | options)
+        return [
+            Document(
+                id=result["chunk_id"],
+                page_content=result["text"],
+                metadata={name: value for name, value in result.items() if name != "text"}
+                | {"recall_id": answer["recall_id"]},
+            )
+            for result in answer["results"]
+        ]
+
+    async def _aget_relevant_documents(
+        self, query: str, *, run_manager: Any, **options: Any
+    ) -> list[Document]:
+        """As LangChain's default, but that one drops the keywords."""
+        return await run_in_executor(
+            None, self._get_relevant_documents, query, run_manager=run_manager.get_sync(), **options
+        )

@@ -1,0 +1,21 @@
+"""One method for each operation of the API, named by its `operationId`.
+
+What an operation requires is a parameter of its method. The rest are keywords, listed in `shapes`.
+"""
+
+from recalld_client.flows import Deferring
+from recalld_client.operations.audit import AuditOperations
+from recalld_client.operations.learning import LearningOperations
+from recalld_client.operations.memory import MemoryOperations
+from recalld_client.wire import Wire
+
+
+class Operations(MemoryOperations, LearningOperations, AuditOperations):
+    pass
+
+
+class Flows(Operations, Deferring):
+    """The operations as flows, to build larger flows from."""
+
+    def __init__(self, wire: Wire) -> None:
+        self._wire = wire

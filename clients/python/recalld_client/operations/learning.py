@@ -1,0 +1,38 @@
+"""Feedback, and the jobs that learn from it."""
+
+from typing import Literal, Unpack
+
+from recalld_client import shapes
+from recalld_client.flows import Flow, Pages, listing, operation
+from recalld_client.wire import Cursor, Id, Wire, segment
+
+Signal = Literal["helpful", "unhelpful", "follow_up", "correction", "rephrase", "abandoned"]
+
+
+class LearningOperations:
+    _wire: Wire
+
+    @operation
+    def give_feedback(
+        self, recall_id: Id, signal: Signal, **options: Unpack[shapes.GiveFeedbackOptions]
+    ) -> Flow[shapes.Signal]:
+        """Say how a recall went. Rank changes with the next scoring run."""
+        return self._wire.call("POST", "/v1/feedback", {"recall_id": recall_id, "signal": signal, **options})
+
+    @operation
+    def start_job(self, kind: str, **options: Unpack[shapes.StartJobOptions]) -> Flow[shapes.Job]:
+        """Queue `scoring`, `expiry`, `review` or `reembed`."""
+        return self._wire.call("POST", "/v1/jobs", {"kind": kind, **options})
+
+    @operation
+    def get_job(self, id: Id) -> Flow[shapes.Job]:
+        return self._wire.call("GET", f"/v1/jobs/{segment(id)}")
+
+    @listing
+    def list_jobs(self, **options: Unpack[shapes.ListJobsOptions]) -> Pages[shapes.Job]:
+        return Cursor(self._wire, "/v1/jobs", options)
+
+    @operation
+    def cancel_job(self, id: Id, **options: Unpack[shapes.CancelJobOptions]) -> Flow[shapes.Job]:
+        """Stop a re-embedding."""
+        return self._wire.call("POST", f"/v1/jobs/{segment(id)}/cancel", options)

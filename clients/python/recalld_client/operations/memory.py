@@ -1,0 +1,118 @@
+"""Sources, turns, cases, recall, and the service's own state."""
+
+from collections.abc import Iterable, Mapping
+from typing import Unpack
+
+from recalld_client import shapes
+from recalld_client.flows import Flow, Pages, listing, operation
+from recalld_client.wire import Cursor, Id, Message, Wire, segment
+
+
+class MemoryOperations:
+    _wire: Wire
+
+    @operation
+    def recall(self, query: str, **options: Unpack[shapes.RecallOptions]) -> Flow[shapes.ExplainedAnswer]:
+        """Find what is relevant. The answer's `context` is ready for a prompt, or None if nothing is."""
+        return self._wire.call("POST", "/v1/recall", {"query": query, **options})
+
+    @operation
+    def add_turns(
+        self, turns: Iterable[Message], **options: Unpack[shapes.AddTurnsOptions]
+    ) -> Flow[shapes.WrittenBatch]:
+        """Record chat messages as they are, in order: all of them or none."""
+        return self._wire.call("POST", "/v1/turns", {"turns": turns, **options})
+
+    @operation
+    def add_source(self, text: str, **options: Unpack[shapes.AddSourceOptions]) -> Flow[shapes.Written]:
+        """Add a document, or a version of the one with that `external_id`."""
+        return self._wire.call("POST", "/v1/sources", {"text": text, **options})
+
+    @operation
+    def add_sources(
+        self, sources: Iterable[shapes.NewSourceRequest], **options: Unpack[shapes.AddSourcesOptions]
+    ) -> Flow[shapes.WrittenBatch]:
+        """Add many documents: all of them or none."""
+        return self._wire.call("POST", "/v1/sources/batch", {"sources": sources, **options})
+
+    @operation
+    def sync_sources(
+        self, collection: str, manifest: Mapping[str, str], **options: Unpack[shapes.SyncSourcesOptions]
+    ) -> Flow[shapes.Differences]:
+        """Compare a collection with a manifest of `external_id` to SHA-256, to learn what needs sending."""
+        body = {"collection": collection, "manifest": manifest, **options}
+        return self._wire.call("POST", "/v1/sources/sync", body)
+
+    @listing
+    def list_sources(self, **options: Unpack[shapes.ListSourcesOptions]) -> Pages[shapes.Source]:
+        """Oldest first. A session's turns come in order."""
+        return Cursor(self._wire, "/v1/sources", options)
+
+    @operation
+    def get_source(self, id: Id) -> Flow[shapes.Source]:
+        return self._wire.call("GET", f"/v1/sources/{segment(id)}")
+
+    @operation
+    def change_source(self, id: Id, **options: Unpack[shapes.ChangeSourceOptions]) -> Flow[shapes.Written]:
+        """Change some fields, as a new version."""
+        return self._wire.call("PATCH", f"/v1/sources/{segment(id)}", options)
+
+    @operation
+    def withdraw_source(self, id: Id) -> Flow[None]:
+        """Stop recalling a source. Its history is kept."""
+        return self._wire.call("DELETE", f"/v1/sources/{segment(id)}")
+
+    @operation
+    def restore_source(self, id: Id, **options: Unpack[shapes.RestoreSourceOptions]) -> Flow[shapes.Written]:
+        return self._wire.call("POST", f"/v1/sources/{segment(id)}/restore", options)
+
+    @listing
+    def list_versions(self, id: Id, **options: Unpack[shapes.ListVersionsOptions]) -> Pages[shapes.Version]:
+        return Cursor(self._wire, f"/v1/sources/{segment(id)}/versions", options)
+
+    @operation
+    def save_case(self, case_id: str | int, **options: Unpack[shapes.SaveCaseOptions]) -> Flow[shapes.Case]:
+        """Add a case, or change the one with this id of yours."""
+        return self._wire.call("POST", "/v1/cases", {"case_id": case_id, **options})
+
+    @operation
+    def save_cases(
+        self, cases: Iterable[shapes.NewCaseRequest], **options: Unpack[shapes.SaveCasesOptions]
+    ) -> Flow[shapes.SavedCases]:
+        return self._wire.call("POST", "/v1/cases/batch", {"cases": cases, **options})
+
+    @listing
+    def list_cases(self, **options: Unpack[shapes.ListCasesOptions]) -> Pages[shapes.Case]:
+        return Cursor(self._wire, "/v1/cases", options)
+
+    @operation
+    def get_case(self, id: Id) -> Flow[shapes.Case]:
+        """By recalld's `id`. To find a case by your own, use `list_cases(case_id=...)`."""
+        return self._wire.call("GET", f"/v1/cases/{segment(id)}")
+
+    @operation
+    def change_case(self, id: Id, **options: Unpack[shapes.ChangeCaseOptions]) -> Flow[shapes.Case]:
+        return self._wire.call("PATCH", f"/v1/cases/{segment(id)}", options)
+
+    @operation
+    def get_stats(self, **options: Unpack[shapes.GetStatsOptions]) -> Flow[shapes.Stats]:
+        """Count what the tenant holds, or one user or case."""
+        return self._wire.call("GET", "/v1/stats", options)
+
+    @operation
+    def get_settings(self) -> Flow[shapes.Policy]:
+        return self._wire.call("GET", "/v1/settings")
+
+    @operation
+    def change_settings(self, **options: Unpack[shapes.ChangeSettingsOptions]) -> Flow[shapes.Policy]:
+        return self._wire.call("PATCH", "/v1/settings", options)
+
+    @operation
+    def check_alive(self) -> Flow[dict[str, str]]:
+        """Raises unless the process answers."""
+        return self._wire.call("GET", "/healthz")
+
+    @operation
+    def check_ready(self) -> Flow[dict[str, str]]:
+        """Raises unless it can serve."""
+        return self._wire.call("GET", "/readyz")

@@ -1,0 +1,667 @@
+"""The API's answers and options as types. Written by `make openapi`: do not edit."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any, Literal, NotRequired, TypedDict
+from uuid import UUID
+
+
+class Case(TypedDict):
+    id: str
+    case_id: str
+    title: str | None
+    status: str
+    metadata: dict[str, Any]
+    created_at: str
+    last_turn_at: str | None
+
+
+class Differences(TypedDict):
+    missing: list[str]
+    changed: list[str]
+    withdrawn: list[str]
+
+
+class ExplainedAnswer(TypedDict):
+    recall_id: str
+    embedder: str
+    context: str | None
+    """The results as labelled blocks, for a prompt. """
+    degraded: bool
+    empty_reason: Literal["no_memory", "below_floor", "below_threshold", "over_budget"] | None
+    results: list[ExplainedResult]
+    near_misses: NotRequired[list[NearMiss]]
+    """With `explain`. """
+
+
+class ExplainedResult(TypedDict):
+    chunk_id: str
+    source_id: str
+    external_id: str | None
+    collection: str
+    kind: Literal["document", "turn"]
+    version: int
+    title: str | None
+    origin: str | None
+    text: str
+    start: int
+    """In characters of the version's text. """
+    end: int
+    page: int | None
+    heading: str | None
+    turn: dict[str, Any] | None
+    """The turn as it was sent. """
+    basis: Literal["current", "stale", "unknown"] | None
+    occurred_at: str
+    user_id: str | None
+    case_id: str | None
+    metadata: dict[str, Any]
+    similarity: float | None
+    """The cosine with the query. """
+    score: float
+    """What orders the results. """
+    parts: NotRequired[Parts]
+    """With `explain`. """
+
+
+class Job(TypedDict):
+    id: str
+    kind: str
+    status: Literal["queued", "running", "done", "failed"]
+    progress: float
+    """From 0 to 1. """
+    counts: dict[str, int]
+    error: str | None
+    """Why it failed, or what it is waiting on. """
+    actor: str
+    created_at: str
+    finished_at: str | None
+
+
+class NearMiss(TypedDict):
+    reason: Literal["below_floor", "below_threshold", "outranked", "over_budget"]
+    chunk_id: str
+    source_id: str
+    external_id: str | None
+    kind: Literal["document", "turn"]
+    title: str | None
+    similarity: float | None
+    score: float
+    parts: Parts
+
+
+class NewCaseRequest(TypedDict):
+    title: NotRequired[str | None]
+    status: NotRequired[str | int]
+    """Your own word for it. At first it is `open`. """
+    metadata: NotRequired[Mapping[str, Any]]
+    case_id: str | int
+
+
+class NewSourceRequest(TypedDict):
+    text: str
+    external_id: NotRequired[str | int | None]
+    """Yours. Unique in its collection and its case, or user. """
+    collection: NotRequired[str | int]
+    title: NotRequired[str | None]
+    origin: NotRequired[str | None]
+    """Where the original is. """
+    occurred_at: NotRequired[datetime | str]
+    """Drives recency. New text resets it to now. """
+    expires_at: NotRequired[datetime | str | None]
+    """From then on it is not recalled. """
+    user_id: NotRequired[str | int | None]
+    case_id: NotRequired[str | int | None]
+    audience: NotRequired[str | int | None]
+    """Only a recall that lists it sees it. """
+    shared: NotRequired[bool]
+    """Confirms that every user may see it. """
+    metadata: NotRequired[Mapping[str, Any]]
+    pinned: NotRequired[bool]
+    """Never archived for want of use. """
+    expected_version: NotRequired[int | None]
+    """409 unless this is the latest; 0 for none. """
+    wait: NotRequired[bool]
+    """False queues the indexing. """
+
+
+class Parts(TypedDict):
+    meaning: float
+    """`similarity`, or more through the session or learning. """
+    keywords: float
+    """BM25, from 0 to 1. """
+    match: float
+    """meaning + (1 - meaning) * keywords """
+    neighbours: float
+    """Gained from a better match close by in the session. """
+    substance: float
+    """Under 1 for a turn that is very short or only asks. """
+    speaker: float
+    """Over 0 when the query names the turn's speaker. """
+    date: float
+    """Over 0 when the query names the turn's date. """
+    recency: float
+    usage: float
+    gave_way: float
+    """Lost by a turn that is not the best one. """
+
+
+class Policy(TypedDict):
+    chunk_tokens: int
+    """For text cut from now on. """
+    chunk_overlap: int
+    """At most half of `chunk_tokens`. """
+    language: Literal[
+        "arabic",
+        "armenian",
+        "basque",
+        "catalan",
+        "czech",
+        "danish",
+        "dutch",
+        "dutch_porter",
+        "english",
+        "esperanto",
+        "estonian",
+        "finnish",
+        "french",
+        "german",
+        "greek",
+        "hindi",
+        "hungarian",
+        "indonesian",
+        "irish",
+        "italian",
+        "lithuanian",
+        "nepali",
+        "none",
+        "norwegian",
+        "persian",
+        "polish",
+        "porter",
+        "portuguese",
+        "romanian",
+        "russian",
+        "serbian",
+        "sesotho",
+        "spanish",
+        "swedish",
+        "tamil",
+        "turkish",
+        "yiddish",
+    ]
+    """The stemmer for keywords. """
+    top_k: int
+    threshold: float | None
+    """For recalls that give none. """
+    floor: float | None
+    """Null leaves it to the embedder. """
+    recency_days: int
+    recency_penalty: float
+    """The share of its score that an older chunk loses. """
+    ranking_steps_off: list[
+        Literal[
+            "keywords",
+            "follow_ups",
+            "neighbours",
+            "substance",
+            "speakers",
+            "dates",
+            "give_way",
+            "reserved_place",
+        ]
+    ]
+    """Steps of ranking to leave out. """
+    often_recalled: int
+    """Recalls within `recency_days` that spare a chunk that loss. """
+    rephrase_seconds: float
+    """Asking again this soon is a rephrase. """
+    usage_gain: float
+    """Added to the usage score by a good recall. """
+    usage_loss: float
+    """Taken from it by a bad one. """
+    usage_half_life_days: int
+    usage_boost: float
+    """The most that usage adds to a score, as a share. """
+    usage_sink: float
+    """The most that it takes away. """
+    expiry_days: int
+    """What is not recalled for this long is archived. """
+    expiry_score: float
+    """A usage score of this much or more spares it. """
+    review_sample: int
+    """Chunks in a coherence review. """
+    receipt_retention_days: int | None
+    """Null keeps receipts for ever. """
+
+
+class Problem(TypedDict):
+    type: str
+    title: str
+    status: int
+    code: str
+    """Stable: branch on this. """
+    detail: str
+    errors: dict[str, list[str]]
+    """By field. """
+
+
+class SavedCases(TypedDict):
+    results: list[Case]
+
+
+class Signal(TypedDict):
+    id: str
+    recall_id: str
+    signal: Literal["helpful", "unhelpful", "follow_up", "correction", "rephrase", "abandoned"]
+    inferred: bool
+    """From the session, rather than given by a caller. """
+    chunk_ids: list[str]
+    """The hits that it applies to. """
+    named: bool
+    """Whether the caller chose those hits. """
+    comment: str | None
+    actor: str
+    at: str
+
+
+class Source(TypedDict):
+    version: int
+    status: Literal["pending", "ready", "failed"]
+    error: str | None
+    chunks: int
+    sha256: str
+    external_id: str | None
+    collection: str
+    title: str | None
+    origin: str | None
+    text: str
+    turn: dict[str, Any] | None
+    metadata: dict[str, Any]
+    occurred_at: str
+    expires_at: str | None
+    user_id: str | None
+    case_id: str | None
+    audience: str | None
+    id: str
+    kind: Literal["document", "turn"]
+    state: Literal["active", "archived", "withdrawn", "blocked"]
+    pinned: bool
+    session_id: str | None
+    created_at: str
+    updated_at: str
+
+
+class Stats(TypedDict):
+    sources: int
+    """Not counting the withdrawn and the blocked. """
+    documents: int
+    turns: int
+    archived: int
+    withdrawn: int
+    blocked: int
+    chunks: int
+    """In the active search. """
+    pending: int
+    """Sources that are stored, and not yet indexed. """
+    failed: int
+    embedder: str
+    next_embedder: str | None
+    """The one that the tenant is moving to. """
+    embedding_tokens: dict[str, int]
+    """By hosted embedder, for all the tenant's writes and recalls. """
+
+
+class TurnRequest(TypedDict):
+    user_id: NotRequired[str | int | None]
+    case_id: NotRequired[str | int | None]
+    session_id: NotRequired[str | int | None]
+    audience: NotRequired[str | int | None]
+    collection: NotRequired[str | int]
+    role: NotRequired[str | int]
+    content: NotRequired[str | Sequence[Any] | None]
+    prompt: NotRequired[str | Sequence[Any] | None]
+    response: NotRequired[str | Sequence[Any] | None]
+    speaker: NotRequired[str | None]
+    name: NotRequired[str | None]
+    """As `speaker`. """
+    external_id: NotRequired[str | int | None]
+    """A known one corrects that turn. """
+    occurred_at: NotRequired[datetime | str | None]
+    expires_at: NotRequired[datetime | str | None]
+    metadata: NotRequired[Mapping[str, Any] | None]
+    recall_ids: NotRequired[Sequence[UUID | str] | None]
+    """What an answer drew on. """
+    index: NotRequired[bool | None]
+    """Whether it can be recalled. """
+    index_text: NotRequired[str | None]
+
+
+class Version(TypedDict):
+    version: int
+    status: Literal["pending", "ready", "failed"]
+    error: str | None
+    chunks: int
+    sha256: str
+    external_id: str | None
+    collection: str
+    title: str | None
+    origin: str | None
+    text: str
+    turn: dict[str, Any] | None
+    metadata: dict[str, Any]
+    occurred_at: str
+    expires_at: str | None
+    user_id: str | None
+    case_id: str | None
+    audience: str | None
+    actor: str
+    accepted_at: str
+    valid_from: str | None
+    """Null if it has never been served. """
+    valid_until: str | None
+    """Exclusive. """
+    current: bool
+
+
+class Written(TypedDict):
+    id: str
+    external_id: str | None
+    version: int
+    changed: bool
+    status: Literal["pending", "ready", "failed"]
+    error: str | None
+    state: Literal["active", "archived", "withdrawn", "blocked"]
+    chunks: int
+    sha256: str
+
+
+class WrittenBatch(TypedDict):
+    results: list[Written]
+
+
+class ListCasesOptions(TypedDict, total=False):
+    case_id: str | int
+    cursor: str
+    """From a page's `next` or `previous`. """
+    limit: int
+    status: str | int
+    user_id: str | int
+
+
+class SaveCaseOptions(TypedDict, total=False):
+    title: str | None
+    status: str | int
+    """Your own word for it. At first it is `open`. """
+    metadata: Mapping[str, Any]
+    idempotency_key: str
+
+
+class ChangeCaseOptions(TypedDict, total=False):
+    title: str | None
+    status: str | int
+    """Your own word for it. At first it is `open`. """
+    metadata: Mapping[str, Any]
+
+
+class SaveCasesOptions(TypedDict, total=False):
+    idempotency_key: str
+
+
+class GiveFeedbackOptions(TypedDict, total=False):
+    chunk_ids: Sequence[UUID | str]
+    """Without any, it applies to all the hits. """
+    comment: str | None
+    idempotency_key: str
+
+
+class ListJobsOptions(TypedDict, total=False):
+    cursor: str
+    """From a page's `next` or `previous`. """
+    kind: Literal["drop_vectors", "index", "keywords", "reembed"]
+    limit: int
+    status: Literal["queued", "running", "done", "failed"]
+
+
+class StartJobOptions(TypedDict, total=False):
+    embedder: str
+    """For `reembed`. """
+    allow_missing: bool
+    """For `reembed`: switch even if the new embedder rejects some passages. """
+    idempotency_key: str
+
+
+class CancelJobOptions(TypedDict, total=False):
+    idempotency_key: str
+
+
+class RecallOptions(TypedDict, total=False):
+    top_k: int | None
+    user_id: str | int | None
+    case_id: str | int | None
+    session_id: str | int | None
+    exchange_id: str | int | None
+    """Shared by the recalls that serve one answer. """
+    skip_recent: int | None
+    """Leave out this many of the session's latest turns. """
+    scope: Literal["default", "case", "own", "tenant"] | None
+    audiences: Sequence[str | int] | None
+    collections: Sequence[str | int] | None
+    kind: Literal["document", "turn"] | None
+    since: datetime | str | None
+    """On `occurred_at`; included. """
+    until: datetime | str | None
+    """On `occurred_at`; excluded. """
+    filters: Mapping[str, Any] | None
+    """Conditions on metadata. """
+    threshold: float | None
+    """The least `similarity` of a result. """
+    max_tokens: int | None
+    as_of: datetime | str | None
+    """Recall from what was held at that time. """
+    include_archived: bool | None
+    explain: bool | None
+    learn: bool | None
+    """False keeps it out of scoring and expiry. """
+    idempotency_key: str
+
+
+class ChangeSettingsOptions(TypedDict, total=False):
+    chunk_tokens: int
+    """For text cut from now on. """
+    chunk_overlap: int
+    """At most half of `chunk_tokens`. """
+    language: Literal[
+        "arabic",
+        "armenian",
+        "basque",
+        "catalan",
+        "czech",
+        "danish",
+        "dutch",
+        "dutch_porter",
+        "english",
+        "esperanto",
+        "estonian",
+        "finnish",
+        "french",
+        "german",
+        "greek",
+        "hindi",
+        "hungarian",
+        "indonesian",
+        "irish",
+        "italian",
+        "lithuanian",
+        "nepali",
+        "none",
+        "norwegian",
+        "persian",
+        "polish",
+        "porter",
+        "portuguese",
+        "romanian",
+        "russian",
+        "serbian",
+        "sesotho",
+        "spanish",
+        "swedish",
+        "tamil",
+        "turkish",
+        "yiddish",
+    ]
+    """The stemmer for keywords. """
+    top_k: int
+    threshold: float | None
+    """For recalls that give none. """
+    floor: float | None
+    """Null leaves it to the embedder. """
+    recency_days: int
+    recency_penalty: float
+    """The share of its score that an older chunk loses. """
+    ranking_steps_off: Sequence[
+        Literal[
+            "keywords",
+            "follow_ups",
+            "neighbours",
+            "substance",
+            "speakers",
+            "dates",
+            "give_way",
+            "reserved_place",
+        ]
+    ]
+    """Steps of ranking to leave out. """
+    often_recalled: int
+    """Recalls within `recency_days` that spare a chunk that loss. """
+    rephrase_seconds: float
+    """Asking again this soon is a rephrase. """
+    usage_gain: float
+    """Added to the usage score by a good recall. """
+    usage_loss: float
+    """Taken from it by a bad one. """
+    usage_half_life_days: int
+    usage_boost: float
+    """The most that usage adds to a score, as a share. """
+    usage_sink: float
+    """The most that it takes away. """
+    expiry_days: int
+    """What is not recalled for this long is archived. """
+    expiry_score: float
+    """A usage score of this much or more spares it. """
+    review_sample: int
+    """Chunks in a coherence review. """
+    receipt_retention_days: int | None
+    """Null keeps receipts for ever. """
+
+
+class ListSourcesOptions(TypedDict, total=False):
+    case_id: str | int
+    collection: str | int
+    cursor: str
+    """From a page's `next` or `previous`. """
+    external_id: str | int
+    kind: Literal["document", "turn"]
+    limit: int
+    session_id: str | int
+    state: Literal["active", "archived", "withdrawn", "blocked"]
+    status: Literal["pending", "ready", "failed"]
+    user_id: str | int
+
+
+class AddSourceOptions(TypedDict, total=False):
+    external_id: str | int | None
+    """Yours. Unique in its collection and its case, or user. """
+    collection: str | int
+    title: str | None
+    origin: str | None
+    """Where the original is. """
+    occurred_at: datetime | str
+    """Drives recency. New text resets it to now. """
+    expires_at: datetime | str | None
+    """From then on it is not recalled. """
+    user_id: str | int | None
+    case_id: str | int | None
+    audience: str | int | None
+    """Only a recall that lists it sees it. """
+    shared: bool
+    """Confirms that every user may see it. """
+    metadata: Mapping[str, Any]
+    pinned: bool
+    """Never archived for want of use. """
+    expected_version: int | None
+    """409 unless this is the latest; 0 for none. """
+    wait: bool
+    """False queues the indexing. """
+    idempotency_key: str
+
+
+class ChangeSourceOptions(TypedDict, total=False):
+    text: str
+    external_id: str | int | None
+    """Yours. Unique in its collection and its case, or user. """
+    collection: str | int
+    title: str | None
+    origin: str | None
+    """Where the original is. """
+    occurred_at: datetime | str
+    """Drives recency. New text resets it to now. """
+    expires_at: datetime | str | None
+    """From then on it is not recalled. """
+    user_id: str | int | None
+    case_id: str | int | None
+    audience: str | int | None
+    """Only a recall that lists it sees it. """
+    shared: bool
+    """Confirms that every user may see it. """
+    metadata: Mapping[str, Any]
+    pinned: bool
+    """Never archived for want of use. """
+    expected_version: int | None
+    """409 unless this is the latest; 0 for none. """
+    wait: bool
+    """False queues the indexing. """
+
+
+class RestoreSourceOptions(TypedDict, total=False):
+    idempotency_key: str
+
+
+class ListVersionsOptions(TypedDict, total=False):
+    cursor: str
+    """From a page's `next` or `previous`. """
+    limit: int
+
+
+class AddSourcesOptions(TypedDict, total=False):
+    wait: bool
+    idempotency_key: str
+
+
+class SyncSourcesOptions(TypedDict, total=False):
+    prune: bool
+    """Withdraw the rest, unless the manifest is empty. """
+    dry_run: bool
+    user_id: str | int
+    """Sync this user's documents, not the shared ones. """
+    case_id: str | int
+    """Sync this case's documents, not the shared ones. """
+    idempotency_key: str
+
+
+class GetStatsOptions(TypedDict, total=False):
+    case_id: str | int
+    user_id: str | int
+
+
+class AddTurnsOptions(TypedDict, total=False):
+    user_id: str | int | None
+    case_id: str | int | None
+    session_id: str | int | None
+    audience: str | int | None
+    collection: str | int
+    wait: bool
+    """False queues the indexing. """
+    idempotency_key: str

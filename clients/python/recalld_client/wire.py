@@ -1,0 +1,171 @@
+"""Requests and answers as they travel: the address, the key, JSON, idempotency, retries and pages."""
+
+import json
+import os
+import random
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Any, Generic, Protocol, TypeAlias
+from urllib.parse import quote
+from uuid import UUID, uuid4
+
+import httpx
+
+from recalld_client.errors import Misconfigured, RecalldError, Unreachable, error_of
+from recalld_client.flows import Flow, Pause, T
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+FIRST_PAUSE_SECONDS = 0.25
+LONGEST_PAUSE_SECONDS = 4.0
+LONGEST_RETRY_AFTER = 60.0
+"""The server's rate window. A call that is told to wait for longer fails instead."""
+
+Id: TypeAlias = str | UUID
+"""One of recalld's own ids."""
+
+
+class Model(Protocol):
+    """A pydantic model, such as a message of the openai SDK."""
+
+    def model_dump(self, *, mode: Any, exclude_none: bool) -> dict[str, Any]: ...
+
+
+Message: TypeAlias = Mapping[str, Any] | Model
+
+
+def plain(value: Any) -> Any:
+    """What JSON has no type for, as the API takes it."""
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, UUID):
+        return str(value)
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json", exclude_none=True)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Iterable) and not isinstance(value, bytes | bytearray):
+        return list(value)
+    raise TypeError(f"A value of type {type(value).__name__} cannot be sent as JSON.")
+
+
+def segment(id: Id) -> str:
+    """Checked, because an empty id or a slash would name another route."""
+    try:
+        return str(UUID(str(id)))
+    except ValueError:
+        raise ValueError(f"{id!r} is not an `id` that recalld gave: those are UUIDs.") from None
+
+
+def pause_after(error: RecalldError, *, failures: int) -> float:
+    if error.retry_after is not None:
+        return error.retry_after
+    return min(FIRST_PAUSE_SECONDS * 2.0 ** min(failures, 10), LONGEST_PAUSE_SECONDS) * random.uniform(0.5, 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wire:
+    url: str
+    api_key: str = field(repr=False)
+    timeout: float
+    retries: int
+
+    def call(self, method: str, path: str, fields: Mapping[str, Any] | None = None) -> Flow[Any]:
+        """`fields` are the query of a GET, and the JSON body of anything else."""
+        fields = dict(fields or {})
+        headers = self.headers(method, fields.pop("idempotency_key", None))
+        if method == "GET":
+            request = self.request(method, path, headers=headers, params=_query(fields))
+        else:
+            # ASCII escapes carry a lone surrogate, which UTF-8 cannot.
+            body = None if method == "DELETE" else json.dumps(fields, default=plain)
+            headers["Content-Type"] = "application/json"
+            request = self.request(method, path, headers=headers, content=body)
+        return self.json_of((yield from self.send(request)))
+
+    def headers(self, method: str, idempotency_key: str | None) -> dict[str, str]:
+        headers = {"Authorization": f"Bearer {self.api_key}", "User-Agent": "recalld-client"}
+        if method != "GET":
+            headers["Idempotency-Key"] = quote(idempotency_key or str(uuid4()))
+        return headers
+
+    def request(self, method: str, path: str, **parts: Any) -> httpx.Request:
+        timeout = httpx.Timeout(self.timeout, connect=min(self.timeout, 5)).as_dict()
+        return httpx.Request(method, self.url + path, extensions={"timeout": timeout}, **parts)
+
+    def send(self, request: httpx.Request) -> Flow[httpx.Response]:
+        """Each try is the very same request, so its idempotency key makes the work happen once."""
+        failures = 0
+        while True:
+            try:
+                return (yield from self._send_once(request))
+            except RecalldError as error:
+                seconds = pause_after(error, failures=failures)
+                if not error.transient or failures >= self.retries or seconds > LONGEST_RETRY_AFTER:
+                    raise
+            failures += 1
+            yield Pause(seconds)
+
+    def json_of(self, response: httpx.Response) -> Any:
+        if response.status_code == httpx.codes.NO_CONTENT:
+            return None
+        try:
+            return response.json()
+        except ValueError:
+            raise error_of(response, url=self.url) from None
+
+    def _send_once(self, request: httpx.Request) -> Flow[httpx.Response]:
+        try:
+            response: httpx.Response = yield request
+        except httpx.TimeoutException as error:
+            raise Unreachable(f"recalld at {self.url} did not answer in time.") from error
+        except httpx.RequestError as error:
+            cause = str(error).rstrip(".") or type(error).__name__
+            raise Unreachable(
+                f"Could not reach recalld at {self.url} ({cause}): check that it is running at that address."
+            ) from error
+        if not response.is_success:
+            raise error_of(response, url=self.url)
+        return response
+
+
+class Cursor(Generic[T]):
+    """The pages of a list."""
+
+    def __init__(self, wire: Wire, path: str, query: Mapping[str, Any]) -> None:
+        self._wire, self._path, self._query = wire, path, dict(query)
+        self.more = True
+
+    def fetch(self) -> Flow[list[T]]:
+        page = yield from self._wire.call("GET", self._path, self._query)
+        self.more = page["next"] is not None
+        if self.more:
+            # Only the cursor is taken: behind a proxy, the link's host may not be one to send the key to.
+            self._query["cursor"] = httpx.URL(page["next"]).params["cursor"]
+        return list(page["results"])
+
+
+def checked_url(given: str | None) -> str:
+    text = (os.environ.get("RECALLD_URL") or DEFAULT_URL if given is None else given).strip()
+    with suppress(httpx.InvalidURL):
+        url = httpx.URL(text)
+        if url.scheme in ("http", "https") and url.host and not (url.query or url.userinfo or url.fragment):
+            return str(url).rstrip("/").removesuffix("/v1")
+    raise Misconfigured(f"The address of recalld must look like {DEFAULT_URL}, with no password or query.")
+
+
+def checked_key(given: str | None) -> str:
+    key = (os.environ.get("RECALLD_API_KEY", "") if given is None else given).strip()
+    if not key:
+        raise Misconfigured("There is no API key: pass api_key, or set RECALLD_API_KEY.")
+    if not (key.isascii() and key.isprintable()):
+        raise Misconfigured("The API key holds a character that no key has: copy it again.")
+    return key
+
+
+def _query(fields: Mapping[str, Any]) -> dict[str, Any]:
+    # Left out, a filter that is None by mistake would widen the list to every user.
+    if unset := [name for name, value in fields.items() if value is None]:
+        raise ValueError(f"{unset[0]} is None: give it a value, or leave it out.")
+    return {name: plain(value) if isinstance(value, date | UUID) else value for name, value in fields.items()}

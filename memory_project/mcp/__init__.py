@@ -1,0 +1,1 @@
+"""Memory as tools for a model, over the Model Context Protocol."""

@@ -1,0 +1,172 @@
+import asyncio
+import re
+from contextlib import asynccontextmanager
+from uuid import uuid4
+
+import httpx2
+import pytest
+from mcp import Client
+from mcp.client.streamable_http import streamable_http_client
+
+from feedback.models import Signal
+from recall.actions.withdrawing import withdraw
+from tenants.isolation import in_tenant
+from tests.fixtures import Api, limited, problem
+
+FACT = "I am allergic to peanuts."
+QUESTION = "What allergies do I have?"
+ACCEPT = {"Accept": "application/json, text/event-stream"}
+
+
+@asynccontextmanager
+async def connected(url, api, *, mode):
+    async with (
+        httpx2.AsyncClient(headers={"Authorization": api.headers["Authorization"]}, timeout=60) as http,
+        Client(streamable_http_client(url, http_client=http), mode=mode) as client,
+    ):
+        yield client
+
+
+def send(api, method, params=None, *, headers=None, **address):
+    """As a client of 2025-03-26 does, with no version header."""
+    message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params or {}}
+    return api.post("/mcp", json=message, params=address, headers=ACCEPT | (headers or {}))
+
+
+def call(api, tool, arguments, **address):
+    return send(api, "tools/call", {"name": tool, "arguments": arguments}, **address).json()["result"]
+
+
+def refusal(result):
+    assert result["isError"]
+    return result["content"][0]["text"]
+
+
+@pytest.mark.parametrize(("mode", "version"), [("auto", "2026-07-28"), ("legacy", "2025-11-25")])
+def test_the_sdks_client_lists_remembers_recalls_gives_feedback_and_forgets(mode, version, url, app):
+    async def use():
+        async with connected(f"{url}/mcp?user_id=u1", app, mode=mode) as client:
+            assert client.protocol_version == version
+            tools = (await client.list_tools()).tools
+            assert [tool.name for tool in tools] == ["recall", "remember", "feedback", "forget"]
+            await client.call_tool("remember", {"text": FACT})
+            # A model has only the text to take its ids from.
+            shown = (await client.call_tool("recall", {"query": QUESTION})).content[0].text
+            assert FACT in shown
+            recall_id, label = re.search(r"recall_id: (\S+)", shown)[1], re.search('source="(.+?)"', shown)[1]
+            await client.call_tool("feedback", {"recall_id": recall_id, "signal": "helpful"})
+            await client.call_tool("forget", {"source_id": label})
+            return (await client.call_tool("recall", {"query": QUESTION})).content[0].text
+
+    assert asyncio.run(use()).startswith("Nothing relevant is in memory.")
+    assert [source["state"] for source in app.listed("/v1/sources", user_id="u1")] == ["withdrawn"]
+    with in_tenant(app.tenant.id):
+        assert Signal.objects.get().kind == "helpful"
+
+
+def test_the_oldest_handshake_gets_its_version_no_session_and_no_stream(app):
+    hello = {
+        "protocolVersion": "2025-03-26",
+        "capabilities": {},
+        "clientInfo": {"name": "old", "version": "1"},
+    }
+
+    greeted = send(app, "initialize", hello)
+
+    assert greeted.json()["result"]["protocolVersion"] == "2025-03-26"
+    assert "Mcp-Session-Id" not in greeted.headers
+    ready = {"jsonrpc": "2.0", "method": "notifications/initialized"}
+    assert app.post("/mcp/", json=ready, headers=ACCEPT).status_code == 202
+    assert send(app, "ping").json()["result"] == {}
+    problem(app.get("/mcp", headers={"Accept": "text/event-stream"}), 405)
+
+
+def test_two_users_on_one_key_never_reach_each_others_memory(app):
+    source_id = call(app, "remember", {"text": FACT}, user_id="u1")["structuredContent"]["source_id"]
+    recall_id = call(app, "recall", {"query": QUESTION}, user_id="u1")["structuredContent"]["recall_id"]
+
+    for other in ({"user_id": "u2"}, {"case_id": "u1"}, {}):
+        assert call(app, "recall", {"query": QUESTION}, **other)["structuredContent"]["results"] == []
+        assert "connection fixes" in refusal(
+            call(app, "recall", {"query": QUESTION, "user_id": "u1"}, **other)
+        )
+        assert "no such field" in refusal(
+            call(app, "recall", {"query": QUESTION, "scope": "tenant"}, **other)
+        )
+        assert "no such memory" in refusal(call(app, "forget", {"source_id": source_id}, **other))
+        thumb = {"recall_id": recall_id, "signal": "unhelpful"}
+        assert "no such recall" in refusal(call(app, "feedback", thumb, **other))
+    assert app.everything(user_id="u1") == {FACT}
+
+
+def test_a_model_cannot_forget_what_it_only_shares(app):
+    policy = app.add("Refunds take 14 days.")
+    theirs = app.add("A colleague's note.", user_id="u2", case_id="c1")
+
+    for source in (policy, theirs):
+        forgotten = call(app, "forget", {"source_id": source["id"]}, user_id="u1", case_id="c1")
+        assert "not this user's own" in refusal(forgotten)
+    assert len(app.everything(case_id="c1")) == 2
+
+
+def test_a_call_that_is_sent_again_is_stored_once_and_never_undoes_a_block(app, operator):
+    first, second = (
+        call(app, "remember", {"text": FACT}, user_id="u1")["structuredContent"] for _ in range(2)
+    )
+    assert first == second
+
+    withdraw(actor=operator, source_id=first["source_id"])
+
+    assert "blocked" in refusal(call(app, "remember", {"text": FACT}, user_id="u1"))
+
+
+def test_recalled_blocks_are_not_remembered_again(app):
+    app.add("Refunds take 14 days.")
+    context = app.recall("refunds")["context"]
+
+    assert "stored already" in refusal(call(app, "remember", {"text": context}, user_id="u1"))
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "advice"),
+    [
+        ("recall", {}, "query: This field is required."),
+        ("recall", {"query": ["a"]}, "query: Give a string."),
+        ("recall", {"query": "x" * 8001}, "the limit is 8,000"),
+        ("remember", {"text": " \0"}, "text: It may not be blank."),
+        ("feedback", {"recall_id": str(uuid4()), "signal": "good"}, 'Give "helpful" or "unhelpful".'),
+        ("feedback", {"recall_id": "the last", "signal": "helpful"}, "recall_id: Must be a valid UUID."),
+        ("forget", {"source_id": "my allergy"}, "Use `recall` to find its label."),
+    ],
+)
+def test_a_bad_argument_gets_an_error_that_a_model_can_act_on(tool, arguments, advice, app):
+    assert advice in refusal(call(app, tool, arguments, user_id="u1"))
+
+
+def test_a_key_has_the_tools_and_audiences_of_its_role(owner):
+    owner.add("The staff discount is 20%.", audience="staff")
+    reader = Api(owner.tenant, "reader", audiences=["staff"])
+
+    assert [tool["name"] for tool in send(reader, "tools/list").json()["result"]["tools"]] == [
+        "recall",
+        "feedback",
+    ]
+    assert "reader role may not write" in refusal(call(reader, "remember", {"text": FACT}, user_id="u1"))
+    asked = {"query": "staff discount"}
+    assert call(reader, "recall", asked)["structuredContent"]["results"] == []
+    assert call(reader, "recall", asked, audiences="staff")["structuredContent"]["results"]
+    problem(send(reader, "tools/list", audiences="staff,finance"), 403)
+
+
+def test_a_bad_connection_or_message_is_refused_clearly(app):
+    problem(send(app, "tools/list", headers={"Authorization": "Bearer rcd_wrong"}), 401)
+    problem(send(app, "tools/list", headers={"Origin": "https://elsewhere.example"}), 403)
+    assert problem(send(app, "tools/list", userid="u1"), 400)["errors"].keys() == {"userid"}
+    assert problem(send(app, "tools/list", user_id=""), 400)["errors"].keys() == {"user_id"}
+    with limited(body_bytes=10):
+        problem(send(app, "tools/list"), 413)
+    assert "There are: recall" in send(app, "tools/call", {"name": "erase"}).json()["error"]["message"]
+    for body in (b"", b"{", b"[]", b"\xff", b"[" * 100_000):
+        for version in ("2025-06-18", "2026-07-28"):
+            headers = {**ACCEPT, "Content-Type": "application/json", "MCP-Protocol-Version": version}
+            assert app.post("/mcp", content=body, headers=headers).status_code == 400
