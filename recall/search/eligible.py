@@ -27,6 +27,8 @@ class Eligible:
     hidden_sources: list[UUID]
     """The session's own turns that the prompt holds already."""
     some_expired: bool
+    passage_ids: str | None = None
+    """All of them as an array literal, once `listed`."""
 
     @classmethod
     def of(cls, request: RecallRequest, *, now: datetime) -> Self:
@@ -42,23 +44,34 @@ class Eligible:
             some_expired=bool(bind.fetch(f"{_expired_sources(scope_ids, at, bind)} LIMIT 1")),
         )
 
+    def listed(self) -> Self:
+        """The same, with any filter worked out once rather than by each statement that follows."""
+        bind = Bindings()
+        if not self._needs_versions(bind):
+            return self
+        [(passage_ids,)] = bind.fetch(f"SELECT ARRAY(SELECT chunk.passage_id {self.chunks(bind)})::text")
+        return replace(self, passage_ids=passage_ids)
+
     def conversation(self) -> Self:
         """What the query may be read with: its own user's or case's sources, unfiltered."""
         request = self.request
         plain = RecallRequest(query=request.query, as_of=request.as_of, include_archived=True)
-        return replace(self, request=plain, scope_ids=self.own_scope_ids, hidden_sources=[])
+        return replace(self, request=plain, scope_ids=self.own_scope_ids, hidden_sources=[], passage_ids=None)
 
     def rows(self, alias: str, bind: Bindings, *, passage_id: str = "passage_id") -> str:
         """For a table with `scope_id`, `live` and a passage's id: vectors, postings or passages."""
-        request = self.request
+        request, passage = self.request, f"{alias}.{passage_id}"
         conditions = [f"{alias}.tenant_id = %(tenant)s", self._in_scope(alias, bind)]
         if not (request.as_of or request.include_archived):
             conditions.append(f"{alias}.live")
-        if request.as_of or request.include_archived or self._narrowing(bind):
-            conditions.append(f"{alias}.{passage_id} IN (SELECT chunk.passage_id {self.chunks(bind)})")
+        if self.passage_ids is not None:
+            # IS TRUE makes it a look-up in a hash table, where a join could go quadratic on stale statistics.
+            conditions.append(f"({passage} IN (SELECT unnest({bind(self.passage_ids)}::uuid[]))) IS TRUE")
+        elif self._needs_versions(bind):
+            conditions.append(f"{passage} IN (SELECT chunk.passage_id {self.chunks(bind)})")
         elif self.hidden_sources or self.some_expired:
             # `live` says nearly all, and what is left to exclude is little.
-            conditions.append(f"{alias}.{passage_id} NOT IN ({self._exceptions(bind)})")
+            conditions.append(f"{passage} NOT IN ({self._exceptions(bind)})")
         return " AND ".join(conditions)
 
     def chunks(self, bind: Bindings) -> str:
@@ -89,6 +102,9 @@ class Eligible:
             JOIN recall_source source ON source.tenant_id = %(tenant)s AND source.id = version.source_id
             WHERE chunk.tenant_id = %(tenant)s AND {" AND ".join(conditions)}
         """
+
+    def _needs_versions(self, bind: Bindings) -> bool:
+        return bool(self.request.as_of or self.request.include_archived or self._narrowing(bind))
 
     def _in_scope(self, alias: str, bind: Bindings) -> str:
         return f"{alias}.scope_id = ANY({bind(self.scope_ids)}::uuid[])"

@@ -18,6 +18,9 @@ from recall.search.nearest import Probe
 from tenants.isolation import in_tenant
 from tenants.models import Tenant
 
+MOST_LISTED = 20_000
+"""Each statement carries the list, at 37 bytes a passage."""
+
 logger = logging.getLogger(__name__)
 
 
@@ -39,8 +42,9 @@ class Search:
 
     def run(self) -> Selection:
         """Call it inside the tenant's transaction, with a snapshot."""
+        eligible = self.eligible.listed() if self.census.passages <= MOST_LISTED else self.eligible
         candidates = gather(
-            self.eligible, query=self.query, terms=self.terms, census=self.census, rules=self.rules
+            eligible, query=self.query, terms=self.terms, census=self.census, rules=self.rules
         )
         return ranking.select(ranking.score(candidates, self.reading, self.rules), self.reading, self.rules)
 
