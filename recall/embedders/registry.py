@@ -62,11 +62,11 @@ def resolve_embedder_id(setting: str) -> str:
 
 def is_offered_to_tenants(embedder_id: str) -> bool:
     """Whether a tenant's owner may choose it. By default none can have the server open a folder of its
-    own, or download and run a model from whoever they like."""
+    own, run a stranger's model, or load one more copy of a model for each change of option."""
     if choices := os.environ.get("RECALLD_EMBEDDER_CHOICES"):
         return any(fnmatchcase(embedder_id, pattern.strip()) for pattern in choices.split(","))
     name = EmbedderName.parse(embedder_id)
-    if name.provider != "local" or not (name.is_folder or "/" in name.model or "file" in name.options):
+    if name.provider != "local" or not (name.is_folder or "/" in name.model or name.options):
         return True
     return embedder_id == resolve_embedder_id(os.environ.get("RECALLD_EMBEDDER") or DEFAULT_EMBEDDER)
 

@@ -6,6 +6,7 @@ from django.utils import timezone
 from benchmarks.provider import KEY, MODELS, SERVER_ERROR_WORD, Rules
 from recall.actions import indexing
 from recall.actions.backlog import retry_failed
+from recall.embedders import Embedder
 from tenants import jobs
 from tenants.roles import Actor
 from tests.embedding.catching_up import catch_up
@@ -32,6 +33,7 @@ def test_with_a_key_in_the_environment_and_default_settings_nothing_is_sent(prov
 
 def test_tokens_are_counted_for_the_tenant_that_used_them(provider, hosted, outsider):
     hosted.add(LONG)
+    hosted.recall("topic7")
     assert counts(hosted, "embedding_tokens") == ({hosted.tenant.embedder: provider.tokens},)
     assert counts(outsider, "embedding_tokens") == ({},)
 
@@ -51,6 +53,20 @@ def test_writes_during_an_outage_are_pending_and_then_catch_up_in_one_request(pr
     assert len([request for request in provider.requests if request.body["input"] != ["hello"]]) == 1
     assert hosted.everything() == {f"note{number}" for number in range(12)}
     assert {source["error"] for source in hosted.listed("/v1/sources")} == {None}
+
+
+def test_recall_does_not_wait_out_a_provider_that_hangs(provider, hosted, monkeypatch):
+    hosted.add_all([{"text": "Refunds take five days."}, {"text": "Parking is free."}])
+    monkeypatch.setattr(Embedder, "QUERY_SECONDS", 0.1)
+    provider.fault = "slow"
+    for _ in range(6):
+        answer = hosted.recall("refunds")
+        assert answer["degraded"]
+        assert [(hit["text"], hit["similarity"]) for hit in answer["results"]] == [
+            ("Refunds take five days.", None)
+        ]
+    assert provider.texts.count("refunds") < 6
+    assert hosted.get("/readyz").status_code == 200
 
 
 def test_the_old_version_serves_until_the_new_one_could_be_embedded(provider, hosted):
@@ -113,6 +129,7 @@ def test_a_server_that_swaps_its_model_for_another_size_is_refused(provider, dat
     written = api.add("after")
     assert written["status"] == "pending"
     assert "768 dimensions" in written["error"]
+    assert api.recall("before")["degraded"]
 
 
 def test_a_small_write_passes_a_bulk_backlog(hosted):
