@@ -18,6 +18,7 @@ EMBEDDER: str = env.str("RECALLD_EMBEDDER", DEFAULT_EMBEDDER)
 EMBEDDER_RESOLVER = "recall.embedders.resolve_embedder_id"
 LIMITS = Limits(**{f.name: env.int(f"RECALLD_MAX_{f.name.upper()}", f.default) for f in fields(Limits)})
 JOB_KINDS = {
+    "parse": "recall.tasks.PARSE",
     "index": "recall.tasks.INDEX",
     "keywords": "recall.tasks.KEYWORDS",
     "reembed": "recall.tasks.REEMBED",

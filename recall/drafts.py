@@ -1,8 +1,11 @@
 """What a caller asks to store (a draft), and what a version then says (its content)."""
 
+import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 from enum import Enum
+from functools import cached_property
 from typing import Any, ClassVar, Final
 
 from tenants import digests
@@ -34,12 +37,26 @@ class Address:
         return self.user_id is None and self.case_id is None
 
 
+@dataclass(frozen=True, kw_only=True, repr=False)
+class File:
+    name: str
+    content: bytes
+
+    @cached_property
+    def sha256(self) -> str:
+        return hashlib.sha256(self.content).hexdigest()
+
+    def __repr__(self) -> str:
+        return f"File({self.name!r}, sha256={self.sha256})"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Content:
     address: Address = Address()
     collection: str = DEFAULT_COLLECTION
     external_id: str | None = None
     text: str = ""
+    outline: Sequence[Sequence[Any]] = ()
     sha256: str = ""
     title: str = ""
     origin: str = ""
@@ -54,6 +71,14 @@ class Content:
     COLUMNS: ClassVar[tuple[str, ...]]
     """The fields that a version stores under the same names."""
 
+    @property
+    def unread(self) -> bool:
+        """A file that has not been parsed, or could not be. No other document is without text."""
+        return self.turn is None and not self.text
+
+    def with_text_of(self, other: "Content") -> "Content":
+        return replace(self, text=other.text, outline=other.outline, sha256=other.sha256)
+
     def columns(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.COLUMNS}
 
@@ -62,7 +87,7 @@ class Content:
 
     def text_digests(self) -> set[str]:
         """A file saved again has other bytes and the same text: either digest identifies it."""
-        return {self.sha256, digests.sha256(self.text)}
+        return {self.sha256} if self.unread else {self.sha256, digests.sha256(self.text)}
 
     def same_as(self, other: "Content") -> bool:
         # Not ==, which takes 1 and true in metadata for the same value.
@@ -85,6 +110,10 @@ class Draft:
     text: str | Omitted = OMITTED
     sha256: str | Omitted = OMITTED
     """Of the file that the text came from. Otherwise it is taken of the text as given."""
+    outline: Sequence[Sequence[Any]] | Omitted = OMITTED
+    """The file's pages and headings, as `recall.parsers.Section`s."""
+    file: File | None = None
+    """To be parsed by a job. Until then the text is empty."""
     title: str | Omitted = OMITTED
     origin: str | Omitted = OMITTED
     metadata: dict[str, Any] | Omitted = OMITTED
@@ -103,11 +132,14 @@ class Draft:
         """What the source would say once this draft is laid over what it says now."""
         base = earlier or Content(occurred_at=now)
         changes = self._given(*Content.COLUMNS)
-        if self.text is not OMITTED:
+        if self.file and self.file.sha256 == base.sha256:
+            del changes["text"]
+        elif self.text is not OMITTED:
             changes.setdefault("sha256", digests.sha256(self.text))
             changes["text"] = storable(self.text)
             if changes["text"] != base.text and base.turn is None:
                 changes.setdefault("occurred_at", now)
+                changes.setdefault("outline", ())
         return replace(base, address=self.address_over(base.address), **changes)
 
     def address_over(self, earlier: Address) -> Address:

@@ -22,6 +22,8 @@ class Action(models.TextChoices):
 
     TENANT_CREATED = "tenant.created", "created the tenant"
     TENANT_CLEARED = "tenant.cleared", "cleared the tenant's memory"
+    TENANT_EXPORTED = "tenant.exported", "exported memory"
+    TENANT_IMPORTED = "tenant.imported", "imported an export"
     SETTINGS_CHANGED = "settings.changed", "changed settings"
     EMBEDDER_CHANGED = "embedder.changed", "changed the embedder"
     KEY_CREATED = "key.created", "created a key"
@@ -31,6 +33,7 @@ class Action(models.TextChoices):
 
     CASE_SAVED = "case.saved", "saved a case's details"
     VERSION_ACCEPTED = "version.accepted", "sent a version of a source"
+    VERSION_READ = "version.read", "read the text of an uploaded file"
     VERSION_PUBLISHED = "version.published", "made a version current, in place of any before it"
     VERSION_RETIRED = "version.retired", "took a version out of use by moving its source"
     SOURCE_WITHDRAWN = "source.withdrawn", "withdrew a source"

@@ -18,3 +18,7 @@ class Limits:
     requests_per_minute: int = 30_000
     inline_chars: int = 100_000
     """A write with more new text than this is queued, and answers `pending`."""
+    inline_file_bytes: int = 2 * 1024 * 1024
+    """A larger file is parsed by the worker, and answers `pending`."""
+    parse_seconds: int = 25
+    parse_memory_bytes: int = 1024 * 1024 * 1024

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+HIDDEN = (".", "~$")  # Office keeps a ~$ file beside each one that is open
+
 
 @dataclass(frozen=True)
 class File:
@@ -36,7 +38,7 @@ def list_files(paths: Sequence[Path]) -> Listing:
 def _walk(root: Path, errors: list[OSError]) -> Iterator[Path]:
     for folder, subfolders, names in os.walk(root, onerror=errors.append):
         subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-        yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
+        yield from (Path(folder, name) for name in sorted(names) if not name.startswith(HIDDEN))
 
 
 def _id(relative: Path) -> str:

@@ -15,17 +15,21 @@ from memory_project.cli.options import validated
 from memory_project.cli.output import printable
 from recall.actions import indexing
 from recall.actions.storing import Written
+from recall.actions.sync import synced_documents
 from recall.actions.writing import write
-from recall.api.source_shapes import NewSourceSerializer
+from recall.api.source_shapes import SourceChangeSerializer
 from recall.drafts import OMITTED, Draft
 from recall.embedders import EmbedderError
 from recall.models import Source, Version
-from recall.parsers.text import SUFFIXES, UnreadableFile, read_text
+from recall.parsers import SUFFIXES
+from recall.parsers.child import Reader, check_file
+from recall.parsers.document import EmptyFile, UnreadableFile
 from tenants.errors import Problem
 from tenants.isolation import in_tenant
 from tenants.roles import Actor
 
 BATCH_FILES = 100
+BLOCKED = "A member withdrew or corrected this text, so it stays out of use."
 
 
 def is_supported(file: File) -> bool:
@@ -39,11 +43,18 @@ class Ingestion:
     actor: Actor
     collection: str
     pin: bool
+    dry_run: bool
+    reader: Reader
     outcomes: Counter[str] = field(default_factory=Counter)
     embedder_error: EmbedderError | None = None
     _paths: dict[str, Path] = field(default_factory=dict)
     _batch: list[tuple[File, Draft]] = field(default_factory=list)
     _batch_chars: int = 0
+
+    def __post_init__(self) -> None:
+        with in_tenant(self.actor.tenant.id):
+            documents = synced_documents(self.actor, collection=self.collection)
+            self._stored = {version.external_id: version for version in documents}
 
     def add(self, file: File) -> None:
         if (first := self._paths.setdefault(file.external_id, file.path)) is not file.path:
@@ -51,8 +62,9 @@ class Ingestion:
                 self.fail(file.path, f"{first} has the same id. Give the folder that holds them both.")
             return
         try:
-            content = _read(file)
-            self._queue(file, text=read_text(content), sha256=hashlib.sha256(content).hexdigest())
+            self._take(file, _read(file))
+        except EmptyFile:
+            self.note("empty", file.path, "It holds no text, so it was skipped.")
         except OSError as error:
             self.fail(file.path, f"{error.strerror}.")
         except (UnreadableFile, Problem) as fault:
@@ -64,24 +76,44 @@ class Ingestion:
             self._write(batch)
 
     def fail(self, path: Path, cause: str) -> None:
-        self._note("failed", path, cause)
+        self.note("failed", path, cause)
 
-    def _queue(self, file: File, *, text: str, sha256: str) -> None:
-        if not text.strip():
-            self._note("empty", file.path, "It holds no text, so it was skipped.")
+    def note(self, outcome: str, path: Path, sentence: str) -> None:
+        self.outcomes[outcome] += 1
+        click.echo(printable(f"{path}: {sentence}"), err=True)
+
+    def _take(self, file: File, content: bytes) -> None:
+        sha256, stored = hashlib.sha256(content).hexdigest(), self._stored.get(file.external_id)
+        if stored and sha256 in stored.source.blocked_digests:
+            self.note("blocked", file.path, BLOCKED)
             return
-        validated(NewSourceSerializer, text=text, external_id=file.external_id)
-        if len(self._batch) == BATCH_FILES or self._batch_chars + len(text) > settings.LIMITS.inline_chars:
-            self.flush()
+        if stored and stored.sha256 == sha256 and self._is_settled(stored):
+            self.outcomes["unchanged"] += 1
+            return
+        validated(SourceChangeSerializer, external_id=file.external_id)
+        document = self.reader.read(content, name=file.path.name)
+        if self.dry_run:
+            outcome = "changed" if stored else "added"
+            self.note(outcome, file.path, f"It would be {outcome}.")
+            return
         draft = Draft(
             collection=self.collection,
             external_id=file.external_id,
-            text=text,
+            text=document.text,
+            outline=document.outline,
             sha256=sha256,
             pinned=self.pin or OMITTED,
         )
+        chars = len(document.text)
+        if len(self._batch) == BATCH_FILES or self._batch_chars + chars > settings.LIMITS.inline_chars:
+            self.flush()
         self._batch.append((file, draft))
-        self._batch_chars += len(text)
+        self._batch_chars += chars
+
+    def _is_settled(self, stored: Version) -> bool:
+        """Whether sending the same file again would do nothing."""
+        in_use = stored.status == Version.Status.READY and stored.source.state not in Source.OUT_OF_USE
+        return in_use and (stored.source.pinned or not self.pin)
 
     def _write(self, batch: Sequence[tuple[File, Draft]]) -> None:
         drafts = [draft for _, draft in batch]
@@ -113,23 +145,15 @@ class Ingestion:
         if version.status == Version.Status.FAILED:
             self.fail(file.path, version.error)
         elif result.state == Source.State.BLOCKED:
-            self._note("blocked", file.path, "A member withdrew this text, so it stays out of use.")
+            self.note("blocked", file.path, BLOCKED)
         elif version.status == Version.Status.PENDING:
             self.outcomes["pending"] += 1
         else:
             self.outcomes["added" if result.created else "changed" if result.changed else "unchanged"] += 1
 
-    def _note(self, outcome: str, path: Path, sentence: str) -> None:
-        self.outcomes[outcome] += 1
-        click.echo(printable(f"{path}: {sentence}"), err=True)
-
 
 def _read(file: File) -> bytes:
-    if not is_supported(file):
-        raise UnreadableFile(f"This kind of file cannot be read. These can: {' '.join(sorted(SUFFIXES))}")
-    size, limit = file.path.stat().st_size, settings.LIMITS.file_bytes
+    check_file(name=file.path.name, size=file.path.stat().st_size, limits=settings.LIMITS)
     if not file.path.is_file():
         raise UnreadableFile("It is not a regular file.")
-    if size > limit:
-        raise UnreadableFile(f"It has {size:,} bytes, and the limit is {limit:,}.")
     return file.path.read_bytes()

@@ -13,7 +13,7 @@ from recall.actions.parties import Parties
 from recall.actions.revising import Revision
 from recall.digests import version_digest
 from recall.drafts import Content
-from recall.models import Case, Citation, Session, Source, Version
+from recall.models import Case, Citation, Session, Source, Upload, Version
 from tenants import ledger
 from tenants.digests import new_salt
 from tenants.errors import Conflict
@@ -54,6 +54,11 @@ def accept(revisions: Sequence[Revision], *, actor: Actor, now: datetime) -> Non
         for revision, content in new
     ]
     Version.objects.bulk_create(versions)
+    Upload.objects.bulk_create(
+        Upload(source=revision.source, name=file.name, sha256=file.sha256, content=file.content)
+        for revision, content in new
+        if (file := revision.draft.file) and content.unread
+    )
     Citation.objects.bulk_create(
         Citation(version=version, receipt_id=receipt_id)
         for version in versions

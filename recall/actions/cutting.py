@@ -1,14 +1,16 @@
 """Planning a slice of indexing: which pending versions are next, and what their chunks are."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from uuid import UUID
 
 from recall.chunking import Tokenizer, cut
 from recall.embedders import PassageText
 from recall.models import Chunk, Version
+from recall.parsers import Section
 from tenants.digests import sha256
 from tenants.policy import Policy
 
@@ -23,6 +25,8 @@ class Piece:
     start: int
     end: int
     passage: PassageText
+    page: int | None = None
+    heading: str = ""
 
     @cached_property
     def digest(self) -> str:
@@ -42,19 +46,23 @@ class Pending:
             return self.pieces
         if not self.version.indexed:
             return []
-        spans = cut(
-            self.version.text,
-            tokenizer=tokenizer,
-            size=policy.chunk_tokens,
-            overlap=policy.chunk_overlap,
-            keep=self.earlier_texts,
-        )
-        return [_piece(self.version, span.start, span.end) for span in spans]
+        return [
+            _piece(self.version, start + span.start, start + span.end, page, heading)
+            for (start, page, heading), text in _sections(self.version)
+            for span in cut(
+                text,
+                tokenizer=tokenizer,
+                size=policy.chunk_tokens,
+                overlap=policy.chunk_overlap,
+                keep=self.earlier_texts,
+            )
+        ]
 
 
 def next_pending(version_ids: Collection[UUID], *, most_chars: int) -> list[Pending]:
     """The oldest of these that are still pending, up to about `most_chars`, and one for each source."""
     waiting = Version.objects.filter(id__in=version_ids, status=Version.Status.PENDING).order_by("id")
+    waiting = waiting.exclude(Version.UNREAD)
     chosen: dict[UUID, UUID] = {}
     for version_id, source_id, length in waiting.values_list("id", "source_id", "length"):
         if most_chars <= 0:
@@ -94,5 +102,10 @@ def _earlier_texts(versions: Sequence[Version]) -> dict[UUID, list[str]]:
     return texts
 
 
-def _piece(version: Version, start: int, end: int) -> Piece:
-    return Piece(start, end, PassageText(version.text[start:end], version.speaker))
+def _sections(version: Version) -> Iterator[tuple[Section, str]]:
+    outline = [Section(0), *(Section(*section) for section in version.outline), Section(len(version.text))]
+    return ((section, version.text[section.start : after.start]) for section, after in pairwise(outline))
+
+
+def _piece(version: Version, start: int, end: int, page: int | None = None, heading: str = "") -> Piece:
+    return Piece(start, end, PassageText(version.text[start:end], version.speaker), page, heading)

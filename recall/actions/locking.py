@@ -11,7 +11,7 @@ from recall.actions.parties import Parties
 from recall.actions.revising import Standing
 from recall.drafts import DEFAULT_COLLECTION, OMITTED, Address, Draft
 from recall.models import Source
-from recall.queries.sources import get_source, latest_versions
+from recall.queries.sources import get_source, latest_versions, versions_in_full
 from tenants.roles import Actor
 
 
@@ -25,7 +25,10 @@ def lock_standings(source_ids: Iterable[UUID]) -> dict[UUID, Standing]:
     sources = lock_sources(source_ids)
     known = [source.id for source in sources.values() if source.latest]
     latest = {version.source_id: version for version in latest_versions().filter(source_id__in=known)}
-    return {source.id: Standing.of(source, latest.get(source.id)) for source in sources.values()}
+    unread = [source_id for source_id, version in latest.items() if version.content.unread]
+    read = versions_in_full().filter(source_id__in=unread, length__gt=0).order_by("source_id", "-number")
+    last_read = {version.source_id: version for version in read.distinct("source_id")} if unread else {}
+    return {key: Standing.of(source, latest.get(key), last_read.get(key)) for key, source in sources.items()}
 
 
 def lock_visible(*, actor: Actor, source_id: UUID) -> Standing:

@@ -99,7 +99,12 @@ def _add_passages(uncut: Sequence[Prepared], passages: _Passages, *, language: s
 def _add_chunks(uncut: Sequence[Prepared], passages: _Passages) -> None:
     Chunk.objects.bulk_create(
         Chunk(
-            version=each.version, passage=passages[each.key(piece.digest)], start=piece.start, end=piece.end
+            version=each.version,
+            passage=passages[each.key(piece.digest)],
+            start=piece.start,
+            end=piece.end,
+            page=piece.page,
+            heading=piece.heading,
         )
         for each in uncut
         for piece in each.pieces

@@ -10,6 +10,10 @@ from tenants.errors import Conflict, Invalid
 from tenants.roles import Actor
 
 
+class TextNeeded(Exception):
+    """What is blocked depends on this file's text, so it must be parsed before it is accepted."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Revision:
     source: Source
@@ -30,18 +34,30 @@ class Standing:
     source: Source
     content: Content | None
     failed: bool = False
+    last_read: Content | None = None
+    """Behind a file that is unread, the latest version that has a text."""
 
     @classmethod
-    def of(cls, source: Source, latest: Version | None) -> "Standing":
+    def of(cls, source: Source, latest: Version | None, last_read: Version | None = None) -> "Standing":
         if latest is None:
             return cls(source, None)
-        return cls(source, latest.content, failed=latest.status == Version.Status.FAILED)
+        content, behind = latest.content, last_read.content if last_read else None
+        if behind and latest.status != Version.Status.PENDING:  # that file will never be read
+            content = content.with_text_of(behind)
+        return cls(source, content, failed=latest.status == Version.Status.FAILED, last_read=behind)
+
+    def text_digests(self) -> set[str]:
+        """Of what the source says, and of what it still serves while a file waits to be read."""
+        return {digest for each in (self.content, self.last_read) if each for digest in each.text_digests()}
 
     def revise(self, draft: Draft, *, actor: Actor, now: datetime) -> Revision:
         source, earlier = self.source, self.content
         content = self._checked(draft, actor=actor, now=now)
         if self._is_blocked(content, actor=actor):
             return Revision(source=source, number=source.latest, draft=draft)
+
+        if draft.file and content.unread and (source.blocked_digests or (earlier and actor.is_member)):
+            raise TextNeeded
 
         repinned = draft.pinned is not OMITTED and draft.pinned != source.pinned
         source.pinned ^= repinned
@@ -50,7 +66,7 @@ class Standing:
             return Revision(source=source, number=source.latest, repinned=repinned, draft=draft)
 
         if earlier and content.text != earlier.text:
-            blocked = {*source.blocked_digests, *earlier.text_digests()} if actor.is_member else set()
+            blocked = {*source.blocked_digests, *self.text_digests()} if actor.is_member else set()
             source.blocked_digests = sorted(blocked - content.text_digests())
         source.latest, source.state = source.latest + 1, Source.State.ACTIVE
         source.collection, source.external_id = content.collection, content.external_id

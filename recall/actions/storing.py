@@ -14,6 +14,7 @@ from django.conf import settings
 
 from recall.actions import indexing
 from recall.actions.backlog import queue_indexing
+from recall.actions.parsing import queue_parsing
 from recall.actions.revising import Revision
 from recall.embedders import EmbedderError
 from recall.models import Version
@@ -93,8 +94,13 @@ def _queue(revisions: Sequence[Revision], *, actor: Actor, wait: bool) -> _Accep
     pending = {version for version in versions if version.status == Version.Status.PENDING}
     small = sum(version.length for version in pending) <= settings.LIMITS.inline_chars
 
-    job = None
-    if new := [version for version, revision in zip(versions, revisions, strict=True) if revision.content]:
+    job, new = None, []
+    for version, revision in zip(versions, revisions, strict=True):
+        if revision.content and revision.content.unread:
+            queue_parsing(version, actor=actor)
+        elif revision.content:
+            new.append(version)
+    if new:
         job = queue_indexing(new, actor=actor, after=TIME_TO_INDEX_INLINE if wait and small else timedelta(0))
     items = [
         _Item(

@@ -48,7 +48,7 @@ def sync(
     listed = sorted(manifest)
 
     def compare() -> _Record:
-        documents = _documents(actor, collection=collection, user_id=user_id, case_id=case_id)
+        documents = synced_documents(actor, collection=collection, user_id=user_id, case_id=case_id)
         stored = {version.external_id: version for version in documents}
         record = _Record(missing=[], changed=[], withdrawn=[])
         for place, external_id in enumerate(listed):
@@ -78,8 +78,8 @@ def sync(
         )
 
 
-def _documents(
-    actor: Actor, *, collection: str, user_id: str | None, case_id: str | None
+def synced_documents(
+    actor: Actor, *, collection: str, user_id: str | None = None, case_id: str | None = None
 ) -> QuerySet[Version]:
     versions = granted(latest_versions(), actor).filter(
         source__kind=Source.Kind.DOCUMENT, source__collection=collection, source__external_id__isnull=False
@@ -90,7 +90,7 @@ def _documents(
         versions = versions.filter(scope__user__external_id=user_id, scope__case=None)
     else:
         versions = versions.filter(source__home=NOBODY)
-    return versions.defer("text", "metadata", "turn")
+    return versions.defer("text", "outline", "metadata", "turn")
 
 
 def _withdraw_unless_rewritten(sources: list[Source], *, actor: Actor) -> list[Source]:

@@ -29,7 +29,7 @@ def take_out_of_use(standings: Sequence[Standing], *, actor: Actor, block: bool)
     Source.objects.filter(id__in=[source.id for source in sources]).update(state=state)
     for standing in changing:
         if block and standing.content:
-            digests = sorted({*standing.source.blocked_digests, *standing.content.text_digests()})
+            digests = sorted({*standing.source.blocked_digests, *standing.text_digests()})
             Source.objects.filter(id=standing.source.id).update(blocked_digests=digests)
     current = serving.stop_serving([source.id for source in sources])
     action = ledger.Action.SOURCE_BLOCKED if block else ledger.Action.SOURCE_WITHDRAWN

@@ -4,6 +4,7 @@ from drf_spectacular.utils import extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from recall.actions.uploading import upload
 from recall.actions.withdrawing import withdraw
 from recall.actions.writing import amend, restore, write
 from recall.api import written
@@ -15,16 +16,19 @@ from recall.api.source_shapes import (
     SourceSerializer,
     VersionSerializer,
 )
+from recall.api.uploads import FormParser, UploadSerializer
 from recall.drafts import Draft
 from recall.queries.sources import get_source, list_sources, list_versions
 from tenants.api.fields import StrictSerializer
 from tenants.api.pagination import PageQuery
+from tenants.api.parsers import JsonParser
 from tenants.api.views import TenantView
 from tenants.roles import Permission
 
 
 class SourcesView(TenantView):
     needs = {"GET": Permission.READ, "POST": Permission.WRITE}
+    parser_classes = (JsonParser, FormParser)
 
     @extend_schema("list_sources", parameters=[SourceQuerySerializer], responses=SourceSerializer(many=True))
     def get(self, request: Request) -> Response:
@@ -33,13 +37,33 @@ class SourcesView(TenantView):
         with self.reading():
             return self.page(list_sources(actor=self.actor, **wanted), SourceSerializer)
 
-    @extend_schema("add_source", request=NewSourceSerializer, responses=written.WRITTEN)
+    @extend_schema(
+        "add_source",
+        request={JsonParser.media_type: NewSourceSerializer, FormParser.media_type: UploadSerializer},
+        responses=written.WRITTEN,
+    )
     def post(self, request: Request) -> Response:
-        """Add a document, or a version of the one with that `external_id`."""
+        """Add a document, or a version of the one with that `external_id`: as JSON, or as a file."""
+        if request.content_type.lower().startswith(FormParser.media_type):
+            return self._upload()
         fields = self.body(NewSourceSerializer)
         wait = fields.pop("wait")
         [source] = write(actor=self.actor, drafts=[Draft(**fields)], wait=wait, idempotency=self.idempotency)
         return written.one(source)
+
+    def _upload(self) -> Response:
+        fields = self.body(UploadSerializer)
+        file, wait = fields.pop("file"), fields.pop("wait")
+        return written.one(
+            upload(
+                actor=self.actor,
+                name=file.name,
+                content=file.content,
+                draft=Draft(**fields),
+                wait=wait,
+                idempotency=self.idempotency,
+            )
+        )
 
 
 class SourceBatchView(TenantView):

@@ -4,7 +4,7 @@ from recall.models.learning import STILL, Lesson, Run
 from recall.models.parties import NOBODY, Case, EndUser, Scope, Session
 from recall.models.passages import ArchivePeriod, Chunk, Passage, Posting, Vector
 from recall.models.receipts import Hit, Receipt
-from recall.models.sources import Citation, Source, Version
+from recall.models.sources import Citation, Source, Upload, Version
 
 __all__ = [
     "NOBODY",
@@ -25,6 +25,7 @@ __all__ = [
     "Scope",
     "Session",
     "Source",
+    "Upload",
     "Vector",
     "Version",
 ]

@@ -48,7 +48,7 @@ class Source(TenantModel):
 
 
 class Version(TenantModel):
-    """One state of a source. Only its status and its validity ever change.
+    """One state of a source. Only its status and its validity ever change, once it has its text.
 
     It is numbered when accepted, and valid once it is whole. One that was overtaken or withdrawn
     before then is `ready` with no `valid_from`: stored, but never served.
@@ -60,6 +60,8 @@ class Version(TenantModel):
         FAILED = "failed"
 
     CURRENT = Q(valid_from__isnull=False, valid_until=None)
+    UNREAD = Q(length=0, turn__isnull=True)
+    """A file that has not been parsed, or could not be."""
 
     source = TenantForeignKey(Source, related_name="versions")
     number = models.IntegerField()
@@ -67,6 +69,7 @@ class Version(TenantModel):
     collection = models.TextField()
     external_id = models.TextField(null=True)  # noqa: DJ001
     text = models.TextField(blank=True)
+    outline = models.JSONField(default=list, help_text="A file's sections, each as [start, page, heading].")
     length = models.IntegerField(help_text="Of the text, in characters, to plan work without reading it.")
     sha256 = models.TextField(help_text="Of the bytes as they were submitted.")
     title = models.TextField(blank=True)
@@ -119,6 +122,18 @@ class Version(TenantModel):
     @property
     def content(self) -> Content:
         return Content(address=self.scope.address, **{name: getattr(self, name) for name in Content.COLUMNS})
+
+
+class Upload(TenantModel):
+    """A file's bytes, kept only while an unread version with this `sha256` waits for them."""
+
+    source = TenantForeignKey(Source, related_name="uploads")
+    name = models.TextField()
+    sha256 = models.TextField()
+    content = models.BinaryField()
+
+    class Meta(TenantModel.Meta):
+        indexes = [models.Index(fields=["tenant_id", "source"], name="uploads_of_source")]
 
 
 class Citation(TenantModel):

@@ -58,7 +58,8 @@ class TenantView(APIView):
             return None
         if not key.strip() or len(key) > settings.LIMITS.id_chars:
             raise Invalid.of_field("Idempotency-Key", f"Give 1 to {settings.LIMITS.id_chars} characters.")
-        request = json.dumps([self.request.path_info, self.request.data], sort_keys=True)
+        # An uploaded file stands in by its repr, which holds its digest.
+        request = json.dumps([self.request.path_info, self.request.data], sort_keys=True, default=repr)
         return Idempotency.of(key=key, request=request)
 
     def reading(self) -> AbstractContextManager[None]:

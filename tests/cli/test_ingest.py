@@ -5,7 +5,9 @@ from uuid import UUID
 import pytest
 
 from recall.actions.withdrawing import withdraw
+from recall.parsers.child import Reader
 from tests.cli.running import recalld, recalld_json
+from tests.files.samples import excel, pdf, saved, word
 from tests.fixtures import limited
 
 pytestmark = pytest.mark.usefixtures("chosen_tenant")
@@ -137,3 +139,43 @@ def test_it_does_not_undo_a_members_withdrawal(tmp_path, owner, operator):
 
     assert ingest(tmp_path) == {"blocked": 1}
     assert owner.everything() == set()
+
+
+def test_every_format_goes_in_and_a_file_that_turns_bad_keeps_its_last_version(tmp_path, owner):
+    files = {
+        "a.PDF": pdf("Alpha."),
+        "b.docx": saved(word("Beta.")),
+        "~$b.docx": b"A lock file",
+        "c.xlsx": saved(excel(Sheet=[["Letter"], ["Gamma"]])),
+        "d.html": "<nav>Home</nav><p>Delta.",
+        "e.csv": "Letter\nEpsilon",
+        "f.jsonl": '{"Letter": "Zeta"}',
+    }
+    texts = {"Alpha.", "Beta.", "Letter: Gamma", "Delta.", "Letter: Epsilon", "Letter: Zeta"}
+    assert ingest(folder_of(tmp_path, files)) == {"added": 6}
+
+    result = recalld("ingest", folder_of(tmp_path, {"a.PDF": pdf(""), "g.exe": b"MZ"}), "--prune", status=1)
+
+    assert result.stdout == "5 unchanged, 1 unsupported, 1 failed.\n"
+    assert "a.PDF: Its pages hold no text" in result.stderr
+    assert "g.exe: This kind of file cannot be read" in result.stderr
+    assert owner.everything() == texts
+
+
+def test_unchanged_files_are_not_even_parsed(tmp_path, monkeypatch):
+    ingest(folder_of(tmp_path, {"a.md": "Alpha.", "b.pdf": pdf("Beta.")}))
+    monkeypatch.delattr(Reader, "read")
+
+    assert ingest(tmp_path) == {"unchanged": 2}
+
+
+def test_a_dry_run_says_what_would_change_and_changes_nothing(tmp_path, owner):
+    ingest(folder_of(tmp_path, {"a.md": "Alpha.", "b.md": "Beta.", "c.md": "Gamma."}))
+    (tmp_path / "c.md").unlink()
+    folder_of(tmp_path, {"b.md": "Beta, revised.", "d.md": "Delta.", "e.pdf": pdf("")})
+
+    foreseen = ingest(tmp_path, "--prune", "--dry-run", status=1)
+
+    assert foreseen == {"added": 1, "changed": 1, "unchanged": 1, "withdrawn": 1, "failed": 1}
+    assert owner.everything() == {"Alpha.", "Beta.", "Gamma."}
+    assert ingest(tmp_path, "--prune", status=1) == foreseen

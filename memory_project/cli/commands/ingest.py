@@ -1,4 +1,4 @@
-"""Store files and folders of text and Markdown.
+"""Store files and folders: text, Markdown, HTML, PDF, Word, CSV, Excel and JSON lines.
 
 A file's id is its path from the folder that was given, so running this again stores only what has changed.
 It goes on past a bad file, names it, and then exits with status 1.
@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import click
+from django.conf import settings
 from rich.console import Console
 from rich.progress import track
 
@@ -18,7 +19,8 @@ from memory_project.cli.output import echo_json, printable
 from recall.actions.sync import sync
 from recall.api.source_shapes import SourceChangeSerializer
 from recall.drafts import DEFAULT_COLLECTION
-from recall.parsers.text import SUFFIXES
+from recall.parsers import SUFFIXES
+from recall.parsers.child import Reader
 from tenants.roles import Actor
 
 OUTCOMES = (
@@ -41,33 +43,35 @@ OUTCOMES = (
     "--prune", is_flag=True, help="Withdraw the collection's documents that are not among the files."
 )
 @click.option("--pin", is_flag=True, help="Never archive these for want of use.")
+@click.option("--dry-run", is_flag=True, help="Say what would change, and change nothing.")
 @tenant_option
 @json_option
 def command(
-    actor: Actor, paths: tuple[Path, ...], collection: str, prune: bool, pin: bool, as_json: bool
+    actor: Actor,
+    paths: tuple[Path, ...],
+    collection: str,
+    prune: bool,
+    pin: bool,
+    dry_run: bool,
+    as_json: bool,
 ) -> None:
     validated(SourceChangeSerializer, collection=collection)
     listing = list_files(paths)
-    wanted = [file for file in listing.files if file.named or is_supported(file)]
-    if not wanted and not listing.unlisted:
-        raise click.ClickException(f"Found no file that can be read. These can: {' '.join(sorted(SUFFIXES))}")
+    if not any(file.named or is_supported(file) for file in listing.files) and not listing.unlisted:
+        raise click.ClickException(f"Found no file that can be read. These can: {' '.join(SUFFIXES)}")
 
-    ingestion = Ingestion(actor=actor, collection=collection, pin=pin)
-    ingestion.outcomes["unsupported"] = len(listing.files) - len(wanted)
-    for error in listing.unlisted:
-        ingestion.fail(Path(error.filename), f"{error.strerror}.")
-    console = Console(stderr=True)
-    for file in track(wanted, "Storing", console=console, transient=True, disable=not console.is_terminal):
-        ingestion.add(file)
-    ingestion.flush()
+    with Reader(settings.LIMITS) as reader:
+        ingestion = Ingestion(actor=actor, collection=collection, pin=pin, dry_run=dry_run, reader=reader)
+        _store(listing, ingestion)
     if prune:
-        ingestion.outcomes["withdrawn"] = _prune(listing, actor=actor, collection=collection)
+        ingestion.outcomes["withdrawn"] = _prune(listing, actor=actor, collection=collection, dry_run=dry_run)
 
     counts = {outcome: ingestion.outcomes[outcome] for outcome in OUTCOMES}
     if as_json:
         echo_json(counts)
     else:
-        click.echo(", ".join(f"{count} {outcome}" for outcome, count in counts.items() if count) + ".")
+        summary = ", ".join(f"{count} {outcome}" for outcome, count in counts.items() if count)
+        click.echo(f"{summary}. This was a dry run: nothing was changed." if dry_run else f"{summary}.")
     if ingestion.embedder_error:
         raise click.ClickException(
             f"{ingestion.embedder_error} The pending files are stored; a worker will index them."
@@ -76,13 +80,28 @@ def command(
         sys.exit(1)
 
 
-def _prune(listing: Listing, *, actor: Actor, collection: str) -> int:
+def _store(listing: Listing, ingestion: Ingestion) -> None:
+    for error in listing.unlisted:
+        ingestion.fail(Path(error.filename), f"{error.strerror}.")
+    console = Console(stderr=True)
+    files = track(listing.files, "Storing", console=console, transient=True, disable=not console.is_terminal)
+    for file in files:
+        if file.named or is_supported(file):
+            ingestion.add(file)
+        else:  # not a failure, or a folder with a logo in it would fail every night
+            ingestion.note("unsupported", file.path, "This kind of file cannot be read, so it was skipped.")
+    ingestion.flush()
+
+
+def _prune(listing: Listing, *, actor: Actor, collection: str, dry_run: bool) -> int:
     if listing.unlisted:
         click.echo("Nothing was pruned, since not every path could be listed.", err=True)
         return 0
     # Every file that is there keeps its source, whether or not it could be read. Only the ids matter here.
     manifest = {file.external_id: "" for file in listing.files}
-    withdrawn = sync(actor=actor, collection=collection, manifest=manifest, prune=True).withdrawn
+    withdrawn = sync(
+        actor=actor, collection=collection, manifest=manifest, prune=True, dry_run=dry_run
+    ).withdrawn
     for external_id in withdrawn:
-        click.echo(printable(f"Withdrew {external_id}"), err=True)
+        click.echo(printable(f"{'Would withdraw' if dry_run else 'Withdrew'} {external_id}"), err=True)
     return len(withdrawn)

@@ -1,0 +1,70 @@
+"""The job that gives a queued upload's version its text, and then hands it on for indexing."""
+
+from uuid import UUID
+
+from django.conf import settings
+from django.db.models import Q
+
+from recall.actions.backlog import queue_indexing
+from recall.actions.locking import lock_sources
+from recall.digests import version_digest
+from recall.models import Upload, Version
+from recall.parsers import Document, UnreadableFile
+from recall.parsers.child import Reader
+from recall.queries.sources import versions_in_full
+from tenants import jobs, ledger
+from tenants.isolation import in_tenant
+from tenants.models import Job
+from tenants.roles import Actor
+
+_WAITING = Version.UNREAD & Q(status=Version.Status.PENDING)
+
+
+def queue_parsing(version: Version, *, actor: Actor) -> None:
+    params = {"source": str(version.source_id), "version": str(version.id)}
+    jobs.enqueue(actor=actor, kind="parse", params=params, priority=Job.Priority.BULK)
+
+
+def run_slice(job: Job) -> None:
+    with in_tenant(job.tenant_id):
+        wanted = Version.objects.filter(_WAITING, id=job.params["version"]).values("sha256")
+        upload = Upload.objects.filter(source_id=job.params["source"], sha256__in=wanted).first()
+    if upload is None:
+        _settle(job, "Its file is no longer kept. Send it again.")
+        return
+    outcome: Document | str
+    try:
+        with Reader(settings.LIMITS) as reader:
+            outcome = reader.read(bytes(upload.content), name=upload.name)
+    except UnreadableFile as fault:
+        outcome = f"{upload.name}: {fault}"
+    _settle(job, outcome)
+
+
+def give_up(job: Job) -> None:
+    _settle(job, "Its file could not be read; the worker's log has the cause. Send it again to retry.")
+
+
+def _settle(job: Job, outcome: Document | str) -> None:
+    """Store the text or the cause, unless the version was meanwhile overtaken, withdrawn or erased."""
+    source_id = UUID(job.params["source"])
+    with in_tenant(job.tenant_id):
+        lock_sources([source_id])
+        waiting = versions_in_full().filter(_WAITING, source_id=source_id)
+        still_needed = waiting.exclude(id=job.params["version"]).values("sha256")
+        Upload.objects.filter(source_id=source_id).exclude(sha256__in=still_needed).delete()
+        version = waiting.filter(id=job.params["version"]).first()
+        if version is None:
+            return
+        if isinstance(outcome, str):
+            version.status, version.error = Version.Status.FAILED, outcome
+            version.save(update_fields=["status", "error"])
+            return
+        version.text, version.length, version.outline = outcome.text, len(outcome.text), outcome.outline
+        version.save(update_fields=["text", "length", "outline"])
+        actor = Actor.system(job.tenant)
+        queue_indexing([version], actor=actor)
+        digest = version_digest(version)
+        ledger.record(
+            ledger.Action.VERSION_READ, actor=actor, source=source_id, version=version.id, digest=digest
+        )

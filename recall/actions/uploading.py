@@ -1,0 +1,48 @@
+"""Adding a file. A child process parses it: at once if it is small and the caller waits, else in a job."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from django.conf import settings
+
+from recall.actions.revising import TextNeeded
+from recall.actions.storing import Written
+from recall.actions.writing import write
+from recall.drafts import OMITTED, Draft, File
+from recall.parsers.child import Reader, check_file
+from recall.parsers.document import OversizedFile, UnreadableFile
+from tenants.errors import Invalid, TooLarge
+from tenants.idempotency import Idempotency
+from tenants.roles import Actor, Permission
+
+
+def upload(
+    *,
+    actor: Actor,
+    name: str,
+    content: bytes,
+    draft: Draft,
+    wait: bool = True,
+    idempotency: Idempotency | None = None,
+) -> Written:
+    """A file that is refused here leaves no trace. One that fails in its job leaves a failed version."""
+    actor.require(Permission.WRITE)
+    file = File(name=name, content=content)
+    if draft.title is OMITTED and draft.external_id in (OMITTED, None):
+        draft = replace(draft, title=name)  # or nothing would tell a reader what it is
+
+    def store(complete: Draft) -> Written:
+        return write(actor=actor, drafts=[complete], wait=wait, idempotency=idempotency)[0]
+
+    try:
+        check_file(name=name, size=len(content), limits=settings.LIMITS)
+        if not wait or len(content) > settings.LIMITS.inline_file_bytes:
+            with suppress(TextNeeded):
+                return store(replace(draft, text="", sha256=file.sha256, file=file))
+        with Reader(settings.LIMITS) as reader:
+            document = reader.read(content, name=name)
+    except OversizedFile as fault:
+        raise TooLarge.of_field("file", f"{name}: {fault}") from None
+    except UnreadableFile as fault:
+        raise Invalid.of_field("file", f"{name}: {fault}", code="unreadable_file") from None
+    return store(replace(draft, text=document.text, outline=document.outline, sha256=file.sha256))
