@@ -65,7 +65,9 @@ def _csv_records(text: str) -> Iterator[_Record]:
             header = [cell.strip().strip('"') for cell in written.split(delimiter)]
             if {"question", "sources"} <= set(map(_column_name, header)):
                 return _rows(lines[line:], _column_names(header, line=line), delimiter=delimiter, after=line)
-    raise UnreadableFile("It needs a header row with the columns `question` and `sources`, or JSON lines.")
+    raise UnreadableFile(
+        "It needs a header row with the columns `question` and `sources`, or a JSON object on each line."
+    )
 
 
 def _rows(lines: Sequence[str], names: list[str], *, delimiter: str, after: int) -> Iterator[_Record]:

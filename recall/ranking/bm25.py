@@ -8,8 +8,8 @@ from recall.keywords import is_identifier
 
 LENGTH_WEIGHT = 0.3
 """BM25's `b`; its `k1` is 1. Chosen on LoCoMo, where the usual 0.75 favours turns that say little."""
-MOST_HOLDERS_OF_AN_IDENTIFIER = 3
-"""A term with a digit that more passages hold is a year or a price."""
+MOST_HOLDERS_OF_A_RARE_TERM = 3
+"""A term with a digit that more passages hold is a year or a price, and no identifier."""
 TERMS_IN_A_WHOLE_QUESTION = 3
 """Chosen on MTRAG-UN."""
 MOST_TERMS = 64
@@ -29,6 +29,8 @@ class Weighing:
     """Those that some passage holds, each with its share of the query's total rarity."""
     said: float
     """If the query is a follow-up: about how much of the whole question its own terms make up."""
+    is_telling: bool
+    """Whether holding all the terms proves anything. One common word, such as "thanks", does not."""
 
 
 def weigh(terms: Collection[str], *, holders: Mapping[str, int], passages: int) -> Weighing:
@@ -42,8 +44,12 @@ def weigh(terms: Collection[str], *, holders: Mapping[str, int], passages: int) 
         WeightedTerm(
             term=term,
             weight=rarity(holders[term]) / total,
-            identifies=holders[term] <= MOST_HOLDERS_OF_AN_IDENTIFIER and is_identifier(term),
+            identifies=holders[term] <= MOST_HOLDERS_OF_A_RARE_TERM and is_identifier(term),
         )
         for term in sorted(holders, key=lambda term: (holders[term], term))[:MOST_TERMS]
     ]
-    return Weighing(terms=weighted, said=min(1.0, total / (TERMS_IN_A_WHOLE_QUESTION * rarity(0))))
+    return Weighing(
+        terms=weighted,
+        said=min(1.0, total / (TERMS_IN_A_WHOLE_QUESTION * rarity(0))),
+        is_telling=len(terms) > 1 or sum(holders.values()) <= MOST_HOLDERS_OF_A_RARE_TERM,
+    )

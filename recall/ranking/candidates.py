@@ -27,7 +27,7 @@ class Candidate:
     keywords: float = 0.0
     """BM25, as a share of the most that the query could score."""
     coverage: float = 0.0
-    """The share of the query's terms, by weight, that it holds at all."""
+    """The share of the query's terms, by weight, that it holds at all. 0 if they tell nothing."""
     identified: bool = False
     """It holds an order number, a code or an address from the query that few other passages hold."""
     likeness: str | None = None

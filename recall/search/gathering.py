@@ -1,7 +1,7 @@
 """A recall's candidates: the best by meaning, the best by keywords, and the turns around those."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import islice
 from uuid import UUID
 
@@ -13,7 +13,7 @@ from recall.search.measuring import Measured, measure
 from recall.search.nearest import Probe, nearest
 from recall.search.postings import Keywords, best_worded, count_holders
 
-# Of each search. On LoCoMo, scoring every passage instead gains nothing beyond noise.
+# Of each search. Chosen on LoCoMo, where more cost time and gain under half a point.
 SPARE_CANDIDATES = 30
 WITH_NEIGHBOURS = 8
 
@@ -22,7 +22,7 @@ WITH_NEIGHBOURS = 8
 class _FollowUp:
     probe: Probe | None = None
     """The query, read with the turns before it. None when it stands by itself."""
-    read_with: frozenset[UUID] = field(default_factory=frozenset)
+    read_with: frozenset[UUID] = frozenset()
 
 
 def gather(
@@ -47,9 +47,8 @@ def gather(
         query_in_context=follow_up.probe,
         keywords=keywords,
     )
-    said = weighing.said if follow_up.probe else 1.0
     return [
-        _candidate(row, beside=beside.get(row.passage_id, ()), follow_up=follow_up, said=said)
+        _candidate(row, beside=beside.get(row.passage_id, ()), follow_up=follow_up, weighing=weighing)
         for row in measured
     ]
 
@@ -66,7 +65,9 @@ def _follow_up(eligible: Eligible, query: Probe, cosines: Mapping[UUID, float], 
     return _FollowUp(probe=probe, read_with=earlier.passage_ids)
 
 
-def _candidate(row: Measured, *, beside: Sequence[UUID], follow_up: _FollowUp, said: float) -> Candidate:
+def _candidate(
+    row: Measured, *, beside: Sequence[UUID], follow_up: _FollowUp, weighing: bm25.Weighing
+) -> Candidate:
     # The turns that the query was read with would match themselves.
     cosines = (row.cosine, None if row.passage_id in follow_up.read_with else row.cosine_in_context)
     turn = None
@@ -79,8 +80,8 @@ def _candidate(row: Measured, *, beside: Sequence[UUID], follow_up: _FollowUp, s
         occurred_at=row.occurred_at,
         similarity=None if row.cosine is None else min(max(row.cosine, -1.0), 1.0),
         meaning=min(max(0.0, *(cosine or 0.0 for cosine in cosines)), 1.0),
-        keywords=row.keywords * said,
-        coverage=row.coverage,
+        keywords=row.keywords * weighing.said if follow_up.probe else row.keywords,
+        coverage=row.coverage if weighing.is_telling else 0.0,
         likeness=row.likeness,
         identified=row.identified,
         turn=turn,

@@ -80,6 +80,13 @@ def test_a_fact_amid_other_prose_passes_the_floor_by_its_words(owner, place):
     assert not owner.texts("where is the zebra kept?")
 
 
+def test_one_word_passes_the_floor_only_if_it_is_rare(owner):
+    stock(owner, [f"{note} Thanks." for note in NOTES])
+    owner.ok("PATCH", "/v1/settings", {"floor": 0.9})
+    assert owner.texts("kitchen")
+    assert not owner.texts("thanks")
+
+
 def test_exact_repeats_take_one_place_unless_the_caller_can_tell_them_apart(app):
     sources = [{}, {}, {}, {"metadata": {"shop": 2}}, {"external_id": "a"}, {"external_id": "b"}]
     stored = [app.add(CANCELLING, **fields)["id"] for fields in sources]
