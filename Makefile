@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SCRATCH_DATABASE := RECALLD_DATA_DIR=.venv/data DATABASE_URL= RECALLD_OWNER_DATABASE_URL=
 
-.PHONY: run test check format wheel constraints
+.PHONY: run test check interop openapi format wheel constraints
 
 run: .venv/.run ## Start the service. For options: make run ARGS="--port 8080"
 	$(BIN)/recalld serve $(ARGS)
@@ -19,6 +19,13 @@ check: .venv/.dev ## Lint, types, layers, missing migrations and the wheel's con
 	$(SCRATCH_DATABASE) $(BIN)/python manage.py makemigrations --check --dry-run
 	$(MAKE) wheel
 	$(BIN)/python .ci/check_wheel.py dist/*.whl
+
+interop: .venv/.dev ## Check the clients and the API against other people's tools. Needs Node.js.
+	$(BIN)/pytest clients/interop $(ARGS)
+	$(BIN)/python -m benchmarks.recording
+
+openapi: .venv/.dev ## Rewrite clients/openapi.json and the Python client's types
+	$(SCRATCH_DATABASE) $(BIN)/python -m clients.contract $(ARGS)
 
 format: .venv/.dev
 	$(BIN)/ruff check --fix-only .
@@ -46,5 +53,5 @@ $(BIN)/pip:
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing recalld's dependencies and development tools into .venv..."
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]' --editable clients/python
 	@touch $@ .venv/.run

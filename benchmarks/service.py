@@ -135,9 +135,13 @@ def environment_for(data_dir: Path) -> dict[str, str]:
 
 @contextmanager
 def start_service(
-    *, url: str | None = None, data_dir: Path | None = None, env: Mapping[str, str] | None = None
+    *,
+    url: str | None = None,
+    data_dir: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    port: int = 0,
 ) -> Iterator[Service]:
-    """Run `recalld serve` on a free port, with settings `env`, on `data_dir` or else a temporary folder.
+    """Run `recalld serve` on `port` or a free one, with settings `env`, on `data_dir` or else a temporary folder.
 
     Given `url`, start nothing and use the service there.
     """
@@ -149,7 +153,7 @@ def start_service(
         log = Path(scratch, "serve.log")
         with log.open("wb") as output:
             process = subprocess.Popen(
-                [*RECALLD, "serve", "--port", "0"], env=environment, stdout=output, stderr=output
+                [*RECALLD, "serve", "--port", str(port)], env=environment, stdout=output, stderr=output
             )
         try:
             yield Service(url=_announced_url(process, log), environment=environment, process=process, log=log)

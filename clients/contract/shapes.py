@@ -51,7 +51,8 @@ def _options(description: Schema) -> Iterator[str]:
         } | {
             parameter["name"]: {**parameter["schema"], "description": parameter.get("description")}
             for parameter in operation.get("parameters", ())
-            if parameter["in"] == "query" and not parameter.get("required")
+            # An iterator reads JSON: `format=csv` is for `download_csv`.
+            if parameter["in"] == "query" and not parameter.get("required") and parameter["name"] != "format"
         }
         if method == "POST":
             optional["idempotency_key"] = {"type": "string"}

@@ -69,7 +69,7 @@ class BaseConversation:
         return self._record(messages)
 
     @operation
-    def record_pair(self, prompt: str, response: str, **fields: Any) -> Flow[None]:
+    def record_pair(self, /, prompt: str, response: str, **fields: Any) -> Flow[None]:
         """A question and its answer, as one turn. `fields` are a turn's, such as `metadata`."""
         return self._record([{"prompt": prompt, "response": response, **fields}])
 

@@ -7,8 +7,10 @@ into a plain method on the one and a coroutine on the other.
 
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterator
+from contextlib import aclosing, closing
 from dataclasses import dataclass
 from functools import wraps
+from pathlib import Path
 from types import MethodType
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeAlias, TypeVar, overload
 
@@ -24,7 +26,15 @@ class Pause:
     seconds: float
 
 
-Step: TypeAlias = httpx.Request | Pause | Callable[[], object]
+@dataclass(frozen=True)
+class Download:
+    """A request whose answer, unless it is an error, goes to `file` as it comes."""
+
+    request: httpx.Request
+    file: Path
+
+
+Step: TypeAlias = httpx.Request | Download | Pause | Callable[[], object]
 """A request to send, a time to wait, or a function that blocks."""
 Flow: TypeAlias = Generator[Step, Any, T]
 
@@ -55,6 +65,14 @@ class Blocking:
     def _take(self, step: Step) -> object:
         if isinstance(step, httpx.Request):
             return self._http.send(step)
+        if isinstance(step, Download):
+            with closing(self._http.send(step.request, stream=True)) as response:
+                if response.is_success:
+                    with step.file.open("wb") as file:
+                        file.writelines(response.iter_bytes())
+                else:
+                    response.read()
+            return response
         if isinstance(step, Pause):
             time.sleep(step.seconds)
             return None
@@ -85,6 +103,15 @@ class Awaiting:
     async def _take(self, step: Step) -> object:
         if isinstance(step, httpx.Request):
             return await self._http.send(step)
+        if isinstance(step, Download):
+            async with aclosing(await self._http.send(step.request, stream=True)) as response:
+                if response.is_success:
+                    async with await anyio.open_file(step.file, "wb") as file:
+                        async for piece in response.aiter_bytes():
+                            await file.write(piece)
+                else:
+                    await response.aread()
+            return response
         if isinstance(step, Pause):
             await anyio.sleep(step.seconds)
             return None

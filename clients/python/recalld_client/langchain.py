@@ -28,7 +28,11 @@ class RecalldRetriever(BaseRetriever):
         self, query: str, *, run_manager: CallbackManagerForRetrieverRun, k: int | None = None, **options: Any
     ) -> list[Document]:
         options.pop("verbose", None)  # LangChain's own
-        bound = {"top_k": self.k if k is None else k, "user_id": self.user_id, "case_id": self.case_id}
+        bound: dict[str, Any] = {
+            "top_k": self.k if k is None else k,
+            "user_id": self.user_id,
+            "case_id": self.case_id,
+        }
         answer = self.client.recall(query, **bound | self.options | options)
         return [
             Document(

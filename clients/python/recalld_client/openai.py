@@ -20,6 +20,7 @@ from recalld_client.flows import Flow
 QUERY_CHARS = 8_000  # the server's default limit
 MOST_SKIPPED = 10_000
 INSTRUCTING_ROLES = ("system", "developer")
+SET_BY_THE_CONVERSATION = {"user_id", "case_id", "session_id", "exchange_id", "idempotency_key"}
 
 Client = TypeVar("Client", bound=OpenAI | AsyncOpenAI)
 
@@ -40,12 +41,10 @@ def with_memory(
     """
     if isinstance(client, AsyncOpenAI) != isinstance(conversation, AsyncConversation):
         raise TypeError("OpenAI needs a conversation of Recalld, and AsyncOpenAI one of AsyncRecalld.")
-    if unknown := options.keys() - (shapes.RecallOptions.__annotations__.keys() - _SET_BY_THE_CONVERSATION):
+    if unknown := options.keys() - (shapes.RecallOptions.__annotations__.keys() - SET_BY_THE_CONVERSATION):
         raise TypeError(f"with_memory() got an unexpected keyword argument {min(unknown)!r}")
-    return _attach(client.copy(), _Memory(conversation, options, recall_timeout))  # type: ignore[return-value]
-
-
-_SET_BY_THE_CONVERSATION = {"user_id", "case_id", "session_id", "exchange_id", "idempotency_key"}
+    remembering: Client = _attach(client.copy(), _Memory(conversation, options, recall_timeout))
+    return remembering
 
 
 class _Memory:

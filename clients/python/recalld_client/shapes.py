@@ -420,7 +420,7 @@ class GiveFeedbackOptions(TypedDict, total=False):
 class ListJobsOptions(TypedDict, total=False):
     cursor: str
     """From a page's `next` or `previous`. """
-    kind: Literal["drop_vectors", "index", "keywords", "reembed"]
+    kind: Literal["drop_vectors", "index", "keywords", "parse", "reembed"]
     limit: int
     status: Literal["queued", "running", "done", "failed"]
 

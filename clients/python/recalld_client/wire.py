@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Generic, Protocol, TypeAlias
 from urllib.parse import quote
 from uuid import UUID, uuid4
@@ -14,7 +16,7 @@ from uuid import UUID, uuid4
 import httpx
 
 from recalld_client.errors import Misconfigured, RecalldError, Unreachable, error_of
-from recalld_client.flows import Flow, Pause, T
+from recalld_client.flows import Download, Flow, Pause, T
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 FIRST_PAUSE_SECONDS = 0.25
@@ -74,27 +76,45 @@ class Wire:
     def call(self, method: str, path: str, fields: Mapping[str, Any] | None = None) -> Flow[Any]:
         """`fields` are the query of a GET, and the JSON body of anything else."""
         fields = dict(fields or {})
-        headers = self.headers(method, fields.pop("idempotency_key", None))
+        headers = self._headers(method, fields.pop("idempotency_key", None))
         if method == "GET":
-            request = self.request(method, path, headers=headers, params=_query(fields))
+            request = self._request(method, path, headers=headers, params=_as_strings(fields))
         else:
             # ASCII escapes carry a lone surrogate, which UTF-8 cannot.
             body = None if method == "DELETE" else json.dumps(fields, default=plain)
             headers["Content-Type"] = "application/json"
-            request = self.request(method, path, headers=headers, content=body)
-        return self.json_of((yield from self.send(request)))
+            request = self._request(method, path, headers=headers, content=body)
+        return self._json_of((yield from self._send(request)))
 
-    def headers(self, method: str, idempotency_key: str | None) -> dict[str, str]:
+    def upload(self, path: str, *, name: str, content: bytes, fields: Mapping[str, Any]) -> Flow[Any]:
+        fields = dict(fields)
+        headers = self._headers("POST", fields.pop("idempotency_key", None))
+        form = _as_strings(fields)
+        request = self._request("POST", path, headers=headers, data=form, files={"file": (name, content)})
+        request.read()  # so that a retry can send it again
+        return self._json_of((yield from self._send(request)))
+
+    def download(self, path: str, query: Mapping[str, Any], *, to: Path, media_type: str) -> Flow[Path]:
+        """The file appears whole, or not at all."""
+        request = self._request("GET", path, headers=self._headers("GET", None), params=_as_strings(query))
+        with TemporaryDirectory(dir=to.parent, prefix=".download-") as folder:
+            draft = Path(folder, to.name)
+            response = yield from self._send(Download(request, draft))
+            if not response.headers.get("Content-Type", "").startswith(media_type):
+                raise Misconfigured(f"What answers at {self.url} is not recalld: check the address.")
+            return draft.replace(to)
+
+    def _headers(self, method: str, idempotency_key: str | None) -> dict[str, str]:
         headers = {"Authorization": f"Bearer {self.api_key}", "User-Agent": "recalld-client"}
         if method != "GET":
             headers["Idempotency-Key"] = quote(idempotency_key or str(uuid4()))
         return headers
 
-    def request(self, method: str, path: str, **parts: Any) -> httpx.Request:
+    def _request(self, method: str, path: str, **parts: Any) -> httpx.Request:
         timeout = httpx.Timeout(self.timeout, connect=min(self.timeout, 5)).as_dict()
         return httpx.Request(method, self.url + path, extensions={"timeout": timeout}, **parts)
 
-    def send(self, request: httpx.Request) -> Flow[httpx.Response]:
+    def _send(self, request: httpx.Request | Download) -> Flow[httpx.Response]:
         """Each try is the very same request, so its idempotency key makes the work happen once."""
         failures = 0
         while True:
@@ -107,7 +127,7 @@ class Wire:
             failures += 1
             yield Pause(seconds)
 
-    def json_of(self, response: httpx.Response) -> Any:
+    def _json_of(self, response: httpx.Response) -> Any:
         if response.status_code == httpx.codes.NO_CONTENT:
             return None
         try:
@@ -115,7 +135,7 @@ class Wire:
         except ValueError:
             raise error_of(response, url=self.url) from None
 
-    def _send_once(self, request: httpx.Request) -> Flow[httpx.Response]:
+    def _send_once(self, request: httpx.Request | Download) -> Flow[httpx.Response]:
         try:
             response: httpx.Response = yield request
         except httpx.TimeoutException as error:
@@ -164,8 +184,10 @@ def checked_key(given: str | None) -> str:
     return key
 
 
-def _query(fields: Mapping[str, Any]) -> dict[str, Any]:
-    # Left out, a filter that is None by mistake would widen the list to every user.
+def _as_strings(fields: Mapping[str, Any]) -> dict[str, str]:
+    """For a query string or a form, which have no null."""
+    # Quietly left out, a `user_id` that is None by mistake would list every user's text, or share a file.
     if unset := [name for name, value in fields.items() if value is None]:
         raise ValueError(f"{unset[0]} is None: give it a value, or leave it out.")
-    return {name: plain(value) if isinstance(value, date | UUID) else value for name, value in fields.items()}
+    values = json.loads(json.dumps(fields, default=plain))
+    return {name: value if isinstance(value, str) else json.dumps(value) for name, value in values.items()}

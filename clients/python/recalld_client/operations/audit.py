@@ -10,6 +10,6 @@ class AuditOperations:
     _wire: Wire
 
     @operation
-    def erase(self, **options: Any) -> Flow[Any]:
+    def erase(self, /, **options: Any) -> Flow[Any]:
         """Erase a user, a case or a source for good."""
         return self._wire.call("POST", "/v1/erasures", options)

@@ -1,6 +1,8 @@
 """Sources, turns, cases, recall, and the service's own state."""
 
 from collections.abc import Iterable, Mapping
+from os import PathLike
+from pathlib import Path
 from typing import Unpack
 
 from recalld_client import shapes
@@ -27,6 +29,22 @@ class MemoryOperations:
     def add_source(self, text: str, **options: Unpack[shapes.AddSourceOptions]) -> Flow[shapes.Written]:
         """Add a document, or a version of the one with that `external_id`."""
         return self._wire.call("POST", "/v1/sources", {"text": text, **options})
+
+    @operation
+    def upload_source(
+        self,
+        file: str | PathLike[str],
+        *,
+        content: bytes | None = None,
+        **options: Unpack[shapes.AddSourceOptions],
+    ) -> Flow[shapes.Written]:
+        """Add a file, such as a PDF. Given `content`, `file` is only its name, whose ending picks the reader."""
+        path = Path(file)
+        sent: bytes = (yield path.read_bytes) if content is None else content
+        written: shapes.Written = yield from self._wire.upload(
+            "/v1/sources", name=path.name, content=sent, fields=options
+        )
+        return written
 
     @operation
     def add_sources(

@@ -1,0 +1,99 @@
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from benchmarks.service import CHECKOUT
+from tests.clients.loopback import Model, serving
+from tests.clients.snippets import snippets
+
+HERE = Path(__file__).parent
+OPENAPI = CHECKOUT / "clients" / "openapi.json"
+CHECKS = (
+    "not_a_server_error",
+    "status_code_conformance",
+    "content_type_conformance",
+    "response_headers_conformance",
+    "response_schema_conformance",
+    "ignored_auth",
+)
+
+
+def run(*command, **options):
+    result = subprocess.run(command, capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def test_the_quick_start_runs_as_written_in_an_environment_without_django(environment, tmp_path):
+    page = CHECKOUT / "docs" / "quickstart.md"
+    [install] = [snippet for snippet in snippets(page, "sh") if "pip install" in snippet]
+    install = install.replace("~/", f"{tmp_path}/").replace("python3", sys.executable)
+    python = tmp_path / "chat-env" / "bin" / "python"
+
+    run("sh", "-ec", install, cwd=CHECKOUT, env=environment)
+
+    installed = run(python, "-m", "pip", "freeze", env=environment, cwd=tmp_path).lower()
+    assert "recalld-client" in installed.replace("_", "-")
+    assert "django" not in installed
+    with serving(Model()) as model:
+        environment |= {"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "none"}
+        first, second = (
+            run(python, "-c", code, env=environment, cwd=tmp_path) for code in snippets(page, "python")
+        )
+    assert "Refunds are paid within 14 days" in first
+    assert "I sent the blue kettle back" in first
+    assert second == "I see.\n"
+    assert "I sent the blue kettle back" in model.prompts[0][0]["content"]
+
+
+def test_a_generated_typescript_client_compiles_writes_and_recalls(node_project, environment):
+    tools = node_project / "node_modules" / ".bin"
+    generate = [OPENAPI, "--default-non-nullable=false", "--output", "recalld.d.ts"]
+
+    run(tools / "openapi-typescript", *generate, cwd=node_project)
+    run(
+        tools / "tsc",
+        "--strict",
+        "--module",
+        "nodenext",
+        "--target",
+        "es2022",
+        "generated.ts",
+        cwd=node_project,
+    )
+    run("node", "generated.js", cwd=node_project, env=environment)
+
+
+@pytest.mark.parametrize("version", ["1", "2"])
+def test_the_typescript_mcp_sdk_uses_every_tool(version, node_project, environment):
+    run("node", "mcp.mjs", version, cwd=node_project, env=environment)
+
+
+def test_the_retriever_passes_langchains_standard_tests(python_tools, environment, tmp_path):
+    (tmp_path / "pytest.ini").write_text("[pytest]\nasyncio_mode = auto\n")
+    (tmp_path / "test_standard.py").write_text((HERE / "langchain_standard.py").read_text())
+    environment["PYTHONPATH"] = str(CHECKOUT / "clients" / "python")
+
+    report = run(python_tools / "pytest", "-q", cwd=tmp_path, env=environment)
+
+    assert re.search(r"\b5 passed", report), report
+
+
+def test_schemathesis_finds_no_500_and_no_answer_outside_the_description(python_tools, environment, tmp_path):
+    operations = sum(map(len, json.loads(OPENAPI.read_text())["paths"].values()))
+
+    report = run(
+        *(python_tools / "schemathesis", "run", OPENAPI, "--url", environment["RECALLD_URL"]),
+        *("--header", f"Authorization: Bearer {environment['RECALLD_API_KEY']}"),
+        *("--checks", ",".join(CHECKS), "--seed", "1", "--max-examples", "20", "--max-redirects", "0"),
+        *("--suppress-health-check", "all", "--request-timeout", "120", "--no-shrink", "--no-color"),
+        cwd=tmp_path,
+        env=environment,
+    )
+
+    print(report)
+    assert f"Tested: {operations}\n" in report
