@@ -20,8 +20,12 @@ class Credentials:
 
 def create_tenant_with_key(name: str) -> tuple[Tenant, str]:
     tenant = create_tenant(name=name)
+    return tenant, first_key(tenant)
+
+
+def first_key(tenant: Tenant) -> str:
     _, secret = create_key(actor=Actor.system(tenant), name="first key", role=Role.OWNER)
-    return tenant, secret
+    return secret
 
 
 def set_up_if_new() -> Credentials | None:

@@ -1,6 +1,7 @@
 """Adding a file. A child process parses it: at once if it is small and the caller waits, else in a job."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from django.conf import settings
@@ -10,7 +11,7 @@ from recall.actions.storing import Written
 from recall.actions.writing import write
 from recall.drafts import OMITTED, Draft, File
 from recall.parsers.child import Reader, check_file
-from recall.parsers.document import OversizedFile, UnreadableFile
+from recall.parsers.document import Document, OversizedFile, UnreadableFile
 from tenants.errors import Invalid, TooLarge
 from tenants.idempotency import Idempotency
 from tenants.roles import Actor, Permission
@@ -34,15 +35,29 @@ def upload(
     def store(complete: Draft) -> Written:
         return write(actor=actor, drafts=[complete], wait=wait, idempotency=idempotency)[0]
 
+    if not wait or len(content) > settings.LIMITS.inline_file_bytes:
+        with _refusing(name), suppress(TextNeeded):
+            check_file(name=name, size=len(content), limits=settings.LIMITS)
+            return store(replace(draft, text="", sha256=file.sha256, file=file))
+    document = _read(name=name, content=content)
+    return store(replace(draft, text=document.text, outline=document.outline, sha256=file.sha256))
+
+
+def text_of(*, name: str, content: bytes) -> str:
+    """For a file that is only to be looked at."""
+    return _read(name=name, content=content).text
+
+
+def _read(*, name: str, content: bytes) -> Document:
+    with _refusing(name), Reader(settings.LIMITS) as reader:
+        return reader.read(content, name=name)
+
+
+@contextmanager
+def _refusing(name: str) -> Iterator[None]:
     try:
-        check_file(name=name, size=len(content), limits=settings.LIMITS)
-        if not wait or len(content) > settings.LIMITS.inline_file_bytes:
-            with suppress(TextNeeded):
-                return store(replace(draft, text="", sha256=file.sha256, file=file))
-        with Reader(settings.LIMITS) as reader:
-            document = reader.read(content, name=name)
+        yield
     except OversizedFile as fault:
         raise TooLarge.of_field("file", f"{name}: {fault}") from None
     except UnreadableFile as fault:
         raise Invalid.of_field("file", f"{name}: {fault}", code="unreadable_file") from None
-    return store(replace(draft, text=document.text, outline=document.outline, sha256=file.sha256))

@@ -17,7 +17,7 @@ def add_vectors(embedded: Iterable[tuple[Passage, Vectors]], *, embedder_id: str
         Vector,
         ("passage_id", "embedder", "window", "scope_id", "live", "embedding"),
         (
-            (passage.id, embedder_id, window, passage.scope_id, passage.live, _literal(vector))
+            (passage.id, embedder_id, window, passage.scope_id, passage.live, vector_literal(vector))
             for passage, windows in embedded
             for window, vector in enumerate(windows)
         ),
@@ -25,7 +25,7 @@ def add_vectors(embedded: Iterable[tuple[Passage, Vectors]], *, embedder_id: str
     )
 
 
-def _literal(vector: Vectors) -> str:
+def vector_literal(vector: Vectors) -> str:
     """Formatting each number would take longer than storing it, and there are only 65,536 half floats."""
     return f"[{','.join(_half_floats()[vector.astype(np.float16).view(np.uint16)].tolist())}]"
 

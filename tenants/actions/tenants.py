@@ -17,9 +17,13 @@ from tenants.roles import Actor
 NAME = re.compile(r"[A-Za-z0-9_-]{1,63}")
 
 
-def create_tenant(*, name: str, embedder: str | None = None) -> Tenant:
+def check_name(name: str) -> None:
     if not NAME.fullmatch(name):
         raise Invalid.of_field("name", "Use up to 63 letters, digits, hyphens and underscores.")
+
+
+def create_tenant(*, name: str, embedder: str | None = None) -> Tenant:
+    check_name(name)
     embedder = import_string(settings.EMBEDDER_RESOLVER)(embedder or settings.EMBEDDER)
     tenant = Tenant(name=name, embedder=embedder)
     try:
