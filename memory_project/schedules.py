@@ -18,6 +18,8 @@ class Routine:
 ROUTINES = (
     Routine("Take jobs that are due", "tenants.tasks.work", Schedule.MINUTES),
     Routine("Drop old jobs and idempotency keys", "tenants.tasks.tidy", Schedule.DAILY),
+    Routine("Score feedback", "feedback.tasks.score_every_tenant", Schedule.WEEKLY),
+    Routine("Archive what nobody uses", "feedback.tasks.expire_for_every_tenant", Schedule.DAILY),
 )
 
 

@@ -23,11 +23,16 @@ JOB_KINDS = {
     "keywords": "recall.tasks.KEYWORDS",
     "reembed": "recall.tasks.REEMBED",
     "drop_vectors": "recall.tasks.DROP_VECTORS",
+    "scoring": "feedback.tasks.SCORING",
+    "relearn": "feedback.tasks.RELEARN",
+    "expiry": "feedback.tasks.EXPIRY",
 }
 JOB_REQUESTS = {  # what POST /v1/jobs calls
+    "scoring": "feedback.actions.scheduling.request_scoring",
+    "expiry": "feedback.actions.scheduling.request_expiry",
     "reembed": "recall.actions.reembedding.start_reembedding",
 }
-JOBS_AFTER_REEMBEDDING: list[str] = []  # kinds that rebuild what was made from the old vectors
+JOBS_AFTER_REEMBEDDING = ["relearn"]  # kinds that rebuild what was made from the old vectors
 
 # The application
 

@@ -39,3 +39,8 @@ def _literals(column: Sequence[Hashable]) -> list[str]:
         value: quote(str(value) if isinstance(value, UUID) else value).decode() for value in set(column)
     }
     return [quoted[value] for value in column]
+
+
+def array(items: Iterable[object]) -> str:
+    """An array of ids, numbers, times or vectors, as a value for `insert_rows`. Not for text."""
+    return "{" + ",".join(f'"{item}"' for item in items) + "}"

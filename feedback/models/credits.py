@@ -20,12 +20,13 @@ class Credit(TenantTable):
     teacher_id = models.UUIDField(null=True, help_text="Whose weekly allowance it spends.")
     live = models.BooleanField(help_text="False for a member's own recall, which only teaches.")
     failed_id = models.UUIDField(null=True, help_text="The recall that this one rephrased with success.")
+    basis = models.BigIntegerField(default=0, help_text="A checksum of the signals that it was judged by.")
 
     passage_ids = ArrayField(models.UUIDField())
     marks = ArrayField(models.SmallIntegerField(), help_text="1 where it went well, -1 badly, or else 0.")
     votes = ArrayField(models.SmallIntegerField(), help_text="The marks within the teacher's allowance.")
     weights = ArrayField(models.IntegerField(), help_text="In thousandths.")
-    cues = ArrayField(models.UUIDField(null=True), help_text="The recall whose query became its cue.")
+    cues = ArrayField(models.SmallIntegerField(), help_text="Flags for the queries that became its cues.")
 
     class Meta(TenantTable.Meta):
         indexes = [

@@ -10,6 +10,7 @@ class Gap(TenantModel):
     count = models.IntegerField(default=0)
     leader_id = models.UUIDField(help_text="Its earliest recall, with which new queries are compared.")
     last_at = models.DateTimeField()
+    reviewed_at = models.DateTimeField(null=True)
     closed_at = models.DateTimeField(null=True)
     archived_match_id = models.UUIDField(null=True, help_text="A passage, which may since have been erased.")
     archived_similarity = models.FloatField(null=True)

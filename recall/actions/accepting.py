@@ -9,6 +9,7 @@ from psycopg.errors import UniqueViolation
 
 from recall import turns
 from recall.actions import serving
+from recall.actions.archiving import unarchive
 from recall.actions.parties import Parties
 from recall.actions.revising import Revision
 from recall.digests import version_digest
@@ -37,6 +38,8 @@ def accept(revisions: Sequence[Revision], *, actor: Actor, now: datetime) -> Non
         revision.source.home = parties.home(content.address)
     _place_turns([(r, content) for r, content in new if content.turn is not None], parties=parties, now=now)
     _save_sources([revision.source for revision in changed])
+    if known := [r.source for r in changed if (r.number > 1 if r.content else r.source.pinned)]:
+        unarchive(known, actor=actor)
 
     # The old version serves until the new one is whole, but never in a scope that it has left.
     retiring = serving.stop_serving({revision.source.id for revision in changed if revision.moved})

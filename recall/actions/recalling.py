@@ -35,6 +35,7 @@ def recall(*, actor: Actor, request: RecallRequest, idempotency: Idempotency | N
         request=request,
         purpose=_purpose(actor, request),
         query_vector=search.vector,
+        run_id=search.lessons.run_id if search.lessons else None,
         at=now,
         milliseconds=1000 * (time.perf_counter() - started),
         idempotency=idempotency,

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 from datetime import datetime
+from uuid import UUID
 
 from recall import context
 from recall.actions.parties import Parties
@@ -26,6 +27,7 @@ def leave_receipt(
     request: RecallRequest,
     purpose: Receipt.Purpose,
     query_vector: Vectors | None,
+    run_id: UUID | None,
     at: datetime,
     milliseconds: float,
     idempotency: Idempotency | None,
@@ -50,6 +52,7 @@ def leave_receipt(
             learn=request.learn and purpose is not Receipt.Purpose.AUDIT,
             embedder=answer.embedder,
             query_vector=query_vector,
+            run_id=run_id,
             policy=asdict(actor.tenant.policy),
             empty_reason=answer.empty_reason or "",
             degraded=answer.degraded,

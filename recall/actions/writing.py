@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from recall import turns
 from recall.actions.accepting import accept
+from recall.actions.archiving import unarchive
 from recall.actions.locking import lock_by_external_id, lock_visible
 from recall.actions.parties import Parties
 from recall.actions.revising import Revision, Standing
@@ -66,7 +67,7 @@ def amend(*, actor: Actor, source_id: UUID, draft: Draft, wait: bool = True) -> 
 
 
 def restore(*, actor: Actor, source_id: UUID, idempotency: Idempotency | None = None) -> Written:
-    """Bring a source back, as a new version: the time that it was out of use stays on record."""
+    """Bring a source back. One that was withdrawn gets a new version, so its absence stays on record."""
 
     def revise() -> list[Revision]:
         standing = lock_visible(actor=actor, source_id=source_id)
@@ -74,7 +75,9 @@ def restore(*, actor: Actor, source_id: UUID, idempotency: Idempotency | None = 
             if not actor.may(Permission.REVIEW):
                 raise Forbidden("A member blocked this source, so an app key cannot restore it.")
             standing.source.blocked_digests = []
-        return _accept_one(standing, Draft(), actor=actor)
+        revisions = _accept_one(standing, Draft(), actor=actor)
+        unarchive([standing.source], actor=actor)
+        return revisions
 
     return store(revise, actor=actor, wait=True, idempotency=idempotency)[0]
 

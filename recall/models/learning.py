@@ -14,6 +14,13 @@ STILL = 2**31 - 1
 """The `until` of a row that no later run has replaced."""
 
 
+class HalfVectorsField(models.TextField[str | None, str | None]):
+    """An array of vectors that only SQL looks into. psycopg does not know the type, and gives its text."""
+
+    def db_type(self, connection: object) -> str:
+        return "halfvec[]"
+
+
 class Run(TenantModel):
     """One scoring. It builds on the run before it, whether or not that one was put in force."""
 
@@ -22,9 +29,11 @@ class Run(TenantModel):
         INFER_FROM_TURNS = "infer_from_turns"
         CREDIT = "credit"
         CREDIT_LATE_SIGNALS = "credit_late_signals"
+        TAKE_BACK = "take_back"
         LEARN = "learn"
         SHAPE = "shape"
         CHECK = "check"
+        REVIEW_GAPS = "review_gaps"
         PUBLISH = "publish"
         DONE = "done"
 
@@ -76,20 +85,20 @@ class Lesson(TenantTable):
     pull = models.BinaryField(help_text="The weighted sum of the credited queries.")
     cued_by = models.JSONField(help_text="Which recall each cue came from.")
 
-    # What search compares. Both follow from the three fields above.
+    # What search compares. These follow from the three fields above.
     shifted = HalfVectorField(null=True)
-    window = models.SmallIntegerField(null=True, help_text="The one that `shifted` stands in for.")
-    cues = ArrayField(HalfVectorField(), null=True)
-    far = models.BooleanField(
-        default=False, help_text="Whether it may now match what its own text would not."
-    )
+    window = models.SmallIntegerField(null=True, help_text="Which one was shifted, if it has several.")
+    cues = HalfVectorsField(null=True)
+    gist = HalfVectorField(null=True, help_text="The direction of its queries, if they weigh enough.")
 
     class Meta(TenantTable.Meta):
         indexes = [
             models.Index(fields=["tenant_id", "since", "passage"], name="lessons_of_run"),
             models.Index(fields=["tenant_id", "until"], name="lessons_replaced"),
             models.Index(
-                fields=["tenant_id", "scope_id", "until"], condition=Q(far=True), name="far_lessons"
+                fields=["tenant_id", "scope_id", "until"],
+                condition=Q(gist__isnull=False),
+                name="lessons_with_a_gist",
             ),
         ]
 

@@ -9,6 +9,7 @@ from recall.ranking import Candidate, Rules, Step, Turn, bm25, follow_ups
 from recall.search.census import Census
 from recall.search.conversation import earlier_turns, neighbours
 from recall.search.eligible import Eligible
+from recall.search.lessons import Learned, Lessons
 from recall.search.measuring import Measured, measure
 from recall.search.nearest import Probe, nearest
 from recall.search.postings import Keywords, best_worded, count_holders
@@ -26,7 +27,13 @@ class _FollowUp:
 
 
 def gather(
-    eligible: Eligible, *, query: Probe | None, terms: Collection[str], census: Census, rules: Rules
+    eligible: Eligible,
+    *,
+    query: Probe | None,
+    terms: Collection[str],
+    census: Census,
+    rules: Rules,
+    lessons: Lessons | None,
 ) -> list[Candidate]:
     """Without a `query` vector, only keywords find anything."""
     limit = rules.top_k + SPARE_CANDIDATES
@@ -40,15 +47,23 @@ def gather(
 
     best = {passage_id for found in searches for passage_id in islice(found, WITH_NEIGHBOURS)}
     beside = neighbours(eligible, best) if Step.NEIGHBOURS in rules.steps else {}
+    found = set(beside).union(*searches)
+    learned = lessons.about(eligible, found, query=query) if lessons else {}
     measured = measure(
         eligible,
-        set(beside).union(*searches),
+        found.union(learned),
         query=query,
         query_in_context=follow_up.probe,
         keywords=keywords,
     )
     return [
-        _candidate(row, beside=beside.get(row.passage_id, ()), follow_up=follow_up, weighing=weighing)
+        _candidate(
+            row,
+            learned.get(row.passage_id, Learned()),
+            beside=beside.get(row.passage_id, ()),
+            follow_up=follow_up,
+            weighing=weighing,
+        )
         for row in measured
     ]
 
@@ -66,10 +81,11 @@ def _follow_up(eligible: Eligible, query: Probe, cosines: Mapping[UUID, float], 
 
 
 def _candidate(
-    row: Measured, *, beside: Sequence[UUID], follow_up: _FollowUp, weighing: bm25.Weighing
+    row: Measured, learned: Learned, *, beside: Sequence[UUID], follow_up: _FollowUp, weighing: bm25.Weighing
 ) -> Candidate:
+    own = row.cosine if learned.cosine is None else learned.cosine
     # The turns that the query was read with would match themselves.
-    cosines = (row.cosine, None if row.passage_id in follow_up.read_with else row.cosine_in_context)
+    cosines = (own, None if row.passage_id in follow_up.read_with else row.cosine_in_context)
     turn = None
     if row.turn_text is not None:
         turn = Turn(text=row.turn_text, length=row.length, speaker=row.speaker, beside=tuple(beside))
@@ -85,4 +101,6 @@ def _candidate(
         likeness=row.likeness,
         identified=row.identified,
         turn=turn,
+        usage=learned.usage,
+        recalled_often=learned.recalled_often,
     )

@@ -14,6 +14,7 @@ from recall.results import EmptyReason
 from recall.search.census import Census, take_census
 from recall.search.eligible import Eligible
 from recall.search.gathering import gather
+from recall.search.lessons import Lessons
 from recall.search.nearest import Probe
 from tenants.isolation import in_tenant
 from tenants.models import Tenant
@@ -35,6 +36,8 @@ class Search:
     query: Probe | None
     """None when the embedder could not be reached."""
     rules: Rules
+    lessons: Lessons | None
+    """None before the first scoring run, and for a recall `as_of` some time."""
 
     @property
     def vector(self) -> Vectors | None:
@@ -44,7 +47,12 @@ class Search:
         """Call it inside the tenant's transaction, with a snapshot."""
         eligible = self.eligible.listed() if self.census.passages <= MOST_LISTED else self.eligible
         candidates = gather(
-            eligible, query=self.query, terms=self.terms, census=self.census, rules=self.rules
+            eligible,
+            query=self.query,
+            terms=self.terms,
+            census=self.census,
+            rules=self.rules,
+            lessons=self.lessons,
         )
         return ranking.select(ranking.score(candidates, self.reading, self.rules), self.reading, self.rules)
 
@@ -64,6 +72,7 @@ def prepare_search(
     with in_tenant(tenant.id):
         eligible = Eligible.of(request, now=now)
         census = take_census(eligible)
+        lessons = None if request.as_of else Lessons.in_force(policy)
     reading = ranking.read(request.query, speakers=census.speakers if Step.SPEAKERS in steps else ())
     terms = keywords.terms(request.query, language=policy.language) if Step.KEYWORDS in steps else ()
     query, model = _embedded(reading.subject, tenant=tenant, vector=vector)
@@ -78,7 +87,13 @@ def prepare_search(
         steps=steps,
     )
     return Search(
-        eligible=eligible, census=census, reading=reading, terms=frozenset(terms), query=query, rules=rules
+        eligible=eligible,
+        census=census,
+        reading=reading,
+        terms=frozenset(terms),
+        query=query,
+        rules=rules,
+        lessons=lessons,
     )
 
 

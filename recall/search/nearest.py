@@ -29,10 +29,10 @@ class Probe:
 
     def best_window(self, bind: Bindings) -> str:
         # Vectors have unit length, so the inner product is the cosine.
-        return f"-min(vector.embedding <#> {bind(self._literal)}::halfvec)"
+        return f"-min(vector.embedding <#> {bind(self.literal)}::halfvec)"
 
     @cached_property
-    def _literal(self) -> str:
+    def literal(self) -> str:
         # Five digits give back a half-precision number exactly, in far less text than pgvector's own form.
         return f"[{','.join(map('{:.5g}'.format, self.vector.astype(np.float16).tolist()))}]"
 

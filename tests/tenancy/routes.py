@@ -5,6 +5,8 @@ A name in braces, in a path or as a value in a body, stands for something that `
 
 from typing import Any, NamedTuple
 
+from tests.learning.weeks import score
+
 ROLES = ("owner", "app", "reader", "auditor")
 OPEN_TO_ALL = ("/healthz", "/readyz", "/v1/openapi.json", "/v1/docs")
 
@@ -14,6 +16,7 @@ THINGS = {
     "source": lambda owner: owner.add("A note.")["id"],
     "case": lambda owner: owner.ok("POST", "/v1/cases", {"case_id": "known"})["id"],
     "recall": lambda owner: owner.recall("a note")["recall_id"],
+    "run": lambda owner: score(owner)["id"],
     "job": lambda owner: owner.ok("POST", "/v1/jobs", REEMBED)["id"],
 }
 
@@ -55,5 +58,10 @@ ROUTES = [
     Route("POST",   "/v1/jobs",                      (202, 403, 403, 403), REEMBED),
     Route("GET",    "/v1/jobs/{job}",                (200, 403, 403, 403)),
     Route("POST",   "/v1/jobs/{job}/cancel",         (409, 403, 403, 403)),
+    Route("GET",    "/v1/runs",                      (200, 403, 403, 200)),
+    Route("GET",    "/v1/runs/{run}",                (200, 403, 403, 200)),
+    Route("POST",   "/v1/runs/{run}/activate",       (200, 403, 403, 403)),
+    Route("GET",    "/v1/gaps",                      (200, 403, 403, 200)),
+    Route("GET",    "/v1/expiring",                  (200, 403, 403, 200)),
 ]
 # fmt: on

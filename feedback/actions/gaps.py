@@ -1,0 +1,129 @@
+"""Grouping the queries that memory failed, and noticing when it no longer does."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from datetime import datetime, timedelta
+from uuid import UUID
+
+import numpy as np
+from django.db.models import Count, Exists, F, Max, OuterRef, Subquery
+
+from feedback.actions.replaying import searches_of
+from feedback.actions.steps import Step
+from feedback.actions.vectors import query_vectors
+from feedback.models import Gap, GapQuery
+from recall.embedders import Vectors, get_embedder
+from recall.models import Chunk, Hit, Passage
+from recall.search.lessons import Lessons
+from recall.search.memory import Search
+from tenants.bulk import insert_rows
+
+JOINABLE = 2_000
+"""A query is compared with this many of the open gaps, those asked most recently."""
+ABOVE_THE_KNEE = 0.1
+"""By this much, a query must be more like a gap's first query than a sure match is."""
+LARGEST_REVIEWED = OTHERS_REVIEWED = 50
+REVIEWED_A_STEP = 25
+
+
+def add_to_gaps(failed: Mapping[UUID, datetime], *, embedder_id: str) -> None:
+    """`failed` gives each recall's time, in order."""
+    if not failed:
+        return
+    open_gaps = Gap.objects.filter(closed_at=None).order_by("-last_at", "id")[:JOINABLE]
+    leaders = dict(open_gaps.values_list("leader_id", "id"))
+    vectors = query_vectors([*leaders, *failed], embedder_id)
+    gap_ids = [gap_id for leader_id, gap_id in leaders.items() if leader_id in vectors]
+    # The queries' own rows are room for the leaders of new gaps.
+    matrix = np.array([vectors[key] for key in (*leaders, *failed) if key in vectors])
+    alike = get_embedder(embedder_id).knee + ABOVE_THE_KNEE
+    new_gaps, members = [], []
+    for recall_id, at in failed.items():
+        if recall_id not in vectors:
+            continue
+        place = _likest(matrix[: len(gap_ids)], vectors[recall_id], at_least=alike)
+        if place is None:
+            place = len(gap_ids)
+            matrix[place] = vectors[recall_id]
+            new_gaps.append(Gap(leader_id=recall_id, last_at=at))
+            gap_ids.append(new_gaps[-1].id)
+        members.append((recall_id, gap_ids[place], at))
+    Gap.objects.bulk_create(new_gaps)
+    insert_rows(GapQuery, ("receipt_id", "gap_id", "at"), members)
+    _recount({gap_id for _, gap_id, _ in members})
+
+
+def _likest(leaders: Vectors, query: Vectors, *, at_least: float) -> int | None:
+    cosines = leaders @ query
+    return int(cosines.argmax()) if len(cosines) and cosines.max() >= at_least else None
+
+
+def remove_from_gaps(recall_ids: Collection[UUID]) -> int:
+    """Gives the number of queries removed. A gap goes with its last one."""
+    leaving = GapQuery.objects.filter(receipt_id__in=recall_ids)
+    gap_ids = list(leaving.values_list("gap_id", flat=True))
+    if not gap_ids:
+        return 0
+    leaving.delete()
+    _recount(set(gap_ids))
+    return len(gap_ids)
+
+
+def _recount(gap_ids: Collection[UUID]) -> None:
+    gaps, members = Gap.objects.filter(id__in=gap_ids), GapQuery.objects.filter(gap=OuterRef("id"))
+    gaps.filter(~Exists(members)).delete()
+    gaps.update(
+        count=Subquery(members.values("gap").annotate(n=Count("at")).values("n")),
+        last_at=Subquery(members.values("gap").annotate(latest=Max("at")).values("latest")),
+        leader_id=Subquery(members.order_by("at", "receipt_id").values("receipt_id")[:1]),
+    )
+
+
+def review_gaps(step: Step) -> None:
+    """Ask the first query of some gaps again: the largest, and those that have waited longest for it."""
+    run, tenant = step.run, step.tenant
+    waiting = run.bookmark or _due_for_review(step)
+    run.bookmark = waiting[REVIEWED_A_STEP:] or None
+    gaps = list(Gap.objects.filter(id__in=waiting[:REVIEWED_A_STEP]))
+    leaders = [gap.leader_id for gap in gaps]
+    searches = searches_of(leaders, tenant=tenant, now=run.cutoff)
+    any_archived = Passage.objects.filter(archive_periods__isnull=False, archive_periods__until=None).exists()
+    wider = searches_of(leaders, tenant=tenant, now=run.cutoff, include_archived=True) if any_archived else {}
+    for gap in gaps:
+        gap.reviewed_at, gap.archived_match_id, gap.archived_similarity = run.cutoff, None, None
+        if search := searches.get(gap.leader_id):
+            search = search if run.refusal else replace(search, lessons=Lessons.of(run, tenant.policy))
+            gap.closed_at = run.cutoff if _is_answered(gap, search) else None
+        if gap.leader_id in wider and (match := _best_archived(wider[gap.leader_id])):
+            gap.archived_similarity, gap.archived_match_id = match
+    Gap.objects.bulk_update(gaps, ["reviewed_at", "closed_at", "archived_match_id", "archived_similarity"])
+    step.count(gaps_closed=sum(gap.closed_at is not None for gap in gaps))
+
+
+def _due_for_review(step: Step) -> list[str]:
+    forgotten = step.run.cutoff - timedelta(days=step.tenant.policy.expiry_days)
+    Gap.objects.filter(last_at__lt=forgotten, closed_at__isnull=False).delete()
+    ids = Gap.objects.filter(closed_at=None).values_list("id", flat=True)
+    largest = ids.order_by("-count", "id")[:LARGEST_REVIEWED]
+    others = ids.order_by(F("reviewed_at").asc(nulls_first=True), "-last_at", "id")[:OTHERS_REVIEWED]
+    return sorted(map(str, {*largest, *others}))
+
+
+def _is_answered(gap: Gap, search: Search) -> bool:
+    """By anything, where it had found nothing. Otherwise by a sure match that had not been offered."""
+    hits = search.run().hits
+    if not hits:
+        return False
+    offered = Chunk.objects.filter(id__in=Hit.objects.filter(receipt_id=gap.leader_id).values("chunk_id"))
+    passage_ids = set(offered.values_list("passage_id", flat=True))
+    best = hits[0].candidate
+    return not passage_ids or (best.passage_id not in passage_ids and best.meaning >= search.rules.knee)
+
+
+def _best_archived(search: Search) -> tuple[float, UUID] | None:
+    selection = search.run()
+    scores = [*selection.hits, *(score for score, _ in selection.misses)]
+    similarities = {score.candidate.passage_id: score.candidate.similarity or 0.0 for score in scores}
+    archived = Passage.objects.filter(id__in=similarities, live=False).values_list("id", flat=True)
+    best = max(((similarities[passage_id], passage_id) for passage_id in archived), default=None)
+    return best if best and best[0] >= search.rules.floor else None

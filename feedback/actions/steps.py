@@ -1,0 +1,42 @@
+"""What each step of a run is given. A step is one transaction, and moves the run's bookmark with its work."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any
+from uuid import UUID
+
+from django.db.models import Q, QuerySet
+
+from recall.models import Run
+from tenants.models import Tenant
+
+OVERLAP = timedelta(seconds=60)
+"""A row is stamped a moment before it commits, so a run looks again at the end of the one before."""
+BEGINNING = datetime.min.replace(tzinfo=UTC)
+
+
+def covered_until() -> datetime:
+    """Everything that was recorded before this time has been scored."""
+    latest = Run.objects.filter(stage=Run.Stage.DONE).order_by("-number").values_list("cutoff", flat=True)
+    return cutoff - OVERLAP if (cutoff := latest.first()) else BEGINNING
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    run: Run
+    tenant: Tenant
+    since: datetime
+
+    def next_rows(self, rows: QuerySet[Any], *columns: str, by: str, limit: int) -> list[tuple[Any, ...]]:
+        """The next of the rows that this run covers, in order of the time `by`: (time, id, *columns)."""
+        rows = rows.filter(**{f"{by}__gte": self.since, f"{by}__lte": self.run.cutoff})
+        if self.run.bookmark:
+            at, last_id = datetime.fromisoformat(self.run.bookmark[0]), UUID(self.run.bookmark[1])
+            rows = rows.filter(Q(**{f"{by}__gt": at}) | Q(id__gt=last_id), **{f"{by}__gte": at})
+        found = list(rows.order_by(by, "id").values_list(by, "id", *columns)[:limit])
+        self.run.bookmark = [found[-1][0].isoformat(), str(found[-1][1])] if len(found) == limit else None
+        return found
+
+    def count(self, **more: int) -> None:
+        for name, number in more.items():
+            self.run.counts[name] = self.run.counts.get(name, 0) + number

@@ -1,0 +1,55 @@
+"""What nobody uses. Call these inside `in_tenant`."""
+
+from datetime import datetime, timedelta
+
+from django.db.models import Exists, F, OuterRef, QuerySet, Subquery, Value
+from django.db.models.functions import Coalesce, Greatest, Power
+from django.utils import timezone
+
+from feedback.actions.steps import covered_until
+from recall.models import STILL, ArchivePeriod, Chunk, Hit, Hold, Lesson, Passage, Receipt
+from recall.usage import WEEK, week_of
+from tenants.policy import Policy
+from tenants.roles import Actor, Permission
+
+
+def expiring(*, actor: Actor, within_days: int = 30) -> QuerySet[Passage]:
+    """What expiry archives by then, unless it is recalled first."""
+    actor.require(Permission.READ_LEARNING)
+    return unused(at=timezone.now() + timedelta(days=within_days), policy=actor.tenant.policy)
+
+
+def unused(*, at: datetime, policy: Policy) -> QuerySet[Passage]:
+    """The live passages that are due to be archived at that time, oldest first, each with its `score`."""
+    since = at - timedelta(days=policy.expiry_days)
+    mine = OuterRef("id")
+    settled = Chunk.objects.filter(passage=mine, version__valid_from__lte=since, version__valid_until=None)
+    return (
+        Passage.objects.filter(Exists(settled), live=True, source__pinned=False)
+        .exclude(Exists(ArchivePeriod.objects.filter(passage=mine, until__gt=since)))
+        .exclude(scope__case__last_turn_at__gt=since)
+        .exclude(Exists(Hold.objects.filter(source=OuterRef("source"))))
+        .exclude(Exists(Hold.objects.filter(case=OuterRef("scope__case"))))
+        .exclude(Exists(Hold.objects.filter(user=OuterRef("scope__user"))))
+        .exclude(Exists(Lesson.objects.filter(passage=mine, until=STILL, recalled_at__0__gt=since)))
+        .exclude(Exists(_recalled_since_the_last_run(since).filter(passage=mine)))
+        .annotate(score=_score(at, policy))
+        .filter(score__lt=policy.expiry_score)
+        .order_by("id")
+    )
+
+
+def _recalled_since_the_last_run(since: datetime) -> QuerySet[Chunk]:
+    hits = Hit.objects.filter(
+        receipt__at__gt=max(since, covered_until()),
+        receipt__learn=True,
+        receipt__purpose=Receipt.Purpose.LIVE,
+    )
+    return Chunk.objects.filter(id__in=hits.values("chunk_id"))
+
+
+def _score(at: datetime, policy: Policy) -> Coalesce:
+    """`recall.usage.faded`, in SQL."""
+    half_lives = Greatest(week_of(at) - F("week"), 0) * Value(WEEK.days / policy.usage_half_life_days)
+    lesson = Lesson.in_force().filter(passage=OuterRef("id"))
+    return Coalesce(Subquery(lesson.values(faded=F("score") * Power(0.5, half_lives))), 0.0)

@@ -1,0 +1,60 @@
+"""Taking passages out of the active search, and bringing them back. Callers hold the sources' locks."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from uuid import UUID
+
+from django.db.models import Exists, OuterRef
+from django.utils import timezone
+
+from recall.actions import serving
+from recall.models import ArchivePeriod, Passage, Source, Version
+from tenants import ledger
+from tenants.roles import Actor
+
+
+def archive(passages: Collection[Passage], *, actor: Actor) -> int:
+    """Gives the number of sources that this left with no passage in use. Those are archived too."""
+    by_source = _by_source((passage.source_id, passage.id) for passage in passages)
+    periods = ArchivePeriod.objects.bulk_create(
+        ArchivePeriod(passage=passage, since=timezone.now()) for passage in passages
+    )
+    _serve_current(by_source)
+    in_use = Exists(Passage.objects.filter(source=OuterRef("id"), live=True))
+    emptied = Source.objects.filter(~in_use, id__in=by_source).update(state=Source.State.ARCHIVED)
+    with ledger.new_page() as page:
+        ArchivePeriod.objects.filter(id__in=[period.id for period in periods]).update(since=page.at)
+        for source_id, ids in by_source.items():
+            page.append(ledger.Action.PASSAGES_ARCHIVED, actor=actor.label, source=source_id, passages=ids)
+    return emptied
+
+
+def unarchive(sources: Collection[Source], *, actor: Actor) -> None:
+    periods = ArchivePeriod.objects.filter(passage__source__in=sources, until=None)
+    rows = list(periods.values_list("id", "passage__source_id", "passage_id"))
+    if not rows:
+        return
+    by_source = _by_source((source_id, passage_id) for _, source_id, passage_id in rows)
+    ending = ArchivePeriod.objects.filter(id__in=[period_id for period_id, _, _ in rows])
+    ending.update(until=timezone.now())
+    _serve_current(by_source)
+    Source.objects.filter(id__in=by_source, state=Source.State.ARCHIVED).update(state=Source.State.ACTIVE)
+    for source in sources:
+        if source.state == Source.State.ARCHIVED:
+            source.state = Source.State.ACTIVE
+    with ledger.new_page() as page:
+        ending.update(until=page.at)
+        for source_id, ids in by_source.items():
+            page.append(ledger.Action.PASSAGES_RESTORED, actor=actor.label, source=source_id, passages=ids)
+
+
+def _by_source(pairs: Iterable[tuple[UUID, UUID]]) -> dict[UUID, list[UUID]]:
+    grouped = defaultdict(list)
+    for source_id, passage_id in sorted(pairs):
+        grouped[source_id].append(passage_id)
+    return grouped
+
+
+def _serve_current(source_ids: Collection[UUID]) -> None:
+    current = Version.objects.filter(Version.CURRENT, source_id__in=source_ids)
+    serving.serve(list(current.values_list("id", flat=True)), of_sources=source_ids)

@@ -1,0 +1,106 @@
+"""What a scoring run has learned that bears on one query."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Self
+from uuid import UUID
+
+from recall import usage
+from recall.models import Run
+from recall.search.eligible import Eligible
+from recall.search.nearest import Probe
+from recall.search.statement import Bindings
+from tenants.policy import Policy
+
+# Chosen on Banking77: see benchmarks/learning.
+LEAST_CUE_COSINE = 0.7
+CUE_DISCOUNT = 0.1
+DRAWN_IN = 12
+"""The passages whose past queries are most like this one. They become candidates, and their cues are read."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Learned:
+    cosine: float | None = None
+    """It stands in for the passage's own cosine with the query. None leaves that as it is."""
+    usage: float = 1.0
+    recalled_often: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lessons:
+    """Those of one run."""
+
+    run_id: UUID
+    number: int
+    cutoff: datetime
+    policy: Policy
+
+    @classmethod
+    def of(cls, run: Run, policy: Policy) -> Self:
+        return cls(run_id=run.id, number=run.number, cutoff=run.cutoff, policy=policy)
+
+    @classmethod
+    def in_force(cls, policy: Policy) -> Self | None:
+        rows = Bindings().fetch(
+            "SELECT id, number, cutoff FROM recall_run WHERE tenant_id = %(tenant)s AND in_force"
+        )
+        return next((cls(run_id=id, number=n, cutoff=cutoff, policy=policy) for id, n, cutoff in rows), None)
+
+    def about(
+        self, eligible: Eligible, passage_ids: Collection[UUID], *, query: Probe | None
+    ) -> dict[UUID, Learned]:
+        """Of these passages, and of any that the query is drawn to. The latter may prove ineligible."""
+        bind, policy = Bindings(), self.policy
+        number, embedder = bind(self.number), bind(query.embedder_id if query else None)
+        of_run = f"lesson.tenant_id = %(tenant)s AND lesson.since <= {number} AND lesson.until > {number}"
+        recent = bind(self.cutoff - timedelta(days=policy.recency_days))
+        rows = bind.fetch(f"""
+            WITH query AS MATERIALIZED (SELECT {bind(query.literal if query else None)}::halfvec AS vector),
+            drawn AS MATERIALIZED (
+                SELECT lesson.passage_id
+                FROM recall_lesson lesson
+                WHERE {of_run} AND lesson.gist IS NOT NULL AND lesson.embedder = {embedder}
+                    AND lesson.scope_id = ANY({bind(eligible.scope_ids)}::uuid[])
+                ORDER BY lesson.gist <#> (SELECT vector FROM query), lesson.passage_id
+                LIMIT {DRAWN_IN}
+            )
+            SELECT
+                lesson.passage_id,
+                CASE WHEN lesson.embedder = {embedder} THEN -(lesson.shifted <#> query.vector) END,
+                CASE WHEN lesson.embedder = {embedder} AND lesson.window IS NOT NULL THEN (
+                    SELECT -min(other.embedding <#> query.vector)
+                    FROM recall_vector other
+                    WHERE other.tenant_id = %(tenant)s AND other.passage_id = lesson.passage_id
+                        AND other.embedder = {embedder} AND other.window <> lesson.window
+                ) END,
+                CASE WHEN lesson.passage_id IN (SELECT passage_id FROM drawn) THEN (
+                    SELECT -min(cue <#> query.vector) FROM unnest(lesson.cues) cue
+                ) END,
+                lesson.standing,
+                lesson.week,
+                coalesce(lesson.recalled_at[{bind(policy.often_recalled)}] >= {recent}, false)
+            FROM recall_lesson lesson, query
+            WHERE {of_run} AND lesson.passage_id = ANY(
+                {bind(list(passage_ids))}::uuid[] || ARRAY(SELECT passage_id FROM drawn)
+            )
+        """)
+        return {
+            passage_id: Learned(
+                cosine=_best(shifted, other, cue), usage=self._usage(standing, week), recalled_often=often
+            )
+            for passage_id, shifted, other, cue, standing, week, often in rows
+        }
+
+    def _usage(self, standing: float, week: int) -> float:
+        policy, age = self.policy, usage.week_of(self.cutoff) - week
+        standing = usage.faded(standing, weeks=age, half_life_days=policy.usage_half_life_days)
+        return usage.multiplier(standing, boost=policy.usage_boost, sink=policy.usage_sink)
+
+
+def _best(shifted: float | None, other_window: float | None, cue: float | None) -> float | None:
+    if shifted is None:
+        return None
+    cued = cue - CUE_DISCOUNT if cue is not None and cue >= LEAST_CUE_COSINE else None
+    return max(cosine for cosine in (shifted, other_window, cued) if cosine is not None)
