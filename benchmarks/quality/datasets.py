@@ -81,7 +81,7 @@ def banking(data: Path, *, seed: int = 0) -> Suite:
     """Right intent first, with three training enquiries stored for each intent."""
     stored = {
         intent: [Document(id=f"{intent}/{n}", text=text) for n, text in enumerate(texts[:STORED_PER_INTENT])]
-        for intent, texts in _training_enquiries(data, seed=seed).items()
+        for intent, texts in training_enquiries(data, seed=seed).items()
     }
     questions = [
         Question(
@@ -102,13 +102,13 @@ def banking_beside_turns(data: Path, *, seed: int = 0) -> Suite:
     """Right intent in the best 5, when the user has made ten enquiries of that intent before."""
     turns = [
         Turn(id=f"{intent}/turn-{n}", text=text, user=intent, session="earlier")
-        for intent, texts in _training_enquiries(data, seed=seed).items()
+        for intent, texts in training_enquiries(data, seed=seed).items()
         for n, text in enumerate(texts[STORED_PER_INTENT : STORED_PER_INTENT + OWN_TURNS])
     ]
     return replace(banking(data, seed=seed), top_k=5, turns=turns)
 
 
-def _training_enquiries(data: Path, *, seed: int) -> dict[str, list[str]]:
+def training_enquiries(data: Path, *, seed: int) -> dict[str, list[str]]:
     enquiries = defaultdict(list)
     for row in _rows(data / "banking77/train.csv"):
         enquiries[row["category"]].append(row["text"])

@@ -1,0 +1,1 @@
+"""What memory learns from feedback, and what that costs."""
