@@ -12,7 +12,7 @@ WENT_WELL = ("helpful", "follow_up")
 # Weights are in thousandths, so that a credit can be taken back exactly. Chosen on Banking77.
 NAMED = 3_000
 FIRST_TRY = 500
-REPHRASED = 1_000
+REPHRASED = 2_000
 TEMPERATURE = 0.05
 ALREADY_SHOWN = 0.1
 

@@ -23,7 +23,7 @@ PULL_SCALE = 2**20
 # Chosen on Banking77.
 GAIN = 4
 PRIOR_WEIGHT = 10_000
-HANDICAP = 0.15
+HANDICAP = 0.12
 """A shifted vector is closer to every query, not just to its own. Shortening it by up to this much keeps it
 from crowding out passages that nobody has taught."""
 MOST_CUES, CUES_A_TEACHER = 20, 2

@@ -15,7 +15,7 @@ from tenants.policy import Policy
 
 # Chosen on Banking77: see benchmarks/learning.
 LEAST_CUE_COSINE = 0.7
-CUE_DISCOUNT = 0.1
+CUE_DISCOUNT = 0.08
 DRAWN_IN = 12
 """The passages whose past queries are most like this one. They become candidates, and their cues are read."""
 
