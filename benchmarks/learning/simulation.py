@@ -87,7 +87,9 @@ class Simulation:
             return False
         feedback = {"recall_id": answer["recall_id"], "signal": "helpful"}
         if self.chance.random() < self.variant.named and answer["results"]:
-            feedback["chunk_ids"] = [(right[0] if right else self.chance.choice(answer["results"]))["chunk_id"]]
+            feedback["chunk_ids"] = [
+                (right[0] if right else self.chance.choice(answer["results"]))["chunk_id"]
+            ]
         self.client.post("/v1/feedback", feedback)
         return True
 
