@@ -7,11 +7,13 @@ import click
 
 from benchmarks.learning import cost
 from benchmarks.learning.chart import chart
+from benchmarks.learning.cluster import watch_a_scheduled_run
 from benchmarks.learning.simulation import SAMPLE_STRIDE, VARIANTS, WEEKS, Simulation, run_scoring
 from benchmarks.quality.__main__ import data_option
 from benchmarks.service import start_service, url_option
 
 TIMED_RECALLS = 400
+PROBES = ("my card has not arrived", "why was I charged a fee?", "the top-up failed")
 
 main = click.Group(help=__doc__, context_settings={"show_default": True})
 
@@ -22,7 +24,7 @@ main = click.Group(help=__doc__, context_settings={"show_default": True})
 @url_option
 @click.option("--svg", type=click.Path(dir_okay=False, path_type=Path), help="Draw the curves here.")
 def weeks(variants: tuple[str, ...], data: Path, url: str | None, svg: Path | None) -> None:
-    """Simulate eight weeks of each variant in a new tenant, then time its recalls beside an untaught one's."""
+    """Simulate eight weeks of each variant in a new tenant, then time recalls with and without it."""
     curves = {}
     with start_service(url=url) as service:
         untaught = Simulation(service.new_tenant(), VARIANTS["named"], data=data)
@@ -80,6 +82,21 @@ def scoring(data: Path) -> None:
                 click.echo(
                     f"{title}: {took.recalls:,} recalls, {took.seconds:.1f} s, {took.megabytes:.0f} MB"
                 )
+
+
+@main.command()
+@data_option
+def cluster(data: Path) -> None:
+    """Let the schedules fire, kill the workers in mid-run, and see which run each recall was given."""
+    with start_service() as service:
+        client = cost.new_memory(service, data)
+        cost.add_week(service, client, recalls=2_000, weeks_ago=2)
+        run_scoring(client)
+        cost.add_week(service, client, recalls=20_000, weeks_ago=1)
+        counts = watch_a_scheduled_run(service, client, PROBES)
+    click.echo(", ".join(f"{name}: {count}" for name, count in counts.items()))
+    if counts["neither"] or not counts["killed"]:
+        raise click.ClickException("Every answer should be the old run's or the new one's, after a kill.")
 
 
 if __name__ == "__main__":

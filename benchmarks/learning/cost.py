@@ -47,7 +47,8 @@ _COPY = """
     ANALYZE recall_receipt;
     INSERT INTO recall_hit
         (tenant_id, id, receipt_id, rank, chunk_id, version_id, source_id, similarity, score, parts, basis)
-        SELECT {tenant}, uuidv7(), copy.id, rank, chunk_id, version_id, source_id, similarity, score, parts, basis
+        SELECT {tenant}, uuidv7(), copy.id, rank, chunk_id, version_id, source_id,
+            similarity, score, parts, basis
         FROM copy JOIN original USING (place)
         JOIN recall_hit hit ON hit.tenant_id = {tenant} AND hit.receipt_id = original.id ORDER BY copy.n;
     ANALYZE recall_hit;
@@ -96,8 +97,12 @@ def add_week(service: Service, client: Client, *, recalls: int, weeks_ago: int) 
     service.command("dbshell", "-c", dating + _COPY.format(tenant=tenant, count=recalls, days_ago=days))
 
 
+def workers_of(processes: Sequence[psutil.Process]) -> list[psutil.Process]:
+    return [process for process in processes if "worker" in process.cmdline()]
+
+
 def time_scoring(client: Client, processes: Sequence[psutil.Process]) -> Cost:
-    workers = [process for process in processes if "worker" in process.cmdline()]
+    workers = workers_of(processes)
     done, sizes = threading.Event(), [0]
 
     def watch() -> None:

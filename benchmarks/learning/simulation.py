@@ -7,7 +7,6 @@ enquiries are made, each by a new user. One who is shown the right intent among 
 
 import random
 import time
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
