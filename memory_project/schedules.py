@@ -27,6 +27,11 @@ ROUTINES = (
     Routine(
         "Archive what nobody uses", "feedback.tasks.expire_for_every_tenant", Schedule.DAILY, first_in_days=1
     ),
+    Routine("Seal receipts", "audit.tasks.seal_receipts", Schedule.MINUTES),
+    Routine(
+        "Delete receipts past their retention", "audit.tasks.expire_receipts", Schedule.DAILY, first_in_days=1
+    ),
+    Routine("Open coherence reviews", "audit.tasks.open_reviews", Schedule.MONTHLY, first_in_days=30),
 )
 
 

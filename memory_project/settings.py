@@ -23,6 +23,10 @@ JOB_KINDS = {
     "keywords": "recall.tasks.KEYWORDS",
     "reembed": "recall.tasks.REEMBED",
     "drop_vectors": "recall.tasks.DROP_VECTORS",
+    "seal": "audit.tasks.SEAL",
+    "retention": "audit.tasks.RETENTION",
+    "review": "audit.tasks.REVIEW",
+    "erasure": "audit.tasks.ERASURE",
     "scoring": "feedback.tasks.SCORING",
     "relearn": "feedback.tasks.RELEARN",
     "expiry": "feedback.tasks.EXPIRY",
@@ -31,6 +35,7 @@ JOB_REQUESTS = {  # what POST /v1/jobs calls
     "scoring": "feedback.actions.scheduling.request_scoring",
     "expiry": "feedback.actions.scheduling.request_expiry",
     "reembed": "recall.actions.reembedding.start_reembedding",
+    "review": "audit.actions.reviewing.request_review",
 }
 JOBS_AFTER_REEMBEDDING = ["relearn"]  # kinds that rebuild what was made from the old vectors
 

@@ -14,6 +14,7 @@ urlpatterns = [
     path("v1/docs", SpectacularSwaggerView.as_view(), name="docs"),
     path("v1/", include("recall.api.urls")),
     path("v1/", include("feedback.api.urls")),
+    path("v1/", include("audit.api.urls")),
     path("admin/system/", admin.site.urls),
     re_path(r"^admin(?:/|/system)?$", RedirectView.as_view(pattern_name="admin:index")),
     path("", RedirectView.as_view(pattern_name="docs")),

@@ -70,6 +70,7 @@ class Migration(migrations.Migration):
                     "status",
                     models.TextField(
                         choices=[
+                            ("preview", "Preview"),
                             ("queued", "Queued"),
                             ("done", "Done"),
                             ("refused", "Refused"),

@@ -25,6 +25,7 @@ class Erasure(TenantModel):
         SOURCE = "source"
 
     class Status(models.TextChoices):
+        PREVIEW = "preview"
         QUEUED = "queued"
         DONE = "done"
         REFUSED = "refused"

@@ -12,6 +12,9 @@ class Review(TenantModel):
     signed_off_at = models.DateTimeField(null=True)
     signed_off_by = models.TextField(blank=True)
 
+    tally: dict[str, int]
+    """Its items by verdict. The queries add it."""
+
 
 class ReviewItem(TenantModel):
     """One sampled chunk. It goes, with its note, when its source is erased."""

@@ -1,6 +1,7 @@
 """From chunk ids to results, for a recall as it happens and for its receipt later."""
 
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 from uuid import UUID
@@ -35,7 +36,7 @@ _CHUNKS = """
 def results_of(ranked: Sequence[Scored], *, as_of: datetime | None = None) -> list[Result]:
     rows = _chunks([scored.chunk_id for scored in ranked])
     answers = {row["version_id"] for row in rows.values() if row["role"] in ANSWERING_ROLES}
-    bases = _bases(answers, as_of=as_of) if answers else {}
+    bases = bases_of(answers, as_of=as_of) if answers else {}
     return [
         Result(**vars(scored), **rows[scored.chunk_id], basis=bases.get(rows[scored.chunk_id]["version_id"]))
         for scored in ranked
@@ -44,8 +45,22 @@ def results_of(ranked: Sequence[Scored], *, as_of: datetime | None = None) -> li
 
 def answer_of(receipt: Receipt) -> Answer:
     """The answer as it was given, less any chunk that has been erased since."""
-    hits = list(receipt.hits.order_by("rank"))
-    rows = _chunks([hit.chunk_id for hit in hits])
+    return answers_of([receipt], hits_of([receipt]))[0]
+
+
+def hits_of(receipts: Sequence[Receipt]) -> defaultdict[UUID, list[Hit]]:
+    hits = defaultdict(list)
+    for hit in Hit.objects.filter(receipt__in=receipts).order_by("rank"):
+        hits[hit.receipt_id].append(hit)
+    return hits
+
+
+def answers_of(receipts: Sequence[Receipt], hits: Mapping[UUID, Sequence[Hit]]) -> list[Answer]:
+    rows = _chunks({hit.chunk_id for given in hits.values() for hit in given})
+    return [_answer(receipt, hits[receipt.id], rows) for receipt in receipts]
+
+
+def _answer(receipt: Receipt, hits: Sequence[Hit], rows: Mapping[UUID, dict[str, Any]]) -> Answer:
     results = [
         Result(
             chunk_id=hit.chunk_id,
@@ -75,7 +90,7 @@ def _chunks(chunk_ids: Collection[UUID]) -> dict[UUID, dict[str, Any]]:
         return {chunk_id: dict(zip(names, values, strict=True)) for chunk_id, *values in cursor.fetchall()}
 
 
-def _bases(answers: Collection[UUID], *, as_of: datetime | None) -> dict[UUID, Basis]:
+def bases_of(answers: Collection[UUID], *, as_of: datetime | None) -> dict[UUID, Basis]:
     """An answer is stale once a passage that it drew on is in no valid version, or is erased."""
     cited = list(Citation.objects.filter(version_id__in=answers).values_list("version_id", "receipt_id"))
     bases = dict.fromkeys(answers, Basis.UNKNOWN)

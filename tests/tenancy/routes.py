@@ -12,12 +12,30 @@ OPEN_TO_ALL = ("/healthz", "/readyz", "/v1/openapi.json", "/v1/docs")
 
 REEMBED = {"kind": "reembed", "embedder": "local/all-MiniLM-L6-v2"}
 
+
+def review(owner):
+    """The tenant's one review, of one note."""
+    if not owner.listed("/v1/reviews"):
+        owner.add("A note.", external_id="reviewed")
+        owner.ok("POST", "/v1/reviews", {})
+    return owner.listed("/v1/reviews")[0]["id"]
+
+
+def reviewed(owner):
+    return owner.listed(f"/v1/reviews/{review(owner)}/items")[0]
+
+
 THINGS = {
     "source": lambda owner: owner.add("A note.")["id"],
     "case": lambda owner: owner.ok("POST", "/v1/cases", {"case_id": "known"})["id"],
     "recall": lambda owner: owner.recall("a note")["recall_id"],
     "run": lambda owner: score(owner)["id"],
     "job": lambda owner: owner.ok("POST", "/v1/jobs", REEMBED)["id"],
+    "erasure": lambda owner: owner.ok("POST", "/v1/erasures", {"user_id": "gone"})["id"],
+    "hold": lambda owner: owner.ok("POST", "/v1/holds", {"source_id": THINGS["source"](owner)})["id"],
+    "review": review,
+    "item": lambda owner: reviewed(owner)["id"],
+    "reviewed": lambda owner: reviewed(owner)["source_id"],
 }
 
 
@@ -63,5 +81,32 @@ ROUTES = [
     Route("POST",   "/v1/runs/{run}/activate",       (200, 403, 403, 403)),
     Route("GET",    "/v1/gaps",                      (200, 403, 403, 200)),
     Route("GET",    "/v1/expiring",                  (200, 403, 403, 200)),
+    Route("GET",    "/v1/recalls",                   (200, 403, 403, 200)),
+    Route("GET",    "/v1/recalls/{recall}",          (200, 403, 403, 200)),
+    Route("GET",    "/v1/answers",                   (200, 403, 403, 200)),
+    Route("GET",    "/v1/history",                   (200, 403, 403, 200)),
+    Route("GET",    "/v1/history/changes",           (200, 403, 403, 200)),
+    Route("GET",    "/v1/sources/{source}/exposure", (200, 403, 403, 200)),
+    Route("GET",    "/v1/ledger",                    (200, 403, 403, 200)),
+    Route("GET",    "/v1/ledger/checkpoint",         (200, 403, 403, 200)),
+    Route("POST",   "/v1/ledger/verify",             (200, 403, 403, 200), {}),
+    Route("GET",    "/v1/cases/{case}/timeline",     (200, 200, 403, 200)),
+    Route("GET",    "/v1/erasures",                  (200, 403, 403, 200)),
+    Route("POST",   "/v1/erasures",                  (201, 403, 403, 403), {"user_id": "u1"}),
+    Route("GET",    "/v1/erasures/{erasure}",        (200, 403, 403, 200)),
+    Route("GET",    "/v1/holds",                     (200, 403, 403, 200)),
+    Route("POST",   "/v1/holds",                     (201, 403, 403, 403), {"source_id": "{source}"}),
+    Route("GET",    "/v1/holds/{hold}",              (200, 403, 403, 200)),
+    Route("DELETE", "/v1/holds/{hold}",              (204, 403, 403, 403)),
+    Route("GET",    "/v1/reviews",                   (200, 403, 403, 200)),
+    Route("POST",   "/v1/reviews",                   (201, 403, 403, 403), {}),
+    Route("GET",    "/v1/reviews/{review}",          (200, 403, 403, 200)),
+    Route("GET",    "/v1/reviews/{review}/items",    (200, 403, 403, 200)),
+    Route("POST",   "/v1/reviews/{review}/items/{item}/verdict", (200, 403, 403, 403),
+          {"verdict": "right"}),
+    Route("DELETE", "/v1/reviews/{review}/items/{item}/verdict", (200, 403, 403, 403)),
+    Route("POST",   "/v1/reviews/{review}/compare",  (200, 403, 403, 403),
+          {"source_id": "{reviewed}", "text": "A note."}),
+    Route("POST",   "/v1/reviews/{review}/sign-off", (409, 403, 403, 403)),
 ]
 # fmt: on

@@ -1,0 +1,103 @@
+from typing import Any
+
+from django.http import HttpResponseBase
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema, extend_schema_field
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from audit import columns
+from audit.actions.sealing import checkpoint
+from audit.api.views import ListingView, RangeQuery, page_or_sheet
+from audit.checkpoints import Checkpoint
+from audit.queries.ledger import entries, sentence
+from audit.verification import verify
+from tenants.api.fields import StrictSerializer, Time
+from tenants.api.views import TenantView
+from tenants.digests import as_json
+from tenants.ledger import Action
+from tenants.models import LedgerEntry
+from tenants.roles import Permission
+
+
+class LedgerQuerySerializer(RangeQuery):
+    action = serializers.ChoiceField(Action.values, required=False)
+
+
+class EntrySerializer(serializers.Serializer[Any]):
+    """Each field is given exactly as it is hashed."""
+
+    format = serializers.IntegerField()
+    sequence = serializers.IntegerField()
+    at = serializers.SerializerMethodField()
+    action = serializers.CharField()
+    actor = serializers.CharField()
+    details = serializers.JSONField()
+    previous = serializers.CharField()
+    hash = serializers.CharField()
+    sentence = serializers.SerializerMethodField(help_text="What the actor did. It is not hashed.")
+
+    @extend_schema_field(OpenApiTypes.DATETIME)
+    def get_at(self, entry: LedgerEntry) -> Any:
+        return as_json(entry.at)  # with its microseconds, even when they are 0
+
+    def get_sentence(self, entry: LedgerEntry) -> str:
+        return sentence(entry)
+
+
+class CheckpointSerializer(StrictSerializer):
+    sequence = serializers.IntegerField(min_value=1)
+    hash = serializers.RegexField(
+        r"^[0-9a-f]{64}$", error_messages={"invalid": "Give 64 hexadecimal digits."}
+    )
+    at = Time(required=False)
+
+
+class VerifySerializer(StrictSerializer):
+    checkpoint = CheckpointSerializer(required=False, help_text="One that was kept elsewhere.")
+
+
+class VerificationSerializer(serializers.Serializer[Any]):
+    ok = serializers.BooleanField()
+    first_bad_entry = serializers.IntegerField(allow_null=True, help_text="Its sequence.")
+    reason = serializers.CharField(allow_null=True)
+    entries = serializers.IntegerField(help_text="How many were checked.")
+    versions = serializers.IntegerField()
+    receipts = serializers.IntegerField()
+    head = CheckpointSerializer(allow_null=True, help_text="The last entry of the unbroken chain.")
+
+
+class LedgerView(ListingView):
+    needs = {"GET": Permission.LEDGER}
+
+    @extend_schema(
+        "list_ledger", parameters=[LedgerQuerySerializer], responses=page_or_sheet(EntrySerializer)
+    )
+    def get(self, request: Request) -> HttpResponseBase:
+        """List the ledger's entries, in the chain's order."""
+        wanted = self.query(LedgerQuerySerializer)
+        return self.listed(
+            lambda: entries(actor=self.actor, **wanted), EntrySerializer, columns=columns.LEDGER
+        )
+
+
+class CheckpointView(TenantView):
+    needs = {"GET": Permission.LEDGER}
+
+    @extend_schema("get_checkpoint", responses=CheckpointSerializer)
+    def get(self, request: Request) -> Response:
+        """The ledger's head, to keep where the database's owner cannot reach it."""
+        return Response(CheckpointSerializer(checkpoint(actor=self.actor)).data)
+
+
+class VerifyView(TenantView):
+    needs = {"POST": Permission.LEDGER}
+
+    @extend_schema("verify_ledger", request=VerifySerializer, responses=VerificationSerializer)
+    def post(self, request: Request) -> Response:
+        """Check the chain, and all that is stored against it. Every call checks afresh."""
+        kept = self.body(VerifySerializer).get("checkpoint")
+        return Response(
+            VerificationSerializer(verify(actor=self.actor, checkpoint=kept and Checkpoint(**kept))).data
+        )

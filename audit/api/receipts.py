@@ -1,0 +1,125 @@
+from typing import Any
+from uuid import UUID
+
+from django.http import HttpResponseBase
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from audit import columns
+from audit.api.views import ListingView, PartyQuery, RangeQuery, SheetQuery, page_or_sheet
+from audit.queries.exposure import Via, exposure
+from audit.queries.receipts import get_receipt, list_receipts
+from feedback.api.signals import SignalSerializer
+from recall.api.recall import ResultSerializer
+from recall.models import Receipt
+from tenants.api.fields import BlankAsNull, Identifier, Time, Uuid
+from tenants.api.views import TenantView
+from tenants.roles import Permission
+
+
+class ReceiptQuerySerializer(RangeQuery, PartyQuery):
+    session_id = Identifier(required=False)
+    purpose = serializers.ChoiceField(Receipt.Purpose.values, required=False)
+
+
+class ExposureQuerySerializer(SheetQuery):
+    version = serializers.IntegerField(required=False, min_value=1)
+    chunk_id = Uuid(required=False, help_text="It stands for its text, in every version that kept it.")
+
+
+class GivenResultSerializer(serializers.Serializer[Any]):
+    """A result as it was given. Of one that has been erased, only the ids and the scores are left."""
+
+    chunk_id = serializers.UUIDField(source="hit.chunk_id")
+    source_id = serializers.UUIDField(source="hit.source_id")
+    similarity = serializers.FloatField(source="hit.similarity", allow_null=True)
+    score = serializers.FloatField(source="hit.score")
+    parts = serializers.DictField(source="hit.parts")
+    replaced = serializers.BooleanField(help_text="Its text has since left the source's current version.")
+    erased = serializers.BooleanField()
+
+    def get_fields(self) -> dict[str, Any]:
+        erasable = ResultSerializer().get_fields()
+        for name, field in erasable.items():
+            field.source, field.allow_null = f"result.{name}", True
+        return {**erasable, **super().get_fields()}
+
+
+class AskedSerializer(serializers.Serializer[Any]):
+    recall_id = serializers.UUIDField(source="receipt.id")
+    at = Time(source="receipt.at")
+    actor = serializers.CharField(source="receipt.actor")
+    user_id = serializers.CharField(source="receipt.user.external_id", allow_null=True)
+    case_id = serializers.CharField(source="receipt.case.external_id", allow_null=True)
+    session_id = serializers.CharField(source="receipt.session.external_id", allow_null=True)
+    query = serializers.CharField(source="receipt.query")
+
+
+class ReceiptSerializer(AskedSerializer):
+    id = serializers.UUIDField(source="receipt.id")
+    purpose = serializers.ChoiceField(Receipt.Purpose.values, source="receipt.purpose")
+    exchange_id = BlankAsNull(source="receipt.exchange_id")
+    request = serializers.DictField(source="receipt.request", help_text="The options that were not defaults.")
+    learn = serializers.BooleanField(source="receipt.learn")
+    embedder = serializers.CharField(source="receipt.embedder")
+    run_id = serializers.UUIDField(source="receipt.run_id", allow_null=True, help_text="The run in force.")
+    policy = serializers.DictField(source="receipt.policy")
+    empty_reason = BlankAsNull(source="receipt.empty_reason")
+    degraded = serializers.BooleanField(source="receipt.degraded")
+    sealed_in = serializers.IntegerField(
+        source="receipt.sealed_in", allow_null=True, help_text="A ledger entry."
+    )
+    context = serializers.CharField(allow_null=True, help_text="Less what has been erased.")  # type: ignore[assignment]
+    results = GivenResultSerializer(source="hits", many=True)
+    signals = SignalSerializer(many=True)
+
+
+class ExposureSerializer(AskedSerializer):
+    version = serializers.IntegerField()
+    via = serializers.ChoiceField(list(Via))
+    chunk_ids = serializers.ListField(child=serializers.UUIDField())
+    answer_ids = serializers.ListField(
+        child=serializers.UUIDField(), help_text="The turns that passed it on."
+    )
+
+
+class ReceiptsView(ListingView):
+    needs = {"GET": Permission.HISTORY}
+
+    @extend_schema(
+        "list_recalls", parameters=[ReceiptQuerySerializer], responses=page_or_sheet(ReceiptSerializer)
+    )
+    def get(self, request: Request) -> HttpResponseBase:
+        """List the receipts of recalls, newest first."""
+        wanted = self.query(ReceiptQuerySerializer)
+        return self.listed(
+            lambda: list_receipts(actor=self.actor, **wanted), ReceiptSerializer, columns=columns.RECEIPTS
+        )
+
+
+class ReceiptView(TenantView):
+    needs = {"GET": Permission.HISTORY}
+
+    @extend_schema("get_recall", responses=ReceiptSerializer)
+    def get(self, request: Request, id: UUID) -> Response:
+        """Who asked what, and the context as it was given."""
+        with self.reading():
+            return Response(ReceiptSerializer(get_receipt(actor=self.actor, recall_id=id)).data)
+
+
+class ExposureView(ListingView):
+    needs = {"GET": Permission.HISTORY}
+
+    @extend_schema(
+        "list_exposure", parameters=[ExposureQuerySerializer], responses=page_or_sheet(ExposureSerializer)
+    )
+    def get(self, request: Request, id: UUID) -> HttpResponseBase:
+        """List the live recalls that were given a source, or an answer based on it, oldest first."""
+        wanted = self.query(ExposureQuerySerializer)
+        return self.listed(
+            lambda: exposure(actor=self.actor, source_id=id, **wanted),
+            ExposureSerializer,
+            columns=columns.EXPOSURE,
+        )

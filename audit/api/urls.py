@@ -1,0 +1,26 @@
+from django.urls import path
+
+from audit.api import answers, erasures, history, holds, ledger, receipts, reviews, timeline
+
+urlpatterns = [
+    path("recalls", receipts.ReceiptsView.as_view()),
+    path("recalls/<uuid:id>", receipts.ReceiptView.as_view()),
+    path("sources/<uuid:id>/exposure", receipts.ExposureView.as_view()),
+    path("answers", answers.AnswersView.as_view()),
+    path("history", history.HistoryView.as_view()),
+    path("history/changes", history.ChangesView.as_view()),
+    path("cases/<uuid:id>/timeline", timeline.TimelineView.as_view()),
+    path("ledger", ledger.LedgerView.as_view()),
+    path("ledger/checkpoint", ledger.CheckpointView.as_view()),
+    path("ledger/verify", ledger.VerifyView.as_view()),
+    path("erasures", erasures.ErasuresView.as_view()),
+    path("erasures/<uuid:id>", erasures.ErasureView.as_view()),
+    path("holds", holds.HoldsView.as_view()),
+    path("holds/<uuid:id>", holds.HoldView.as_view()),
+    path("reviews", reviews.ReviewsView.as_view()),
+    path("reviews/<uuid:id>", reviews.ReviewView.as_view()),
+    path("reviews/<uuid:id>/items", reviews.ItemsView.as_view()),
+    path("reviews/<uuid:id>/items/<uuid:item_id>/verdict", reviews.VerdictView.as_view()),
+    path("reviews/<uuid:id>/compare", reviews.CompareView.as_view()),
+    path("reviews/<uuid:id>/sign-off", reviews.SignOffView.as_view()),
+]

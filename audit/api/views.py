@@ -1,0 +1,80 @@
+"""The base of this app's routes: a listing as a page of JSON, or whole as CSV."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django.conf import settings
+from django.http import HttpResponseBase, StreamingHttpResponse
+from drf_spectacular.types import OpenApiTypes
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.utils.urls import replace_query_param
+
+from audit.listing import Listing
+from audit.spreadsheet import Columns, csv_lines
+from tenants.api.fields import Identifier, Text, Time
+from tenants.api.pagination import PAGE_SIZE, PageQuery
+from tenants.api.views import TenantView
+
+
+class Words(Text):
+    """Something to look for."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(most=settings.LIMITS.query_chars, blank=False, required=False, **options)
+
+
+class SheetQuery(PageQuery):
+    format = serializers.ChoiceField(["json", "csv"], required=False, help_text="`csv` gives the whole list.")
+
+
+class RangeQuery(SheetQuery):
+    since = Time(required=False, help_text="Included.")
+    until = Time(required=False, help_text="Excluded.")
+
+
+class PartyQuery(serializers.Serializer[Any]):
+    user_id = Identifier(required=False)
+    case_id = Identifier(required=False)
+
+
+def page_or_sheet(shape: type[serializers.Serializer[Any]]) -> dict[Any, Any]:
+    return {(200, "application/json"): shape(many=True), (200, "text/csv"): OpenApiTypes.STR}
+
+
+class ListingView(TenantView):
+    def query(self, shape: type[serializers.Serializer[Any]]) -> dict[str, Any]:
+        return {name: value for name, value in super().query(shape).items() if name != "format"}
+
+    def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
+        return super().perform_content_negotiation(request, force=True)  # or `Accept: text/csv` is a 406
+
+    def listed(
+        self,
+        find: Callable[[], Listing[Any]],
+        shape: type[serializers.Serializer[Any]],
+        *,
+        columns: Columns | None = None,
+    ) -> HttpResponseBase:
+        """Call `query` first: it checks what this reads from the query string."""
+        asked = self.request.query_params
+        with self.reading():
+            listing = find()
+            if columns and asked.get("format") == "csv":
+                return self._sheet(listing, columns)
+            limit = serializers.IntegerField().to_internal_value(asked.get("limit", PAGE_SIZE))
+            page = listing.page(cursor=asked.get("cursor"), limit=limit)
+            links = {"next": self._link(page.next), "previous": self._link(page.previous)}
+            return Response({**links, "results": shape(page.items, many=True).data})
+
+    def _link(self, cursor: str | None) -> str | None:
+        return cursor and replace_query_param(self.request.build_absolute_uri(), "cursor", cursor)
+
+    def _sheet(self, listing: Listing[Any], columns: Columns) -> StreamingHttpResponse:
+        name = self.request.path_info.rsplit("/", 1)[-1]
+        return StreamingHttpResponse(
+            csv_lines(listing, tenant_id=self.actor.tenant.id, columns=columns),
+            content_type="text/csv; charset=utf-8",
+            headers={"Content-Disposition": f'attachment; filename="{name}.csv"'},
+        )

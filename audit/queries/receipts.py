@@ -1,0 +1,96 @@
+"""Recalls, as they were asked and answered."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from uuid import UUID
+
+from django.db.models import Exists, OuterRef, QuerySet
+
+from audit.listing import Listing, between, matching
+from feedback.models import Signal
+from recall.models import Case, Chunk, EndUser, Hit, Receipt, Session
+from recall.queries.results import answers_of, hits_of
+from recall.results import Result
+from tenants.errors import NotFound
+from tenants.roles import Actor, Permission
+
+
+@dataclass(frozen=True, kw_only=True)
+class GivenHit:
+    hit: Hit
+    result: Result | None
+    replaced: bool
+    """Whether its text has since left the source's current version."""
+
+    @property
+    def erased(self) -> bool:
+        return self.result is None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Told:
+    receipt: Receipt
+    context: str | None
+    """As it was given, less what has been erased since."""
+    hits: list[GivenHit]
+    signals: list[Signal]
+
+
+def receipts_in_full() -> QuerySet[Receipt]:
+    return Receipt.objects.select_related("user", "case", "session").defer("query_vector")
+
+
+def get_receipt(*, actor: Actor, recall_id: UUID) -> Told:
+    actor.require(Permission.HISTORY)
+    receipt = receipts_in_full().filter(id=recall_id).first()
+    if receipt is None:
+        raise NotFound("There is no such recall.")
+    return told_of([receipt])[0]
+
+
+def list_receipts(
+    *,
+    actor: Actor,
+    user_id: str | None = None,
+    case_id: str | None = None,
+    session_id: str | None = None,
+    purpose: str | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+) -> Listing[Told]:
+    """Newest first."""
+    actor.require(Permission.HISTORY)
+    receipts = matching(between(receipts_in_full(), "at", since=since, until=until), purpose=purpose)
+    named = (("user", EndUser, user_id), ("case", Case, case_id), ("session", Session, session_id))
+    for column, party, external_id in named:
+        if external_id:
+            # Looked up first: given a join, Postgres does not walk the party's index in order of time.
+            ids = list(party.objects.filter(external_id=external_id).values_list("id", flat=True))
+            receipts = receipts.filter(**{f"{column}__in": ids})
+    return Listing(tables=[receipts], key=("at", "id"), load=told_of, descending=True)
+
+
+def told_of(receipts: Sequence[Receipt]) -> list[Told]:
+    hits = hits_of(receipts)
+    replaced = replaced_chunks([hit.chunk_id for given in hits.values() for hit in given])
+    signals = defaultdict(list)
+    for signal in Signal.objects.filter(receipt__in=receipts).order_by("at", "id"):
+        signals[signal.receipt_id].append(signal)
+    told = []
+    for receipt, answer in zip(receipts, answers_of(receipts, hits), strict=True):
+        results = {result.chunk_id: result for result in answer.results}
+        given = [
+            GivenHit(hit=hit, result=results.get(hit.chunk_id), replaced=hit.chunk_id in replaced)
+            for hit in hits[receipt.id]
+        ]
+        told.append(Told(receipt=receipt, context=answer.context, hits=given, signals=signals[receipt.id]))
+    return told
+
+
+def replaced_chunks(chunk_ids: Collection[UUID]) -> set[UUID]:
+    still_said = Chunk.objects.filter(
+        passage=OuterRef("passage"), version__valid_from__isnull=False, version__valid_until=None
+    )
+    return set(Chunk.objects.filter(~Exists(still_said), id__in=chunk_ids).values_list("id", flat=True))

@@ -1,0 +1,71 @@
+"""This app's kinds of job, and what django-q2 calls by the clock."""
+
+from collections.abc import Callable
+from uuid import UUID
+
+from audit.actions import erasing, retention, reviewing, sealing
+from audit.models import Erasure, Review
+from recall.models import Passage
+from tenants import jobs
+from tenants.isolation import in_tenant
+from tenants.jobs import Again, JobKind, Stop
+from tenants.models import Job, Tenant
+from tenants.roles import Actor
+
+
+def seal_receipts() -> None:
+    """One batch for each tenant here, and a job for any more."""
+    _enqueue_where("seal", lambda tenant: sealing.seal_some(tenant.id))
+
+
+def expire_receipts() -> None:
+    _enqueue_where("retention", lambda tenant: tenant.policy.receipt_retention_days is not None)
+
+
+def open_reviews() -> None:
+    _enqueue_where("review", _review_is_due)
+
+
+def _enqueue_where(kind: str, is_due: Callable[[Tenant], bool]) -> None:
+    under_way = Job.objects.filter(kind=kind, finished_at=None).values("tenant")
+    for tenant in Tenant.objects.exclude(id__in=under_way):
+        if is_due(tenant):
+            jobs.enqueue(actor=Actor.system(tenant), kind=kind)
+
+
+def _review_is_due(tenant: Tenant) -> bool:
+    with in_tenant(tenant.id):
+        waiting = Review.objects.filter(signed_off_at=None, items__isnull=False)
+        return Passage.objects.filter(live=True).exists() and not waiting.exists()
+
+
+def _seal(job: Job) -> Again | None:
+    return Again() if sealing.seal_some(job.tenant_id) else None
+
+
+def _expire(job: Job) -> Again | None:
+    return Again() if retention.expire_some(actor=Actor.system(job.tenant)) else None
+
+
+def _review(job: Job) -> None:
+    review = reviewing.open_review(actor=Actor.system(job.tenant), review_id=job.id)
+    job.counts = {"items": sum(review.tally.values())}
+
+
+def _erase(job: Job) -> Stop | None:
+    subject_id = job.params["subject"] and UUID(job.params["subject"])
+    erasure = erasing.finish_queued(
+        actor=Actor.system(job.tenant), erasure_id=UUID(job.params["erasure"]), subject_id=subject_id
+    )
+    job.counts = erasure.counts
+    return None if erasure.status == Erasure.Status.DONE else Stop(erasure.error)
+
+
+def _fail_erasure(job: Job) -> None:
+    erasing.mark_failed(tenant_id=job.tenant_id, erasure_id=UUID(job.params["erasure"]))
+
+
+SEAL = JobKind(run_slice=_seal, kept=False)
+RETENTION = JobKind(run_slice=_expire, kept=False)
+REVIEW = JobKind(run_slice=_review)
+ERASURE = JobKind(run_slice=_erase, give_up=_fail_erasure)

@@ -1,0 +1,55 @@
+"""Checking the chain, and all that is stored against it. docs/ledger.md states the same rules."""
+
+from dataclasses import dataclass
+
+from audit.actions.sealing import seal
+from audit.checkpoints import Checkpoint
+from audit.verification.archive import ArchiveCheck
+from audit.verification.chain import Chain
+from audit.verification.faults import Fault
+from audit.verification.receipts import ErasureCheck, ReceiptCheck
+from audit.verification.versions import VersionCheck
+from tenants.isolation import in_tenant
+from tenants.roles import Actor, Permission
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verification:
+    first_bad_entry: int | None
+    """A sequence. For what is missing from the end, or stored with no entry, it is one past the last."""
+    reason: str | None
+    entries: int
+    versions: int
+    receipts: int
+    head: Checkpoint | None
+    """The last entry of the unbroken chain."""
+
+    @property
+    def ok(self) -> bool:
+        return self.first_bad_entry is None
+
+
+def verify(*, actor: Actor, checkpoint: Checkpoint | None = None) -> Verification:
+    """Seals what is unsealed, then reads one snapshot, so writers neither wait nor raise a false alarm."""
+    actor.require(Permission.LEDGER)
+    seal(actor.tenant.id)
+    chain, versions, receipts = Chain(checkpoint), VersionCheck(), ReceiptCheck()
+    checks = (versions, ArchiveCheck(), receipts, ErasureCheck())
+    with in_tenant(actor.tenant.id, snapshot=True):
+        for entries in chain.batches():
+            for check in checks:
+                check.read(entries)
+        # Past a break, the entry that would have explained something may be the one that is gone.
+        if chain.fault is None:
+            for check in checks:
+                check.finish(next_entry=chain.length + 1)
+    faults: list[Fault] = [each.fault for each in (chain, *checks) if each.fault]
+    first = min(faults, default=None)
+    return Verification(
+        first_bad_entry=first.entry if first else None,
+        reason=first.reason if first else None,
+        entries=chain.length,
+        versions=versions.accepted,
+        receipts=receipts.sealed,
+        head=chain.head,
+    )
