@@ -151,7 +151,7 @@ def test_a_run_is_checked_on_recalls_that_it_has_not_learned_from(owner):
 
 def test_a_run_that_is_clearly_worse_is_kept_but_not_put_in_force(owner, clock):
     help_centre(owner)
-    query = "when will my parcel arrive?"
+    query = "where is my order?"
     good = score(owner)
     tell(owner, query, naming=PLANS)  # a slip of the thumb, whose cue outweighs everyone else
     for _ in range(10):
