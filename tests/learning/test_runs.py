@@ -163,10 +163,10 @@ def test_a_run_that_is_clearly_worse_is_kept_but_not_put_in_force(owner, clock):
     assert bad["replay"].items() >= {"recalls": 11, "won": 0, "lost": 8}.items()
     assert "8 worse" in bad["refusal"]
     assert (bad["in_force"], owner.read(f"/v1/runs/{good['id']}")["in_force"]) == (False, True)
-    assert owner.texts(query)[0] == DELIVERY
+    assert next(iter(ranking(owner, query))) == DELIVERY
     assert score(owner)["refusal"] == bad["refusal"]
     owner.ok("POST", f"/v1/runs/{bad['id']}/activate")
-    assert owner.texts(query)[0] == PLANS
+    assert next(iter(ranking(owner, query))) == PLANS
 
 
 def forget(api, user_id):
