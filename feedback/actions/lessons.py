@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from uuid import UUID
 
 import numpy as np
@@ -147,7 +147,7 @@ def _stored(tally: Tally, *, embedder_id: str, policy: Policy) -> tuple[object, 
     return *plain, pull, json.dumps(tally.latest_cues()), embedder_id
 
 
-def _update(columns: Sequence[str], rows: Mapping[Key, Sequence[object]]) -> None:
+def _update(columns: Sequence[str], rows: Mapping[Key, Sequence[Any]]) -> None:
     changes = ", ".join(f"{column} = %s" for column in columns)
     with connection.cursor() as cursor:
         cursor.executemany(

@@ -58,12 +58,22 @@ class Lessons:
         recent = bind(self.cutoff - timedelta(days=policy.recency_days))
         rows = bind.fetch(f"""
             WITH query AS MATERIALIZED (SELECT {bind(query.literal if query else None)}::halfvec AS vector),
-            drawn AS MATERIALIZED (
-                SELECT lesson.passage_id
+            nearest AS MATERIALIZED (
+                SELECT lesson.passage_id, lesson.gist <#> (SELECT vector FROM query) AS distance
                 FROM recall_lesson lesson
                 WHERE {of_run} AND lesson.gist IS NOT NULL AND lesson.embedder = {embedder}
                     AND lesson.scope_id = ANY({bind(eligible.scope_ids)}::uuid[])
-                ORDER BY lesson.gist <#> (SELECT vector FROM query), lesson.passage_id
+                ORDER BY distance, lesson.passage_id
+            ),
+            drawn AS MATERIALIZED (
+                -- A passage keeps its lesson when it is replaced, and must not take a live one's place.
+                SELECT passage_id
+                FROM nearest
+                WHERE (
+                    SELECT passage.live OR {bind(eligible.request.include_archived)}
+                    FROM recall_passage passage
+                    WHERE passage.tenant_id = %(tenant)s AND passage.id = nearest.passage_id
+                )
                 LIMIT {DRAWN_IN}
             )
             SELECT

@@ -275,3 +275,16 @@ def test_a_job_that_is_asked_for_twice_with_one_key_is_queued_once(owner):
     assert [(job["id"], job["status"]) for job in owner.listed("/v1/jobs")] == [
         (sent[1].json()["id"], "queued")
     ]
+
+
+def test_the_lessons_of_replaced_passages_do_not_hide_a_live_ones_cues(owner, monkeypatch):
+    monkeypatch.setattr("recall.search.lessons.DRAWN_IN", 1)
+    ids = help_centre(owner)
+    tell(owner, WAY_OUT, naming=PLANS)
+    for query in (WAY_OUT, "stop charging me", "close my account"):
+        tell(owner, query, naming=CANCELLING)
+    score(owner)
+
+    owner.ok("DELETE", f"/v1/sources/{ids[PLANS]}")
+
+    assert ranking(owner, WAY_OUT)[CANCELLING]["meaning"] == pytest.approx(0.92, abs=0.005)
