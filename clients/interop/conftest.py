@@ -16,7 +16,7 @@ HERE = Path(__file__).parent
 
 @pytest.fixture(scope="session")
 def service():
-    # A fuzzer names embedders at random. With the model fetched, nothing lets the service go looking for them.
+    # A fuzzer names embedders at random. Once the model is fetched, the service may look for no other.
     get_embedder(DEFAULT_EMBEDDER).embed_query("ready")
     offline = {"HF_HUB_OFFLINE": "1", "OPENAI_API_KEY": "", "OPENAI_BASE_URL": "", "MISTRAL_API_KEY": ""}
     with start_service(

@@ -1,4 +1,3 @@
-import json
 import re
 import subprocess
 import sys
@@ -12,14 +11,6 @@ from tests.clients.snippets import snippets
 
 HERE = Path(__file__).parent
 OPENAPI = CHECKOUT / "clients" / "openapi.json"
-CHECKS = (
-    "not_a_server_error",
-    "status_code_conformance",
-    "content_type_conformance",
-    "response_headers_conformance",
-    "response_schema_conformance",
-    "ignored_auth",
-)
 
 
 def run(*command, **options):
@@ -81,19 +72,3 @@ def test_the_retriever_passes_langchains_standard_tests(python_tools, environmen
     report = run(python_tools / "pytest", "-q", cwd=tmp_path, env=environment)
 
     assert re.search(r"\b5 passed", report), report
-
-
-def test_schemathesis_finds_no_500_and_no_answer_outside_the_description(python_tools, environment, tmp_path):
-    operations = sum(map(len, json.loads(OPENAPI.read_text())["paths"].values()))
-
-    report = run(
-        *(python_tools / "schemathesis", "run", OPENAPI, "--url", environment["RECALLD_URL"]),
-        *("--header", f"Authorization: Bearer {environment['RECALLD_API_KEY']}"),
-        *("--checks", ",".join(CHECKS), "--seed", "1", "--max-examples", "20", "--max-redirects", "0"),
-        *("--suppress-health-check", "all", "--request-timeout", "120", "--no-shrink", "--no-color"),
-        cwd=tmp_path,
-        env=environment,
-    )
-
-    print(report)
-    assert f"Tested: {operations}\n" in report

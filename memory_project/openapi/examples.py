@@ -35,7 +35,13 @@ REQUESTS: dict[str, dict[str, Any]] = {
     "change_case": {"status": "closed"},
     "change_settings": {"top_k": 8},
     "give_feedback": {"recall_id": RECALL_ID, "signal": "helpful"},
-    "start_job": {"kind": "reembed", "embedder": "local/all-MiniLM-L6-v2"},
+    "start_job": {"kind": "scoring"},
+    "verify_ledger": {},
+    "erase": {"user_id": "u1", "dry_run": True},
+    "place_hold": {"case_id": "c7", "reason": "A dispute with the carrier"},
+    "open_review": {"size": 20},
+    "give_verdict": {"verdict": "outdated", "note": "It is 30 days now."},
+    "compare_with_original": {"source_id": SOURCE_ID, "text": "Refunds are paid within 30 days of a return."},
 }
 
 _WRITTEN = {

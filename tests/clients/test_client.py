@@ -158,3 +158,35 @@ def test_a_missing_id_never_widens_a_call(memory):
         memory.get_source("")
     with pytest.raises(recalld_client.Invalid, match="share this text with every user"):
         memory.add_source("A private note.", user_id=None)
+
+
+def test_a_file_is_uploaded_once_with_its_fields_though_the_answer_is_lost(gate, app, pauses, tmp_path):
+    (tmp_path / "Übersicht.md").write_text("# Refunds\n\nThey take 14 days.")
+    gate.faults.append(LOSE_THE_ANSWER)
+    with Recalld(gate.url, api_key=secret_of(app)) as memory:
+        memory.upload_source(tmp_path / "Übersicht.md", user_id=7, metadata={"year": 2026}, pinned=True)
+        with pytest.raises(ValueError, match="user_id is None"):
+            memory.upload_source("private.txt", content=b"Private.", user_id=None)
+
+    [source] = app.listed("/v1/sources", user_id="7")
+    assert (source["metadata"], source["pinned"]) == ({"year": 2026}, True)
+    assert "14 days" in source["text"]
+
+
+def test_a_download_appears_whole_or_not_at_all(gate, owner, app, pauses, tmp_path):
+    owner.recall("Where is my parcel?", user_id="u1")
+
+    async def download(api, name):
+        async with AsyncRecalld(gate.url, api_key=secret_of(api)) as memory:
+            return await memory.download_csv("/v1/recalls", tmp_path / name, user_id="u1")
+
+    assert "Where is my parcel?" in asyncio.run(download(owner, "async.csv")).read_text()
+    with pytest.raises(recalld_client.Forbidden):
+        asyncio.run(download(app, "forbidden.csv"))
+    with Recalld(gate.url, api_key=secret_of(owner)) as memory:
+        gate.faults.append((200, {"Content-Type": "text/csv", "Content-Length": "99999"}, b"cut short" * 999))
+        assert (
+            memory.download_csv("/v1/recalls", tmp_path / "sync.csv").read_text()
+            == (tmp_path / "async.csv").read_text()
+        )
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["async.csv", "sync.csv"]

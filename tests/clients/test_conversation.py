@@ -12,6 +12,7 @@ from feedback.models import Signal
 from recalld_client import AsyncRecalld, Recalld
 from tenants.isolation import in_tenant
 from tests.clients.loopback import LOSE_THE_ANSWER, secret_of
+from tests.fixtures import Api
 from tests.service import eventually
 
 
@@ -217,3 +218,16 @@ def test_an_async_conversation_does_the_same(url, app):
         return recall_id
 
     assert {asyncio.run(talk()): "helpful"} == thumbs(app.tenant)
+
+
+@pytest.mark.parametrize("binding", [{"user_id": "u1"}, {"user_id": "u1", "case_id": "c1"}])
+def test_erasing_needs_the_grant_and_then_leaves_no_history(binding, memory, url, app, owner):
+    app.say("A colleague's words.", user_id="u2", case_id="c1")
+    memory.conversation(**binding).record(said("I am allergic to peanuts."))
+
+    with pytest.raises(recalld_client.Forbidden, match="may not erase"):
+        memory.conversation(**binding).clear(erase=True)
+    with Recalld(url, api_key=secret_of(Api(app.tenant, "app", erasure=True))) as granted:
+        assert granted.conversation(**binding).clear(erase=True) == 1
+
+    assert [source["text"] for source in owner.listed("/v1/sources")] == ["A colleague's words."]

@@ -18,10 +18,115 @@ class Case(TypedDict):
     last_turn_at: str | None
 
 
+class Change(TypedDict):
+    sequence: int
+    """Of its ledger entry. """
+    at: str
+    actor: str
+    change: Literal[
+        "added",
+        "replaced",
+        "restored",
+        "moved",
+        "withdrawn",
+        "blocked",
+        "archived",
+        "unarchived",
+        "erased",
+        "cleared",
+    ]
+    source_id: str | None
+    external_id: str | None
+    """Null, like the versions, once erased. """
+    from_version: int | None
+    to_version: int | None
+    changed_fields: list[str]
+    diff: str
+    """Lines marked `-` or `+`, among a few that are unchanged. """
+
+
+class Checkpoint(TypedDict):
+    sequence: int
+    hash: str
+    at: NotRequired[str]
+
+
+class CheckpointRequest(TypedDict):
+    sequence: int
+    hash: str
+    at: NotRequired[datetime | str]
+
+
+class Cited(TypedDict):
+    recall_id: str
+    at: str | None
+    """Null once its receipt is gone. """
+    sources: list[DrawnOn]
+
+
+class Comparison(TypedDict):
+    results: list[ReviewItem]
+
+
 class Differences(TypedDict):
     missing: list[str]
     changed: list[str]
     withdrawn: list[str]
+
+
+class DrawnOn(TypedDict):
+    source_id: str
+    chunk_id: str
+    external_id: str | None
+    version: int | None
+    replaced: bool
+    erased: bool
+
+
+class Entry(TypedDict):
+    format: int
+    sequence: int
+    at: str
+    action: str
+    actor: str
+    details: Any
+    previous: str
+    hash: str
+    sentence: str
+    """What the actor did. It is not hashed. """
+
+
+class Erasure(TypedDict):
+    id: str | None
+    """Null for a preview. """
+    subject: Literal["user", "case", "source"]
+    status: Literal["preview", "queued", "done", "refused", "failed"]
+    error: str | None
+    counts: dict[str, int]
+    """What is erased. """
+    survives: dict[str, int]
+    """Others' data that touched it. """
+    actor: str
+    requested_at: str
+    erased_at: str | None
+    entry: int | None
+    """The ledger entry that vouches for this. """
+
+
+class Event(TypedDict):
+    type: Literal["document", "turn", "recall", "signal"]
+    at: str
+    source: Source | None
+    recall: Receipt | None
+    signal: Signal | None
+
+
+class Expiring(TypedDict):
+    passage_id: str
+    source_id: str
+    text: str
+    score: float
+    """Its usage score by then. """
 
 
 class ExplainedAnswer(TypedDict):
@@ -66,6 +171,109 @@ class ExplainedResult(TypedDict):
     """With `explain`. """
 
 
+class Exposure(TypedDict):
+    recall_id: str
+    at: str
+    actor: str
+    user_id: str | None
+    case_id: str | None
+    session_id: str | None
+    query: str
+    version: int
+    via: Literal["answer", "direct"]
+    chunk_ids: list[str]
+    answer_ids: list[str]
+    """The turns that passed it on. """
+
+
+class Gap(TypedDict):
+    id: str
+    count: int
+    """Recalls that found nothing or went badly. """
+    unanswered: int
+    """Those that found nothing. """
+    users: int
+    queries: list[str]
+    """The earliest few. """
+    first_at: str
+    last_at: str
+    closed_at: str | None
+    archived_match: Passage | None
+    """Restoring its source may close the gap. """
+    archived_similarity: float | None
+
+
+class GivenResult(TypedDict):
+    chunk_id: str
+    source_id: str
+    external_id: str | None
+    collection: str | None
+    kind: Literal["document", "turn"] | None
+    version: int | None
+    title: str | None
+    origin: str | None
+    text: str | None
+    start: int | None
+    """In characters of the version's text. """
+    end: int | None
+    page: int | None
+    heading: str | None
+    turn: dict[str, Any] | None
+    """The turn as it was sent. """
+    basis: Literal["current", "stale", "unknown"] | None
+    occurred_at: str | None
+    user_id: str | None
+    case_id: str | None
+    metadata: dict[str, Any] | None
+    similarity: float | None
+    score: float
+    parts: dict[str, Any]
+    replaced: bool
+    """Its text has since left the source's current version. """
+    erased: bool
+
+
+class HeldVersion(TypedDict):
+    version: int
+    status: Literal["pending", "ready", "failed"]
+    error: str | None
+    chunks: int
+    sha256: str
+    external_id: str | None
+    collection: str
+    title: str | None
+    origin: str | None
+    text: str
+    turn: dict[str, Any] | None
+    metadata: dict[str, Any]
+    occurred_at: str
+    expires_at: str | None
+    user_id: str | None
+    case_id: str | None
+    audience: str | None
+    actor: str
+    accepted_at: str
+    valid_from: str | None
+    """Null if it has never been served. """
+    valid_until: str | None
+    """Exclusive. """
+    current: bool
+    source_id: str
+    kind: Literal["document", "turn"]
+    state: Literal["active", "archived", "expired", "deprecated", "unserved"]
+    """At that time. """
+
+
+class Hold(TypedDict):
+    id: str
+    user_id: str | None
+    case_id: str | None
+    source_id: str | None
+    reason: str | None
+    actor: str
+    created_at: str
+
+
 class Job(TypedDict):
     id: str
     kind: str
@@ -78,6 +286,12 @@ class Job(TypedDict):
     actor: str
     created_at: str
     finished_at: str | None
+
+
+class Move(TypedDict):
+    passage: Passage
+    change: float
+    """In its usage score, with each user counted once a week. """
 
 
 class NearMiss(TypedDict):
@@ -146,6 +360,12 @@ class Parts(TypedDict):
     usage: float
     gave_way: float
     """Lost by a turn that is not the best one. """
+
+
+class Passage(TypedDict):
+    passage_id: str
+    source_id: str
+    text: str
 
 
 class Policy(TypedDict):
@@ -248,6 +468,130 @@ class Problem(TypedDict):
     """By field. """
 
 
+class Receipt(TypedDict):
+    recall_id: str
+    at: str
+    actor: str
+    user_id: str | None
+    case_id: str | None
+    session_id: str | None
+    query: str
+    id: str
+    purpose: Literal["live", "staff", "audit"]
+    exchange_id: str | None
+    request: dict[str, Any]
+    """The options that were not defaults. """
+    learn: bool
+    embedder: str
+    run_id: str | None
+    """The run in force. """
+    policy: dict[str, Any]
+    empty_reason: str | None
+    degraded: bool
+    sealed_in: int | None
+    """A ledger entry. """
+    context: str | None
+    """Less what has been erased. """
+    results: list[GivenResult]
+    signals: list[Signal]
+
+
+class Replay(TypedDict):
+    recalls: int
+    before: float | None
+    """The share that agree, with the run in force. """
+    after: float | None
+    """With this run, less what those recalls taught. """
+    won: int
+    """Those that agree only after. """
+    lost: int
+    """Those that agree only before. """
+
+
+class Review(TypedDict):
+    id: str
+    opened_at: str
+    opened_by: str
+    signed_off_at: str | None
+    signed_off_by: str | None
+    tally: dict[str, int]
+    """Its items, by verdict. """
+
+
+class ReviewItem(TypedDict):
+    id: str
+    position: int
+    chunk_id: str
+    source_id: str
+    external_id: str | None
+    version: int
+    state: Literal["active", "archived", "withdrawn", "blocked"]
+    """Now. """
+    title: str | None
+    origin: str | None
+    text: str
+    usage: int
+    """Recalls that returned it and went well. """
+    bad: int
+    """Those that went badly. """
+    unverified_days: int
+    reasons: list[Literal["high_usage", "long_unverified", "badly_received"]]
+    in_original: bool | None
+    """Null until the original is given. """
+    closest: str | None
+    """If it is not there, the stretch of the original that is most like it. """
+    verdict: str | None
+    note: str | None
+    judged_by: str | None
+    judged_at: str | None
+
+
+class Run(TypedDict):
+    id: str
+    number: int
+    cutoff: str
+    """It covers what was recorded up to this time. """
+    finished_at: str
+    in_force: bool
+    kept: bool
+    """Whether it can still be activated. """
+    counts: dict[str, int]
+    replay: Replay
+    refusal: str | None
+    """Why it was not put in force when it finished. """
+
+
+class RunDetail(TypedDict):
+    id: str
+    number: int
+    cutoff: str
+    """It covers what was recorded up to this time. """
+    finished_at: str
+    in_force: bool
+    kept: bool
+    """Whether it can still be activated. """
+    counts: dict[str, int]
+    replay: Replay
+    refusal: str | None
+    """Why it was not put in force when it finished. """
+    rose: list[Move]
+    sank: list[Move]
+
+
+class Said(TypedDict):
+    source_id: str
+    version: int
+    occurred_at: str
+    user_id: str | None
+    case_id: str | None
+    session_id: str | None
+    text: str
+    linked: bool
+    """False if it was sent with no `recall_ids`. """
+    basis: Literal["current", "stale", "unknown"]
+    recalls: list[Cited]
+
+
 class SavedCases(TypedDict):
     results: list[Case]
 
@@ -339,6 +683,19 @@ class TurnRequest(TypedDict):
     index_text: NotRequired[str | None]
 
 
+class Verification(TypedDict):
+    ok: bool
+    first_bad_entry: int | None
+    """Its sequence. """
+    reason: str | None
+    entries: int
+    """How many were checked. """
+    versions: int
+    receipts: int
+    head: Checkpoint | None
+    """The last entry of the unbroken chain. """
+
+
 class Version(TypedDict):
     version: int
     status: Literal["pending", "ready", "failed"]
@@ -382,6 +739,22 @@ class WrittenBatch(TypedDict):
     results: list[Written]
 
 
+class ListAnswersOptions(TypedDict, total=False):
+    case_id: str | int
+    cursor: str
+    """From a page's `next` or `previous`. """
+    limit: int
+    q: str
+    """Answers that have all these words, or are close to them in meaning. """
+    since: datetime | str
+    """Included. """
+    threshold: float
+    """How close. At first, the floor. """
+    until: datetime | str
+    """Excluded. """
+    user_id: str | int
+
+
 class ListCasesOptions(TypedDict, total=False):
     case_id: str | int
     cursor: str
@@ -406,8 +779,43 @@ class ChangeCaseOptions(TypedDict, total=False):
     metadata: Mapping[str, Any]
 
 
+class ListTimelineOptions(TypedDict, total=False):
+    cursor: str
+    """From a page's `next` or `previous`. """
+    limit: int
+    order: Literal["oldest", "newest"]
+    """Which comes first. """
+
+
 class SaveCasesOptions(TypedDict, total=False):
     idempotency_key: str
+
+
+class ListErasuresOptions(TypedDict, total=False):
+    case_id: str | int
+    cursor: str
+    """From a page's `next` or `previous`. """
+    limit: int
+    source_id: UUID | str
+    user_id: str | int
+
+
+class EraseOptions(TypedDict, total=False):
+    user_id: str | int
+    case_id: str | int
+    source_id: UUID | str
+    dry_run: bool
+    """Count, and erase nothing. """
+    wait: bool
+    """False queues it. """
+    idempotency_key: str
+
+
+class ListExpiringOptions(TypedDict, total=False):
+    cursor: str
+    """From a page's `next` or `previous`. """
+    limit: int
+    within_days: int
 
 
 class GiveFeedbackOptions(TypedDict, total=False):
@@ -417,10 +825,68 @@ class GiveFeedbackOptions(TypedDict, total=False):
     idempotency_key: str
 
 
+class ListGapsOptions(TypedDict, total=False):
+    closed: bool
+    """Those that memory now answers. """
+    cursor: str
+    """From a page's `next` or `previous`. """
+    limit: int
+
+
+class ListHistoryOptions(TypedDict, total=False):
+    at: datetime | str
+    """Left out, it is now. """
+    case_id: str | int
+    collection: str | int
+    contains: str
+    """A literal text, in any case. With no `at`, every version is searched. """
+    cursor: str
+    """From a page's `next` or `previous`. """
+    limit: int
+    user_id: str | int
+
+
+class ListChangesOptions(TypedDict, total=False):
+    cursor: str
+    """From a page's `next` or `previous`. """
+    limit: int
+    since: datetime | str
+    """Included. """
+    until: datetime | str
+    """Excluded. """
+
+
+class ListHoldsOptions(TypedDict, total=False):
+    cursor: str
+    """From a page's `next` or `previous`. """
+    limit: int
+
+
+class PlaceHoldOptions(TypedDict, total=False):
+    user_id: str | int
+    case_id: str | int
+    source_id: UUID | str
+    reason: str | None
+    idempotency_key: str
+
+
 class ListJobsOptions(TypedDict, total=False):
     cursor: str
     """From a page's `next` or `previous`. """
-    kind: Literal["drop_vectors", "index", "keywords", "parse", "reembed"]
+    kind: Literal[
+        "drop_vectors",
+        "erasure",
+        "expiry",
+        "index",
+        "keywords",
+        "parse",
+        "reembed",
+        "relearn",
+        "retention",
+        "review",
+        "scoring",
+        "seal",
+    ]
     limit: int
     status: Literal["queued", "running", "done", "failed"]
 
@@ -434,6 +900,56 @@ class StartJobOptions(TypedDict, total=False):
 
 
 class CancelJobOptions(TypedDict, total=False):
+    idempotency_key: str
+
+
+class ListLedgerOptions(TypedDict, total=False):
+    action: Literal[
+        "tenant.created",
+        "tenant.cleared",
+        "tenant.exported",
+        "tenant.imported",
+        "settings.changed",
+        "embedder.changed",
+        "key.created",
+        "key.revoked",
+        "member.added",
+        "member.removed",
+        "case.saved",
+        "version.accepted",
+        "version.read",
+        "version.published",
+        "version.retired",
+        "source.withdrawn",
+        "source.blocked",
+        "source.pinned",
+        "passages.archived",
+        "passages.restored",
+        "run.activated",
+        "receipts.sealed",
+        "receipts.expired",
+        "receipts.erased",
+        "source.erased",
+        "erasure.done",
+        "hold.placed",
+        "hold.released",
+        "review.opened",
+        "review.judged",
+        "review.undone",
+        "review.signed_off",
+    ]
+    cursor: str
+    """From a page's `next` or `previous`. """
+    limit: int
+    since: datetime | str
+    """Included. """
+    until: datetime | str
+    """Excluded. """
+
+
+class VerifyLedgerOptions(TypedDict, total=False):
+    checkpoint: CheckpointRequest
+    """One that was kept elsewhere. """
     idempotency_key: str
 
 
@@ -465,6 +981,61 @@ class RecallOptions(TypedDict, total=False):
     explain: bool | None
     learn: bool | None
     """False keeps it out of scoring and expiry. """
+    idempotency_key: str
+
+
+class ListRecallsOptions(TypedDict, total=False):
+    case_id: str | int
+    cursor: str
+    """From a page's `next` or `previous`. """
+    limit: int
+    purpose: Literal["live", "staff", "audit"]
+    session_id: str | int
+    since: datetime | str
+    """Included. """
+    until: datetime | str
+    """Excluded. """
+    user_id: str | int
+
+
+class ListReviewsOptions(TypedDict, total=False):
+    cursor: str
+    """From a page's `next` or `previous`. """
+    limit: int
+
+
+class OpenReviewOptions(TypedDict, total=False):
+    size: int
+    """Left out, the tenant's `review_sample`. """
+    idempotency_key: str
+
+
+class CompareWithOriginalOptions(TypedDict, total=False):
+    idempotency_key: str
+
+
+class ListReviewItemsOptions(TypedDict, total=False):
+    cursor: str
+    """From a page's `next` or `previous`. """
+    limit: int
+
+
+class GiveVerdictOptions(TypedDict, total=False):
+    note: str | None
+    idempotency_key: str
+
+
+class SignOffReviewOptions(TypedDict, total=False):
+    idempotency_key: str
+
+
+class ListRunsOptions(TypedDict, total=False):
+    cursor: str
+    """From a page's `next` or `previous`. """
+    limit: int
+
+
+class ActivateRunOptions(TypedDict, total=False):
     idempotency_key: str
 
 
@@ -623,6 +1194,15 @@ class ChangeSourceOptions(TypedDict, total=False):
     """409 unless this is the latest; 0 for none. """
     wait: bool
     """False queues the indexing. """
+
+
+class ListExposureOptions(TypedDict, total=False):
+    chunk_id: UUID | str
+    """It stands for its text, in every version that kept it. """
+    cursor: str
+    """From a page's `next` or `previous`. """
+    limit: int
+    version: int
 
 
 class RestoreSourceOptions(TypedDict, total=False):

@@ -36,3 +36,27 @@ class LearningOperations:
     def cancel_job(self, id: Id, **options: Unpack[shapes.CancelJobOptions]) -> Flow[shapes.Job]:
         """Stop a re-embedding."""
         return self._wire.call("POST", f"/v1/jobs/{segment(id)}/cancel", options)
+
+    @listing
+    def list_runs(self, **options: Unpack[shapes.ListRunsOptions]) -> Pages[shapes.Run]:
+        """Scoring runs, newest first."""
+        return Cursor(self._wire, "/v1/runs", options)
+
+    @operation
+    def get_run(self, id: Id) -> Flow[shapes.RunDetail]:
+        return self._wire.call("GET", f"/v1/runs/{segment(id)}")
+
+    @operation
+    def activate_run(self, id: Id, **options: Unpack[shapes.ActivateRunOptions]) -> Flow[shapes.Run]:
+        """Put this run in force."""
+        return self._wire.call("POST", f"/v1/runs/{segment(id)}/activate", options)
+
+    @listing
+    def list_gaps(self, **options: Unpack[shapes.ListGapsOptions]) -> Pages[shapes.Gap]:
+        """What memory fails to answer, the most asked first."""
+        return Cursor(self._wire, "/v1/gaps", options)
+
+    @listing
+    def list_expiring(self, **options: Unpack[shapes.ListExpiringOptions]) -> Pages[shapes.Expiring]:
+        """The passages that will be archived soon, unless they are recalled first."""
+        return Cursor(self._wire, "/v1/expiring", options)

@@ -38,7 +38,7 @@ class MemoryOperations:
         content: bytes | None = None,
         **options: Unpack[shapes.AddSourceOptions],
     ) -> Flow[shapes.Written]:
-        """Add a file, such as a PDF. Given `content`, `file` is only its name, whose ending picks the reader."""
+        """Add a file, such as a PDF. Given `content`, `file` is only its name."""
         path = Path(file)
         sent: bytes = (yield path.read_bytes) if content is None else content
         written: shapes.Written = yield from self._wire.upload(
