@@ -3,10 +3,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 SCRATCH_DATABASE := RECALLD_DATA_DIR=.venv/data DATABASE_URL= RECALLD_OWNER_DATABASE_URL=
 
-.PHONY: run test check interop openapi format wheel constraints
+.PHONY: run demo screenshots test check interop openapi format wheel constraints
 
 run: .venv/.run ## Start the service. For options: make run ARGS="--port 8080"
 	$(BIN)/recalld serve $(ARGS)
+
+demo: .venv/.run ## Start the service with a tenant that has a year of made-up history
+	$(BIN)/recalld serve --demo $(ARGS)
+
+screenshots: .venv/.dev ## Take the guides' pictures again. It needs Chromium
+	$(BIN)/python -m tests.console.screenshots $(ARGS)
 
 test: .venv/.dev ## Run the tests. For some of them: make test ARGS="-k sync"
 	$(BIN)/pytest $(ARGS)

@@ -1,6 +1,8 @@
 """Django's settings. Ours come from the environment, then `.env`, then these defaults: see docs/settings.md."""
 
 from dataclasses import fields
+from datetime import timedelta
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -42,6 +44,7 @@ JOBS_AFTER_REEMBEDDING = ["relearn"]  # kinds that rebuild what was made from th
 # The application
 
 INSTALLED_APPS = [
+    "console",
     "audit",
     "feedback",
     "recall",
@@ -53,6 +56,7 @@ INSTALLED_APPS = [
     "django.contrib.postgres",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
+    "axes",
     "django_q",
     "drf_spectacular",
     "drf_spectacular_sidecar",
@@ -67,23 +71,29 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "console.middleware.page_headers",
+    "axes.middleware.AxesMiddleware",
 ]
 ROOT_URLCONF = "memory_project.urls"
+_project = Path(__file__).parent
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [_project / "templates", _project.parent / "templates"],  # in the wheel, in a checkout
         "APP_DIRS": True,
         "OPTIONS": {
+            "builtins": ["console.templatetags.console"],
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-            ]
+            ],
         },
     }
 ]
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True  # an installed wheel needs no collectstatic
+DATA_UPLOAD_MAX_MEMORY_SIZE = LIMITS.body_bytes
 TIME_ZONE = "UTC"
 USE_I18N = False
 
@@ -108,6 +118,14 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
+AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+LOGIN_URL, LOGIN_REDIRECT_URL = "console:sign-in", "console:home"
+CSRF_FAILURE_VIEW = "console.screens.accounts.stale_form"
+AXES_FAILURE_LIMIT, AXES_COOLOFF_TIME = 5, timedelta(minutes=15)
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]  # both, so that a stranger cannot lock a member out
+AXES_LOCKOUT_CALLABLE = "console.screens.accounts.locked_out"
+AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
 MESSAGE_STORAGE = "django.contrib.messages.storage.cookie.CookieStorage"  # a new key never reaches a table
 
 _public_url = urlsplit(env.str("RECALLD_PUBLIC_URL", ""))

@@ -1,7 +1,7 @@
 from django.contrib import admin
 from django.urls import include, path, re_path
 from django.views.generic import RedirectView
-from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerView
+from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSplitView
 
 from memory_project import health
 from memory_project.mcp.view import McpView
@@ -11,13 +11,13 @@ urlpatterns = [
     path("readyz", health.ready),
     re_path(r"^mcp/?$", McpView.as_view()),
     path("v1/openapi.json", SpectacularJSONAPIView.as_view(), name="schema"),
-    path("v1/docs", SpectacularSwaggerView.as_view(), name="docs"),
+    path("v1/docs", SpectacularSwaggerSplitView.as_view(), name="docs"),
     path("v1/", include("recall.api.urls")),
     path("v1/", include("feedback.api.urls")),
     path("v1/", include("audit.api.urls")),
     path("admin/system/", admin.site.urls),
-    re_path(r"^admin(?:/|/system)?$", RedirectView.as_view(pattern_name="admin:index")),
-    path("", RedirectView.as_view(pattern_name="docs")),
+    path("admin/", include("console.urls")),
+    re_path(r"^(?:admin)?$", RedirectView.as_view(pattern_name="console:home")),
 ]
 
 handler400 = "tenants.api.problems.bad_request"

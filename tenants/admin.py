@@ -19,7 +19,7 @@ from tenants.roles import Actor, ActorKind
 
 admin.site.site_header = admin.site.site_title = "recalld"
 admin.site.index_title = "System administration"
-admin.site.site_url = "/v1/docs"
+admin.site.site_url = "/admin/"
 admin.site.unregister(Group)
 
 

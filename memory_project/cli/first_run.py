@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass
 
+import click
+
+from console import demo
+from console.demo.building import USERNAMES, ensure_demo
 from tenants.actions.keys import create_key
 from tenants.actions.members import add_member
 from tenants.actions.tenants import create_tenant
@@ -29,7 +33,8 @@ def first_key(tenant: Tenant) -> str:
 
 
 def set_up_if_new() -> Credentials | None:
-    if Tenant.objects.exists() or Member.objects.exists():
+    real_tenants = Tenant.objects.exclude(name__startswith=demo.TENANT)
+    if real_tenants.exists() or Member.objects.exclude(username__in=USERNAMES.values()).exists():
         return None
     tenant, api_key = create_tenant_with_key(TENANT)
     _, password = add_member(
@@ -44,7 +49,7 @@ def welcome(credentials: Credentials, *, url: str) -> str:
 Keep the password and the key: they are shown only this once.
 
   Tenant    {TENANT}
-  Sign in   {url}/admin/system/
+  Sign in   {url}/admin/
   Username  {USERNAME}
   Password  {credentials.password}
   API key   {credentials.api_key}
@@ -53,4 +58,19 @@ Store a note, then find it in other words:
 
   curl {url}/v1/sources {headers} -d '{{"text": "Refunds are paid within 14 days of a return."}}'
   curl {url}/v1/recall {headers} -d '{{"query": "When do I get my money back?"}}'
+"""
+
+
+def set_up_demo() -> dict[str, str]:
+    click.echo("Preparing the demo. The first time, that takes about half a minute.", err=True)
+    return ensure_demo()
+
+
+def demo_welcome(passwords: dict[str, str], *, url: str) -> str:
+    accounts = "\n".join(f"  {username:14} {password}" for username, password in passwords.items())
+    return f"""
+The tenant {demo.TENANT} is a demo: its company, its people and its history are made up.
+Sign in at {url}/admin/ as one of these. Each start with --demo gives them new passwords.
+
+{accounts}
 """

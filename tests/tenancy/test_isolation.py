@@ -16,6 +16,7 @@ from tenants.models.base import TenantManager
 from tests.fixtures import new_tenant, problem
 
 OUR_SHARED_TABLES = {
+    "console_invitation",
     "tenants_apikey",
     "tenants_job",
     "tenants_member",

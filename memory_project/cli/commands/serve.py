@@ -17,7 +17,7 @@ from django.db import connections
 import memory_project
 from memory_project.cli import bootstrap, supervisor
 from memory_project.cli.database import OWNER_URL, Database
-from memory_project.cli.first_run import set_up_if_new, welcome
+from memory_project.cli.first_run import demo_welcome, set_up_demo, set_up_if_new, welcome
 from memory_project.cli.listening import host_option, listen, local_address, port_option
 from memory_project.cli.supervisor import Child
 from tenants.checks import check_database_roles
@@ -35,13 +35,17 @@ WATCH_SECONDS = 0.25
     envvar="RECALLD_WEB_PROCESSES",
     help="Web processes. Each holds its own copy of the model.",
 )
+@click.option(
+    "--demo", is_flag=True, envvar="RECALLD_DEMO", help="Add a tenant with a year of made-up history."
+)
 @click.pass_obj
-def command(database: Database, host: str, port: int, processes: int) -> None:
+def command(database: Database, host: str, port: int, processes: int, demo: bool) -> None:
     # Held here, the socket outlives any web process: while one restarts, requests wait and are not refused.
     with listen(host=host, port=port) as listener:
         database.warn_of_old_pgvector()
         bootstrap.migrate(database)
         check_database_roles()
+        demo_passwords = set_up_demo() if demo else None
         credentials = set_up_if_new()
         connections.close_all()
         if credentials:
@@ -51,6 +55,8 @@ def command(database: Database, host: str, port: int, processes: int) -> None:
         with supervisor.running(children):
             try:
                 _wait_until_answering(address, children)
+                if demo_passwords:
+                    click.echo(demo_welcome(demo_passwords, url=f"http://{address}"))
                 click.echo(f"recalld is ready at http://{address} (API reference: /v1/docs)")
             finally:
                 if credentials:  # they are stored only as hashes, so even a failed start must show them

@@ -1,0 +1,129 @@
+"""What the screens' forms share. Their rules are the API's own fields, so that the two never disagree."""
+
+import json
+from typing import Any
+
+from django import forms
+from django.conf import settings
+from rest_framework import serializers
+from rest_framework.exceptions import ValidationError as ApiError
+
+from recall.parsers import SUFFIXES
+from tenants.api import fields as api
+from tenants.api.problems import validation_problem
+from tenants.errors import Problem
+
+JSON_DEPTH = 32
+
+
+class Form(forms.Form):
+    def refuse(self, problem: Problem) -> None:
+        """Put each cause beside the field that it names, or else above the form."""
+        if problem.errors and problem.errors.keys() <= self.fields.keys():
+            for name, causes in problem.errors.items():
+                self.add_error(name, forms.ValidationError(list(causes)))
+        else:
+            self.add_error(None, str(problem))
+
+    def loose_errors(self) -> list[str]:
+        """Those that have no visible field to stand beside."""
+        hidden = [str(error) for field in self.hidden_fields() for error in field.errors]
+        return [*map(str, self.non_field_errors()), *hidden]
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """The fields that were filled in, and are not at fault."""
+        return {name: value for name, value in self.cleaned_data.items() if value not in (None, "", [])}
+
+
+class Checked(forms.CharField):
+    """Text that a field of the API reads. Left blank, it is None."""
+
+    def __init__(self, rule: serializers.Field[Any, Any, Any, Any], **options: Any) -> None:
+        self.rule = rule
+        super().__init__(**options)
+
+    def clean(self, value: Any) -> Any:
+        try:
+            return self.read(super().clean(value).replace("\r\n", "\n"))  # as a browser sends line ends
+        except ApiError as error:
+            causes = validation_problem(error).errors.values()
+            raise forms.ValidationError([cause for each in causes for cause in each]) from None
+
+    def read(self, text: str) -> Any:
+        return self.rule.run_validation(text) if text else None
+
+
+class JsonObject(forms.CharField):
+    def clean(self, value: Any) -> Any:
+        if not (text := super().clean(value)):
+            return None
+        try:
+            parsed = api.storable_json(json.loads(text), depth=JSON_DEPTH)
+        except (ValueError, RecursionError, ApiError):
+            parsed = None
+        if not isinstance(parsed, dict):
+            raise forms.ValidationError("Give a JSON object, with its names in double quotes.")
+        return parsed
+
+
+class Upload(forms.FileField):
+    widget = forms.FileInput({"accept": ",".join(sorted(SUFFIXES))})
+
+    def validate(self, value: Any) -> None:
+        super().validate(value)
+        if value and value.size > (limit := settings.LIMITS.file_bytes):
+            raise forms.ValidationError(f"It has {value.size:,} bytes, and the limit is {limit:,}.")
+
+
+def json_object(label: str, *, hint: str, rows: int = 0) -> JsonObject:
+    widget = (
+        forms.Textarea({"placeholder": hint, "rows": rows})
+        if rows
+        else forms.TextInput({"placeholder": hint})
+    )
+    return JsonObject(label=label, widget=widget, required=False, max_length=settings.LIMITS.metadata_bytes)
+
+
+def hidden_choice(values: Any) -> forms.ChoiceField:
+    """For the value of the button that was pressed."""
+    return forms.ChoiceField(choices=[(str(value), str(value)) for value in values], widget=forms.HiddenInput)
+
+
+def our_id(*, required: bool = True) -> forms.UUIDField:
+    return forms.UUIDField(widget=forms.HiddenInput, required=required)
+
+
+def callers_id(label: str, **options: Any) -> Checked:
+    return Checked(api.Identifier(), label=label, **{"required": False, **options})
+
+
+def line(label: str, **options: Any) -> Checked:
+    return Checked(api.Text(most=api.LABEL_CHARS), label=label, **options)
+
+
+def prose(label: str, *, rows: int, most: int | None = None, hint: str = "", **options: Any) -> Checked:
+    widget = forms.Textarea({"rows": rows, "placeholder": hint})
+    return Checked(api.Text(most=most or settings.LIMITS.text_chars), label=label, widget=widget, **options)
+
+
+def search(label: str, hint: str) -> Checked:
+    widget = forms.SearchInput({"placeholder": hint, "data-key": "/"})
+    return Checked(api.Text(most=settings.LIMITS.query_chars), label=label, widget=widget, required=False)
+
+
+def moment(label: str) -> Checked:
+    widget = forms.TextInput({"type": "datetime-local", "step": 1})
+    return Checked(api.Time(), label=f"{label} (UTC)", widget=widget, required=False)
+
+
+def choice(label: str, values: Any, *, blank: str | None = None, **options: Any) -> forms.ChoiceField:
+    choices = [(str(value), str(value).capitalize()) for value in values]
+    if blank is None:
+        return forms.ChoiceField(label=label, choices=choices, **options)
+    return forms.ChoiceField(label=label, choices=[("", blank), *choices], required=False, **options)
+
+
+def words(text: str | None) -> list[str]:
+    """A list that was typed with commas."""
+    return [word.strip() for word in (text or "").split(",") if word.strip()]

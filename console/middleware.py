@@ -1,0 +1,26 @@
+from django.http import HttpRequest, HttpResponseBase
+from django.utils.cache import add_never_cache_headers
+
+from tenants.api.middleware import Handler
+
+_ALWAYS = (
+    "default-src 'none'; script-src 'self'; connect-src 'self'; img-src 'self' data:; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+STRICT = f"{_ALWAYS}; style-src 'self'"
+API_REFERENCE = f"{_ALWAYS}; style-src 'self' 'unsafe-inline'"  # Swagger UI styles its own elements
+
+
+def page_headers(handler: Handler) -> Handler:
+    """A content security policy for pages. The API's JSON pays for two string comparisons."""
+
+    def middleware(request: HttpRequest) -> HttpResponseBase:
+        response = handler(request)
+        if request.path_info.startswith("/admin"):
+            response["Content-Security-Policy"] = STRICT
+            add_never_cache_headers(response)  # what was erased must not live on in a browser's cache
+        elif request.path_info == "/v1/docs":
+            response["Content-Security-Policy"] = API_REFERENCE
+        return response
+
+    return middleware

@@ -1,0 +1,17 @@
+from django.db import models
+from django.utils import timezone
+
+from tenants.models import MEMBER_ROLES, Tenant, new_id
+
+
+class Invitation(models.Model):
+    """A link that makes one person a member, once. The table is shared, as keys and members are."""
+
+    id = models.UUIDField(primary_key=True, default=new_id, editable=False)
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="invitations")
+    name = models.TextField(help_text="Whom it is meant for.")
+    role = models.TextField(choices=[(role.value, role.label) for role in MEMBER_ROLES])
+    digest = models.TextField(unique=True)
+    invited_by = models.UUIDField()
+    created_at = models.DateTimeField(default=timezone.now)
+    expires_at = models.DateTimeField()

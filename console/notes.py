@@ -1,0 +1,15 @@
+from dataclasses import replace
+
+from recall.actions.writing import write
+from recall.turns import draft_of_turn
+from tenants.idempotency import Idempotency
+from tenants.roles import Actor
+
+STAFF = "staff"
+ROLE = "note"
+
+
+def add_note(*, actor: Actor, case_id: str, text: str, idempotency: Idempotency | None = None) -> None:
+    """A turn for the `staff` audience, so that it never reaches a customer's chat."""
+    note = replace(draft_of_turn({"role": ROLE, "content": text}), case_id=case_id, audience=STAFF)
+    write(actor=actor, drafts=[note], idempotency=idempotency)

@@ -1,0 +1,175 @@
+"""The base of every screen of a tenant.
+
+A GET reads and renders in one snapshot. A POST goes to the screen's own address and names one of its
+commands, so that a refused form comes back in the very view that it was sent from.
+"""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeVar
+from urllib.parse import urlencode
+
+from django.contrib import messages
+from django.contrib.auth.views import redirect_to_login
+from django.db import IntegrityError
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseRedirect
+from django.shortcuts import render
+from django.urls import reverse
+from django.views import View
+from psycopg.errors import ForeignKeyViolation
+
+from console.demo import TENANT as DEMO_TENANT
+from console.forms import Form
+from console.names import Names
+from console.navigation import menu_for
+from tenants.errors import Conflict, Forbidden, Invalid, NotFound, Problem
+from tenants.idempotency import Idempotency, once
+from tenants.isolation import in_tenant
+from tenants.models import Membership
+from tenants.roles import Actor, Permission
+
+Context = dict[str, Any]
+_Form = TypeVar("_Form", bound=Form)
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True)
+class Command:
+    form: type[Form]
+    needs: Permission
+    run: Callable[..., HttpResponse]
+
+
+def command(form: type[Form], needs: Permission) -> Callable[[Callable[..., HttpResponse]], Command]:
+    """Make a method something that the screen can be told to do. It is given the form's cleaned fields."""
+    return lambda run: Command(form, needs, run)
+
+
+class Screen(View):
+    template: ClassVar[str]
+    section: ClassVar[str]
+    """The entry of the menu that it belongs under."""
+    needs: ClassVar[Permission] = Permission.READ
+
+    actor: Actor
+    memberships: list[Membership]
+
+    def prepare(self) -> None:
+        """What must happen outside the transaction, such as a recall, which embeds."""
+
+    def read(self) -> Context:
+        """What the template shows. It runs inside the tenant's block, and so does the template."""
+        return {}
+
+    @classmethod
+    def commands(cls) -> dict[str, Command]:
+        return {name: value for name in dir(cls) if isinstance(value := getattr(cls, name), Command)}
+
+    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+        if not request.user.is_authenticated:
+            return redirect_to_login(request.get_full_path())
+        self.memberships = memberships_of(request)
+        mine = next((each for each in self.memberships if each.tenant.name == kwargs["tenant"]), None)
+        if mine is None:
+            return refusal(request, NotFound("There is no such tenant, or you are not one of its members."))
+        self.actor = Actor.of_member(mine)
+        try:
+            self.actor.require(self.needs)
+            return super().dispatch(request)
+        except Problem as problem:
+            return refusal(request, problem, self._frame())
+
+    def get(self, request: HttpRequest) -> HttpResponseBase:
+        return self.show()
+
+    def post(self, request: HttpRequest) -> HttpResponse:
+        name = request.POST.get("do", "")
+        told = self.commands().get(name)
+        if told is None:
+            raise Invalid("This screen cannot do that.")
+        self.actor.require(told.needs)
+        form, status = told.form(request.POST, request.FILES), Invalid.status
+        if form.is_valid():
+            try:
+                return self._run(told, form.cleaned_data)
+            except Forbidden:
+                raise
+            except Problem as problem:
+                form.refuse(problem)
+                status = problem.status
+        return self.show(status=status, refused={name: form})
+
+    def show(self, *, status: int = 200, refused: Mapping[str, Form] | None = None) -> HttpResponse:
+        self.prepare()
+        with in_tenant(self.actor.tenant.id, snapshot=True):
+            context = self._frame() | self.read()
+            blank = {name: told.form() for name, told in self.commands().items()}
+            context["forms"] = {**blank, **context.get("forms", {}), **(refused or {})}
+            context["refused"] = refused or {}
+            return render(self.request, self.template, context, status=status)
+
+    def asked(self, form: type[_Form]) -> _Form:
+        """The query string. A field that is at fault says so, and is missing from `cleaned_data`."""
+        filled = form(self.request.GET, auto_id="ask_%s")
+        filled.full_clean()
+        return filled
+
+    def url(self, screen: str, *ids: object) -> str:
+        return reverse(f"console:{screen}", args=[self.actor.tenant.name, *ids])
+
+    def here(self, **changes: object) -> str:
+        """This address, with some of its query changed. None removes a name."""
+        query = {**self.request.GET.dict(), **changes}
+        return f"{self.request.path}?{urlencode({name: value for name, value in query.items() if value})}"
+
+    def done(self, message: str = "", *, to: str | None = None) -> HttpResponse:
+        if message:
+            messages.success(self.request, message)
+        return HttpResponseRedirect(to or self.request.get_full_path())
+
+    @property
+    def idempotency(self) -> Idempotency:
+        """The same form, sent twice as it stands, is one request."""
+        fields = sorted(self.request.POST.lists())
+        files = [
+            (file.name, file.size) for name in self.request.FILES for file in self.request.FILES.getlist(name)
+        ]
+        sent = json.dumps([self.request.get_full_path(), fields, files])
+        return Idempotency.of(key=sent, request="")
+
+    def once(self, work: Callable[[], _Result]) -> _Result:
+        """For an action that does not take an idempotency key itself."""
+        with in_tenant(self.actor.tenant.id):
+            return once(self.actor, self.idempotency, work)
+
+    def _run(self, told: Command, fields: Mapping[str, Any]) -> HttpResponse:
+        try:
+            return told.run(self, **fields)
+        except IntegrityError as error:
+            if isinstance(error.__cause__, ForeignKeyViolation):
+                raise Conflict("Something that this refers to has just been erased.") from None
+            raise
+
+    def _frame(self) -> Context:
+        return {
+            "tenant": self.actor.tenant,
+            "me": self.actor.label,
+            "role": self.actor.role,
+            "memberships": self.memberships,
+            "menu": menu_for(self.actor),
+            "section": self.section,
+            "may": {permission.name.lower(): self.actor.may(permission) for permission in Permission},
+            "names": Names(self.actor.tenant),
+            "made_up": self.actor.tenant.name == DEMO_TENANT,
+        }
+
+
+def memberships_of(request: HttpRequest) -> list[Membership]:
+    theirs = Membership.objects.filter(member__id=str(request.user.pk))
+    return list(theirs.select_related("tenant").order_by("tenant__name"))
+
+
+def refusal(request: HttpRequest, problem: Problem, frame: Context | None = None) -> HttpResponse:
+    context = {**(frame or {}), "problem": problem, "base": f"console/{'frame' if frame else 'plain'}.html"}
+    return render(request, "console/refusal.html", context, status=problem.status)

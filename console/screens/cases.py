@@ -1,0 +1,105 @@
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from django import forms
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet
+from django.db.models.functions import Coalesce
+
+from console.forms import Form, search
+from console.paging import Page, newest_first, page_of
+from console.screen import Context, Screen
+from console.searching import candidates, every_audience
+from feedback.models import Signal
+from recall.models import Case, Receipt, Scope, Source
+from recall.queries.cases import list_cases
+from recall.request import Reach, RecallRequest
+
+TURNS_SEARCHED = 50
+
+
+class CaseFilters(Form):
+    q = search("Search", "Search by id, title, user or what was said")
+    rephrased = forms.BooleanField(label="Rephrased", required=False)
+    unanswered = forms.BooleanField(label="Unanswered", required=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Row:
+    case: Case
+    users: list[str]
+    turns: int
+    bad_signals: int
+    said: Any = None
+    """The result that matched a search."""
+
+
+class Cases(Screen):
+    template = "console/cases.html"
+    section = "cases"
+
+    def prepare(self) -> None:
+        self.filters = self.asked(CaseFilters)
+        self.said: dict[str, Any] = {}
+        if (query := self.filters.given.get("q")) and "cursor" not in self.request.GET:
+            audiences = every_audience(self.actor)
+            request = RecallRequest(
+                query=query,
+                scope=Reach.TENANT,
+                kind=Source.Kind.TURN,
+                audiences=audiences,
+                top_k=TURNS_SEARCHED,
+                include_archived=True,
+            )
+            searched, found = candidates(actor=self.actor, request=request)
+            for each in found:
+                if each.result.case_id and each.result.parts["match"] >= searched.rules.floor:
+                    self.said.setdefault(each.result.case_id, each.result)
+
+    def read(self) -> Context:
+        cases = self._filtered()
+        named = cases.filter(_named(query)) if (query := self.filters.given.get("q")) else cases
+        page = page_of(newest_first(named, "activity", "id"), self.request)
+        order = list(self.said)
+        meant = [case for case in cases.filter(external_id__in=order) if case not in page.rows]
+        meant.sort(key=lambda case: order.index(case.external_id))
+        rows = self._rows([*page.rows, *meant])
+        return {"filters": self.filters, "page": Page(rows, previous=page.previous, next=page.next)}
+
+    def _filtered(self) -> QuerySet[Case]:
+        cases = list_cases(actor=self.actor).annotate(activity=Coalesce("last_turn_at", "created_at"))
+        recalls = Receipt.objects.filter(case=OuterRef("id"), purpose=Receipt.Purpose.LIVE)
+        if self.filters.given.get("rephrased"):
+            cases = cases.filter(Exists(recalls.filter(signals__kind=Signal.Kind.REPHRASE)))
+        if self.filters.given.get("unanswered"):
+            cases = cases.filter(Exists(recalls.exclude(empty_reason="")))
+        return cases
+
+    def _rows(self, cases: Sequence[Case]) -> list[Row]:
+        ids, users = [case.id for case in cases], defaultdict(list)
+        scopes = Scope.objects.filter(case__in=ids, user__isnull=False).order_by("user__external_id")
+        for case_id, user in scopes.values_list("case_id", "user__external_id").distinct():
+            users[case_id].append(user)
+        turns = dict(
+            Source.objects.filter(home__in=ids, kind=Source.Kind.TURN)
+            .values_list("home")
+            .annotate(Count("id"))
+        )
+        signals = Signal.objects.filter(receipt__case__in=ids, kind__in=Signal.BAD)
+        bad = dict(signals.values_list("receipt__case").annotate(Count("id")))
+        return [
+            Row(
+                case=case,
+                users=users[case.id],
+                turns=turns.get(case.id, 0),
+                bad_signals=bad.get(case.id, 0),
+                said=self.said.get(case.external_id),
+            )
+            for case in cases
+        ]
+
+
+def _named(query: str) -> Q:
+    theirs = Scope.objects.filter(user__external_id__iexact=query).values("case_id")
+    return Q(external_id__icontains=query) | Q(title__icontains=query) | Q(id__in=theirs)

@@ -1,0 +1,122 @@
+"""Erasing for good, the receipts that prove it, and the holds that prevent it."""
+
+from uuid import UUID
+
+from audit.actions.erasing import erase, preview
+from audit.actions.holds import place_hold, release_hold
+from audit.queries.erasures import get_erasure, list_erasures
+from audit.queries.holds import list_holds
+from audit.subjects import Subject
+from django import forms
+from django.http import HttpResponse
+
+from audit.models import Erasure
+from console.forms import Form, callers_id, choice, line, our_id
+from console.paging import page_of
+from console.screen import Context, Screen, command
+from tenants.errors import Conflict, Invalid, NotFound
+from tenants.roles import Permission
+
+
+class SubjectForm(Form):
+    kind = choice("What", Erasure.Subject.values, required=False)
+    name = callers_id("Its id")
+
+
+class EraseForm(Form):
+    confirmation = callers_id(
+        "Type its id to confirm", required=True, widget=forms.TextInput({"autocomplete": "off"})
+    )
+
+
+class HoldForm(Form):
+    kind = choice("What", Erasure.Subject.values)
+    name = callers_id("Its id", required=True)
+    reason = line("Reason")
+
+
+class ReleaseForm(Form):
+    hold = our_id()
+
+
+def _subject(kind: str, name: str) -> Subject:
+    if kind != Erasure.Subject.SOURCE:
+        return Subject.of(case_id=name) if kind == Erasure.Subject.CASE else Subject.of(user_id=name)
+    try:
+        return Subject.of(source_id=UUID(name))
+    except ValueError:
+        raise Invalid.of_field("name", "A source's id is on its page, under Details.") from None
+
+
+class Erasures(Screen):
+    template = "console/erasure/erasures.html"
+    section = "erasure"
+    needs = Permission.READ_ERASURES
+
+    def prepare(self) -> None:
+        self.filters, self.subject, self.preview, self.obstacle = self.asked(SubjectForm), None, None, None
+        try:
+            self.subject = self._named()
+            if self.subject and self.actor.may(Permission.ERASE):
+                self.preview = preview(actor=self.actor, subject=self.subject)
+        except Invalid as fault:
+            self.filters.refuse(fault)
+        except (Conflict, NotFound) as obstacle:
+            self.obstacle = obstacle
+
+    def read(self) -> Context:
+        return {
+            "filters": self.filters,
+            "preview": self.preview,
+            "obstacle": self.obstacle,
+            "page": page_of(list_erasures(actor=self.actor, subject=self.subject), self.request),
+        }
+
+    @command(EraseForm, Permission.ERASE)
+    def erase(self, confirmation: str) -> HttpResponse:
+        subject = self._named()
+        if subject is None or confirmation != self.asked(SubjectForm).given["name"]:
+            raise Invalid.of_field("confirmation", "That is not its id. Nothing was erased.")
+        erasure = erase(actor=self.actor, subject=subject, idempotency=self.idempotency)
+        return self.done(to=self.url("erasure-receipt", erasure.id))
+
+    def _named(self) -> Subject | None:
+        filters = self.asked(SubjectForm)
+        return (
+            _subject(filters.given.get("kind", ""), filters.given["name"])
+            if "name" in filters.given and not filters.errors
+            else None
+        )
+
+
+class ErasureReceipt(Screen):
+    template = "console/erasure/receipt.html"
+    section = "erasure"
+    needs = Permission.READ_ERASURES
+
+    def read(self) -> Context:
+        return {"erasure": get_erasure(actor=self.actor, erasure_id=self.kwargs["id"])}
+
+
+class Holds(Screen):
+    template = "console/erasure/holds.html"
+    section = "erasure"
+    needs = Permission.READ_SETTINGS
+
+    def read(self) -> Context:
+        return {"page": page_of(list_holds(actor=self.actor), self.request)}
+
+    @command(HoldForm, Permission.MANAGE)
+    def place(self, kind: str, name: str, reason: str) -> HttpResponse:
+        try:
+            place_hold(
+                actor=self.actor, subject=_subject(kind, name), reason=reason, idempotency=self.idempotency
+            )
+        except NotFound:
+            raise Invalid.of_field("name", f"There is no such {kind}.") from None
+        return self.done("The hold is placed.")
+
+    @command(ReleaseForm, Permission.MANAGE)
+    def release(self, hold: UUID) -> HttpResponse:
+        self.once(lambda: release_hold(actor=self.actor, hold_id=hold))
+        return self.done("The hold is released.")

@@ -1,0 +1,83 @@
+"""Is it getting better: scoring runs, what people ask in vain, and what expires next."""
+
+from collections.abc import Sequence
+from uuid import UUID
+
+from django.http import HttpResponse
+from feedback.actions.runs import activate
+from feedback.queries.expiry import expiring
+from feedback.queries.gaps import describe, list_gaps
+
+from console import charts
+from console.forms import Form, our_id
+from console.paging import newest_first, page_of
+from console.screen import Context, Screen, command
+from feedback.actions.scheduling import request_scoring
+from feedback.queries.runs import list_runs, moves_of
+from recall.models import Run
+from tenants.roles import Permission
+
+RUNS_A_PAGE = 12
+
+
+class RunForm(Form):
+    run = our_id()
+
+
+class Runs(Screen):
+    template = "console/learning/runs.html"
+    section = "learning"
+    needs = Permission.READ_LEARNING
+
+    def read(self) -> Context:
+        page = page_of(newest_first(list_runs(actor=self.actor), "number"), self.request, size=RUNS_A_PAGE)
+        if not page.rows:
+            return {}
+        wanted = self.asked(RunForm).given.get("run")
+        shown = next((run for run in page.rows if run.id == wanted), page.rows[0])
+        moves = moves_of(actor=self.actor, run=shown)
+        return {
+            "page": page,
+            "shown": shown,
+            "moves": {"Rose": moves.rose, "Sank": moves.sank},
+            "chart": _replays(page.rows),
+        }
+
+    @command(RunForm, Permission.MANAGE)
+    def activate(self, run: UUID) -> HttpResponse:
+        return self.done(f"Run {activate(actor=self.actor, run_id=run).number} is in force.")
+
+    @command(Form, Permission.MANAGE)
+    def score(self) -> HttpResponse:
+        self.once(lambda: str(request_scoring(actor=self.actor).id))
+        return self.done("Scoring is queued. Its run appears here when it is done.")
+
+
+def _replays(runs: Sequence[Run]) -> charts.Chart | None:
+    replayed = [run for run in reversed(runs) if run.replay.get("recalls")]
+    if not replayed:
+        return None
+    series = {side: [run.replay[side] for run in replayed] for side in ("after", "before")}
+    labels = [f"Run {run.number}" for run in replayed]
+    return charts.lines("Replay of recent recalls", "", labels, series, show="{:.0%}".format)
+
+
+class Gaps(Screen):
+    template = "console/learning/gaps.html"
+    section = "learning"
+    needs = Permission.READ_LEARNING
+
+    def read(self) -> Context:
+        closed = "closed" in self.request.GET
+        page = page_of(newest_first(list_gaps(actor=self.actor, closed=closed), "count", "id"), self.request)
+        return {"page": page, "gaps": describe(page.rows), "closed": closed}
+
+
+class Expiring(Screen):
+    template = "console/learning/expiring.html"
+    section = "learning"
+    needs = Permission.READ_LEARNING
+
+    def read(self) -> Context:
+        passages = expiring(actor=self.actor).select_related("source")
+        return {"page": page_of(newest_first(passages, "id").reversed(), self.request)}

@@ -1,0 +1,86 @@
+from dataclasses import asdict
+from typing import Any
+
+from django import forms
+from django.http import HttpResponse
+from rest_framework import serializers
+
+from console.forms import Checked, Form, words
+from console.screen import Context, Screen, command
+from recall.actions.settings import change_settings
+from recall.api.settings import PolicySerializer
+from tenants.policy import Policy
+from tenants.roles import Permission
+
+SHOWN = "shown_"
+GROUPS = {
+    "Recall": ("top_k", "threshold", "floor", "recency", "often", "ranking"),
+    "Chunks and keywords": ("chunk", "language"),
+    "Learning": ("rephrase", "usage"),
+    "Expiry, review and retention": ("",),
+}
+"""Each setting goes under the first heading that has the start of its name."""
+
+
+class PolicyForm(Form):
+    """A field for each setting that the API has, and beside it the value that the page was showing."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        for name, rule in PolicySerializer().fields.items():
+            self.fields[name] = _field(name, rule)
+            self.fields[SHOWN + name] = forms.CharField(required=False, widget=forms.HiddenInput)
+
+    def groups(self) -> dict[str, list[forms.BoundField]]:
+        grouped: dict[str, list[forms.BoundField]] = {heading: [] for heading in GROUPS}
+        for field in self.visible_fields():
+            grouped[next(each for each in GROUPS if field.name.startswith(GROUPS[each]))].append(field)
+        return grouped
+
+    def clean(self) -> dict[str, Any]:
+        """Only what was edited, so that saving never undoes what someone else has changed meanwhile."""
+        return {
+            name: value
+            for name, value in self.cleaned_data.items()
+            if not name.startswith(SHOWN) and self.data.get(name, "") != self.data.get(SHOWN + name, "")
+        }
+
+
+class Listed(Checked):
+    def read(self, text: str) -> Any:
+        return self.rule.run_validation(words(text))
+
+
+def _field(name: str, rule: serializers.Field[Any, Any, Any, Any]) -> Checked:
+    about = str(rule.help_text or "").replace("`", "").replace("_", " ").replace("Null", "Blank")
+    label = name.replace("_", " ").capitalize()
+    if isinstance(rule, serializers.ListField):
+        offered = ", ".join(getattr(rule.child, "choices", ()))
+        return Listed(rule, label=label, help_text=f"{about} Any of: {offered}.", required=False)
+    widget: forms.Widget = forms.TextInput()
+    if isinstance(rule, serializers.ChoiceField):
+        widget = forms.Select(choices=[(value, value) for value in rule.choices])
+    about = f"{about} Default: {_typed(getattr(Policy(), name)) or 'blank'}.".strip()
+    return Checked(rule, label=label, help_text=about, required=not rule.allow_null, widget=widget)
+
+
+def _typed(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(value)
+    return "" if value is None else str(value)
+
+
+class PolicyScreen(Screen):
+    template = "console/settings/policy.html"
+    section = "policy"
+    needs = Permission.READ_SETTINGS
+
+    def read(self) -> Context:
+        values = {name: _typed(value) for name, value in asdict(self.actor.tenant.policy).items()}
+        form = PolicyForm(initial=values | {SHOWN + name: value for name, value in values.items()})
+        return {"forms": {"save": form}}
+
+    @command(PolicyForm, Permission.MANAGE)
+    def save(self, **changes: Any) -> HttpResponse:
+        change_settings(actor=self.actor, changes=changes)
+        return self.done("The policy is saved." if changes else "Nothing was changed.")

@@ -1,0 +1,78 @@
+"""One source: its versions beside its text."""
+
+from audit.listing import Listing
+from django import forms
+from django.http import HttpResponse
+
+from console import diffs
+from console.forms import Form
+from console.paging import page_of
+from console.screen import Context, Screen, command
+from feedback.queries.usage import usage_of
+from recall.actions.withdrawing import withdraw
+from recall.actions.writing import amend, restore
+from recall.drafts import Draft
+from recall.models import Version
+from recall.queries.sources import get_source, list_versions
+from tenants.errors import NotFound
+from tenants.roles import Permission
+
+VERSIONS_LISTED = 30
+MOST_NUMBERS = 2**31 - 1
+
+
+class View(Form):
+    version = forms.IntegerField(required=False, min_value=1, max_value=MOST_NUMBERS)
+    changes = forms.BooleanField(required=False)
+
+
+class PinForm(Form):
+    pinned = forms.BooleanField(required=False, widget=forms.HiddenInput)
+
+
+class SourceScreen(Screen):
+    template = "console/source.html"
+    section = "sources"
+
+    def read(self) -> Context:
+        view, latest = self.asked(View).given, get_source(actor=self.actor, source_id=self.kwargs["id"])
+        versions = list_versions(actor=self.actor, source_id=latest.source_id).reverse()
+        shown = versions.filter(number=view.get("version", latest.number)).first()
+        if shown is None:
+            raise NotFound("This source has no such version.")
+        near = versions.filter(number__lte=shown.number + VERSIONS_LISTED // 2).defer("text", "turn")
+        context = {
+            "latest": latest,
+            "source": latest.source,
+            "shown": shown,
+            "versions": near[:VERSIONS_LISTED],
+        }
+        if view.get("changes") and (before := versions.filter(number__lt=shown.number).first()):
+            pieces = diffs.abridged(diffs.compare(before.text, shown.text))
+            return context | {"before": before, "pieces": pieces}
+        return context | self._chunks(shown)
+
+    def _chunks(self, version: Version) -> Context:
+        page = page_of(
+            Listing(tables=[version.chunks.select_related("passage")], key=("start", "id")), self.request
+        )
+        usage = usage_of([chunk.passage_id for chunk in page.rows], policy=self.actor.tenant.policy)
+        return {"page": page, "chunks": [(chunk, usage[chunk.passage_id]) for chunk in page.rows]}
+
+    @command(PinForm, Permission.WRITE)
+    def pin(self, pinned: bool) -> HttpResponse:
+        amend(actor=self.actor, source_id=self.kwargs["id"], draft=Draft(pinned=pinned))
+        return self.done("Pinned: it is never archived." if pinned else "Unpinned.")
+
+    @command(Form, Permission.WRITE)
+    def withdraw(self) -> HttpResponse:
+        withdraw(actor=self.actor, source_id=self.kwargs["id"])
+        return self.done(
+            "Withdrawn. It is no longer recalled, and sending the same text will not bring it back."
+        )
+
+    @command(Form, Permission.WRITE)
+    def restore(self) -> HttpResponse:
+        """Also how a failed write is tried again."""
+        written = restore(actor=self.actor, source_id=self.kwargs["id"], idempotency=self.idempotency)
+        return self.done(f"Version {written.version} is {written.status}.", to=self.request.path)

@@ -1,0 +1,62 @@
+from typing import Any
+
+from django import forms
+from django.core.files.uploadedfile import UploadedFile
+from django.db.models import Q
+from django.db.models.functions import Left
+from django.http import HttpResponse
+
+from console.forms import Form, Upload, callers_id, choice, line, search
+from console.paging import newest_first, page_of
+from console.screen import Context, Screen, command
+from recall.actions.uploading import upload
+from recall.drafts import DEFAULT_COLLECTION, Draft
+from recall.models import Source, Version
+from recall.queries.sources import list_sources
+from tenants.roles import Permission
+
+OPENING_CHARS = 200
+
+
+class SourceFilters(Form):
+    q = search("Search", "Search titles, ids and collections")
+    kind = forms.ChoiceField(
+        label="Kind", choices=[("", "Documents"), ("turn", "Turns"), ("all", "Both kinds")], required=False
+    )
+    state = choice("State", Source.State.values, blank="Any state")
+    status = choice("Status", Version.Status.values, blank="Any status")
+
+
+class UploadForm(Form):
+    file = Upload(label="File", help_text="A file of the same name becomes that source's next version.")
+    title = line("Title", required=False)
+    collection = callers_id("Collection", initial=DEFAULT_COLLECTION)
+    audience = callers_id("Audience", help_text="Such as staff. Without one, every user's recall can see it.")
+
+
+class Sources(Screen):
+    template = "console/sources.html"
+    section = "sources"
+
+    def read(self) -> Context:
+        filters = self.asked(SourceFilters)
+        wanted = filters.given
+        query, kind = wanted.pop("q", None), wanted.pop("kind", Source.Kind.DOCUMENT)
+        versions = list_sources(actor=self.actor, kind=None if kind == "all" else kind, **wanted)
+        if query:
+            versions = versions.filter(
+                Q(title__icontains=query) | Q(external_id__icontains=query) | Q(collection=query)
+            )
+        versions = versions.defer("text", "turn").annotate(opening=Left("text", OPENING_CHARS))
+        return {"filters": filters, "page": page_of(newest_first(versions, "id"), self.request)}
+
+    @command(UploadForm, Permission.WRITE)
+    def upload(self, file: UploadedFile, **details: Any) -> HttpResponse:
+        draft = Draft(external_id=file.name, **{name: value for name, value in details.items() if value})
+        written = upload(actor=self.actor, name=str(file.name), content=file.read(), draft=draft)
+        outcome = (
+            f"Stored as version {written.version}."
+            if written.changed
+            else "Nothing changed: it was stored already."
+        )
+        return self.done(outcome, to=self.url("source", written.id))

@@ -1,0 +1,159 @@
+"""One case: what happened, and what memory added."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+from itertools import groupby
+from uuid import UUID
+
+from audit.listing import cursor_for
+from audit.queries.timeline import cursor_at, timeline
+from django import forms
+from django.http import HttpResponse
+
+from console.forms import Form, our_id, prose, search
+from console.notes import add_note
+from console.paging import Page, page_of
+from console.screen import Context, command
+from console.screens.thumbs import WithThumbs
+from console.searching import every_audience
+from feedback.models import Signal
+from recall.actions.recalling import recall
+from recall.actions.writing import amend
+from recall.drafts import Draft
+from recall.models import Case, Hold, Scope, Source, Version
+from recall.queries.cases import get_case
+from recall.queries.sources import get_source, latest_versions
+from recall.request import Reach, RecallRequest
+from tenants.errors import Conflict
+from tenants.isolation import in_tenant
+from tenants.roles import Permission
+
+EVENTS_A_PAGE = 45
+USERS_NAMED = 5
+RELATED = 4
+QUERY_CHARS = 1_000
+THE_END = (datetime.max.replace(tzinfo=UTC), UUID(int=0))
+
+
+class NoteForm(Form):
+    text = prose("Staff note", rows=2, hint="Add a note for your colleagues")
+
+
+class CorrectionForm(Form):
+    source = our_id()
+    version = forms.IntegerField(widget=forms.HiddenInput)
+    corrected = prose("What it should say", rows=4)
+
+
+class Question(Form):
+    q = search("Ask this case's memory", "Ask this case's memory")
+    everywhere = forms.BooleanField(label="Include all cases", required=False)
+
+
+class Place(Form):
+    """Where in the timeline to be."""
+
+    turn = our_id(required=False)
+    correct = our_id(required=False)
+    open = our_id(required=False)
+
+
+class Timeline(WithThumbs):
+    template = "console/timeline.html"
+    section = "cases"
+
+    def read(self) -> Context:
+        case, place = get_case(actor=self.actor, case_id=self.kwargs["id"]), self.asked(Place).given
+        page = self._page(case, turn=place.get("turn"))
+        texts = {each.version.source_id: each.version.text for each in page.rows if each.version}
+        users = Scope.objects.filter(case=case, user__isnull=False).values_list(
+            "user__external_id", flat=True
+        )
+        return {
+            "case": case,
+            "users": users.distinct()[:USERS_NAMED],
+            "held": Hold.objects.filter(case=case).exists(),
+            "page": page,
+            "days": [list(events) for _, events in groupby(page.rows, key=lambda event: event.at.date())],
+            "place": place,
+            "question": self.asked(Question),
+            "forms": {"correct": CorrectionForm(initial={"corrected": texts.get(place.get("correct"))})},
+        }
+
+    def _page(self, case: Case, *, turn: UUID | None) -> Page:
+        """The latest events, unless the address says otherwise."""
+        events = timeline(actor=self.actor, case_id=case.id)
+        # A signal is shown inside its recall.
+        events = replace(events, tables=[table for table in events.tables if table.model is not Signal])
+        if turn or self.request.GET.get("cursor"):
+            start = cursor_at(get_source(actor=self.actor, source_id=turn)) if turn else None
+            return page_of(events, self.request, start=start, size=EVENTS_A_PAGE)
+        end = cursor_for(events.key, THE_END, backwards=True)
+        return replace(page_of(events, self.request, start=end, size=EVENTS_A_PAGE), next=None)
+
+    @command(NoteForm, Permission.WRITE)
+    def note(self, text: str) -> HttpResponse:
+        with in_tenant(self.actor.tenant.id):
+            case = get_case(actor=self.actor, case_id=self.kwargs["id"])
+        add_note(actor=self.actor, case_id=case.external_id, text=text, idempotency=self.idempotency)
+        return self.done(to=f"{self.request.path}#latest")
+
+    @command(CorrectionForm, Permission.WRITE)
+    def correct(self, source: UUID, version: int, corrected: str) -> HttpResponse:
+        try:
+            amend(actor=self.actor, source_id=source, draft=Draft(text=corrected, expected_version=version))
+        except Conflict:
+            with in_tenant(self.actor.tenant.id):
+                latest = get_source(actor=self.actor, source_id=source)
+            if (latest.actor, latest.text) != (self.actor.label, corrected):  # else it was a double click
+                advice = (
+                    "Someone else changed this turn meanwhile. Theirs is above: save again to replace it."
+                )
+                raise Conflict.of_field("corrected", advice) from None
+        return self.done(to=f"{self.here(correct=None)}#turn-{source}")
+
+
+class Related(WithThumbs):
+    """The timeline's side panel. It is fetched apart, so that the timeline never waits for an embedder."""
+
+    template = "console/related.html"
+    section = "cases"
+
+    def prepare(self) -> None:
+        asked = self.asked(Question).given
+        with in_tenant(self.actor.tenant.id):
+            self.case = get_case(actor=self.actor, case_id=self.kwargs["id"])
+            turn = self._latest_turn()
+        query = asked.get("q") or (turn.text[:QUERY_CHARS].strip() if turn else "")
+        self.answer = None
+        if query:
+            request = RecallRequest(
+                query=query,
+                case_id=self.case.external_id,
+                user_id=turn.scope.address.user_id if turn else None,
+                scope=Reach.TENANT if asked.get("everywhere") else Reach.DEFAULT,
+                audiences=every_audience(self.actor),
+                top_k=RELATED + 1,
+            )
+            self.answer = recall(actor=self.actor, request=request)
+        self.own_source = None if asked.get("q") or not turn else turn.source_id
+
+    def read(self) -> Context:
+        results = (
+            [each for each in self.answer.results if each.source_id != self.own_source] if self.answer else []
+        )
+        return {
+            "case": self.case,
+            "answer": self.answer,
+            "results": results[:RELATED],
+            "asked": self.request.GET.get("q"),
+            "base": "console/parts/bare.html" if "panel" in self.request.GET else "console/frame.html",
+        }
+
+    def _latest_turn(self) -> Version | None:
+        """The customer's, since that is what an operator has to answer."""
+        scopes = list(Scope.objects.filter(case=self.case).values_list("id", flat=True))
+        turns = latest_versions().filter(scope__in=scopes, indexed=True, role__in=("user", "exchange"))
+        return (
+            turns.exclude(source__state__in=Source.OUT_OF_USE).order_by("-occurred_at", "-source_id").first()
+        )

@@ -1,0 +1,68 @@
+"""The settings that start or watch background work: the embedder, jobs and export."""
+
+from uuid import UUID
+
+from django.conf import settings
+from django.http import HttpResponse
+from django.utils.module_loading import import_string
+
+from console.forms import Form, callers_id, line, our_id
+from console.paging import newest_first, page_of
+from console.screen import Context, Screen, command
+from recall.actions.reembedding import cancel_reembedding, start_reembedding
+from recall.queries.embedders import reembedding_under_way, tokens_used
+from tenants.roles import Permission
+
+
+class EmbedderForm(Form):
+    embedder = line(
+        "Move to", help_text="Such as openai/text-embedding-3-small. A hosted one is sent all your text."
+    )
+
+
+class JobForm(Form):
+    job = our_id()
+
+
+class ExportForm(Form):
+    user_id = callers_id("Only this user")
+    case_id = callers_id("Only this case")
+
+
+class Embedder(Screen):
+    template = "console/settings/embedder.html"
+    section = "policy"
+    needs = Permission.MANAGE
+
+    def read(self) -> Context:
+        return {"moving": reembedding_under_way(self.actor.tenant), "tokens": tokens_used()}
+
+    @command(EmbedderForm, Permission.MANAGE)
+    def move(self, embedder: str) -> HttpResponse:
+        start_reembedding(actor=self.actor, embedder=embedder)
+        return self.done("Re-embedding is queued. The present embedder serves until it is complete.")
+
+    @command(JobForm, Permission.MANAGE)
+    def cancel(self, job: UUID) -> HttpResponse:
+        cancel_reembedding(actor=self.actor, job_id=job)
+        return self.done("The move is cancelled.")
+
+
+class Jobs(Screen):
+    template = "console/settings/jobs.html"
+    section = "policy"
+    needs = Permission.MANAGE
+
+    def read(self) -> Context:
+        return {"page": page_of(newest_first(self.actor.tenant.jobs.defer("params"), "id"), self.request)}
+
+
+class Export(Screen):
+    template = "console/settings/export.html"
+    section = "policy"
+    needs = Permission.MANAGE
+
+    @command(ExportForm, Permission.MANAGE)
+    def download(self, **whose: str | None) -> HttpResponse:
+        response: HttpResponse = import_string(settings.EXPORT_DOWNLOAD)(actor=self.actor, **whose)
+        return response

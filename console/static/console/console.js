@@ -1,0 +1,79 @@
+// Every screen works without this script. It adds the keyboard, copying, and panels that load later.
+"use strict";
+
+const all = (selector) => [...document.querySelectorAll(selector)];
+const isShown = (element) => element.checkVisibility();
+
+function move(step) {
+  const rows = all("[data-row]").filter(isShown);
+  const here = rows.indexOf(document.activeElement.closest("[data-row]"));
+  const firstInView = Math.max(0, rows.findIndex((row) => row.getBoundingClientRect().top >= 0));
+  const row = rows[here < 0 ? firstInView : here + step];
+  if (!row) return;
+  const target = row.matches("details") ? row.querySelector("summary") : row.querySelector("a.main") ?? row;
+  if (target === row) row.tabIndex = -1;
+  target.focus({ preventScroll: true });
+  row.scrollIntoView({ block: "nearest" });
+}
+
+function press(key) {
+  const target = all("[data-key]").find((element) => element.dataset.key === key && isShown(element));
+  if (target?.matches("input, textarea")) target.select(), target.focus();
+  else target?.click();
+  return Boolean(target);
+}
+
+document.addEventListener("keydown", (event) => {
+  if (event.key === "Escape") {
+    all("details.menu[open]").forEach((menu) => (menu.open = false));
+    document.activeElement.blur();
+  }
+  const typing = event.target.matches("input, textarea, select");
+  if (typing && event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.target.form?.requestSubmit();
+  if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.key === "j" || event.key === "k") move(event.key === "j" ? 1 : -1);
+  else if (!event.repeat && press(event.key)) event.preventDefault();
+  else if (event.key === "/" && document.body.dataset.search) {
+    event.preventDefault();
+    location.href = document.body.dataset.search;
+  }
+});
+
+// The server acts once however often a form is sent. This keeps the first answer from being thrown away.
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (form.method !== "post" || "download" in form.dataset) return;
+  if (form.ariaBusy || (form.dataset.confirm && !confirm(form.dataset.confirm))) event.preventDefault();
+  else form.ariaBusy = "true";
+});
+window.addEventListener("pageshow", () => all("form[aria-busy]").forEach((form) => (form.ariaBusy = null)));
+
+document.addEventListener("change", (event) => {
+  if (event.target.closest("[data-submit-on-change]") && event.target.matches("select, [type=checkbox]")) {
+    event.target.form.requestSubmit();
+  }
+});
+
+document.addEventListener("click", async (event) => {
+  all("details.menu[open]").forEach((menu) => menu.contains(event.target) || (menu.open = false));
+  const button = event.target.closest("[data-copy]");
+  if (!button) return;
+  const source = document.getElementById(button.dataset.copy);
+  getSelection().selectAllChildren(source);
+  try {
+    await navigator.clipboard.writeText(source.textContent);
+    button.textContent = "Copied";
+  } catch {
+    button.textContent = "Selected: now copy"; // a page on plain HTTP has no clipboard
+  }
+});
+
+async function load(panel) {
+  const response = await fetch(panel.dataset.load, { redirect: "manual" });
+  if (response.ok) panel.innerHTML = await response.text();
+  delete panel.dataset.load;
+}
+
+all("[data-load]").forEach(load);
+document.querySelector("nav [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
+document.querySelector("[aria-invalid=true]:not([type=hidden])")?.focus();

@@ -1,0 +1,157 @@
+import json
+import secrets
+from datetime import UTC, datetime, timedelta
+from typing import Any
+from urllib.parse import urlsplit
+
+from django import template
+from django.core.serializers.json import DjangoJSONEncoder
+from django.template import Context
+from django.urls import reverse
+from django.utils.html import format_html, format_html_join
+
+register = template.Library()
+
+TONES = {
+    "good": ("active", "ready", "done", "current", "open", "helpful", "follow_up", "right", "added"),
+    "warn": ("pending", "queued", "running", "stale", "rephrase", "abandoned", "outdated", "replaced"),
+    "bad": ("failed", "blocked", "unhelpful", "correction", "wrong", "erased"),
+}
+TONE_OF = {word: tone for tone, words in TONES.items() for word in words}
+
+TIMES = "\N{MULTIPLICATION SIGN}{:.2f}"
+ADJUSTMENTS = {
+    "neighbours": ("nearby turns", 0, "+{:.2f}"),
+    "substance": ("says little", 1, TIMES),
+    "speaker": ("speaker named", 0, "+{:.0%}"),
+    "date": ("date named", 0, "+{:.0%}"),
+    "recency": ("age", 1, TIMES),
+    "usage": ("usage", 1, TIMES),
+    "gave_way": ("gave way", 0, "\N{MINUS SIGN}{:.2f}"),
+}
+SMALLEST_SHOWN = 0.005
+
+
+@register.simple_tag(takes_context=True)
+def at(context: Context, screen: str, *ids: object) -> str:
+    """The address of a screen of the current tenant."""
+    return reverse(f"console:{screen}", args=[context["tenant"].name, *ids])
+
+
+@register.simple_tag(takes_context=True)
+def command(context: Context, name: str, **values: object) -> str:
+    """The hidden fields of a form: its command, a token that makes it act once, and `values`."""
+    fields = {
+        "csrfmiddlewaretoken": context["csrf_token"],
+        "do": name,
+        "once": secrets.token_hex(16),
+        **values,
+    }
+    return format_html_join("", '<input type="hidden" name="{}" value="{}">', fields.items())
+
+
+@register.simple_tag(takes_context=True)
+def who(context: Context, label: str) -> str:
+    return str(context["names"].of(label))
+
+
+@register.filter
+def when(moment: datetime | None, shown: str = "both") -> str:
+    """A time with its zone; or only its "day", or only its "time"."""
+    if not moment:
+        return ""
+    moment = moment.astimezone(UTC)
+    day, time = f"{moment.day} {moment:%b %Y}", f"{moment:%H:%M} UTC"
+    text = {"both": f"{day}, {time}", "day": day, "time": time}[shown]
+    exact = f"{day}, {moment:%H:%M:%S} UTC"
+    return format_html('<time datetime="{}" title="{}">{}</time>', moment.isoformat(), exact, text)
+
+
+@register.filter
+def just_after(moment: datetime) -> str:
+    """For a time picker, which holds whole seconds."""
+    return f"{moment.astimezone(UTC) + timedelta(seconds=1):%Y-%m-%dT%H:%M:%S}"
+
+
+@register.filter
+def badge(word: str) -> str:
+    return format_html('<span class="badge {}">{}</span>', TONE_OF.get(word, ""), str(word).replace("_", " "))
+
+
+@register.filter
+def spaced(name: str) -> str:
+    return str(name).replace("_", " ")
+
+
+@register.filter
+def number(value: float | None) -> str:
+    return "" if value is None else f"{value:,.0f}"
+
+
+@register.filter
+def percent(share: float | None, digits: int = 0) -> str:
+    return "" if share is None else f"{share:.{digits}%}"
+
+
+@register.filter
+def as_json(value: Any) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False, cls=DjangoJSONEncoder)
+
+
+@register.filter
+def is_web_address(origin: str) -> bool:
+    """Whether it is safe to link to. An origin is a caller's text, and may be `javascript:`."""
+    try:
+        return urlsplit(origin).scheme in ("http", "https")
+    except ValueError:
+        return False
+
+
+@register.filter
+def heading(source: Any) -> str:
+    """What to call a version, or a hit on one."""
+    if source.role:
+        return str(source.title or source.speaker or source.role.capitalize())
+    return str(source.title or source.external_id or "Untitled")
+
+
+@register.filter
+def svg(length: float) -> str:
+    return f"{length:.2f}%"
+
+
+@register.simple_tag
+def meter(label: str, value: float, kind: str = "", floor: float | None = None) -> str:
+    """A labelled bar for a value from 0 to 1. It is SVG because the content security policy bars styles."""
+    tick = format_html('<line x1="{0}" x2="{0}" y2="6"/>', svg(100 * floor)) if floor else ""
+    return format_html(
+        '<div class="meter {}"><span>{}</span><svg class="bar" aria-hidden="true">'
+        '<rect width="{}" height="6"/>{}</svg><span>{}</span></div>',
+        *(kind, label, svg(100 * min(1, max(0, value))), tick, f"{value:.2f}"),
+    )
+
+
+@register.filter
+def adjustments(parts: dict[str, float]) -> list[str]:
+    """The parts of a score that moved it away from the plain match, in words."""
+    return [
+        f"{name} {shown.format(parts[part])}"
+        for part, (name, neutral, shown) in ADJUSTMENTS.items()
+        if abs(parts.get(part, neutral) - neutral) >= SMALLEST_SHOWN
+    ]
+
+
+@register.filter
+def gave(signals: list[Any], actor: str) -> list[str]:
+    """The kinds of signal that this actor gave."""
+    return [signal.kind for signal in signals if signal.actor == actor]
+
+
+@register.filter
+def since_replaced(hits: list[Any]) -> int:
+    return sum(given.replaced for given in hits)
+
+
+@register.filter
+def tone(word: str) -> str:
+    return TONE_OF.get(word, "")

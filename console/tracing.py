@@ -1,0 +1,83 @@
+"""Following one source through a recall, to the stage that dropped it."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from uuid import UUID
+
+from django.db.models import Q
+
+from console.searching import Candidate
+from recall.models import Version
+from recall.queries.sources import latest_versions
+from recall.ranking import Miss
+from recall.search.eligible import Eligible
+from recall.search.membership import is_eligible
+from recall.search.memory import Search
+
+MOST_NAMESAKES = 5
+
+
+@dataclass(frozen=True)
+class Trace:
+    source: Version
+    stage: str
+    reason: str
+
+
+def trace(name: str, *, search: Search, found: Sequence[Candidate]) -> list[Trace]:
+    """For each source with this title, external id or id. Call it inside `in_tenant`."""
+    named = Q(external_id=name) | Q(title__iexact=name)
+    with suppress(ValueError):
+        named = Q(source_id=UUID(name)) | Q(external_id=name)
+    sources = latest_versions().filter(named).defer("text").order_by("-source_id")[:MOST_NAMESAKES]
+    return [
+        Trace(source, *_scored(source, search, found) or _unscored(source, search.eligible))
+        for source in sources
+    ]
+
+
+def _scored(source: Version, search: Search, found: Sequence[Candidate]) -> tuple[str, str] | None:
+    places = (place for place, each in enumerate(found) if each.result.source_id == source.source_id)
+    if (place := next(places, None)) is None:
+        return None
+    result, rules = found[place].result, search.rules
+    match found[place].miss:
+        case None:
+            return "returned", f"It came in place {place + 1}."
+        case Miss.BELOW_FLOOR:
+            return "floor", f"Even the best candidate means less than the floor, {rules.floor:.2f}."
+        case Miss.BELOW_THRESHOLD:
+            return "threshold", f"Its similarity is under the threshold, {rules.threshold:.2f}."
+    return "ranking", f"It scored {result.score:.2f}, in place {place + 1}, and {rules.top_k} are returned."
+
+
+def _unscored(source: Version, eligible: Eligible) -> tuple[str, str]:
+    at = eligible.at
+    valid = (
+        source.source.versions.filter(valid_from__lte=at).exclude(valid_until__lte=at).defer("text").first()
+    )
+    if valid is None:
+        state = source.source.state if source.status == Version.Status.READY else source.status
+        return (
+            "validity",
+            "No version of it was in use then." if eligible.request.as_of else f"It is {state}.",
+        )
+    if valid.scope_id not in eligible.scope_ids:
+        whose = ", ".join(
+            f"{name.removesuffix('_id')} {value}"
+            for name, value in vars(valid.scope.address).items()
+            if value
+        )
+        return "scope", f"It is {f'for {whose}' if whose else 'shared'}, which this recall does not see."
+    if valid.expires_at and valid.expires_at <= at:
+        return "validity", "It is past its expiry date."
+    if not valid.chunk_count:
+        return "indexing", "It is stored, but has no chunks."
+    if is_eligible(source.source_id, eligible):
+        return "search", "It could be returned, but was not among the nearest by meaning or by keywords."
+    if is_eligible(
+        source.source_id, replace(eligible, request=replace(eligible.request, include_archived=True))
+    ):
+        return "archive", "It is archived for lack of use. Tick “Include archived” to search it."
+    return "filters", "It does not pass the filters on collection, kind or metadata."

@@ -1,0 +1,71 @@
+from django.contrib.auth.views import LogoutView
+from django.urls import include, path, re_path
+
+from console.screen import Screen
+from console.screens import (
+    accounts,
+    answers,
+    cases,
+    erasure,
+    exposure,
+    history,
+    inspector,
+    keys,
+    learning,
+    ledger,
+    members,
+    overview,
+    policy,
+    receipts,
+    review,
+    source,
+    sources,
+    timeline,
+    upkeep,
+)
+
+SCREENS: dict[str, tuple[str, type[Screen]]] = {
+    "overview": ("", overview.Overview),
+    "cases": ("cases/", cases.Cases),
+    "case": ("cases/<uuid:id>/", timeline.Timeline),
+    "related": ("cases/<uuid:id>/related/", timeline.Related),
+    "inspector": ("inspector/", inspector.Inspector),
+    "sources": ("sources/", sources.Sources),
+    "source": ("sources/<uuid:id>/", source.SourceScreen),
+    "exposure": ("sources/<uuid:id>/exposure/", exposure.Exposure),
+    "reviews": ("reviews/", review.Reviews),
+    "review": ("reviews/<uuid:id>/", review.ReviewScreen),
+    "learning": ("learning/", learning.Runs),
+    "gaps": ("learning/gaps/", learning.Gaps),
+    "expiring": ("learning/expiring/", learning.Expiring),
+    "history": ("history/", history.Held),
+    "recall-then": ("history/recall/", history.RecallThen),
+    "changes": ("history/changes/", history.Changes),
+    "answers": ("answers/", answers.Answers),
+    "receipts": ("receipts/", receipts.Receipts),
+    "receipt": ("receipts/<uuid:id>/", receipts.ReceiptScreen),
+    "ledger": ("ledger/", ledger.Ledger),
+    "erasure": ("erasure/", erasure.Erasures),
+    "erasure-receipt": ("erasure/<uuid:id>/", erasure.ErasureReceipt),
+    "holds": ("erasure/holds/", erasure.Holds),
+    "policy": ("settings/", policy.PolicyScreen),
+    "keys": ("settings/keys/", keys.Keys),
+    "members": ("settings/members/", members.Members),
+    "embedder": ("settings/embedder/", upkeep.Embedder),
+    "jobs": ("settings/jobs/", upkeep.Jobs),
+    "export": ("settings/export/", upkeep.Export),
+}
+
+app_name = "console"
+urlpatterns = [
+    path("", accounts.home, name="home"),
+    path("sign-in/", accounts.SignIn.as_view(), name="sign-in"),
+    path("sign-out/", LogoutView.as_view(next_page="console:sign-in"), name="sign-out"),
+    path("password/", accounts.ChangePassword.as_view(), name="password"),
+    path("join/<slug:secret>/", accounts.join, name="join"),
+    path(
+        "t/<slug:tenant>/",
+        include([path(route, screen.as_view(), name=name) for name, (route, screen) in SCREENS.items()]),
+    ),
+    re_path("", accounts.nothing_here),
+]

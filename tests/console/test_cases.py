@@ -1,0 +1,94 @@
+import html
+import re
+
+import pytest
+
+from tests.console.seats import Seat, words
+
+
+@pytest.fixture
+def case(app):
+    app.add("Refunds are paid within 30 days.", external_id="refunds", title="Refund policy")
+    [turn] = app.say("When do I get my money back?", case_id="c1", user_id="ana")
+    recall_id = app.recall("When is my refund paid?", case_id="c1", user_id="ana")["recall_id"]
+    return {"id": app.read("/v1/cases")["results"][0]["id"], "turn": turn["id"], "recall": recall_id}
+
+
+def link(response, label):
+    found = re.search(rf'href="([^"#]*)[^"]*"[^>]*>{label}', response.text)
+    return found and html.unescape(found[1])
+
+
+def test_cases_are_found_by_id_user_and_meaning(app, clerk):
+    app.say("The parcel arrived crushed and soaking wet", case_id="T-1", user_id="ana")
+    app.say("I cannot remember my password", case_id="T-2", user_id="bo")
+    for query, found in {"t-2": "T-2", "ana": "T-1", "damaged package": "T-1"}.items():
+        assert set(re.findall(r"T-\d", clerk.read("cases", q=query))) == {found}
+
+
+def test_cases_are_filtered_to_the_rephrased_and_the_unanswered(app, clerk):
+    app.add("Refunds are paid within 30 days.")
+    asked_again = app.recall("refunds", case_id="T-1")["recall_id"]
+    app.ok("POST", "/v1/feedback", {"recall_id": asked_again, "signal": "rephrase"})
+    app.recall("zebra migration", case_id="T-2")
+    assert re.findall(r"T-\d", clerk.read("cases", rephrased="on")) == ["T-1"]
+    assert re.findall(r"T-\d", clerk.read("cases", unanswered="on")) == ["T-2"]
+
+
+def test_a_long_timeline_opens_at_its_end_and_pages_back_without_a_gap(app, clerk):
+    turns = [{"role": "user", "content": f"line-{n}", "index": False} for n in range(100)]
+    app.say(*turns, case_id="c1")
+    url = clerk.url("case", app.read("/v1/cases")["results"][0]["id"])
+    page, seen = clerk.get(url), []
+    assert not link(page, "Later")
+    while True:
+        seen = re.findall(r"line-\d+", page.text) + seen
+        if not (earlier := link(page, "Earlier")):
+            break
+        page = clerk.get(url + earlier)
+    assert seen == [turn["content"] for turn in turns]
+
+
+def test_a_hit_is_flagged_once_its_text_has_been_replaced(app, clerk, case):
+    assert "since replaced" not in clerk.read("case", case["id"])
+    app.add("Refunds are paid within 14 days.", external_id="refunds")
+    page = clerk.read("case", case["id"])
+    assert "1 since replaced" in page
+    assert "within 30 days" in page
+
+
+def test_a_note_is_stored_once_and_never_reaches_the_customers_chat(app, owner, clerk, case):
+    for _ in range(2):
+        page = clerk.do("note", clerk.url("case", case["id"]), text="Known\r\nto be difficult", once="same")
+    assert words(page).count("Known to be difficult") == 1
+    assert "Known\nto be difficult" not in app.everything(case_id="c1", user_id="ana")
+    assert "Known\nto be difficult" in owner.everything(case_id="c1", audiences=["staff"])
+
+
+def test_a_thumb_replaces_the_members_earlier_one(owner, clerk, case):
+    for signal in ("helpful", "unhelpful"):
+        clerk.do("thumb", clerk.url("case", case["id"]), recall=case["recall"], signal=signal)
+    assert [each["signal"] for each in owner.read(f"/v1/recalls/{case['recall']}")["signals"]] == [
+        "unhelpful"
+    ]
+
+
+def test_the_second_person_to_correct_a_turn_is_told_and_keeps_their_text(app, clerk, case):
+    url = f"{clerk.url('case', case['id'])}?correct={case['turn']}"
+    for _ in range(2):  # a double click
+        assert clerk.do("correct", url, source=case["turn"], version=1, corrected="Mine").status_code == 200
+    late = Seat(clerk.tenant, "operator").do("correct", url, source=case["turn"], version=1, corrected="Late")
+    assert late.status_code == 409
+    assert "Someone else changed this turn" in words(late)
+    assert "Late</textarea>" in late.text
+    stored = app.read(f"/v1/sources/{case['turn']}")
+    assert (stored["text"], stored["version"]) == ("Mine", 2)
+
+
+def test_related_memory_reaches_other_cases_only_when_switched_to(app, clerk, case):
+    app.say("I was told that I get my money back on Friday", case_id="c2", user_id="bo")
+    related = clerk.read("related", case["id"], panel=1)
+    assert "Refund policy" in related
+    assert "When do I get my money back?" not in related
+    assert "Friday" not in related
+    assert "Friday" in clerk.read("related", case["id"], panel=1, everywhere="on")
