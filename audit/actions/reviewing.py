@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from audit import comparison
 from audit.models import Review, ReviewItem
-from audit.queries.reviews import get_item, get_review, items_in_full
+from audit.queries.reviews import UNJUDGED, get_item, get_review, items_in_full
 from audit.queries.sampling import sample
 from feedback.actions.erasing import lock_learning
 from recall.actions.locking import lock_visible
@@ -101,9 +101,9 @@ def sign_off(*, actor: Actor, review_id: UUID, idempotency: Idempotency | None =
     def sign() -> None:
         review = _lock_open(review_id)
         tally = get_review(actor=actor, review_id=review_id).tally
-        if tally["unjudged"]:
+        if tally[UNJUDGED]:
             raise Conflict(
-                f"Items with no verdict yet: {tally['unjudged']}. Judge or skip each.", code="unjudged"
+                f"Items with no verdict yet: {tally[UNJUDGED]}. Judge or skip each.", code="unjudged"
             )
         entry = ledger.record(Action.REVIEW_SIGNED_OFF, actor=actor, review=review_id, tally=tally)
         review.signed_off_at, review.signed_off_by = entry.at, actor.label

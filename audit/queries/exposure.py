@@ -120,7 +120,7 @@ def _wanted(source_id: UUID, *, number: int | None, chunk_id: UUID | None) -> di
     return wanted
 
 
-def _rows(table: QuerySet[Any], via: Via) -> QuerySet[Any, Any]:
+def _rows(table: QuerySet[Hit] | QuerySet[Relay], via: Via) -> QuerySet[Any, Any]:
     return table.annotate(via=Value(via.value)).values_list(*_Row._fields, named=True).distinct()
 
 

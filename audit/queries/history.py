@@ -135,8 +135,10 @@ def _state_at(moment: datetime) -> Case:
 
 def _changes_of(entries: list[LedgerEntry]) -> list[Change]:
     source_ids = [UUID(entry.details["source"]) if "source" in entry.details else None for entry in entries]
-    periods = defaultdict(list)
-    served = Version.objects.filter(source_id__in=source_ids, valid_from__isnull=False).order_by("number")
+    periods: defaultdict[UUID | None, list[Any]] = defaultdict(list)
+    served = Version.objects.filter(
+        source_id__in=list(filter(None, source_ids)), valid_from__isnull=False
+    ).order_by("number")
     for period in served.values_list("source_id", "id", "valid_from", "valid_until", named=True):
         periods[period.source_id].append(period)
     sides = [_sides(entry, periods[source_id]) for entry, source_id in zip(entries, source_ids, strict=True)]

@@ -1,26 +1,27 @@
 from uuid import UUID
 
-from django.db.models import Count, Q, QuerySet
-from django.db.models.functions import JSONObject
+from django.db.models import Count, QuerySet
 
 from audit.listing import Listing
 from audit.models import Review, ReviewItem
 from tenants.errors import NotFound
 from tenants.roles import Actor, Permission
 
+UNJUDGED = "unjudged"
+
 
 def list_reviews(*, actor: Actor) -> Listing[Review]:
     """Newest first, each with its `tally`."""
     actor.require(Permission.READ_LEARNING)
-    return Listing(tables=[_tallied()], key=("id",), descending=True)
+    return Listing(tables=[Review.objects.all()], key=("id",), load=_with_tallies, descending=True)
 
 
 def get_review(*, actor: Actor, review_id: UUID) -> Review:
     actor.require(Permission.READ_LEARNING)
-    review = _tallied().filter(id=review_id).first()
+    review = Review.objects.filter(id=review_id).first()
     if review is None:
         raise NotFound("There is no such review.")
-    return review
+    return _with_tallies([review])[0]
 
 
 def review_items(*, actor: Actor, review_id: UUID) -> Listing[ReviewItem]:
@@ -41,7 +42,15 @@ def items_in_full() -> QuerySet[ReviewItem]:
     return joined.defer("chunk__version__text")
 
 
-def _tallied() -> QuerySet[Review]:
-    verdicts = {"unjudged": "", **{verdict: verdict for verdict in ReviewItem.Verdict.values}}
-    counts = {name: Count("items", filter=Q(items__verdict=verdict)) for name, verdict in verdicts.items()}
-    return Review.objects.annotate(tally=JSONObject(**counts))
+def _with_tallies(reviews: list[Review]) -> list[Review]:
+    rows = (
+        ReviewItem.objects.filter(review__in=reviews)
+        .values_list("review_id", "verdict")
+        .annotate(Count("id"))
+    )
+    counts = {(review_id, verdict or UNJUDGED): count for review_id, verdict, count in rows}
+    for review in reviews:
+        review.tally = {
+            name: counts.get((review.id, name), 0) for name in (UNJUDGED, *ReviewItem.Verdict.values)
+        }
+    return reviews

@@ -53,7 +53,8 @@ def cursor_at(version: Version) -> str:
 
 
 def _placed(rows: QuerySet[Any], *, at: str = "at", by: str = "id") -> QuerySet[Any]:
-    return rows.annotate(moment=F(at), place=F(by))
+    placed: QuerySet[Any] = rows.annotate(moment=F(at), place=F(by))
+    return placed
 
 
 def _events_of(rows: list[Version | Receipt | Signal]) -> list[Event]:

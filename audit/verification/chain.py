@@ -87,7 +87,8 @@ class Chain:
 def _well_formed(entry: LedgerEntry) -> bool:
     try:
         for name, shape in _IDS.get(entry.action, {}).items():
-            if type(value := entry.details[name]) is not shape:
+            value = entry.details[name]
+            if type(entry.details[name]) is not shape:
                 return False
             for each in [value] if shape is str else value:
                 UUID(each)

@@ -62,3 +62,9 @@ def as_database_owner(statement, params=None):
 
 def auditor_of(api):
     return Api(api.tenant, "auditor")
+
+
+def upload(api, name, text, **fields):
+    return (
+        api.post("/v1/sources", files={"file": (name, text.encode())}, data=fields).raise_for_status().json()
+    )

@@ -2,10 +2,13 @@
 
 import json
 import threading
+from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
+import time_machine
 from django.db import connections
+from django.utils import timezone
 
 from tenants.actions.tenants import clear_tenant
 from tenants.database_roles import OWNER_ALIAS, tenant_tables
@@ -13,9 +16,20 @@ from tenants.isolation import in_tenant
 from tenants.ledger import entry_hash
 from tenants.models import LedgerEntry
 from tests.audit.independent_checker import first_bad_entry
-from tests.audit.scenes import NEW, OLD, QUESTION, answer, as_database_owner, assert_sound, erase, verdict_on
+from tests.audit.scenes import (
+    NEW,
+    OLD,
+    QUESTION,
+    answer,
+    as_database_owner,
+    assert_sound,
+    erase,
+    run_job,
+    upload,
+    verdict_on,
+)
 from tests.cli.running import recalld, recalld_json
-from tests.fixtures import Api, at_once, new_tenant, problem
+from tests.fixtures import Api, at_once, new_tenant, problem, run_jobs
 
 ENTRY = "tenants_ledgerentry"
 
@@ -144,12 +158,12 @@ MEND_THE_HEAD = f"""
 """
 
 
-def both_verdicts(scene, **body):
+def both_verdicts(owner, **body):
     """Ours, and that of a checker which follows the documentation alone."""
-    found = verdict_on(scene.owner, **body)
+    found = verdict_on(owner, **body)
     assert found["ok"] == (found["first_bad_entry"] is None) == (found["reason"] is None)
     with connections[OWNER_ALIAS].cursor() as cursor:
-        assert first_bad_entry(cursor, scene.owner.tenant.id, **body) == found["first_bad_entry"]
+        assert first_bad_entry(cursor, owner.tenant.id, **body) == found["first_bad_entry"]
     return found["first_bad_entry"]
 
 
@@ -159,18 +173,18 @@ def test_tampering_is_caught_at_the_first_entry_that_it_touches(scene, tamper, n
 
     tamper(statements)
 
-    assert both_verdicts(scene) == scene.at[entry]
+    assert both_verdicts(scene.owner) == scene.at[entry]
 
 
 def test_what_nobody_has_tampered_with_verifies(scene):
-    assert both_verdicts(scene, checkpoint=scene.checkpoint) is None
+    assert both_verdicts(scene.owner, checkpoint=scene.checkpoint) is None
 
 
 def test_a_cut_tail_with_a_mended_head_is_caught_only_by_a_checkpoint(scene, tamper):
     tamper(f"{TAMPERINGS['the tail cut'][0]};{MEND_THE_HEAD}")
 
-    assert both_verdicts(scene) is None
-    assert both_verdicts(scene, checkpoint=scene.checkpoint) == scene.at["penultimate"]
+    assert both_verdicts(scene.owner) is None
+    assert both_verdicts(scene.owner, checkpoint=scene.checkpoint) == scene.at["penultimate"]
 
 
 def test_a_chain_that_was_hashed_again_is_caught_only_by_a_checkpoint(scene, tamper):
@@ -185,8 +199,8 @@ def test_a_chain_that_was_hashed_again_is_caught_only_by_a_checkpoint(scene, tam
         )
     tamper(MEND_THE_HEAD)
 
-    assert both_verdicts(scene) is None
-    assert both_verdicts(scene, checkpoint=scene.checkpoint) == scene.checkpoint["sequence"]
+    assert both_verdicts(scene.owner) is None
+    assert both_verdicts(scene.owner, checkpoint=scene.checkpoint) == scene.checkpoint["sequence"]
 
 
 def test_the_command_verifies_and_takes_its_own_output_as_a_checkpoint(scene, tamper, tmp_path):
@@ -198,6 +212,36 @@ def test_the_command_verifies_and_takes_its_own_output_as_a_checkpoint(scene, ta
 
     assert f"Entry {scene.at['penultimate']} " in recalld(*verify, "--checkpoint", kept, status=1).output
     assert "not a checkpoint" in recalld(*verify, "--checkpoint", "-", typed="[1]", status=1).output
+
+
+def only_entry(owner, action):
+    [entry] = owner.listed("/v1/ledger", action=action)
+    return entry["sequence"]
+
+
+def test_a_queued_upload_is_vouched_for_before_and_after_it_is_read(owner):
+    source = upload(owner, "refunds.md", f"# Refunds\n\n{OLD}", wait="false")
+    assert both_verdicts(owner) is None
+    run_jobs(owner.tenant)
+    assert both_verdicts(owner) is None
+
+    as_database_owner("UPDATE recall_version SET title = 'Other' WHERE source_id = %s", [source["id"]])
+
+    assert both_verdicts(owner) == only_entry(owner, "version.read")
+
+
+def test_an_archive_period_cannot_be_moved(owner):
+    source = owner.add(OLD)
+    with time_machine.travel(timezone.now() + timedelta(days=200)):
+        run_job(owner, "expiry")
+        owner.ok("POST", f"/v1/sources/{source['id']}/restore")
+    assert both_verdicts(owner) is None
+
+    for edge, action in (("until", "passages.restored"), ("since", "passages.archived")):
+        as_database_owner(
+            f"UPDATE recall_archiveperiod SET {edge} = now() WHERE tenant_id = %s", [owner.tenant.id]
+        )
+        assert both_verdicts(owner) == only_entry(owner, action)
 
 
 def test_a_malformed_checkpoint_is_refused(owner):
