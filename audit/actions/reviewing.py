@@ -163,8 +163,10 @@ def _set_verdict(
 
 
 def _block(item: ReviewItem, standing: Standing, *, actor: Actor) -> None:
-    source = standing.source
-    if standing.content and item.chunk.passage.text in standing.content.text:
+    source, sampled = standing.source, item.chunk.version
+    serves_on = standing.failed and sampled.valid_until is None  # what was to replace it never will
+    if serves_on or (standing.content and item.chunk.passage.text in standing.content.text):
+        source.blocked_digests = [*source.blocked_digests, *sampled.content.text_digests()]
         # What someone had already taken out of use is not an undo's to bring back.
         if source.state not in Source.OUT_OF_USE or _blocking(source):
             item.blocked_version = source.latest

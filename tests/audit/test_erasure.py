@@ -18,6 +18,7 @@ from tests.audit.scenes import (
     give,
     now,
     run_job,
+    sheet,
     upload,
 )
 from tests.cli.running import recalld
@@ -285,6 +286,7 @@ def test_a_queued_erasure_is_done_by_the_worker_unless_a_hold_comes_first(owner)
     done, refused = (owner.read(f"/v1/erasures/{each.json()['id']}") for each in queued)
     assert (done["status"], done["actor"], refused["status"]) == ("done", f"key:{owner.key.id}", "refused")
     assert hold["id"] in refused["error"]
+    assert [row["status"] for row in sheet(owner, "/v1/erasures")] == ["refused", "done"]
     assert owner.everything(scope="tenant") == {"Of bo."}
     assert_sound(owner)
 

@@ -12,7 +12,7 @@ from audit.queries.sampling import sample
 from memory_project import schedules
 from recall.models import Chunk
 from tenants.isolation import in_tenant
-from tests.audit.scenes import NEW, OLD, QUESTION, assert_sound, give, run_job
+from tests.audit.scenes import NEW, OLD, QUESTION, assert_sound, give, run_job, upload
 from tests.fixtures import Api, problem, run_jobs
 
 TWO_CHUNKS = f"{OLD} {'Keep your receipt safe. ' * 3}\n\nShipping is free. {'Parcels come by van. ' * 3}"
@@ -108,6 +108,19 @@ def test_a_verdict_on_text_that_has_since_been_replaced_blocks_nothing(owner):
     review.judge(0, "outdated")
 
     assert owner.everything() == {NEW}
+
+
+def test_a_verdict_blocks_text_that_is_still_served_because_its_replacement_failed(owner):
+    owner.add(OLD, external_id="refunds")
+    review = Review(owner)
+    upload(owner, "refunds.pdf", "%PDF-1.7 and then nothing", external_id="refunds", wait="false")
+    run_jobs(owner.tenant)
+    assert owner.everything() == {OLD}
+
+    review.judge(0, "outdated")
+
+    owner.add(OLD, external_id="refunds")
+    assert owner.everything() == set()
 
 
 def test_undo_restores_a_source_once_no_verdict_blocks_it(owner, two_chunks):
