@@ -14,6 +14,7 @@ from recall.parsers.text import read_text
 
 DELIMITERS = "\t;,|"
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\n')
+_CODE_FENCE = re.compile(r"```\w*(\n.*)\n```\s*", re.DOTALL)
 
 csv.field_size_limit(sys.maxsize)  # the file's size is the limit
 
@@ -24,6 +25,8 @@ def parse(content: bytes) -> Document:
 
 def read_table(content: bytes) -> Table:
     text = read_text(content)
+    if fenced := _CODE_FENCE.fullmatch(text):
+        text = fenced[1]
     if hint := _EXCEL_HINT.match(text):
         text, delimiter = text[hint.end() - 1 :], hint[1]
     else:

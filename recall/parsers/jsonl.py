@@ -9,7 +9,8 @@ from recall.parsers.document import Block, Document, UnreadableFile
 from recall.parsers.tables import named_values
 from recall.parsers.text import read_text
 
-_BETWEEN_RECORDS = re.compile(r"[\s\x1a\ufeff]*")
+# Blanks, the marks that joined files keep, and the comments and code fences of pasted ones.
+_BETWEEN_RECORDS = re.compile(r"(?:[\s\x1a\ufeff]++|(?://|#|```).*)*+")
 
 
 def parse(content: bytes) -> Document:

@@ -50,6 +50,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(name, encoding, ending)
         CLEAN["plans.csv"],
         "Plan;Price\nCafé;12\nTeam, large;40",
         "Plan\tPrice\nCafé\t12\nTeam, large\t40",
+        f"```csv\n{CLEAN['plans.csv']}```\n",
         "sep=;\nPlan;Price\nCafé;12\nTeam, large;40",
         "\n;\nPlan;Price\n\nCafé;12\n;\nTeam, large;40\n;\n",
         "Our plans, by price\n\nPlan;Price\nCafé;12\nTeam, large;40",
@@ -155,9 +156,9 @@ def test_a_word_document_has_its_headings_tables_and_tracked_changes():
 
 
 def test_json_lines_name_each_value_by_its_path():
-    content = '{"q": "Why?", "by": {"name": "Ana", "vip": true}, "tags": ["a", 2], "none": null}\n\n"Plain"'
+    content = '{"by": {"name": "Ana", "vip": true}, "tags": ["a", 2], "no": null}\n// A note\n"Plain"'
 
-    assert text_of("a.jsonl", content) == "q: Why?; by.name: Ana; by.vip: true; tags: a; tags: 2\n\nPlain"
+    assert text_of("a.jsonl", content) == "by.name: Ana; by.vip: true; tags: a; tags: 2\n\nPlain"
 
 
 @pytest.fixture(scope="module")
