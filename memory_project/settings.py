@@ -40,6 +40,7 @@ JOB_REQUESTS = {  # what POST /v1/jobs calls
     "review": "audit.actions.reviewing.request_review",
 }
 JOBS_AFTER_REEMBEDDING = ["relearn"]  # kinds that rebuild what was made from the old vectors
+EXPORT_DOWNLOAD = "transfer.api.export.download"  # for the console, which may not import it
 
 # The application
 

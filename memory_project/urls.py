@@ -13,6 +13,7 @@ urlpatterns = [
     path("v1/openapi.json", SpectacularJSONAPIView.as_view(), name="schema"),
     path("v1/docs", SpectacularSwaggerSplitView.as_view(), name="docs"),
     path("v1/", include("recall.api.urls")),
+    path("v1/", include("transfer.api.urls")),
     path("v1/", include("feedback.api.urls")),
     path("v1/", include("audit.api.urls")),
     path("admin/system/", admin.site.urls),

@@ -68,6 +68,7 @@ ROUTES = [
     Route("GET",    "/v1/cases/{case}",              (200, 200, 403, 200)),
     Route("PATCH",  "/v1/cases/{case}",              (200, 200, 403, 403), {"title": "A title"}),
     Route("GET",    "/v1/stats",                     (200, 200, 403, 200)),
+    Route("GET",    "/v1/export",                    (200, 403, 403, 403)),
     Route("GET",    "/v1/settings",                  (200, 403, 403, 200)),
     Route("PATCH",  "/v1/settings",                  (200, 403, 403, 403), {"top_k": 8}),
     Route("POST",   "/v1/feedback",                  (201, 201, 201, 403),

@@ -1,0 +1,41 @@
+"""Write a tenant's whole memory to a zip of Parquet tables.
+
+With --user or --case it holds only that one's data, for an access request.
+"""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+
+from memory_project.cli.options import json_option, tenant_option, validated
+from memory_project.cli.output import echo_json, printable
+from tenants.roles import Actor
+from transfer.actions.exporting import export
+from transfer.api.export import ExportQuerySerializer
+
+
+@click.command("export")
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--user", "user_id", metavar="ID", help="Only this user's data.")
+@click.option("--case", "case_id", metavar="ID", help="Only this case's data.")
+@tenant_option
+@json_option
+def command(actor: Actor, file: Path, user_id: str | None, case_id: str | None, as_json: bool) -> None:
+    subject = validated(ExportQuerySerializer, user_id=user_id, case_id=case_id)
+    if not file.parent.is_dir() or (file.exists() and not file.is_file()):
+        raise click.ClickException(printable(f"{file} is not a regular file in a folder that exists."))
+    # A failure must not cost last night's export of the same name.
+    with TemporaryDirectory(dir=file.parent, prefix=".recalld-") as folder:
+        partial = Path(folder, file.name)
+        partial.touch(0o600)
+        with partial.open("wb") as output:
+            manifest = export(actor=actor, file=output, **subject)
+        partial.replace(file)
+    rows = {name: table["rows"] for name, table in manifest.tables.items()}
+    if as_json:
+        echo_json({"file": str(file), "rows": rows})
+    else:
+        click.echo(
+            printable(f"Wrote {rows['sources']:,} sources and {rows['receipts']:,} receipts to {file}.")
+        )

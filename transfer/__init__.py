@@ -1,0 +1,1 @@
+"""Whole memories out and in: exports, old conversations and FFAI's files."""

@@ -1,0 +1,5 @@
+from django.urls import path
+
+from transfer.api.export import ExportView
+
+urlpatterns = [path("export", ExportView.as_view())]

@@ -1,0 +1,65 @@
+"""Which tenant tables an export holds, and under what names. docs/export.md describes each."""
+
+from audit.models import Erasure, ErasureKey, Relay, Review, ReviewItem
+from feedback.models import Credit, Gap, GapQuery, QueryVector, Signal
+from recall.models import (
+    ArchivePeriod,
+    Case,
+    Chunk,
+    Citation,
+    EmbedderUse,
+    EndUser,
+    Hit,
+    Hold,
+    Lesson,
+    Passage,
+    Posting,
+    Receipt,
+    Run,
+    Scope,
+    Session,
+    Source,
+    Upload,
+    Vector,
+    Version,
+)
+from tenants.models import IdempotencyRecord, LedgerEntry, LedgerHead, TenantTable
+
+EXPORTED: dict[str, type[TenantTable]] = {
+    "users": EndUser,
+    "cases": Case,
+    "sessions": Session,
+    "scopes": Scope,
+    "sources": Source,
+    "versions": Version,
+    "uploads": Upload,
+    "citations": Citation,
+    "passages": Passage,
+    "chunks": Chunk,
+    "vectors": Vector,
+    "archive_periods": ArchivePeriod,
+    "holds": Hold,
+    "receipts": Receipt,
+    "hits": Hit,
+    "relays": Relay,
+    "signals": Signal,
+    "runs": Run,
+    "lessons": Lesson,
+    "credits": Credit,
+    "query_vectors": QueryVector,
+    "gaps": Gap,
+    "gap_queries": GapQuery,
+    "reviews": Review,
+    "review_items": ReviewItem,
+    "erasures": Erasure,
+    "erasure_keys": ErasureKey,
+    "ledger": LedgerEntry,
+    "ledger_head": LedgerHead,
+}
+"""Each comes after those that it refers to, which is the order of an import."""
+
+LEFT_OUT: dict[type[TenantTable], str] = {
+    Posting: "Made again from the passages. It would be the largest table by far.",
+    IdempotencyRecord: "It belongs to API keys, which stay behind.",
+    EmbedderUse: "What this installation's account with a provider has used.",
+}
