@@ -8,61 +8,75 @@ import click
 from benchmarks.learning import cost
 from benchmarks.learning.chart import chart
 from benchmarks.learning.cluster import watch_a_scheduled_run
-from benchmarks.learning.simulation import SAMPLE_STRIDE, VARIANTS, WEEKS, Simulation, run_scoring
+from benchmarks.learning.in_memory import InMemory, embed_all
+from benchmarks.learning.served import Served, run_scoring
+from benchmarks.learning.simulation import SAMPLE_STRIDE, VARIANTS, WEEKS, Simulation
 from benchmarks.quality.__main__ import data_option
+from benchmarks.quality.datasets import banking, training_enquiries
 from benchmarks.service import start_service, url_option
 
-TIMED_RECALLS = 400
+CURVE = "Right intent first, on every eighth test enquiry of Banking77"
 PROBES = ("my card has not arrived", "why was I charged a fee?", "the top-up failed")
 
 main = click.Group(help=__doc__, context_settings={"show_default": True})
+variants_argument = click.argument("variants", nargs=-1, type=click.Choice(list(VARIANTS)))
+svg_option = click.option(
+    "--svg", type=click.Path(dir_okay=False, path_type=Path), help="Draw the curves here."
+)
 
 
 @main.command()
-@click.argument("variants", nargs=-1, type=click.Choice(list(VARIANTS)))
+@variants_argument
 @data_option
 @url_option
-@click.option("--svg", type=click.Path(dir_okay=False, path_type=Path), help="Draw the curves here.")
+@svg_option
 def weeks(variants: tuple[str, ...], data: Path, url: str | None, svg: Path | None) -> None:
     """Simulate eight weeks of each variant in a new tenant, then time recalls with and without it."""
-    curves = {}
+    curves, suite = {}, banking(data)
     with start_service(url=url) as service:
-        untaught = Simulation(service.new_tenant(), VARIANTS["named"], data=data)
+        untaught = Served(suite, service.new_tenant())
         for variant in (VARIANTS[name] for name in variants or VARIANTS):
-            click.echo(variant.title)
-            simulation = Simulation(service.new_tenant(), variant, data=data)
-            places = {week: found for week in range(WEEKS + 1) if (found := _live(simulation, week))}
-            if not variant.silent_intents:
-                curves[variant.title] = curve_of(places)
-            queries = [test.text for test in simulation.tests[:: len(simulation.tests) // TIMED_RECALLS]]
-            taught, plain = cost.time_recalls([simulation.client, untaught.client], queries)
+            memory = Served(suite, service.new_tenant())
+            curves |= _simulate(Simulation(memory, variant, data=data, seed=0))
+            queries = [question.text for question in suite.questions[::SAMPLE_STRIDE]]
+            taught, plain = cost.time_recalls([memory.client, untaught.client], queries)
             click.echo(f"  a recall takes {taught:.1f} ms against {plain:.1f} ms: {taught / plain:.2f} times")
     if svg:
-        svg.write_text(chart(curves, title="Right intent first, on every eighth test enquiry of Banking77"))
+        svg.write_text(chart(curves, title=f"{CURVE}, through the service"))
 
 
-def _live(simulation: Simulation, week: int) -> list[int]:
-    """Gives the place of the right intent for each of that week's tests."""
-    if week:
-        for number, enquiry in enumerate(simulation.week(week)):
-            simulation.visit(enquiry, user=f"{week}-{number}")
-        if refusal := run_scoring(simulation.client)["refusal"]:
+@main.command()
+@variants_argument
+@data_option
+@svg_option
+@click.option("--seed", "seeds", type=int, multiple=True, default=[0], help="May be repeated.")
+def in_memory(variants: tuple[str, ...], data: Path, svg: Path | None, seeds: tuple[int, ...]) -> None:
+    """Simulate the same weeks with no service, which takes seconds."""
+    training = (text for texts in training_enquiries(data, seed=0).values() for text in texts)
+    vectors = embed_all([*training, *(question.text for question in banking(data).questions)])
+    curves = {}
+    for seed in seeds:
+        for variant in (VARIANTS[name] for name in variants or VARIANTS):
+            memory = InMemory(banking(data, seed=seed), vectors)
+            curves |= _simulate(Simulation(memory, variant, data=data, seed=seed))
+    if svg:
+        svg.write_text(chart(curves, title=f"{CURVE}, in memory"))
+
+
+def _simulate(simulation: Simulation) -> dict[str, dict[int, float]]:
+    """Gives its curve, which is of the same sample of tests in every week."""
+    click.echo(simulation.variant.title)
+    curve = {}
+    for week in range(WEEKS + 1):
+        if week and (refusal := simulation.live(week)):
             click.echo(f"  week {week}: the run refused itself. {refusal}")
-    places = [simulation.place(test) for test in simulation.tests_of(week)]
-    if places:
-        first, missed = _percent(places, 1), _percent(places, 0)
-        click.echo(
-            f"  week {week}: {first:.1f}% first, {100 - missed:.1f}% in the best five, of {len(places)}"
-        )
-    return places
-
-
-def curve_of(places: dict[int, list[int]]) -> dict[int, float]:
-    """On the same sample of tests in every week."""
-    return {
-        week: _percent(found[::SAMPLE_STRIDE] if week in (0, WEEKS) else found, 1)
-        for week, found in places.items()
-    }
+        if places := simulation.places(week):
+            first, in_five = _percent(places, 1), 100 - _percent(places, 0)
+            click.echo(
+                f"  week {week}: {first:.1f}% first, {in_five:.1f}% in the best five, of {len(places)}"
+            )
+            curve[week] = _percent(places[::SAMPLE_STRIDE] if week in (0, WEEKS) else places, 1)
+    return {} if simulation.silent else {simulation.variant.title: curve}
 
 
 def _percent(places: Sequence[int], place: int) -> float:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.learning.simulation import run_scoring
+from benchmarks.learning.served import run_scoring
 from benchmarks.quality.asking import store
 from benchmarks.quality.datasets import training_enquiries
 from benchmarks.quality.suites import Document, Suite

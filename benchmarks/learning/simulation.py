@@ -1,4 +1,4 @@
-"""Eight weeks of a bank's customers, through the running service.
+"""Eight weeks of a bank's customers.
 
 Memory holds three of Banking77's training enquiries for each intent. Each week, 1,000 other training
 enquiries are made, each by a new user. One who is shown the right intent among the five results says
@@ -6,15 +6,11 @@ enquiries are made, each by a new user. One who is shown the right intent among 
 """
 
 import random
-import time
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
-from benchmarks.quality.asking import store
 from benchmarks.quality.datasets import STORED_PER_INTENT, banking, training_enquiries
-from benchmarks.service import Client
 
 WEEKS, ENQUIRIES_A_WEEK = 8, 1_000
 SAMPLED_WEEKS = (1, 2, 4, 6)
@@ -46,62 +42,67 @@ class Enquiry(NamedTuple):
     intent: str
 
 
-def run_scoring(client: Client) -> dict[str, Any]:
-    """Gives the run."""
-    job = client.post("/v1/jobs", {"kind": "scoring"})
-    while job["status"] != "done":
-        if job["status"] == "failed":
-            raise RuntimeError(f"Scoring failed: {job['error']}")
-        time.sleep(0.25)
-        job = client.get(f"/v1/jobs/{job['id']}")
-    return dict(client.get(f"/v1/runs/{job['id']}"))
+class Found(NamedTuple):
+    recall_id: str
+    sources: dict[str, str]
+    """Each result's `external_id` by its chunk, best first."""
+
+    def right_for(self, enquiry: Enquiry) -> list[str]:
+        return [
+            chunk for chunk, source in self.sources.items() if source.rpartition("/")[0] == enquiry.intent
+        ]
+
+
+class Memory(Protocol):
+    def recall(self, query: str, *, user: str | None) -> Found:
+        """With no user it is a test, and teaches nothing."""
+
+    def thank(self, recall_id: str, *, chunk_id: str | None) -> None: ...
+
+    def score(self) -> str | None:
+        """Gives the run's refusal, if it has one."""
 
 
 class Simulation:
-    def __init__(self, client: Client, variant: Variant, *, data: Path, seed: int = 0) -> None:
-        self.client, self.variant, self.chance = client, variant, random.Random(seed)
-        suite = banking(data, seed=seed)
-        store(client, suite)
+    def __init__(self, memory: Memory, variant: Variant, *, data: Path, seed: int) -> None:
+        self.memory, self.variant, self.chance = memory, variant, random.Random(seed)
         training = training_enquiries(data, seed=seed)
         self.silent = set(self.chance.sample(sorted(training), variant.silent_intents))
         self.wordings = {intent: texts[STORED_PER_INTENT:] for intent, texts in training.items()}
         self.enquiries = [Enquiry(text, intent) for intent, texts in self.wordings.items() for text in texts]
         self.chance.shuffle(self.enquiries)
-        tests = [Enquiry(question.text, question.user or "") for question in suite.questions]
+        tests = [Enquiry(question.text, question.user or "") for question in banking(data).questions]
         self.tests = [test for test in tests if test.intent in self.silent or not self.silent]
 
-    def week(self, number: int) -> list[Enquiry]:
-        made = self.enquiries[(number - 1) * ENQUIRIES_A_WEEK : number * ENQUIRIES_A_WEEK]
-        return [enquiry for enquiry in made if enquiry.intent not in self.silent]
-
-    def visit(self, enquiry: Enquiry, *, user: str) -> None:
-        if not self._satisfies(enquiry, user=user):
-            others = [text for text in self.wordings[enquiry.intent] if text != enquiry.text]
-            self._satisfies(Enquiry(self.chance.choice(others), enquiry.intent), user=user)
+    def live(self, week: int) -> str | None:
+        """A week of enquiries, and its run. Gives the run's refusal, if it has one."""
+        made = self.enquiries[(week - 1) * ENQUIRIES_A_WEEK : week * ENQUIRIES_A_WEEK]
+        for number, enquiry in enumerate(made):
+            user = f"{week}-{number}"
+            if enquiry.intent not in self.silent and not self._satisfies(enquiry, user=user):
+                others = [text for text in self.wordings[enquiry.intent] if text != enquiry.text]
+                self._satisfies(Enquiry(self.chance.choice(others), enquiry.intent), user=user)
+        return self.memory.score()
 
     def _satisfies(self, enquiry: Enquiry, *, user: str) -> bool:
-        answer = self.client.post("/v1/recall", {"query": enquiry.text, "user_id": user, "session_id": "s"})
-        right = [result for result in answer["results"] if _intent_of(result) == enquiry.intent]
+        found = self.memory.recall(enquiry.text, user=user)
+        right = found.right_for(enquiry)
         if bool(right) == (self.chance.random() < self.variant.flipped):
             return False
-        feedback = {"recall_id": answer["recall_id"], "signal": "helpful"}
-        if self.chance.random() < self.variant.named and answer["results"]:
-            feedback["chunk_ids"] = [
-                (right[0] if right else self.chance.choice(answer["results"]))["chunk_id"]
-            ]
-        self.client.post("/v1/feedback", feedback)
+        named = None
+        if self.chance.random() < self.variant.named and found.sources:
+            named = right[0] if right else self.chance.choice(list(found.sources))
+        self.memory.thank(found.recall_id, chunk_id=named)
         return True
 
-    def tests_of(self, week: int) -> Sequence[Enquiry]:
+    def places(self, week: int) -> list[int]:
+        """For each of that week's tests, the place of the first right result, from 1. 0 if there is none."""
         if week in (0, WEEKS):
-            return self.tests
-        return self.tests[::SAMPLE_STRIDE] if week in SAMPLED_WEEKS and not self.silent else ()
+            return [self._place(test) for test in self.tests]
+        sampled = week in SAMPLED_WEEKS and not self.silent
+        return [self._place(test) for test in self.tests[::SAMPLE_STRIDE]] if sampled else []
 
-    def place(self, test: Enquiry) -> int:
-        """Of the first result with the right intent, from 1. 0 if there is none."""
-        results = self.client.post("/v1/recall", {"query": test.text, "learn": False})["results"]
-        return next((n for n, result in enumerate(results, 1) if _intent_of(result) == test.intent), 0)
-
-
-def _intent_of(result: dict[str, Any]) -> str:
-    return str(result["external_id"]).rpartition("/")[0]
+    def _place(self, test: Enquiry) -> int:
+        found = self.memory.recall(test.text, user=None)
+        right = found.right_for(test)
+        return list(found.sources).index(right[0]) + 1 if right else 0

@@ -7,17 +7,12 @@ from typing import Self
 from uuid import UUID
 
 from recall import usage
+from recall.cues import DRAWN_IN, with_cue
 from recall.models import Run
 from recall.search.eligible import Eligible
 from recall.search.nearest import Probe
 from recall.search.statement import Bindings
 from tenants.policy import Policy
-
-# Chosen on Banking77: see benchmarks/learning.
-LEAST_CUE_COSINE = 0.7
-CUE_DISCOUNT = 0.08
-DRAWN_IN = 12
-"""The passages whose past queries are most like this one. They become candidates, and their cues are read."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,5 +107,4 @@ class Lessons:
 def _best(shifted: float | None, other_window: float | None, cue: float | None) -> float | None:
     if shifted is None:
         return None
-    cued = cue - CUE_DISCOUNT if cue is not None and cue >= LEAST_CUE_COSINE else None
-    return max(cosine for cosine in (shifted, other_window, cued) if cosine is not None)
+    return with_cue(shifted if other_window is None else max(shifted, other_window), best_cue=cue)
