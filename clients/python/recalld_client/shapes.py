@@ -818,6 +818,13 @@ class ListExpiringOptions(TypedDict, total=False):
     within_days: int
 
 
+class ExportOptions(TypedDict, total=False):
+    case_id: str | int
+    """Only this case's data. """
+    user_id: str | int
+    """Only this user's data, for an access request. """
+
+
 class GiveFeedbackOptions(TypedDict, total=False):
     chunk_ids: Sequence[UUID | str]
     """Without any, it applies to all the hits. """
