@@ -194,6 +194,16 @@ def test_a_recall_that_hangs_is_given_up_and_the_exchange_is_still_recorded(mode
     assert len(stored(app)) == 2
 
 
+def test_a_message_that_only_the_sdk_can_send_does_not_cost_the_reply(model, memory, caplog):
+    llm = with_memory(sdk(model), memory.conversation(user_id="u1"))
+
+    assert (
+        whole(llm, {"model": "m", "messages": [{"role": "user", "content": FACT, "name": openai.omit}]})
+        == "I see."
+    )
+    assert "not recorded" in caplog.text
+
+
 def test_a_mistake_in_the_one_line_is_refused_at_once(model, memory):
     chat = memory.conversation(user_id="u1")
     with pytest.raises(TypeError, match="AsyncOpenAI one of AsyncRecalld"):

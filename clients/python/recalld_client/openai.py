@@ -102,7 +102,10 @@ class _Memory:
         return answer["context"]
 
     def _record(self, messages: list[dict[str, Any]]) -> None:
-        self._conversation._record_later(messages)
+        try:
+            self._conversation._record_later(messages)
+        except (TypeError, ValueError) as error:  # the reply is paid for, and must reach the caller
+            logger.error("This exchange is not recorded. %s", error)
         if is_answer(messages[-1]):
             self._open_question = self._context = None
 
