@@ -1,5 +1,6 @@
 import asyncio
 import pickle
+import zipfile
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 from uuid import uuid4
@@ -190,3 +191,12 @@ def test_a_download_appears_whole_or_not_at_all(gate, owner, app, pauses, tmp_pa
             == (tmp_path / "async.csv").read_text()
         )
     assert sorted(path.name for path in tmp_path.iterdir()) == ["async.csv", "sync.csv"]
+
+
+def test_an_export_is_saved_as_a_zip(url, owner, tmp_path):
+    owner.add("A note.", user_id="u1")
+    with Recalld(url, api_key=secret_of(owner)) as memory:
+        saved = memory.export(tmp_path / "u1.zip", user_id="u1")
+
+    with zipfile.ZipFile(saved) as archive:
+        assert any(name.endswith(".parquet") for name in archive.namelist())

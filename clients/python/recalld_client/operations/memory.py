@@ -126,6 +126,11 @@ class MemoryOperations:
         return self._wire.call("PATCH", "/v1/settings", options)
 
     @operation
+    def export(self, to: str | PathLike[str], **options: Unpack[shapes.ExportOptions]) -> Flow[Path]:
+        """Save the tenant, or one user or case, as a zip of Parquet tables. Allow it time."""
+        return self._wire.download("/v1/export", options, to=Path(to), media_type="application/zip")
+
+    @operation
     def check_alive(self) -> Flow[dict[str, str]]:
         """Raises unless the process answers."""
         return self._wire.call("GET", "/healthz")
