@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
+from io import BufferedReader
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from tenants.errors import Invalid, TooLarge
 
@@ -51,7 +52,10 @@ class Writer:
 
     def add(self, name: str, write: Callable[[IO[bytes]], int]) -> None:
         with TemporaryFile() as table:
-            self._manifest.tables[name] = {"rows": write(table), "sha256": _sha256(table)}
+            rows = write(table)
+            table.seek(0)
+            self._manifest.tables[name] = {"rows": rows, "sha256": _sha256(table)}
+            table.seek(0)
             with self._archive.open(self._member(f"{name}.parquet"), "w", force_zip64=True) as member:
                 shutil.copyfileobj(table, member)
 
@@ -140,7 +144,4 @@ def reading(path: Path) -> Iterator[Archive]:
 
 
 def _sha256(file: IO[bytes]) -> str:
-    file.seek(0)
-    digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
-    file.seek(0)
-    return digest
+    return hashlib.file_digest(cast("BufferedReader", file), "sha256").hexdigest()

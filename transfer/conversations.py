@@ -61,9 +61,9 @@ def jsonl_records(content: bytes) -> Records:
     for line, record in read_records(content):
         if not isinstance(record, dict):
             raise Invalid(f"Row {line} is not a JSON object.")
-        ours = _our_names(list(record))
+        renamed = {name: name for name in record} | _our_names(list(record))
         number = max(line, next(reversed(records), 0) + 1)  # the records of one list share a line
-        records[number] = {ours.get(name, name): value for name, value in record.items()}
+        records[number] = {renamed[name]: value for name, value in record.items()}
     return records
 
 

@@ -37,8 +37,8 @@ class FormParser(MultiPartParser):
             if len(values) > 1 or name in fields:
                 raise Invalid.of_field(name, "Give it once.")
             fields[name] = values[0]
-        for name, sent in form.files.items():
-            with sent:
+        for name in form.files:
+            with fields[name] as sent:
                 fields[name] = File(name=storable(sent.name), content=sent.read())
         return fields
 

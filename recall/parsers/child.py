@@ -53,9 +53,7 @@ class Reader:
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,  # a library's complaint may quote the file
-                env={
-                    "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))
-                },  # and none of our secrets
+                env=_environment(),
             )
         ours.send(self._limits)
         return process, ours
@@ -73,6 +71,12 @@ def check_file(*, name: str, size: int, limits: Limits) -> None:
     format_of(name)
     if size > limits.file_bytes:
         raise OversizedFile(f"It has {size:,} bytes, and the limit is {limits.file_bytes:,}.")
+
+
+def _environment() -> dict[str, str]:
+    """What it takes to run this Python and find this code, and none of the service's secrets."""
+    kept = {name: os.environ[name] for name in ("LD_LIBRARY_PATH", "PYTHONHOME") if name in os.environ}
+    return {**kept, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
 
 
 def _serve(pipe: Connection) -> None:

@@ -27,7 +27,7 @@ def parse(content: bytes) -> Document:
     try:
         word = docx.Document(io.BytesIO(content))
     except (OpcError, zipfile.BadZipFile, KeyError, ValueError, SyntaxError):
-        raise UnreadableFile("It is damaged, or not a Word document.") from None
+        raise UnreadableFile("It is damaged, in Strict Open XML, or not a Word document.") from None
     headings = _heading_styles(word.styles.element)
     blocks = list(_blocks(word.element, headings))
     for link in word.part.rels.values():

@@ -77,7 +77,8 @@ def _blocks(root: LexborNode) -> Iterator[Block]:
 
 def _pieces(root: LexborNode) -> Iterator[str | Block]:
     """Running text, and blocks that end it. Not recursive: unclosed tags nest thousands deep."""
-    ahead: list[LexborNode | Block] = list(root.iter(include_text=True))[::-1]
+    ahead: list[LexborNode | Block] = [*root.iter(include_text=True)]
+    ahead.reverse()
     while ahead:
         node = ahead.pop()
         if isinstance(node, Block):

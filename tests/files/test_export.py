@@ -130,6 +130,10 @@ def test_a_new_name_gets_a_key_and_importing_again_adds_nothing(original):
 
 
 def test_an_unused_tenant_takes_an_export_and_keeps_its_keys(original, owner):
+    for kind in ("scoring", "expiry", "review"):
+        owner.ok("POST", "/v1/jobs", {"kind": kind})
+    run_jobs(owner.tenant)
+
     recalld("import", original.export, "--tenant", owner.tenant.name)
 
     assert NEW in owner.everything()

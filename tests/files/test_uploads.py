@@ -7,7 +7,7 @@ import pytest
 from recall.actions.uploading import upload
 from recall.actions.withdrawing import withdraw
 from recall.drafts import Draft
-from recall.models import Upload
+from recall.models import Upload, Version
 from tenants.isolation import in_tenant
 from tests.files.samples import pdf, saved, word
 from tests.fixtures import limited, problem, run_jobs
@@ -141,6 +141,29 @@ def test_a_nightly_upload_does_not_undo_a_members_file(app, tenant, operator):
     assert queue(app, pdf(REFUNDS, ""))["changed"] is False
     run_jobs(tenant)
     assert app.everything() == {PARKING}
+
+
+def test_the_ledger_vouches_for_a_queued_files_text(owner, tenant):
+    def verifies():
+        return owner.ok("POST", "/v1/ledger/verify", {})["ok"]
+
+    queue(owner, pdf(REFUNDS))
+    assert verifies()
+    run_jobs(tenant)
+    assert verifies()
+    with in_tenant(tenant.id):
+        Version.objects.update(text=f"{REFUNDS} Or never.")
+    assert not verifies()
+
+
+def test_erasure_takes_a_waiting_files_bytes(owner, tenant):
+    send(owner, "letter.pdf", pdf(REFUNDS), user_id="u1", wait="false")
+
+    owner.ok("POST", "/v1/erasures", {"user_id": "u1"})
+
+    assert kept_uploads(tenant) == 0
+    run_jobs(tenant)
+    assert owner.everything(scope="tenant") == set()
 
 
 def test_an_idempotency_key_tells_one_file_from_another(app):

@@ -9,7 +9,7 @@ import pyarrow as pa
 from django.db import DEFAULT_DB_ALIAS, DataError, IntegrityError, ProgrammingError, connection, transaction
 from django.db.models import Q
 
-from audit.models import Erasure
+from audit.models import Erasure, Review
 from recall import keywords
 from recall.actions.backlog import MERGED_VERSIONS, queue_indexing
 from recall.actions.parsing import queue_parsing
@@ -35,6 +35,7 @@ PASSAGES_AT_ONCE = 1_000
 SETTING_UP = (
     *(Action.TENANT_CREATED, Action.TENANT_EXPORTED, Action.SETTINGS_CHANGED, Action.EMBEDDER_CHANGED),
     *(Action.KEY_CREATED, Action.KEY_REVOKED, Action.MEMBER_ADDED, Action.MEMBER_REMOVED),
+    *(Action.RUN_ACTIVATED, Action.REVIEW_OPENED),
 )
 """A ledger with nothing but these vouches for no memory, and may give way to an export's."""
 
@@ -106,7 +107,7 @@ def _ledger_emptied(tenant: Tenant) -> Iterator[None]:
         _refuse_if_used(tenant)
         owner_connection()
         with transaction.atomic(using=OWNER_ALIAS):
-            heads, stored = (model.objects.using(OWNER_ALIAS) for model in (LedgerHead, LedgerEntry))
+            heads, stored = LedgerHead.objects.using(OWNER_ALIAS), LedgerEntry.objects.using(OWNER_ALIAS)
             head, entries = heads.select_for_update().get(), list(stored.all())
             _refuse_if_used(tenant)
             stored.delete()
@@ -126,8 +127,8 @@ def _take_over(tenant: Tenant) -> None:
     if LedgerHead.objects.select_for_update().get().sequence:
         raise Conflict(f"The tenant {tenant.name} was changed while the import began. Try again.")
     _refuse_if_used(tenant)
-    LedgerHead.objects.all().delete()
-    Run.objects.all().delete()
+    for model in (Run, Review, LedgerHead):  # the schedules make runs and reviews even of nothing
+        model.objects.all().delete()
     tenant.jobs.all().delete()
 
 
