@@ -1,6 +1,6 @@
 """What scoring costs as history grows, and what a run in force adds to a recall.
 
-Making 100,000 recalls would take an hour, so 1,000 real ones are copied in SQL. The copies come in
+Making 100,000 recalls would take an hour, so 308 real ones are copied in SQL. The copies come in
 sessions of two, half of them quick enough to be a rephrase, and every third recall has a thumb.
 """
 
@@ -19,7 +19,7 @@ from benchmarks.quality.datasets import training_enquiries
 from benchmarks.quality.suites import Document, Suite
 from benchmarks.service import Client, Service
 
-STORED_PER_INTENT, ASKED_PER_INTENT = 26, 13
+STORED_PER_INTENT, ASKED_PER_INTENT = 26, 4
 
 _COPY = """
     CREATE TEMP TABLE original AS
@@ -73,7 +73,7 @@ class Cost:
 
 
 def new_memory(service: Service, data: Path) -> Client:
-    """About 2,000 passages, and the 1,000 recalls that are copied."""
+    """About 2,000 passages, and the recalls that are copied."""
     client, enquiries = service.new_tenant(), training_enquiries(data, seed=0)
     documents = [
         Document(id=f"{intent}/{n}", text=text)
