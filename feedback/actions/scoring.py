@@ -7,8 +7,9 @@ from django.utils import timezone
 
 from feedback.actions import checking, crediting, gaps, inferring, learning, runs
 from feedback.actions.erasing import lock_learning
-from feedback.actions.steps import Step, covered_until
+from feedback.actions.steps import Step
 from feedback.actions.vectors import NotEmbedded, embed_again
+from feedback.queries.runs import covered_until
 from recall.actions.patience import pause_after
 from recall.embedders import EmbedderError
 from recall.models import Run

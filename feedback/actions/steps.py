@@ -1,7 +1,7 @@
 """What each step of a run is given. A step is one transaction, and moves the run's bookmark with its work."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Any
 from uuid import UUID
 
@@ -9,16 +9,6 @@ from django.db.models import Q, QuerySet
 
 from recall.models import Run
 from tenants.models import Tenant
-
-OVERLAP = timedelta(seconds=60)
-"""A row is stamped a moment before it commits, so a run looks again at the end of the one before."""
-BEGINNING = datetime.min.replace(tzinfo=UTC)
-
-
-def covered_until() -> datetime:
-    """Everything that was recorded before this time has been scored."""
-    latest = Run.objects.filter(stage=Run.Stage.DONE).order_by("-number").values_list("cutoff", flat=True)
-    return cutoff - OVERLAP if (cutoff := latest.first()) else BEGINNING
 
 
 @dataclass(frozen=True, kw_only=True)

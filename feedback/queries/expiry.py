@@ -6,7 +6,7 @@ from django.db.models import Exists, F, OuterRef, QuerySet, Subquery, Value
 from django.db.models.functions import Coalesce, Greatest, Power
 from django.utils import timezone
 
-from feedback.actions.steps import covered_until
+from feedback.queries.runs import covered_until
 from recall.models import STILL, ArchivePeriod, Chunk, Hit, Hold, Lesson, Passage, Receipt
 from recall.usage import WEEK, week_of
 from tenants.policy import Policy

@@ -1,6 +1,7 @@
 """Reading runs. Call these inside `in_tenant`."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -8,6 +9,10 @@ from django.db.models import QuerySet
 from recall.models import Passage, Run
 from tenants.errors import NotFound
 from tenants.roles import Actor, Permission
+
+OVERLAP = timedelta(seconds=60)
+"""A row is stamped a moment before it commits, so a run looks again at the end of the one before."""
+BEGINNING = datetime.min.replace(tzinfo=UTC)
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,12 @@ class Move:
 class Moves:
     rose: list[Move]
     sank: list[Move]
+
+
+def covered_until() -> datetime:
+    """Everything that was recorded before this time has been scored."""
+    latest = Run.objects.filter(stage=Run.Stage.DONE).order_by("-number").values_list("cutoff", flat=True)
+    return cutoff - OVERLAP if (cutoff := latest.first()) else BEGINNING
 
 
 def list_runs(*, actor: Actor) -> QuerySet[Run]:
