@@ -113,7 +113,7 @@ def search(label: str, hint: str) -> Checked:
 
 
 def moment(label: str) -> Checked:
-    widget = forms.TextInput({"type": "datetime-local", "step": 1})
+    widget = forms.TextInput({"type": "datetime-local", "step": "any"})
     return Checked(api.Time(), label=f"{label} (UTC)", widget=widget, required=False)
 
 

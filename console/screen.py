@@ -12,7 +12,7 @@ from urllib.parse import urlencode
 
 from django.contrib import messages
 from django.contrib.auth.views import redirect_to_login
-from django.db import IntegrityError
+from django.db import IntegrityError, InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseRedirect
 from django.shortcuts import render
 from django.urls import reverse
@@ -23,7 +23,7 @@ from console.demo import TENANT as DEMO_TENANT
 from console.forms import Form
 from console.names import Names
 from console.navigation import menu_for
-from tenants.errors import Conflict, Forbidden, Invalid, NotFound, Problem
+from tenants.errors import Conflict, Forbidden, Invalid, NotFound, Problem, Unavailable
 from tenants.idempotency import Idempotency, once
 from tenants.isolation import in_tenant
 from tenants.models import Membership
@@ -67,10 +67,16 @@ class Screen(View):
         return {name: value for name in dir(cls) if isinstance(value := getattr(cls, name), Command)}
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+        try:
+            return self._admit(request, kwargs["tenant"])
+        except (OperationalError, InterfaceError):
+            return refusal(request, Unavailable("The database is not available. Reload this page shortly."))
+
+    def _admit(self, request: HttpRequest, tenant_name: str) -> HttpResponseBase:
         if not request.user.is_authenticated:
             return redirect_to_login(request.get_full_path())
         self.memberships = memberships_of(request)
-        mine = next((each for each in self.memberships if each.tenant.name == kwargs["tenant"]), None)
+        mine = next((each for each in self.memberships if each.tenant.name == tenant_name), None)
         if mine is None:
             return refusal(request, NotFound("There is no such tenant, or you are not one of its members."))
         self.actor = Actor.of_member(mine)

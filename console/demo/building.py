@@ -69,6 +69,10 @@ def _events(story: dict[str, Any], cast: Cast) -> Iterator[Event]:
     for case in story["cases"]:
         for place, exchange in enumerate(case["exchanges"]):
             yield Event(exchange["day"], 9.2 + place * 0.73, partial(cast.go_on_with, case, exchange))
+    for place, day in enumerate(range(355, 0, -19)):
+        enquiry = story["enquiries"][2 + place % (len(story["enquiries"]) - 2)]
+        exchange = {"day": day, "asked": dice.choice(enquiry["asked"]), "answer": enquiry["answer"]}
+        yield Event(day, dice.uniform(8, 18), partial(cast.go_on_with, story["fleet"], exchange))
     yield from _everyday(story, cast, dice)
     for day in SCORING_DAYS:
         yield Event(day, 22, cast.score_and_expire)

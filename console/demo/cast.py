@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
+from uuid import UUID
 
 from audit.actions.erasing import erase
 from audit.actions.holds import place_hold
@@ -38,6 +39,7 @@ class Cast:
         self.chat = self._key("Support chat")
         self.sync = self._key("Help centre sync", audiences=["staff"])
         self.changed: set[str] = set()
+        self.originals: dict[UUID, str] = {}
 
     def publish(self, document: Mapping[str, Any]) -> None:
         draft = Draft(
@@ -49,8 +51,11 @@ class Cast:
             audience=document.get("audience"),
             pinned=document.get("pinned", False),
         )
-        if write(actor=self.sync, drafts=[draft])[0].version > 1:
+        [written] = write(actor=self.sync, drafts=[draft])
+        if written.version > 1:
             self.changed.add(document["id"])
+        if edit := document.get("unsent"):
+            self.originals[written.id] = document["text"].replace(edit["was"], edit["now"])
 
     def go_on_with(self, case: Mapping[str, Any], exchange: Mapping[str, Any]) -> None:
         save_cases(actor=self.chat, drafts=[CaseDraft(case_id=case["id"], title=case["title"])])
@@ -108,7 +113,14 @@ class Cast:
         reviewing.sign_off(actor=self.operator, review_id=review.id)
 
     def open_review(self) -> None:
-        reviewing.open_review(actor=Actor.system(self.tenant), size=8)
+        """And the operator pastes in the originals that have moved on."""
+        review = reviewing.open_review(actor=Actor.system(self.tenant), size=8)
+        with in_tenant(self.tenant.id):
+            sampled = set(review.items.values_list("chunk__passage__source_id", flat=True))
+        for source_id in sampled & self.originals.keys():
+            reviewing.compare(
+                actor=self.operator, review_id=review.id, source_id=source_id, text=self.originals[source_id]
+            )
 
     def _key(self, name: str, *, audiences: Sequence[str] = ()) -> Actor:
         return Actor.of_key(create_key(actor=self.owner, name=name, role=Role.APP, audiences=audiences)[0])

@@ -20,7 +20,7 @@ TURNS_SEARCHED = 50
 
 
 class CaseFilters(Form):
-    q = search("Search", "Search by id, title, user or what was said")
+    q = search("Search", "Id, title, user or what was said")
     rephrased = forms.BooleanField(label="Rephrased", required=False)
     unanswered = forms.BooleanField(label="Unanswered", required=False)
 

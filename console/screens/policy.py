@@ -20,6 +20,14 @@ GROUPS = {
     "Expiry, review and retention": ("",),
 }
 """Each setting goes under the first heading that has the start of its name."""
+EXPLAINED = {
+    "top_k": "Results of a recall that asks for no number.",
+    "threshold": "The least similarity of each result, for recalls that give none.",
+    "floor": "An answer is empty when its best match is under this. Blank leaves it to the embedder.",
+    "recency_days": "A chunk older than this loses some of its score.",
+    "usage_half_life_days": "In this time a usage score fades by half.",
+}
+"""Where the API's own description says too little for someone who has not read its reference."""
 
 
 class PolicyForm(Form):
@@ -52,7 +60,12 @@ class Listed(Checked):
 
 
 def _field(name: str, rule: serializers.Field[Any, Any, Any, Any]) -> Checked:
-    about = str(rule.help_text or "").replace("`", "").replace("_", " ").replace("Null", "Blank")
+    about = (
+        str(EXPLAINED.get(name, rule.help_text or ""))
+        .replace("`", "")
+        .replace("_", " ")
+        .replace("Null", "Blank")
+    )
     label = name.replace("_", " ").capitalize()
     if isinstance(rule, serializers.ListField):
         offered = ", ".join(getattr(rule.child, "choices", ()))

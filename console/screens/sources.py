@@ -19,7 +19,7 @@ OPENING_CHARS = 200
 
 
 class SourceFilters(Form):
-    q = search("Search", "Search titles, ids and collections")
+    q = search("Search", "Title, id or collection")
     kind = forms.ChoiceField(
         label="Kind", choices=[("", "Documents"), ("turn", "Turns"), ("all", "Both kinds")], required=False
     )

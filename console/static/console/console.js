@@ -75,5 +75,7 @@ async function load(panel) {
 }
 
 all("[data-load]").forEach(load);
-document.querySelector("nav [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
+for (const link of all("nav > [aria-current]")) {
+  link.parentElement.scrollLeft = link.offsetLeft - (innerWidth - link.offsetWidth) / 2; // on a phone
+}
 document.querySelector("[aria-invalid=true]:not([type=hidden])")?.focus();
