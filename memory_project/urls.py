@@ -1,3 +1,4 @@
+from django.conf import settings
 from django.contrib import admin
 from django.urls import include, path, re_path
 from django.views.generic import RedirectView
@@ -16,6 +17,7 @@ urlpatterns = [
     path("v1/", include("transfer.api.urls")),
     path("v1/", include("feedback.api.urls")),
     path("v1/", include("audit.api.urls")),
+    path("favicon.ico", RedirectView.as_view(url=f"{settings.STATIC_URL}console/icon.svg")),
     path("admin/system/", admin.site.urls),
     path("admin/", include("console.urls")),
     re_path(r"^(?:admin)?$", RedirectView.as_view(pattern_name="console:home")),

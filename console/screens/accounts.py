@@ -1,6 +1,6 @@
 """What comes before any tenant: signing in and out, passwords, and joining by invitation."""
 
-from typing import Any, cast
+from typing import Any
 
 from django.conf import settings
 from django.contrib import messages
@@ -50,7 +50,7 @@ def join(request: HttpRequest, secret: str) -> HttpResponse:
         invitation = invitations.find_invitation(secret)
         form = AccountForm(request.POST or None)
         if request.method == "POST" and request.user.is_authenticated:
-            invitations.accept(invitation, member=cast("Member", request.user))
+            invitations.accept(invitation, member=request.user)
         elif form.is_valid():
             member = form.save(commit=False)
             invitations.accept(invitation, member=member)

@@ -126,7 +126,7 @@ class ReviewScreen(Screen):
         return self.done(to=self.here(item=undone.position + 1))
 
     @command(OriginalForm, Permission.REVIEW)
-    def compare(self, source: UUID, text: str | None, file: UploadedFile | None) -> HttpResponse:
+    def compare(self, source: UUID, text: str | None, file: "UploadedFile[bytes] | None") -> HttpResponse:
         original = text_of(name=str(file.name), content=file.read()) if file else text
         if not original:
             raise Invalid.of_field("text", "Paste the original, or choose its file.")

@@ -51,7 +51,7 @@ class Sources(Screen):
         return {"filters": filters, "page": page_of(newest_first(versions, "id"), self.request)}
 
     @command(UploadForm, Permission.WRITE)
-    def upload(self, file: UploadedFile, **details: Any) -> HttpResponse:
+    def upload(self, file: "UploadedFile[bytes]", **details: Any) -> HttpResponse:
         draft = Draft(external_id=file.name, **{name: value for name, value in details.items() if value})
         written = upload(actor=self.actor, name=str(file.name), content=file.read(), draft=draft)
         outcome = (

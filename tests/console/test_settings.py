@@ -1,3 +1,4 @@
+import io
 import re
 
 import httpx
@@ -82,3 +83,11 @@ def test_scoring_is_queued_once_and_listed_among_the_jobs(boss):
     for _ in range(2):
         boss.do("score", boss.url("learning"), once="the same form")
     assert boss.read("jobs").count("Scoring queued") == 1
+
+
+def test_an_export_downloads_as_a_zip(boss, owner):
+    owner.add("Refunds take 14 days.")
+    response = boss.do("download", boss.url("export"))
+    names = zipfile.ZipFile(io.BytesIO(b"".join(response.streaming_content))).namelist()
+    assert any(name.endswith(".parquet") for name in names)
+    assert boss.do("download", boss.url("export"), user_id="nobody").status_code == 404
