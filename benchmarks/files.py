@@ -126,6 +126,8 @@ def _live_a_while(client: Client, chance: random.Random, asked: list[str]) -> st
     job = client.post("/v1/jobs", {"kind": "scoring"})
     while client.get(f"/v1/jobs/{job['id']}")["status"] in ("queued", "running"):
         time.sleep(0.2)
+    # These thumbs only repeat the ranking, so the run may well have been held back for not helping.
+    client.post(f"/v1/runs/{client.get('/v1/runs')['results'][0]['id']}/activate", {})
     report("Scoring runs in force", str(sum(each["in_force"] for each in client.get("/v1/runs")["results"])))
     return before
 

@@ -1,4 +1,4 @@
-"""How each kind of field goes from Postgres into Parquet, and back."""
+"""How each type of column goes from Postgres into Parquet, and back."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from django.contrib.postgres.fields import ArrayField
-from django.db import models
-from pgvector.django import HalfVectorField
+from django.db import connection, models
 
 from recall.actions.vectors import vector_literal
 from tenants.models import TenantTable
@@ -40,17 +38,17 @@ class Codec:
 
 
 _AS_TEXT = Codec(pa.string(), "{}::text")
-_CODECS: dict[type[_Field], Codec] = {
-    models.UUIDField: _AS_TEXT,
-    models.JSONField: _AS_TEXT,
-    models.TextField: Codec(pa.string()),
-    models.BooleanField: Codec(pa.bool_()),
-    models.IntegerField: Codec(pa.int64()),
-    models.FloatField: Codec(pa.float64()),
-    models.DateTimeField: Codec(pa.timestamp("us", "UTC")),
-    models.BinaryField: Codec(pa.binary()),
+_CODECS: dict[str, Codec] = {
+    "uuid": _AS_TEXT,
+    "jsonb": _AS_TEXT,
+    "text": Codec(pa.string()),
+    "boolean": Codec(pa.bool_()),
+    **dict.fromkeys(("smallint", "integer", "bigint"), Codec(pa.int64())),
+    "double precision": Codec(pa.float64()),
+    "timestamp with time zone": Codec(pa.timestamp("us", "UTC")),
+    "bytea": Codec(pa.binary()),
     # Its wire format is two 16-bit counts and then the numbers. A float32 holds each one exactly.
-    HalfVectorField: Codec(
+    "halfvec": Codec(
         pa.list_(pa.float32()),
         "halfvec_send({})",
         to_arrow=lambda sent: np.frombuffer(sent, ">f2", offset=4).astype(np.float32),
@@ -65,11 +63,9 @@ def fields_of(model: type[TenantTable]) -> dict[str, _Field]:
 
 
 def codec_of(field: _Field) -> Codec:
-    if isinstance(field, models.ForeignKey):
-        return codec_of(field.target_field)
-    if isinstance(field, ArrayField):
-        return _list_of(codec_of(field.base_field))
-    return next(codec for kind, codec in _CODECS.items() if isinstance(field, kind))
+    declared = str(field.db_type(connection))
+    codec = _CODECS[declared.removesuffix("[]")]
+    return _list_of(codec) if declared.endswith("[]") else codec
 
 
 def _list_of(item: Codec) -> Codec:

@@ -53,6 +53,9 @@ def build(owner):
         owner.ok(
             "POST", "/v1/feedback", {"recall_id": recall_id, "signal": "helpful", "comment": f"From {user}"}
         )
+    vague = owner.recall("my card was charged again", user_id="cy", threshold=-1)
+    named = {"signal": "helpful", "chunk_ids": [vague["results"][0]["chunk_id"]]}
+    owner.ok("POST", "/v1/feedback", {"recall_id": vague["recall_id"], **named})
     owner.recall("what is the boiling point of tungsten?", user_id="bo")
     erase(actor=actor, subject=Subject.of(user_id="gone"))
     place_hold(actor=actor, subject=Subject.of(case_id="c1"), reason="A dispute")
