@@ -1,28 +1,23 @@
 """Random histories, against a model that keeps a plain list of what could be recalled after each step."""
 
+import random
 from dataclasses import dataclass, field
 from datetime import timedelta
 
+import pytest
 import time_machine
 from django.utils import timezone
-from hypothesis import HealthCheck, settings
-from hypothesis import strategies as st
-from hypothesis.stateful import (
-    RuleBasedStateMachine,
-    initialize,
-    precondition,
-    rule,
-    run_state_machine_as_test,
-)
 
 from tenants.database_roles import owner_connection
 from tests.audit.independent_checker import first_bad_entry
 from tests.audit.scenes import assert_sound, erase, now, run_job
 from tests.fixtures import Api, new_tenant, run_jobs
 
-TEXTS = st.sampled_from(["Apples are red.", "Boats can float.", "Cats sleep a lot."])
-USERS = st.sampled_from(["ana", "bo"])
-PICK = st.integers(0, 5)
+TEXTS = ("Apples are red.", "Boats can float.", "Cats sleep a lot.")
+USERS = ("ana", "bo")
+# Dealt in a random order: every history has every kind of step, and erasures do not crowd out the rest.
+STEPS = {"write": 3, "update": 9, "withdraw": 3, "restore": 5, "work": 2, "archive": 3, "recall": 2}
+STEPS |= {"erase_a_source": 1, "erase_a_user": 1}
 
 
 @dataclass
@@ -50,19 +45,19 @@ class Known:
             self.served = (self.latest, self.user)
 
 
-class Histories(RuleBasedStateMachine):
-    def __init__(self):
-        super().__init__()
-        self.api, self.sources, self.moments = Api(new_tenant()), [], []
-        self.travel = time_machine.travel(timezone.now())
-        self.clock = self.travel.start()
+class History:
+    def __init__(self, *, chance, clock):
+        self.api, self.chance, self.clock = Api(new_tenant()), chance, clock
+        self.sources, self.moments = [], []
 
     def remember(self):
         held = {(s.id, *s.served, "archived" if s.archived else "active") for s in self.sources if s.served}
         self.moments.append((now(), held))
 
-    def pick(self, n):
-        return self.sources[n % len(self.sources)]
+    def pick(self):
+        if not self.sources:
+            self.write()
+        return self.chance.choice(self.sources)
 
     def forget(self, gone):
         ids = {source.id for source in gone}
@@ -70,52 +65,40 @@ class Histories(RuleBasedStateMachine):
         self.moments = [(at, {each for each in held if each[0] not in ids}) for at, held in self.moments]
         self.remember()
 
-    @initialize()
-    def begin(self):
-        self.write(text="A shared note.", user=None)
-        self.write(text="Ana's note.", user="ana")
-
-    @rule(text=TEXTS, user=st.none() | USERS)
-    def write(self, text, user):
+    def write(self):
+        text, user = self.chance.choice(TEXTS), self.chance.choice([None, *USERS])
         text = f"{text} ({len(self.moments)})"  # a recall gives a text that two sources share only once
         source_id = self.api.add(text, **({"user_id": user} if user else {}))["id"]
         self.sources.append(Known(source_id, user, text, (text, user), {user}))
         self.remember()
 
-    @precondition(lambda self: self.sources)
-    @rule(n=PICK, text=TEXTS, user=st.none() | USERS, wait=st.booleans())
-    def update(self, n, text, user, wait):
-        source = self.pick(n)
+    def update(self):
+        text, user, wait = map(self.chance.choice, (TEXTS, [None, None, *USERS], [True, False]))
+        source = self.pick()
         text, moved = f"{text} ({source.id[-6:]})", {"user_id": user} if user else {}
         self.api.ok("PATCH", f"/v1/sources/{source.id}", {"text": text, "wait": wait, **moved})
         source.accept(text=text, user=user or source.user, wait=wait)
         self.remember()
 
-    @precondition(lambda self: self.sources)
-    @rule(n=PICK)
-    def withdraw(self, n):
-        source = self.pick(n)
+    def withdraw(self):
+        source = self.pick()
         self.api.ok("DELETE", f"/v1/sources/{source.id}")
         source.served, source.withdrawn = None, True
         self.remember()
 
-    @precondition(lambda self: self.sources)
-    @rule(n=PICK)
-    def restore(self, n):
-        source = self.pick(n)
+    def restore(self):
+        source = self.pick()
         self.api.ok("POST", f"/v1/sources/{source.id}/restore")
         source.accept(text=source.latest, user=source.user, wait=True)
         source.archived = False
         self.remember()
 
-    @rule()
     def work(self):
         run_jobs(self.api.tenant)
         for source in self.sources:
             source.index()
         self.remember()
 
-    @rule()
     def archive(self):
         self.work()
         self.clock.shift(timedelta(days=200))
@@ -124,38 +107,45 @@ class Histories(RuleBasedStateMachine):
             source.archived = not source.withdrawn
         self.remember()
 
-    @rule(user=USERS)
-    def recall(self, user):
+    def recall(self):
+        user = self.chance.choice(USERS)
         visible = {s.id for s in self.sources if s.served and not s.archived and s.user in (None, user)}
         found = self.api.recall("note", user_id=user, threshold=-1, top_k=100)["results"]
         assert {result["source_id"] for result in found} == visible
         self.api.read("/v1/ledger/checkpoint")
 
-    @precondition(lambda self: self.sources)
-    @rule(n=PICK)
-    def erase_a_source(self, n):
-        erase(self.api, source_id=self.pick(n).id)
-        self.forget([self.pick(n)])
+    def erase_a_source(self):
+        source = self.pick()
+        erase(self.api, source_id=source.id)
+        self.forget([source])
 
-    @rule(user=USERS)
-    def erase_a_user(self, user):
+    def erase_a_user(self):
+        user = self.chance.choice(USERS)
         theirs = [source for source in self.sources if user in source.ever_of]
         assert erase(self.api, user_id=user)["counts"]["sources"] == len(theirs)
         self.forget(theirs)
 
-    def teardown(self):
-        self.travel.stop()
+    def check_every_moment(self):
         for at, held in self.moments:
             found = self.api.recall("note", as_of=at, scope="tenant", threshold=-1, top_k=100)["results"]
             recalled = {(r["source_id"], r["text"], r["user_id"], "active") for r in found}
             listed = self.api.listed("/v1/history", at=at)
             assert recalled == {each for each in held if each[3] == "active"}
             assert {(v["source_id"], v["text"], v["user_id"], v["state"]) for v in listed} == held
-        assert_sound(self.api)
-        with owner_connection().cursor() as cursor:
-            assert first_bad_entry(cursor, self.api.tenant.id) is None
 
 
-def test_as_of_agrees_with_a_model_at_every_moment_and_the_ledger_verifies(database):
-    effort = settings(max_examples=4, stateful_step_count=25, suppress_health_check=list(HealthCheck))
-    run_state_machine_as_test(Histories, settings=effort)
+@pytest.mark.parametrize("seed", range(3))
+def test_as_of_agrees_with_a_model_at_every_moment_and_the_ledger_verifies(database, seed):
+    chance = random.Random(seed)
+    steps = [step for step, times in STEPS.items() for _ in range(times)]
+    chance.shuffle(steps)
+
+    with time_machine.travel(timezone.now()) as clock:
+        history = History(chance=chance, clock=clock)
+        for step in ["write", "write", *steps]:
+            getattr(history, step)()
+
+    history.check_every_moment()
+    assert_sound(history.api)
+    with owner_connection().cursor() as cursor:
+        assert first_bad_entry(cursor, history.api.tenant.id) is None
