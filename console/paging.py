@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from audit.listing import Listing
-from audit.spreadsheet import Columns, csv_lines
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponseBase, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
+from audit.listing import Listing
+from audit.spreadsheet import Columns, csv_lines
 from console.forms import Form
 from console.screen import Context, Screen
 from tenants.errors import Invalid, Problem

@@ -5,12 +5,11 @@ from dataclasses import replace
 from typing import Any
 from uuid import UUID
 
+from audit.actions import reviewing
 from audit.actions.erasing import erase
 from audit.actions.holds import place_hold
 from audit.actions.sealing import checkpoint
 from audit.subjects import Subject
-
-from audit.actions import reviewing
 from console.notes import add_note
 from feedback.actions.scheduling import request_expiry, request_scoring
 from feedback.actions.signals import give_feedback

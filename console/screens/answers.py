@@ -1,9 +1,8 @@
 from typing import Any
 
+from audit import columns
 from audit.listing import Listing
 from audit.queries.answers import answers, subject_of
-
-from audit import columns
 from console.forms import Form, callers_id, moment, search
 from console.paging import ListScreen
 from tenants.errors import Unavailable

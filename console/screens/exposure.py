@@ -1,10 +1,10 @@
 from typing import Any
 
-from audit.listing import Listing
-from audit.queries.exposure import exposure
 from django import forms
 
 from audit import columns
+from audit.listing import Listing
+from audit.queries.exposure import exposure
 from console.forms import Form, our_id
 from console.paging import ListScreen
 from console.screen import Context

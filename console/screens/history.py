@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
-from audit.listing import Listing
-from audit.queries.history import Change, changes, history
 from django.utils import timezone
 
 from audit import columns
+from audit.listing import Listing
+from audit.queries.history import Change, changes, history
 from console import diffs
 from console.forms import Form, callers_id, moment, search
 from console.paging import ListScreen

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from uuid import UUID
 
 from django.http import HttpResponse
-from feedback.actions.runs import activate
-from feedback.queries.expiry import expiring
-from feedback.queries.gaps import describe, list_gaps
 
 from console import charts
 from console.forms import Form, our_id
 from console.paging import newest_first, page_of
 from console.screen import Context, Screen, command
+from feedback.actions.runs import activate
 from feedback.actions.scheduling import request_scoring
+from feedback.queries.expiry import expiring
+from feedback.queries.gaps import describe, list_gaps
 from feedback.queries.runs import list_runs, moves_of
 from recall.models import Run
 from tenants.roles import Permission

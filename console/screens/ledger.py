@@ -1,16 +1,16 @@
 from typing import Any
 
+from django import forms
+from django.http import HttpResponse, JsonResponse
+from rest_framework.exceptions import ValidationError
+
+from audit import columns
 from audit.actions.sealing import checkpoint
 from audit.api.ledger import CheckpointSerializer
 from audit.checkpoints import Checkpoint
 from audit.listing import Listing
 from audit.queries.ledger import entries, sentence
 from audit.verification import Verification, verify
-from django import forms
-from django.http import HttpResponse, JsonResponse
-from rest_framework.exceptions import ValidationError
-
-from audit import columns
 from console.forms import Form, json_object, moment
 from console.paging import ListScreen, attachment
 from console.screen import Context, command

@@ -5,12 +5,12 @@ from datetime import timedelta
 from django.template.defaultfilters import pluralize
 from django.utils import timezone
 from django_q.models import Schedule
-from feedback.queries.expiry import expiring
 
 from audit.models import Review
 from console import charts
 from console.activity import DAYS, Day, recent_days
 from console.screen import Context, Screen
+from feedback.queries.expiry import expiring
 from recall.queries.stats import Stats, stats
 
 WORKER_SILENT_FOR = timedelta(minutes=3)

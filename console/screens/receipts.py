@@ -1,9 +1,8 @@
 from typing import Any
 
+from audit import columns
 from audit.listing import Listing
 from audit.queries.receipts import get_receipt, list_receipts
-
-from audit import columns
 from console.forms import Form, callers_id, choice, moment
 from console.paging import ListScreen
 from console.screen import Context

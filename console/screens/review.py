@@ -2,7 +2,6 @@
 
 from uuid import UUID
 
-from audit.queries.reviews import get_review, items_in_full, list_reviews
 from django import forms
 from django.core.files.uploadedfile import UploadedFile
 from django.http import HttpResponse
@@ -10,6 +9,7 @@ from django.http import HttpResponse
 from audit import comparison
 from audit.actions import reviewing
 from audit.models import Review, ReviewItem
+from audit.queries.reviews import get_review, items_in_full, list_reviews
 from console import diffs
 from console.forms import Form, Upload, hidden_choice, line, our_id, prose
 from console.paging import page_of

@@ -1,9 +1,9 @@
 """One source: its versions beside its text."""
 
-from audit.listing import Listing
 from django import forms
 from django.http import HttpResponse
 
+from audit.listing import Listing
 from console import diffs
 from console.forms import Form
 from console.paging import page_of

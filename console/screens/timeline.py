@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 from itertools import groupby
 from uuid import UUID
 
-from audit.listing import cursor_for
-from audit.queries.timeline import cursor_at, timeline
 from django import forms
 from django.http import HttpResponse
 
+from audit.listing import cursor_for
+from audit.queries.timeline import cursor_at, timeline
 from console.forms import Form, our_id, prose, search
 from console.notes import add_note
 from console.paging import Page, page_of

@@ -1,5 +1,6 @@
 import io
 import re
+import zipfile
 
 import httpx
 
