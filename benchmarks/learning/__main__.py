@@ -103,10 +103,10 @@ def scoring(data: Path) -> None:
 def cluster(data: Path) -> None:
     """Let the schedules fire, kill the workers in mid-run, and see which run each recall was given."""
     with start_service() as service:
-        client = cost.new_memory(service, data)
-        cost.add_week(service, client, recalls=2_000, weeks_ago=2)
+        client = cost.new_memory(service, data, stored=3, asked=1)
+        cost.add_week(service, client, recalls=100, weeks_ago=2)
         run_scoring(client)
-        cost.add_week(service, client, recalls=20_000, weeks_ago=1)
+        cost.add_week(service, client, recalls=10_000, weeks_ago=1)
         counts = watch_a_scheduled_run(service, client, PROBES)
     click.echo(", ".join(f"{name}: {count}" for name, count in counts.items()))
     if counts["neither"] or not counts["killed"]:

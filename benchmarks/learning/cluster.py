@@ -30,7 +30,7 @@ def watch_a_scheduled_run(service: Service, client: Client, queries: Sequence[st
             for worker in workers_of(service.processes()):
                 worker.kill()
                 killed += 1
-        time.sleep(0.2)
+        time.sleep(0.5)
     new = {query: _answer(client, query) for query in queries}
     if any(new[query] == old[query] for query in queries):
         raise RuntimeError("The run left an answer as it was, so a mixture might not show.")

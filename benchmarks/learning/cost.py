@@ -19,8 +19,6 @@ from benchmarks.quality.datasets import training_enquiries
 from benchmarks.quality.suites import Document, Suite
 from benchmarks.service import Client, Service
 
-STORED_PER_INTENT, ASKED_PER_INTENT = 26, 4
-
 _COPY = """
     CREATE TEMP TABLE original AS
         SELECT row_number() OVER (ORDER BY at) - 1 AS place, * FROM recall_receipt
@@ -72,17 +70,17 @@ class Cost:
     """The most that any worker process held, its embedding model included."""
 
 
-def new_memory(service: Service, data: Path) -> Client:
-    """About 2,000 passages, and the recalls that are copied."""
+def new_memory(service: Service, data: Path, *, stored: int = 26, asked: int = 4) -> Client:
+    """For each of the 77 intents, so many passages, and so many real recalls to be copied."""
     client, enquiries = service.new_tenant(), training_enquiries(data, seed=0)
     documents = [
         Document(id=f"{intent}/{n}", text=text)
         for intent, texts in enquiries.items()
-        for n, text in enumerate(texts[:STORED_PER_INTENT])
+        for n, text in enumerate(texts[:stored])
     ]
     store(client, Suite(top_k=5, documents=documents, questions=[]))
     for texts in enquiries.values():
-        for text in texts[-ASKED_PER_INTENT:]:
+        for text in texts[-asked:]:
             client.post("/v1/recall", {"query": text, "learn": False})
     return client
 
