@@ -3,6 +3,7 @@
 # Chosen on Banking77: see benchmarks/learning.
 LEAST_COSINE = 0.7
 DISCOUNT = 0.08
+
 DRAWN_IN = 12
 """The passages whose past queries are most like the new one. Each is a candidate, with its cues."""
 

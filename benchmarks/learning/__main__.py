@@ -18,6 +18,8 @@ from benchmarks.service import start_service, url_option
 CURVE = "Right intent first, on every eighth test enquiry of Banking77"
 PROBES = ("my card has not arrived", "why was I charged a fee?", "the top-up failed")
 
+Curves = dict[str, dict[int, float]]
+
 main = click.Group(help=__doc__, context_settings={"show_default": True})
 variants_argument = click.argument("variants", nargs=-1, type=click.Choice(list(VARIANTS)))
 svg_option = click.option(
@@ -32,7 +34,8 @@ svg_option = click.option(
 @svg_option
 def weeks(variants: tuple[str, ...], data: Path, url: str | None, svg: Path | None) -> None:
     """Simulate eight weeks of each variant in a new tenant, then time recalls with and without it."""
-    curves, suite = {}, banking(data)
+    curves: Curves = {}
+    suite = banking(data)
     with start_service(url=url) as service:
         untaught = Served(suite, service.new_tenant())
         for variant in (VARIANTS[name] for name in variants or VARIANTS):
@@ -54,7 +57,7 @@ def in_memory(variants: tuple[str, ...], data: Path, svg: Path | None, seeds: tu
     """Simulate the same weeks with no service, which takes seconds."""
     training = (text for texts in training_enquiries(data, seed=0).values() for text in texts)
     vectors = embed_all([*training, *(question.text for question in banking(data).questions)])
-    curves = {}
+    curves: Curves = {}
     for seed in seeds:
         for variant in (VARIANTS[name] for name in variants or VARIANTS):
             memory = InMemory(banking(data, seed=seed), vectors)
@@ -63,7 +66,7 @@ def in_memory(variants: tuple[str, ...], data: Path, svg: Path | None, seeds: tu
         svg.write_text(chart(curves, title=f"{CURVE}, in memory"))
 
 
-def _simulate(simulation: Simulation) -> dict[str, dict[int, float]]:
+def _simulate(simulation: Simulation) -> Curves:
     """Gives its curve, which is of the same sample of tests in every week."""
     click.echo(simulation.variant.title)
     curve = {}
