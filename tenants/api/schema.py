@@ -42,13 +42,14 @@ class Schema(AutoSchema):
             self.resolve_serializer(ProblemSerializer, "response")
             for status, response in operation["responses"].items():
                 response["description"] = response["description"] or HTTPStatus(int(status)).phrase
-            for status in self._error_statuses():
+            for status in self._error_statuses(operation):
                 operation["responses"].setdefault(str(status), error_reference(status))
         return operation
 
-    def _error_statuses(self) -> list[int]:
+    def _error_statuses(self, operation: dict[str, Any]) -> list[int]:
         statuses = {400, 401, 403, 406, 429, 500, 503}
-        if "{" in self.path or self.method == "POST":  # a body can name an id too
+        names_an_id = any(each["name"].endswith("id") for each in operation.get("parameters", ()))
+        if names_an_id or self.method == "POST":  # a body can name one too
             statuses.add(404)
         if self.method != "GET":
             statuses.add(409)

@@ -28,6 +28,19 @@ def description():
     return described
 
 
+def test_the_committed_files_are_not_stale(description):
+    stale = [path.name for path, text in files.derived(description).items() if path.read_text() != text]
+
+    assert stale == [], "Run `make openapi`."
+
+
+def test_nothing_that_was_released_is_broken(description):
+    released = from_text(files.RELEASED.read_text())
+
+    assert released["POST /v1/recall body.query"].presence == "required"
+    assert breaks(released, promises_of(description)) == []
+
+
 def recall_body(description):
     return body_of(description["paths"]["/v1/recall"]["post"], description)
 
