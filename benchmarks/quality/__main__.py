@@ -92,10 +92,12 @@ def compare(before: Path, after: Path) -> None:
 @main.command()
 @data_option
 @click.option("--before", type=FOLDER, required=True, help="Another checkout, to compare this one with.")
-@click.option("--questions", "count", default=400, type=click.IntRange(2))
-def latency(data: Path, before: Path, count: int) -> None:
+@click.option("--conversations", default=2, type=click.IntRange(1, 10), help="Use this many, from the last.")
+def latency(data: Path, before: Path, conversations: int) -> None:
     """Time LoCoMo's recalls in two checkouts, which take turns so that a busy moment slows both."""
-    suite = locomo(data).sampled(count)
+    suite = locomo(data)
+    users = sorted({turn.user for turn in suite.turns})[-conversations:]
+    suite = suite.asking([question for question in suite.questions if question.user in users])
     # Without a safe path, Python would import from the working directory first.
     with start_service(env={"PYTHONPATH": str(before), "PYTHONSAFEPATH": "1"}) as old, start_service() as new:
         clients = {"Before": old.new_tenant(), "After": new.new_tenant()}

@@ -58,12 +58,13 @@ class Suite:
     """Ask for sources of this kind only."""
 
     def sampled(self, count: int | None) -> Self:
-        """With at most `count` questions, in their order, and without the turns that none of them can see."""
         if count is None or count >= len(self.questions):
             return self
-        questions = [
-            self.questions[n] for n in sorted(random.Random(0).sample(range(len(self.questions)), count))
-        ]
+        chosen = sorted(random.Random(0).sample(range(len(self.questions)), count))
+        return self.asking([self.questions[index] for index in chosen])
+
+    def asking(self, questions: Sequence[Question]) -> Self:
+        """With just these questions, and without the turns that none of them can see."""
         users = {question.user for question in questions}
         return replace(self, questions=questions, turns=[turn for turn in self.turns if turn.user in users])
 

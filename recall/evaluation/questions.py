@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from recall.parsers.text import UnreadableFile, read_text
+from recall.parsers.document import UnreadableFile
+from recall.parsers.text import read_text
 from tenants.text import storable
 
 DELIMITERS = ",;\t|"

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 from memory_project.cli.commands.evaluate import command
 from recall.evaluation.questions import read_questions
 from recall.models import Receipt
-from recall.parsers.text import UnreadableFile
+from recall.parsers.document import UnreadableFile
 from tenants.errors import Invalid
 from tenants.isolation import in_tenant
 

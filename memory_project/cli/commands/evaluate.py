@@ -12,7 +12,7 @@ from memory_project.cli.output import echo_json, echo_rows, printable
 from recall.evaluation.questions import read_questions
 from recall.evaluation.report import Report
 from recall.evaluation.trials import check_questions, try_question
-from recall.parsers.text import UnreadableFile
+from recall.parsers.document import UnreadableFile
 from tenants.roles import Actor
 
 
