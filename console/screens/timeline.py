@@ -24,13 +24,14 @@ from recall.models import Case, Hold, Scope, Source, Version
 from recall.queries.cases import get_case
 from recall.queries.sources import get_source, latest_versions
 from recall.request import Reach, RecallRequest
+from recall.results import Result
 from tenants.errors import Conflict
 from tenants.isolation import in_tenant
 from tenants.roles import Permission
 
 EVENTS_A_PAGE = 45
 USERS_NAMED = 5
-RELATED = 4
+RELATED, RELATED_OWN_TURNS, RELATED_SEARCHED = 4, 2, 12
 QUERY_CHARS = 1_000
 THE_END = (datetime.max.replace(tzinfo=UTC), UUID(int=0))
 
@@ -133,22 +134,27 @@ class Related(WithThumbs):
                 user_id=turn.scope.address.user_id if turn else None,
                 scope=Reach.TENANT if asked.get("everywhere") else Reach.DEFAULT,
                 audiences=every_audience(self.actor),
-                top_k=RELATED + 1,
+                top_k=RELATED_SEARCHED,
             )
             self.answer = recall(actor=self.actor, request=request)
-        self.own_source = None if asked.get("q") or not turn else turn.source_id
+        self.unasked_about = None if asked.get("q") or not turn else turn.source_id
 
     def read(self) -> Context:
-        results = (
-            [each for each in self.answer.results if each.source_id != self.own_source] if self.answer else []
-        )
         return {
             "case": self.case,
             "answer": self.answer,
-            "results": results[:RELATED],
+            "results": self._shown(self.answer.results) if self.answer else [],
             "asked": self.request.GET.get("q"),
             "base": "console/parts/bare.html" if "panel" in self.request.GET else "console/frame.html",
         }
+
+    def _shown(self, results: list[Result]) -> list[Result]:
+        """Unasked, it makes room for what the timeline beside it does not show."""
+        if self.unasked_about:
+            results = [each for each in results if each.source_id != self.unasked_about]
+            own = [each for each in results if each.turn and each.case_id == self.case.external_id]
+            results = [each for each in results if each not in own[RELATED_OWN_TURNS:]]
+        return results[:RELATED]
 
     def _latest_turn(self) -> Version | None:
         """The customer's, since that is what an operator has to answer."""
