@@ -3,12 +3,11 @@ import sys
 import uuid
 
 import pytest
-from django.contrib.auth import authenticate
 from django.test import override_settings
 
 from benchmarks.service import environment_for
 from memory_project.cli import main
-from tenants.models import Tenant
+from tenants.models import Member, Tenant
 from tests.cli.running import recalld, recalld_json
 
 pytestmark = pytest.mark.usefixtures("chosen_tenant")
@@ -93,12 +92,12 @@ def test_a_name_that_two_keys_have_revokes_neither(owner):
 def test_a_member_is_added_given_a_new_password_and_removed():
     name = uuid.uuid4().hex
     first = recalld_json("member", "create", name, "--role", "auditor")["password"]
-    assert authenticate(username=name, password=first)
+    assert Member.objects.get(username=name).check_password(first)
     assert [(row["username"], row["role"]) for row in recalld_json("member", "list")] == [(name, "auditor")]
 
     second = recalld("member", "reset-password", name).stdout.split()[-1]
-    assert authenticate(username=name, password=second)
-    assert not authenticate(username=name, password=first)
+    assert Member.objects.get(username=name).check_password(second)
+    assert not Member.objects.get(username=name).check_password(first)
 
     recalld("member", "revoke", name)
     assert recalld_json("member", "list") == []
