@@ -107,10 +107,18 @@ def move(queries: int) -> None:
             client = Client(there.url, api_key=created["api_key"])
             report("Importing again", there.command("import", export, "--tenant", "moved").strip())
             for what, moment, before in zip(("now", "as of before"), moments, expected, strict=True):
-                after = _answers(client, asked, as_of=moment)
-                same = sum(bool(a) and a == b for a, b in zip(before, after, strict=True))
-                report(f"Same results and scores, {what}", f"{same} of {queries} queries")
+                report(f"Same results, {what}", _compared(before, _answers(client, asked, as_of=moment)))
             report("Ledger", json.dumps(client.post("/v1/ledger/verify", {})))
+
+
+def _compared(before: list[Any], after: list[Any]) -> str:
+    """Postgres adds a score's terms in the order of its plan, so the last digits may differ."""
+    same, drift = 0, 0.0
+    for here, there in zip(before, after, strict=True):
+        for one, other in zip(here, there, strict=False):
+            drift = max(drift, abs(one.pop("score") - other.pop("score")))
+        same += bool(here) and here == there
+    return f"{same} of {len(before)} queries, in the same order; scores within {drift:.0e}"
 
 
 def _live_a_while(client: Client, chance: random.Random, asked: list[str]) -> str:
