@@ -101,8 +101,9 @@ def latency(data: Path, before: Path, conversations: int) -> None:
     # Without a safe path, Python would import from the working directory first.
     with start_service(env={"PYTHONPATH": str(before), "PYTHONSAFEPATH": "1"}) as old, start_service() as new:
         clients = {"Before": old.new_tenant(), "After": new.new_tenant()}
-        for client in clients.values():
+        for service, client in zip((old, new), clients.values(), strict=True):
             store(client, suite)
+            service.command("dbshell", "-c", "ANALYZE")  # or autovacuum would change the plans in mid-run
             for question in suite.questions[:WARM_UP]:
                 ask(client, suite, question)
         rounds = [
