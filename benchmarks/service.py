@@ -141,7 +141,7 @@ def start_service(
     env: Mapping[str, str] | None = None,
     port: int = 0,
 ) -> Iterator[Service]:
-    """Run `recalld serve` on `port` or a free one, with settings `env`, on `data_dir` or else a temporary folder.
+    """Run `recalld serve` on `port` or a free one, with settings `env`, on `data_dir` or a temporary folder.
 
     Given `url`, start nothing and use the service there.
     """

@@ -11,7 +11,7 @@ def alive(request: HttpRequest) -> JsonResponse:
 
 
 def ready(request: HttpRequest) -> JsonResponse:
-    """Whether the database answers. Without its embedder the service still stores, and recalls by keywords."""
+    """Whether the database answers. Without its embedder the service still stores and recalls."""
     try:
         Tenant.objects.exists()
     except DatabaseError:

@@ -1,4 +1,4 @@
-"""Django's settings. Ours come from the environment, then `.env`, then these defaults: see docs/settings.md."""
+"""Django's settings. Ours come from the environment, then `.env`, then these defaults (docs/settings.md)."""
 
 from dataclasses import fields
 from datetime import timedelta

@@ -5,11 +5,12 @@ import pytest
 import time_machine
 
 from recall.actions import indexing
+from recall.embedders import get_embedder
 from recall.models import Chunk, Vector
 from tenants import jobs
 from tenants.isolation import in_tenant
 from tenants.models import Job
-from tests.fixtures import limited, run_jobs
+from tests.fixtures import run_jobs
 
 WORDS = "the committee reviewed each regional budget and noted that staffing rent and energy costs rose"
 FACT = "The spare key to the greenhouse is kept under the blue flowerpot."
@@ -58,7 +59,7 @@ def test_changing_one_paragraph_of_fifty_pages_embeds_under_a_tenth_again(app):
 
 
 def test_a_long_document_is_indexed_in_slices_and_served_only_when_whole(app, monkeypatch):
-    monkeypatch.setattr(indexing, "SLICE_CHARS", 1000)
+    monkeypatch.setattr(get_embedder(app.tenant.embedder), "round_chars", 1000)
     text = " ".join([FACT, *paragraphs(15)])
     source = app.add(text, wait=False)
 
@@ -74,13 +75,12 @@ def test_a_long_document_is_indexed_in_slices_and_served_only_when_whole(app, mo
 
 
 def test_a_small_write_overtakes_a_backlog(app):
-    with limited(inline_chars=100):
-        app.add_all([{"text": paragraph} for paragraph in paragraphs(3)])
-        app.add(FACT, wait=False)
+    app.add_all([{"text": f"Note {number}", "wait": False} for number in range(100)])
+    app.add(FACT, wait=False)
 
     jobs.run_next(tenant=app.tenant)
 
-    assert (app.everything(), app.read("/v1/stats")["pending"]) == ({FACT}, 3)
+    assert (app.everything(), app.read("/v1/stats")["pending"]) == ({FACT}, 100)
 
 
 def test_an_old_queued_version_never_replaces_a_newer_one(app):
