@@ -71,7 +71,10 @@ class Vector(TenantTable):
 
 
 class Posting(TenantTable):
-    """A term in a passage. A B-tree of these stands in for GIN, which a row-level policy rules out."""
+    """A term in a passage. A B-tree of these stands in for GIN, which a row-level policy rules out.
+
+    In the database the key also includes the other three columns, so that a search reads only the index.
+    """
 
     pk = models.CompositePrimaryKey("tenant_id", "scope_id", "term", "passage")
     scope_id = models.UUIDField()
