@@ -19,6 +19,7 @@ django_stubs_ext.monkeypatch()  # lets Django's generic classes take their type 
 EMBEDDER: str = env.str("RECALLD_EMBEDDER", DEFAULT_EMBEDDER)
 EMBEDDER_RESOLVER = "recall.embedders.resolve_embedder_id"
 LIMITS = Limits(**{f.name: env.int(f"RECALLD_MAX_{f.name.upper()}", f.default) for f in fields(Limits)})
+WEB_THREADS: int = env.int("RECALLD_WEB_THREADS", 8)
 JOB_KINDS = {
     "parse": "recall.tasks.PARSE",
     "index": "recall.tasks.INDEX",
@@ -65,8 +66,8 @@ INSTALLED_APPS = [
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
+    "tenants.api.middleware.straight_to_the_api",
     "whitenoise.middleware.WhiteNoiseMiddleware",
-    "tenants.api.middleware.optional_trailing_slash",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",

@@ -1,5 +1,6 @@
 """Run one web process: the API and the screens."""
 
+import gc
 import socket
 from contextlib import suppress
 
@@ -29,6 +30,7 @@ def command(host: str, port: int, fd: int | None, access_log: bool) -> None:
     connections.close_all()
     listener = listen(host=host, port=port) if fd is None else socket.socket(fileno=fd)
     _warm_up()
+    gc.freeze()  # a full collection would otherwise walk every module, and stall a request for 50 ms
     if fd is None:
         click.echo(f"Listening on http://{local_address(listener)}")
     proxies = env.list("RECALLD_TRUSTED_PROXIES", default=[])
@@ -36,6 +38,7 @@ def command(host: str, port: int, fd: int | None, access_log: bool) -> None:
         application,
         backlog=BACKLOG,
         ws="none",
+        lifespan="off",
         server_header=False,
         log_level="info" if access_log else "warning",
         access_log=access_log,

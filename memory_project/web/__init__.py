@@ -1,0 +1,1 @@
+"""A web process: what stands between the HTTP server and Django."""

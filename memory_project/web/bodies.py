@@ -1,0 +1,68 @@
+"""A request's body, received whole before it gets a thread: a slow sender then holds none."""
+
+import asyncio
+from collections.abc import Mapping
+from io import BytesIO
+from tempfile import TemporaryFile
+from typing import IO
+
+from django.conf import settings
+from uvicorn._types import ASGIReceiveCallable
+
+from recall.api.uploads import ROOM_FOR_FIELDS
+from tenants.errors import Invalid, TooLarge, Unavailable
+
+IN_MEMORY_BYTES = 2**20
+MOST_ON_DISK = 64
+"""Bodies arrive before their key is checked, so this bounds the disk that strangers can take."""
+SILENCE_SECONDS = 60
+
+
+class Body:
+    """In memory, and in a file with no name once it is large."""
+
+    _on_disk: set["Body"] = set()
+
+    def __init__(self, headers: Mapping[bytes, bytes]) -> None:
+        self.file: IO[bytes] = BytesIO()
+        self.size = 0
+        self._declared_size = int(headers.get(b"content-length", 0))
+        self._is_form = headers.get(b"content-type", b"").lower().startswith(b"multipart/")
+
+    async def fill(self, receive: ASGIReceiveCallable) -> None:
+        self._check(self._declared_size)
+        message = await receive()
+        while message["type"] == "http.request":
+            self._add(message["body"])
+            if not message["more_body"]:
+                self.file.seek(0)
+                return
+            try:
+                async with asyncio.timeout(SILENCE_SECONDS):
+                    message = await receive()
+            except TimeoutError:
+                break
+        raise Invalid("The body stopped before its end.")
+
+    def close(self) -> None:
+        self._on_disk.discard(self)
+        self.file.close()
+
+    def _add(self, piece: bytes) -> None:
+        self.size += len(piece)
+        self._check(self.size)
+        if self.size > IN_MEMORY_BYTES and isinstance(self.file, BytesIO):
+            if len(self._on_disk) >= MOST_ON_DISK:
+                raise Unavailable("Too many large requests are arriving. Try again shortly.", code="busy")
+            # Unbuffered, so that a full disk fails a write here, and not the close.
+            piece, self.file = self.file.getvalue() + piece, TemporaryFile(buffering=0)  # noqa: SIM115
+            self._on_disk.add(self)
+        while piece:
+            piece = piece[self.file.write(piece) :]
+
+    def _check(self, size: int) -> None:
+        limits = settings.LIMITS
+        if self._is_form and size > limits.file_bytes + ROOM_FOR_FIELDS:
+            raise TooLarge.of_field("file", f"A file can be at most {limits.file_bytes:,} bytes.")
+        if not self._is_form and size > limits.body_bytes:
+            raise TooLarge(f"A JSON body can be at most {limits.body_bytes:,} bytes.")
