@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SCRATCH_DATABASE := RECALLD_DATA_DIR=.venv/data DATABASE_URL= RECALLD_OWNER_DATABASE_URL=
+# Each process has an embedded Postgres of its own. An outside database can serve only one.
+PROCESSES ?= $(if $(RECALLD_TEST_DATABASE_URL),0,logical)
 
 .PHONY: run demo screenshots test check interop openapi format wheel constraints
 
@@ -15,7 +17,7 @@ screenshots: .venv/.dev ## Take the guides' pictures again. It needs Chromium
 	$(BIN)/python -m tests.console.screenshots $(ARGS)
 
 test: .venv/.dev ## Run the tests. For some of them: make test ARGS="-k sync"
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n $(PROCESSES) $(ARGS)
 
 check: .venv/.dev ## Lint, types, layers, missing migrations and the wheel's contents
 	$(BIN)/ruff check .

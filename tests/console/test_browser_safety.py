@@ -13,6 +13,8 @@ from tests.console.browsing import PHONE, settle
 from tests.console.seats import MARKUP
 from tests.fixtures import APPLICATION
 
+AXE = Axe().axe_script
+
 
 @pytest.fixture(scope="session")
 def site(furnished):
@@ -46,7 +48,9 @@ def signed_in(site, furnished, page):
 
 
 def serious_faults(page, **options):
-    found = Axe().run(page, options={"resultTypes": ["violations"], **options}).response["violations"]
+    found = page.evaluate(
+        "async (options) => (await axe.run(options)).violations", {"resultTypes": ["violations"], **options}
+    )
     return [
         (page.url, fault["id"], fault["nodes"][0]["html"][:200])
         for fault in found
@@ -62,6 +66,7 @@ def test_no_screen_runs_stored_script_has_a_serious_fault_or_overflows_a_phone(s
         settle(page)
         page.evaluate("document.querySelectorAll('main details').forEach((fold) => (fold.open = true))")
         assert page.evaluate("[window.ran, document.scripts.length, document.images.length]") == [None, 1, 1]
+        page.evaluate(AXE)
         faults += serious_faults(page)
         page.emulate_media(color_scheme="dark")
         faults += serious_faults(page, runOnly=["color-contrast"])
