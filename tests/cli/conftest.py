@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from memory_project.cli.postgres.embedded import OWNER, embedded_server
+from memory_project.cli.postgres.locks import CONTROL, locked
 from memory_project.cli.postgres.provisioning import connect
 
 
@@ -19,7 +20,8 @@ def data_dir(monkeypatch):
     monkeypatch.setenv("DATABASE_URL", "")
     monkeypatch.setenv("RECALLD_OWNER_DATABASE_URL", "")
     yield folder
-    shutil.rmtree(folder)
+    with locked(folder / CONTROL):  # whoever is stopping the server would make its lock files again
+        shutil.rmtree(folder)
 
 
 @pytest.fixture(scope="session")
