@@ -4,7 +4,6 @@ It asks recent recalls again, with the run in force and with itself. It does so 
 for the moment what each fold taught, so that no recall is judged by a run that has learned from it.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from uuid import UUID
@@ -15,6 +14,7 @@ from django.db.models import Q
 from feedback.actions import lessons
 from feedback.actions.replaying import searches_of
 from feedback.actions.steps import Step
+from feedback.comparing import Comparison
 from feedback.models import Credit
 from feedback.queries.credits import teachings
 from feedback.tally import Teaching
@@ -23,9 +23,6 @@ from recall.search.lessons import Lessons
 from recall.search.memory import Search
 
 REPLAYED, FOLDS = 200, 4
-LEAST_LOSS = 0.05
-"""A run is clearly worse when it loses this share of the replays, and by more than chance would explain."""
-STANDARD_ERRORS = 2.5
 
 
 def check(step: Step) -> None:
@@ -35,7 +32,7 @@ def check(step: Step) -> None:
         progress["outcomes"] += _replay(step, [UUID(recall_id) for recall_id in progress["folds"].pop()])
     run.bookmark = progress if progress["folds"] else None
     if not run.bookmark:
-        _conclude(run, progress["outcomes"])
+        _conclude(run, Comparison.of(progress["outcomes"]))
 
 
 def _folds() -> list[list[str]]:
@@ -77,19 +74,17 @@ def _agrees(search: Search, teaching: Teaching) -> bool:
     return mark > 0 if 1 in marks.values() else mark == 0
 
 
-def _conclude(run: Run, outcomes: Sequence[Sequence[bool]]) -> None:
-    count = len(outcomes)
-    won = sum(after and not before for before, after in outcomes)
-    lost = sum(before and not after for before, after in outcomes)
+def _conclude(run: Run, found: Comparison) -> None:
+    count = found.recalls
     run.replay = {
         "recalls": count,
-        "before": sum(before for before, _ in outcomes) / count if count else None,
-        "after": sum(after for _, after in outcomes) / count if count else None,
-        "won": won,
-        "lost": lost,
+        "before": found.agreed / count if count else None,
+        "after": (found.agreed + found.won - found.lost) / count if count else None,
+        "won": found.won,
+        "lost": found.lost,
     }
-    if lost - won > max(LEAST_LOSS * count, STANDARD_ERRORS * math.sqrt(lost + won)):
+    if found.is_clearly_worse:
         run.refusal = (
-            f"Of {count} recent recalls that were asked again, it answered {lost} worse "
-            f"and {won} better than memory did without it."
+            f"Of {count} recent recalls that were asked again, it answered {found.lost} worse "
+            f"and {found.won} better than memory did without it."
         )

@@ -4,6 +4,7 @@ import pytest
 
 from feedback.actions import crediting, inferring, learning, runs, scoring
 from feedback.actions.erasing import forget_recalls, lock_learning
+from feedback.comparing import Comparison
 from feedback.models import Credit
 from recall.models import Lesson, Receipt, Run
 from tenants import jobs
@@ -167,6 +168,15 @@ def test_a_run_that_is_clearly_worse_is_kept_but_not_put_in_force(owner, clock):
     assert score(owner)["refusal"] == bad["refusal"]
     owner.ok("POST", f"/v1/runs/{bad['id']}/activate")
     assert next(iter(ranking(owner, query))) == PLANS
+
+
+@pytest.mark.parametrize(
+    ("agreed", "won", "lost", "refused"),
+    [(180, 3, 27, True), (180, 10, 27, False), (200, 0, 11, True), (200, 0, 10, False)],
+    ids=["as many of each", "half of the failures", "over a twentieth", "a twentieth"],
+)
+def test_a_run_that_changes_failures_far_more_often_than_successes_is_not_refused(agreed, won, lost, refused):
+    assert Comparison(recalls=200, agreed=agreed, won=won, lost=lost).is_clearly_worse == refused
 
 
 def forget(api, user_id):
