@@ -95,7 +95,8 @@ def our_id(*, required: bool = True) -> forms.UUIDField:
 
 
 def callers_id(label: str, **options: Any) -> Checked:
-    return Checked(api.Identifier(), label=label, **{"required": False, **options})
+    """As it was typed: without its blanks it could be someone else's."""
+    return Checked(api.Identifier(), label=label, **{"required": False, "strip": False, **options})
 
 
 def line(label: str, **options: Any) -> Checked:

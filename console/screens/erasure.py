@@ -43,7 +43,7 @@ def _subject(kind: str, name: str) -> Subject:
     if kind != Erasure.Subject.SOURCE:
         return Subject.of(case_id=name) if kind == Erasure.Subject.CASE else Subject.of(user_id=name)
     try:
-        return Subject.of(source_id=UUID(name))
+        return Subject.of(source_id=UUID(name.strip()))
     except ValueError:
         raise Invalid.of_field("name", "A source's id is on its page, under Details.") from None
 

@@ -30,8 +30,10 @@ class SourceFilters(Form):
 class UploadForm(Form):
     file = Upload(label="File", help_text="A file of the same name becomes that source's next version.")
     title = line("Title", required=False)
-    collection = callers_id("Collection", initial=DEFAULT_COLLECTION)
-    audience = callers_id("Audience", help_text="Such as staff. Without one, every user's recall can see it.")
+    collection = callers_id("Collection", initial=DEFAULT_COLLECTION, strip=True)
+    audience = callers_id(
+        "Audience", strip=True, help_text="Such as staff. Without one, every user's recall can see it."
+    )
 
 
 class Sources(Screen):

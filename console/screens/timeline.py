@@ -6,6 +6,7 @@ from itertools import groupby
 from uuid import UUID
 
 from django import forms
+from django.conf import settings
 from django.http import HttpResponse
 
 from audit.listing import cursor_for
@@ -32,7 +33,6 @@ from tenants.roles import Permission
 EVENTS_A_PAGE = 45
 USERS_NAMED = 5
 RELATED, RELATED_OWN_TURNS, RELATED_SEARCHED = 4, 2, 12
-QUERY_CHARS = 1_000
 THE_END = (datetime.max.replace(tzinfo=UTC), UUID(int=0))
 
 
@@ -125,7 +125,9 @@ class Related(WithThumbs):
         with in_tenant(self.actor.tenant.id):
             self.case = get_case(actor=self.actor, case_id=self.kwargs["id"])
             turn = self._latest_turn()
-        query = asked.get("q") or (turn.text[:QUERY_CHARS].strip() if turn else "")
+        # Whole or not at all: erasing a turn takes the receipts that repeat it, and would miss a part of it.
+        fits = turn and len(turn.text) <= settings.LIMITS.query_chars
+        query = asked.get("q") or (turn.text.strip() if turn and fits else "")
         self.answer = None
         if query:
             request = RecallRequest(
@@ -144,7 +146,7 @@ class Related(WithThumbs):
             "case": self.case,
             "answer": self.answer,
             "results": self._shown(self.answer.results) if self.answer else [],
-            "asked": self.request.GET.get("q"),
+            "unasked_about": self.unasked_about,
             "base": "console/parts/bare.html" if "panel" in self.request.GET else "console/frame.html",
         }
 

@@ -92,6 +92,15 @@ def test_erasing_needs_the_id_typed_and_no_hold(owner, boss):
     assert len(owner.listed("/v1/erasures")) == 1
 
 
+def test_an_id_that_ends_in_a_blank_is_not_taken_for_its_neighbour(owner, boss):
+    for user_id in ("ana", "ana "):
+        owner.say("I live at 4 Elm Road", user_id=user_id)
+
+    boss.do("erase", f"{boss.url('erasure')}?kind=user&name=ana%20", confirmation="ana ")
+
+    assert [source["user_id"] for source in owner.listed("/v1/sources")] == ["ana"]
+
+
 def test_a_hold_on_an_unknown_id_is_refused_beside_its_field(boss):
     response = boss.do("place", boss.url("holds"), kind="case", name="typo", reason="A dispute")
     assert 'id="id_name_error">There is no such case' in response.text

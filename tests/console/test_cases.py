@@ -4,6 +4,7 @@ import re
 import pytest
 
 from tests.console.seats import Seat, words
+from tests.fixtures import run_jobs
 
 
 @pytest.fixture
@@ -92,3 +93,14 @@ def test_related_memory_reaches_other_cases_only_when_switched_to(app, clerk, ca
     assert "When do I get my money back?" not in related
     assert "Friday" not in related
     assert "Friday" in clerk.read("related", case["id"], panel=1, everywhere="on")
+
+
+@pytest.mark.parametrize("sentences", [50, 500])
+def test_looking_at_a_long_turn_leaves_no_copy_that_its_erasure_misses(owner, clerk, sentences):
+    [turn] = owner.say("My card number is 4417. " * sentences, case_id="c1", user_id="ana")
+    run_jobs(owner.tenant)
+    clerk.open("related", owner.read("/v1/cases")["results"][0]["id"])
+
+    owner.ok("POST", "/v1/erasures", {"source_id": turn["id"]})
+
+    assert owner.listed("/v1/recalls") == []
