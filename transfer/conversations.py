@@ -39,6 +39,8 @@ def csv_records(content: bytes) -> Records:
     ours = _our_names(table.header)
     if table.header and not {"content", "prompt"} & set(ours.values()):
         raise Invalid(f"It has no column named content. Its columns are: {', '.join(table.header)}")
+    if twice := [name for name, count in Counter(table.header).items() if name and count > 1]:
+        raise Invalid(f"It has two columns named {twice[0]}. Rename or remove one.")
     records: Records = {}
     for number, row in table.rows:
         if any(value.strip() for value in row[len(table.header) :]):

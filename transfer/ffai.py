@@ -38,7 +38,7 @@ def read_ffai(path: Path, *, placing: Mapping[str, Any]) -> dict[int, Draft]:
             drafts[number] = _draft(row, placing)
         except ValidationError as error:
             raise Invalid(f"Row {number}: {validation_problem(error).errors['body'][0]}") from None
-        except (ValueError, TypeError, AttributeError, OverflowError, RecursionError):
+        except (ValueError, TypeError, AttributeError, OverflowError, OSError, RecursionError):
             raise Invalid(f"Row {number}: Its turn or its metadata is not as FFAI writes them.") from None
     return dict(with_steady_ids(drafts))
 

@@ -81,12 +81,13 @@ def test_the_same_words_twice_are_two_turns_and_a_longer_file_adds_its_new_ones(
         ("a.csv", CSV + "c1,ana,user,When?,01/02/2024,", "--date-order"),
         ("a.csv", CSV + "c1,ana,user,Well, yes,,mail", "Row 4 has more values"),
         ("a.csv", "case,body\nc1,Hello", "no column named content"),
+        ("a.csv", "case,role,content,content\nc1,user,Hello,Lost", "two columns named content"),
         ("a.jsonl", LINES[:-5], "Line 2 is not valid JSON"),
         ("a.jsonl", LINES + "\n3", "Row 3 is not a JSON object"),
         ("a.jsonl", "\n", "holds no turns"),
         ("a.pdf", "%PDF-", "cannot be imported"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_faulty_file_stores_nothing_and_names_the_row(run, owner, name, content, cause):
     refusal = run(name, content, status=1)
