@@ -68,4 +68,4 @@ def _fail_erasure(job: Job) -> None:
 SEAL = JobKind(run_slice=_seal, kept=False)
 RETENTION = JobKind(run_slice=_expire, kept=False)
 REVIEW = JobKind(run_slice=_review)
-ERASURE = JobKind(run_slice=_erase, give_up=_fail_erasure)
+ERASURE = JobKind(run_slice=_erase, give_up=_fail_erasure, hung_after=jobs.LONGEST_SLICE)  # one transaction

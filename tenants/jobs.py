@@ -5,13 +5,15 @@ the next job from it. A job works in slices, and any slice may be repeated after
 """
 
 import logging
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, cast
 
 from django.conf import settings
-from django.db import transaction
+from django.db import InterfaceError, OperationalError, connections, transaction
 from django.db.models import F, QuerySet
 from django.utils import timezone
 from django.utils.module_loading import import_string
@@ -21,8 +23,10 @@ from django_q.tasks import async_task
 from tenants.models import Job, Tenant
 from tenants.roles import Actor
 
-LEASE = timedelta(seconds=45)
-"""A slice takes under 30 seconds. After this long, its worker is taken for dead."""
+LEASE = timedelta(seconds=8)
+"""A worker that has not renewed its job's lease for this long is taken for dead."""
+RENEW_SECONDS = 2.0
+LONGEST_SLICE = timedelta(hours=6)
 MOST_ATTEMPTS = 5
 
 logger = logging.getLogger(__name__)
@@ -53,6 +57,8 @@ class JobKind:
     give_up: Callable[[Job], None] = lambda job: None
     kept: bool = True
     """Whether the row stays once the job is done."""
+    hung_after: timedelta = timedelta(minutes=2)
+    """A slice that takes this long ends its worker. At most `LONGEST_SLICE`."""
 
 
 def enqueue(
@@ -83,9 +89,10 @@ def hasten(waiting: QuerySet[Job]) -> None:
 
 
 def wake_a_worker() -> None:
-    """If this call is lost, the schedule that runs every minute finds the job."""
+    """If this call is lost, `recalld worker` sees within a second that the job is due."""
     if OrmQ.objects.filter(lock__lte=timezone.now()).count() < settings.Q_CLUSTER["workers"]:
-        async_task("tenants.tasks.work")
+        # The task holds each slice to its own kind's limit, so django-q2's is put beyond them all.
+        async_task("tenants.tasks.work", timeout=int(2 * LONGEST_SLICE.total_seconds()))
 
 
 def due_within(wait: timedelta) -> QuerySet[Job]:
@@ -94,23 +101,33 @@ def due_within(wait: timedelta) -> QuerySet[Job]:
 
 def run_next(*, tenant: Tenant | None = None) -> bool:
     """Run one slice of the job whose turn it is. False when none is due."""
-    job = _claim(tenant)
-    if job is None:
-        return False
-    kind = cast("JobKind", import_string(settings.JOB_KINDS[job.kind]))
-    # A worker that outlived its lease must not overwrite what the next one has saved.
-    leased = Job.objects.filter(id=job.id, run_after=job.run_after, finished_at=None)
+    job = claim(tenant=tenant)
+    if job is not None:
+        run_claimed(job)
+    return job is not None
+
+
+def kind_of(job: Job) -> JobKind:
+    return cast("JobKind", import_string(settings.JOB_KINDS[job.kind]))
+
+
+def run_claimed(job: Job) -> None:
+    kind = kind_of(job)
     if job.attempts > MOST_ATTEMPTS:
-        kind.give_up(job)
-        leased.update(status=Job.Status.FAILED, error=job.error or "worker_died", finished_at=timezone.now())
-        return True
+        with _renewing(job):
+            kind.give_up(job)
+        error = job.error or "worker_died"
+        _leased(job).update(status=Job.Status.FAILED, error=error, finished_at=timezone.now())
+        return
     try:
-        answer = kind.run_slice(job)
+        with _renewing(job):
+            answer = kind.run_slice(job)
     except Exception as error:
         logger.exception("Job %s failed on attempt %d", job, job.attempts)
         backoff = timedelta(seconds=2**job.attempts)
-        leased.update(error=type(error).__name__, run_after=timezone.now() + backoff)
-        return True
+        _leased(job).update(error=type(error).__name__, run_after=timezone.now() + backoff)
+        return
+    leased = _leased(job)
     saved = {
         "params": job.params,
         "counts": job.counts,
@@ -125,11 +142,39 @@ def run_next(*, tenant: Tenant | None = None) -> bool:
         leased.update(**saved, progress=1, status=Job.Status.DONE, finished_at=timezone.now())
     else:
         leased.delete()
-    return True
+
+
+def _leased(job: Job) -> QuerySet[Job]:
+    """A worker that lost its lease must not overwrite what the next one has saved."""
+    return Job.objects.filter(id=job.id, run_after=job.run_after, finished_at=None)
+
+
+@contextmanager
+def _renewing(job: Job) -> Iterator[None]:
+    """Keep the lease for the block. A thread does it, since a slice may be one long statement."""
+    over = threading.Event()
+
+    def renew() -> None:
+        while not over.wait(RENEW_SECONDS):
+            until = timezone.now() + LEASE
+            try:
+                if _leased(job).update(run_after=until):
+                    job.run_after = until
+            except (InterfaceError, OperationalError):
+                connections.close_all()
+        connections.close_all()
+
+    thread = threading.Thread(target=renew, name="lease", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        over.set()
+        thread.join()
 
 
 @transaction.atomic
-def _claim(tenant: Tenant | None) -> Job | None:
+def claim(*, tenant: Tenant | None = None) -> Job | None:
     """The most urgent job, of the tenant that has waited longest."""
     due = due_within(timedelta(0))
     job = (

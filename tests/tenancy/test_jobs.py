@@ -1,15 +1,25 @@
-from contextlib import nullcontext
+import multiprocessing
+import os
+import time
+from contextlib import nullcontext, suppress
 from datetime import UTC, datetime, timedelta
 
+import psutil
 import pytest
 import time_machine
 from django.conf import settings
+from django.db import connections
 from django.test import override_settings
+from django.utils.module_loading import import_string
+from django_q.models import OrmQ, Task
 
-from tenants import jobs
+from benchmarks.faults.parts import Part
+from benchmarks.service import CHECKOUT
+from tenants import jobs, tasks
 from tenants.models import Job
 from tenants.roles import Actor
-from tests.fixtures import new_tenant, run_jobs
+from tests.fixtures import at_once, new_tenant, run_jobs
+from tests.service import eventually
 
 slices = []
 
@@ -26,13 +36,15 @@ def crash(job):
 
 COUNT_DOWN = jobs.JobKind(run_slice=count_down)
 CRASH = jobs.JobKind(run_slice=crash, give_up=lambda job: slices.append("gave up"))
+SCRIPTED = COUNT_DOWN  # until a test puts its own here
 
 
 @pytest.fixture(autouse=True)
 def kinds(database):
     slices.clear()
+    OrmQ.objects.all().delete()
     Job.objects.all().delete()
-    ours = {"count_down": f"{__name__}.COUNT_DOWN", "crash": f"{__name__}.CRASH"}
+    ours = {name: f"{__name__}.{name.upper()}" for name in ("count_down", "crash", "scripted")}
     with override_settings(JOB_KINDS=settings.JOB_KINDS | ours):
         yield
     Job.objects.all().delete()
@@ -72,3 +84,76 @@ def test_a_job_that_keeps_failing_or_killing_its_worker_is_tried_five_times(tena
 
     job.refresh_from_db()
     assert (job.status, job.error, slices) == ("failed", error, ["gave up"])
+
+
+def test_a_slice_keeps_its_job_for_as_long_as_it_runs(tenant, monkeypatch):
+    monkeypatch.setattr(jobs, "RENEW_SECONDS", 0.01)
+    job = jobs.enqueue(actor=Actor.system(tenant), kind="scripted")
+
+    def outlast_the_lease(job):
+        clock.shift(timedelta(hours=1))
+        eventually(lambda: not jobs.due_within(timedelta(0)).exists(), seconds=5)
+        slices.append(at_once(1, lambda _: jobs.run_next()))
+
+    monkeypatch.setitem(globals(), "SCRIPTED", jobs.JobKind(run_slice=outlast_the_lease))
+    with time_machine.travel(datetime.now(UTC)) as clock:
+        jobs.run_next()
+
+    job.refresh_from_db()
+    assert (job.status, slices) == ("done", [[False]])
+
+
+def test_a_hung_slice_ends_its_worker_and_the_job_is_due_again_in_seconds(tenant, monkeypatch, capfd):
+    hung = jobs.JobKind(run_slice=lambda job: time.sleep(30), hung_after=timedelta(seconds=0.1))
+    monkeypatch.setitem(globals(), "SCRIPTED", hung)
+    job = jobs.enqueue(actor=Actor.system(tenant), kind="scripted")
+
+    connections.close_all()
+    worker = multiprocessing.get_context("fork").Process(target=tasks.work)
+    worker.start()
+    worker.join()
+
+    assert worker.exitcode == 1
+    assert "in run_claimed" in capfd.readouterr().err
+    assert list(jobs.due_within(timedelta(seconds=10))) == [job]
+
+
+def test_django_q2_allows_a_task_longer_than_any_kind_of_job_may_take(tenant):
+    queue(tenant, "any")
+
+    longest = max(import_string(kind).hung_after for kind in settings.JOB_KINDS.values())
+    assert OrmQ.objects.get().task["timeout"] > longest.total_seconds() > 3600
+
+
+def test_jobs_go_on_after_the_workers_idle_processes_are_killed(tenant, tmp_path):
+    environment = {**os.environ, "PYTHONPATH": str(CHECKOUT), "RECALLD_WORKERS": "1"}
+    worker = Part(["worker"], environment, tmp_path / "log")
+
+    def does_a_job_that_nobody_announced():
+        job = jobs.enqueue(actor=Actor.system(tenant), kind="seal", after=timedelta(microseconds=1))
+        return eventually(lambda: not Job.objects.filter(id=job.id).exists(), seconds=25)
+
+    worker.ensure_running()
+    try:
+        assert does_a_job_that_nobody_announced()
+        eventually(lambda: not OrmQ.objects.exists())
+        _guard, *pool = worker.descendants()
+        for process in pool:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+
+        assert does_a_job_that_nobody_announced()
+    finally:
+        worker.kill()
+
+
+def test_jobs_and_failed_tasks_are_dropped_ninety_days_after_their_end(tenant):
+    for days in (89, 91):
+        then = datetime.now(UTC) - timedelta(days=days)
+        Job.objects.filter(id=queue(tenant, days).id).update(finished_at=then)
+        Task.objects.create(id=days, name=days, group="old", started=then, stopped=then, success=False)
+
+    tasks.tidy()
+
+    assert [job.params["name"] for job in tenant.jobs.all()] == [89]
+    assert [task.name for task in Task.objects.filter(group="old")] == ["89"]
