@@ -24,6 +24,7 @@ KEY = "sk-loopback-4f9a1c77e2b0"
 _PUNCTUATION = bytes.maketrans(b".,:;?!", b"      ")
 OUTAGES = ("429", "500", "cut", "slow")
 SERVER_ERROR_WORD, NOT_A_NUMBER_WORD, FORBIDDEN_WORD = "crashesthemodel", "comesoutasnan", "isnotallowed"
+HANG_UP_WORD = "dropstheconnection"
 
 
 @dataclass(frozen=True)
@@ -171,6 +172,8 @@ class _Handler(BaseHTTPRequestHandler):
         fault = provider.next_fault()
         work = provider.latency + provider.seconds_a_text * len(request.body["input"])
         time.sleep(provider.slow_seconds if fault == "slow" else work)
+        if fault == "hang_up" or HANG_UP_WORD in " ".join(request.body["input"]):
+            raise ConnectionAbortedError
         try:
             status, reply = 200, _embed(provider, request, fault)
         except Failure as failure:

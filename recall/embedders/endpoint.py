@@ -23,15 +23,17 @@ from recall.embedders.names import MOST_DIMENSIONS
 
 _LONGEST_WAIT = 900.0
 _BILLING = re.compile(r"insufficient_quota|credit_balance_exhausted|(spend|usage)_limit_exceeded")
+_DROPPED = (httpx2.ReadError, httpx2.RemoteProtocolError)
 _TOO_LONG = re.compile(r"too (long|large|many tokens)|context (length|size)|maximum.{0,40}tokens", re.I)
 
 
 class Refused(EmbedderError):
     """The request failed in a way that one of its texts, or their number, may have caused."""
 
-    def __init__(self, status: int, *, too_long: bool = False) -> None:
-        super().__init__(f"HTTP {status}" + (", too long for the model: lower ?window=" if too_long else ""))
-        self.is_final = 400 <= status < 500
+    def __init__(self, status: int | None, *, too_long: bool = False) -> None:
+        how = "it dropped the connection" if status is None else f"HTTP {status}"
+        super().__init__(how + (", too long for the model: lower ?window=" if too_long else ""))
+        self.is_final = status is not None and 400 <= status < 500
 
 
 class TimedOut(EmbedderUnavailable):
@@ -91,10 +93,12 @@ class Endpoint:
             failure = self._explain(error.response)
         except (openai.APITimeoutError, httpx2.TimeoutException):
             failure = TimedOut("The embedder did not answer in time.")
-        except (openai.APIConnectionError, httpx2.HTTPError):
+        except (openai.APIConnectionError, httpx2.HTTPError) as error:
             failure = EmbedderUnavailable(
                 f"The connection to the embedder failed ({self.address.url_setting})."
             )
+            if isinstance(error.__cause__, _DROPPED):  # the SDK wraps only what comes before a reply
+                failure = Refused(None)
         except (ValueError, TypeError, LookupError, AttributeError, OverflowError):
             failure = EmbedderUnavailable(
                 f"The embedder's reply is not a whole list of embeddings ({self.address.url_setting})."

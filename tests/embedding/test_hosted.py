@@ -8,7 +8,14 @@ import numpy as np
 import pytest
 import tiktoken
 
-from benchmarks.provider import FORBIDDEN_WORD, KEY, NOT_A_NUMBER_WORD, SERVER_ERROR_WORD, vector_of
+from benchmarks.provider import (
+    FORBIDDEN_WORD,
+    HANG_UP_WORD,
+    KEY,
+    NOT_A_NUMBER_WORD,
+    SERVER_ERROR_WORD,
+    vector_of,
+)
 from recall.chunking import cut
 from recall.embedders import (
     EmbedderMisconfigured,
@@ -76,7 +83,7 @@ def test_a_chunk_longer_than_a_small_model_reads_is_sent_in_windows_with_its_pre
     assert provider.texts[-1].endswith("The code is zebra.")
 
 
-@pytest.mark.parametrize("spoiled", [SERVER_ERROR_WORD, FORBIDDEN_WORD, NOT_A_NUMBER_WORD, " "])
+@pytest.mark.parametrize("spoiled", [SERVER_ERROR_WORD, FORBIDDEN_WORD, NOT_A_NUMBER_WORD, HANG_UP_WORD, " "])
 def test_one_text_that_always_fails_costs_no_other_its_vector(provider, spoiled):
     passages = notes(12)
     passages[7] = PassageText(spoiled)
@@ -91,7 +98,9 @@ def test_a_text_too_long_for_the_server_names_the_option_to_lower(provider):
         get_embedder(SELF_HOSTED + "?window=4000").embed_passages([PassageText("word " * 1000)])
 
 
-@pytest.mark.parametrize("fault", ["429", "500", "503", "cut", "html", "missing", "slow", "trickle"])
+@pytest.mark.parametrize(
+    "fault", ["429", "500", "503", "cut", "hang_up", "html", "missing", "slow", "trickle"]
+)
 def test_an_outage_is_blamed_on_no_text_and_is_not_retried_here(provider, fault):
     provider.fault, provider.slow_seconds = fault, 1
     outcomes = get_embedder(OPENAI).attempt_passages(notes(8), seconds=0.4).outcomes
