@@ -41,6 +41,7 @@ JOB_REQUESTS = {  # what POST /v1/jobs calls
     "review": "audit.actions.reviewing.request_review",
 }
 JOBS_AFTER_REEMBEDDING = ["relearn"]  # kinds that rebuild what was made from the old vectors
+TENANT_REMOVAL_CHECK = "audit.actions.holds.refuse_removal_if_held"  # before a tenant is cleared or deleted
 EXPORT_DOWNLOAD = "transfer.api.export.download"  # for the console, which may not import it
 
 # The application

@@ -42,6 +42,11 @@ def is_pair(turn: Mapping[str, Any]) -> bool:
     return "prompt" in turn or "response" in turn
 
 
+def as_query(turn: Mapping[str, Any]) -> str:
+    """What a recall for this turn would have asked. The text differs for a pair, or under `index_text`."""
+    return _words(turn.get("prompt" if is_pair(turn) else "content"))
+
+
 def cited_recalls(turn: Mapping[str, Any] | None) -> set[UUID]:
     return {UUID(recall_id) for recall_id in (turn or {}).get("recall_ids") or ()}
 

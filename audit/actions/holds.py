@@ -2,7 +2,7 @@
 
 from uuid import UUID
 
-from audit.queries.holds import get_hold
+from audit.queries.holds import get_hold, refuse_if_held
 from audit.subjects import Subject
 from feedback.actions.erasing import lock_learning
 from recall.models import Hold
@@ -10,6 +10,7 @@ from tenants import ledger
 from tenants.errors import NotFound
 from tenants.idempotency import Idempotency, once
 from tenants.isolation import in_tenant
+from tenants.models import Tenant
 from tenants.roles import Actor, Permission
 
 
@@ -39,3 +40,9 @@ def release_hold(*, actor: Actor, hold_id: UUID) -> None:
         lock_learning()
         get_hold(actor=actor, hold_id=hold_id).delete()
         ledger.record(ledger.Action.HOLD_RELEASED, actor=actor, hold=hold_id)
+
+
+def refuse_removal_if_held(tenant: Tenant) -> None:
+    """Call it in the transaction that clears or deletes the tenant: no hold can be placed until that ends."""
+    lock_learning()
+    refuse_if_held(Hold.objects.order_by("id"), actor=Actor.system(tenant))

@@ -10,7 +10,7 @@ from rest_framework.response import Response
 
 from audit import columns
 from audit.actions.erasing import erase, preview
-from audit.api.views import ListingView, PartyQuery, SheetQuery, page_or_sheet
+from audit.api.views import ListingView, PartyQuery, SheetQuery, first_answer, page_or_sheet
 from audit.models import Erasure
 from audit.queries.erasures import get_erasure, list_erasures
 from audit.subjects import Subject
@@ -74,9 +74,8 @@ class ErasuresView(ListingView):
         dry_run, wait = body.pop("dry_run"), body.pop("wait")
         subject = Subject.of(**body)
         if dry_run:
-            return Response(
-                {**ErasureSerializer(preview(actor=self.actor, subject=subject)).data, "id": None}
-            )
+            counted = ErasureSerializer(preview(actor=self.actor, subject=subject)).data
+            return first_answer(self, {**counted, "id": None})
         erasure = erase(actor=self.actor, subject=subject, wait=wait, idempotency=self.idempotency)
         return Response(
             ErasureSerializer(erasure).data, status=HTTPStatus.CREATED if wait else HTTPStatus.ACCEPTED

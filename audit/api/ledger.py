@@ -9,7 +9,7 @@ from rest_framework.response import Response
 
 from audit import columns
 from audit.actions.sealing import checkpoint
-from audit.api.views import ListingView, RangeQuery, page_or_sheet
+from audit.api.views import ListingView, RangeQuery, first_answer, page_or_sheet
 from audit.checkpoints import Checkpoint
 from audit.queries.ledger import entries, sentence
 from audit.verification import verify
@@ -96,8 +96,7 @@ class VerifyView(TenantView):
 
     @extend_schema("verify_ledger", request=VerifySerializer, responses=VerificationSerializer)
     def post(self, request: Request) -> Response:
-        """Check the chain, and all that is stored against it. Every call checks afresh."""
+        """Check the chain, and all that is stored against it. Only a replay gets an earlier verdict."""
         kept = self.body(VerifySerializer).get("checkpoint")
-        return Response(
-            VerificationSerializer(verify(actor=self.actor, checkpoint=kept and Checkpoint(**kept))).data
-        )
+        found = verify(actor=self.actor, checkpoint=kept and Checkpoint(**kept))
+        return first_answer(self, VerificationSerializer(found).data)

@@ -16,6 +16,8 @@ from audit.spreadsheet import Columns, csv_lines
 from tenants.api.fields import Identifier, Text, Time
 from tenants.api.pagination import PAGE_SIZE, PageQuery
 from tenants.api.views import TenantView
+from tenants.idempotency import once
+from tenants.isolation import in_tenant
 
 
 class Words(Text):
@@ -41,6 +43,12 @@ class PartyQuery(serializers.Serializer[Any]):
 
 def page_or_sheet(shape: type[serializers.Serializer[Any]]) -> dict[Any, Any]:
     return {(200, "application/json"): shape(many=True), (200, "text/csv"): OpenApiTypes.STR}
+
+
+def first_answer(view: TenantView, answer: dict[str, Any]) -> Response:
+    """For a POST that changes nothing, and whose answer holds no text: a replay gets what was said first."""
+    with in_tenant(view.actor.tenant.id):
+        return Response(once(view.actor, view.idempotency, lambda: answer))
 
 
 class ListingView(TenantView):

@@ -9,6 +9,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from audit.models import ReviewItem
 from audit.subjects import Kind
 from feedback.models import Credit, GapQuery, Signal
+from recall import turns
 from recall.models import (
     Chunk,
     Citation,
@@ -119,10 +120,13 @@ def _cases_of(users: Ids) -> tuple[Ids, Ids]:
 def _recalls_that_repeat(sources: Ids) -> Ids:
     """A user's turn is often also a recall's query, word for word."""
     found: Ids = frozenset()
-    turns = Version.objects.filter(source_id__in=sources, source__kind=Source.Kind.TURN)
-    for text, user_id, case_id in turns.values_list("text", "scope__user_id", "scope__case_id"):
+    versions = Version.objects.filter(source_id__in=sources, source__kind=Source.Kind.TURN)
+    for text, turn, user_id, case_id in versions.values_list(
+        "text", "turn", "scope__user_id", "scope__case_id"
+    ):
+        said = {text, turns.as_query(turn or {})}
         theirs = Q(user_id=user_id) if user_id else Q(case_id=case_id)
-        found |= _ids(Receipt.objects.filter(theirs, query__in={text, text.strip()}))
+        found |= _ids(Receipt.objects.filter(theirs, query__in={*said, *map(str.strip, said)}))
     return found
 
 

@@ -5,8 +5,6 @@ from django.db.models import QuerySet
 from audit.listing import Listing
 from recall.models import Hold
 from tenants.errors import Conflict, NotFound
-from tenants.isolation import in_tenant
-from tenants.models import Tenant
 from tenants.roles import Actor, Permission
 
 
@@ -33,8 +31,3 @@ def refuse_if_held(holds: QuerySet[Hold], *, actor: Actor) -> None:
             code="held",
             errors={"holds": names},
         )
-
-
-def refuse_if_any_held(tenant: Tenant) -> None:
-    with in_tenant(tenant.id):
-        refuse_if_held(Hold.objects.order_by("id"), actor=Actor.system(tenant))

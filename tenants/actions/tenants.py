@@ -40,6 +40,7 @@ def clear_tenant(tenant: Tenant) -> None:
     """Delete everything that the tenant remembers. Its keys, members, settings and ledger stay."""
     memory = [model for model in tenant_tables() if model not in (LedgerEntry, LedgerHead)]
     with in_tenant(tenant.id), transaction.get_connection().cursor() as cursor:
+        _check_removal(tenant)
         _delete_rows(cursor, tenant, memory)
         tenant.jobs.all().delete()
         Tenant.objects.filter(id=tenant.id).update(next_embedder="")  # its job has just gone
@@ -49,9 +50,14 @@ def clear_tenant(tenant: Tenant) -> None:
 def delete_tenant(tenant: Tenant) -> None:
     """Delete the tenant and its ledger, which only the database's owner can."""
     owner = owner_connection()
-    with transaction.atomic(using=OWNER_ALIAS), owner.cursor() as cursor:
+    with in_tenant(tenant.id), transaction.atomic(using=OWNER_ALIAS), owner.cursor() as cursor:
+        _check_removal(tenant)
         Tenant.objects.using(OWNER_ALIAS).filter(id=tenant.id).delete()
         _delete_rows(cursor, tenant, tenant_tables())
+
+
+def _check_removal(tenant: Tenant) -> None:
+    import_string(settings.TENANT_REMOVAL_CHECK)(tenant)
 
 
 def _delete_rows(cursor: CursorWrapper, tenant: Tenant, models: Iterable[type[TenantTable]]) -> None:

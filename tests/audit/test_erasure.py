@@ -7,6 +7,8 @@ from audit.actions.reviewing import open_review
 from feedback.actions import scoring
 from recall.actions import indexing
 from tenants import jobs
+from tenants.actions.tenants import clear_tenant, delete_tenant
+from tenants.errors import Conflict
 from tenants.roles import Actor
 from tests.audit.scenes import (
     OLD,
@@ -208,8 +210,16 @@ def test_a_case_goes_with_every_users_part_in_it(owner, marker):
     assert owner.everything(scope="tenant") == {"Another matter"}
 
 
-def test_an_erased_turn_takes_the_recall_that_repeated_it(owner, marker):
-    [turn, _] = owner.say(f"My card is {marker}", "Thanks", user_id="ana", session_id="s1")
+@pytest.mark.parametrize(
+    ("field", "rest"),
+    [
+        ("content", {"role": "user"}),
+        ("content", {"role": "user", "index_text": "A card"}),
+        ("prompt", {"response": "Noted."}),
+    ],
+)
+def test_an_erased_turn_takes_the_recall_that_repeated_it(owner, marker, field, rest):
+    [turn, _] = owner.say({field: f"My card is {marker}", **rest}, "Thanks", user_id="ana", session_id="s1")
     owner.recall(f"My card is {marker}", user_id="ana", session_id="s1")
     owner.recall("Thanks", user_id="ana", session_id="s1")
 
@@ -243,6 +253,9 @@ def test_a_tenant_with_a_hold_is_neither_cleared_nor_deleted(owner):
 
     for command in ("clear", "delete"):
         assert hold["id"] in recalld("tenant", command, owner.tenant.name, "--yes", status=1).output
+    for action in (clear_tenant, delete_tenant):
+        with pytest.raises(Conflict, match=hold["id"]):
+            action(owner.tenant)
 
     assert owner.everything() == {OLD}
 
@@ -272,6 +285,19 @@ def test_a_retry_gets_the_first_receipt_and_spares_what_came_since(owner):
     owner.add(OLD, user_id="ana")
 
     assert send() == first
+    assert owner.everything(user_id="ana") == {OLD}
+
+
+@pytest.mark.parametrize(
+    ("path", "body"), [("/v1/erasures", {"user_id": "ana", "dry_run": True}), ("/v1/ledger/verify", {})]
+)
+def test_a_preview_and_a_verification_are_replayed_and_their_key_serves_no_other_request(owner, path, body):
+    key = {"Idempotency-Key": "k"}
+    first = owner.post(path, json=body, headers=key).raise_for_status().json()
+    owner.add(OLD, user_id="ana")
+
+    assert owner.post(path, json=body, headers=key).json() == first != owner.ok("POST", path, body)
+    problem(owner.post("/v1/erasures", json={"user_id": "ana"}, headers=key), 409)
     assert owner.everything(user_id="ana") == {OLD}
 
 

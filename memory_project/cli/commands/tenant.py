@@ -2,7 +2,6 @@
 
 import click
 
-from audit.queries.holds import refuse_if_any_held
 from memory_project.cli.first_run import create_tenant_with_key
 from memory_project.cli.options import find_tenant, json_option
 from memory_project.cli.output import echo_json, echo_rows
@@ -40,7 +39,6 @@ def list_tenants(as_json: bool) -> None:
 def clear(name: str, yes: bool) -> None:
     """Delete all that a tenant remembers. Its keys, members, settings and ledger stay."""
     tenant = find_tenant(name)
-    refuse_if_any_held(tenant)
     if yes or click.confirm(f"Delete all that {name} remembers, for good?", abort=True):
         clear_tenant(tenant)
         click.echo(f"Cleared {name}.")
@@ -52,7 +50,6 @@ def clear(name: str, yes: bool) -> None:
 def delete(name: str, yes: bool) -> None:
     """Delete a tenant with its memory, keys and ledger."""
     tenant = find_tenant(name)
-    refuse_if_any_held(tenant)
     if yes or click.confirm(f"Delete {name} with its memory, keys and ledger, for good?", abort=True):
         delete_tenant(tenant)
         click.echo(f"Deleted {name}.")
