@@ -1,7 +1,7 @@
 """`local/`: any ONNX sentence model, run in this process."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -11,9 +11,10 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from recall.embedders.base import Embedded, Embedder, Outcome, Vectors, unit
+from recall.embedders.cores import Cores
 from recall.embedders.errors import EmbedderMisconfigured
 from recall.embedders.model_files import ModelFiles, find_model
-from recall.embedders.names import EmbedderName, whole_setting
+from recall.embedders.names import EmbedderName
 from recall.embedders.tokens import ModelTokenizer
 
 # On a CPU only short texts gain from a batch. Larger ones are slower, and blur an int8 model's vectors.
@@ -21,16 +22,17 @@ BATCH_TOKENS = 128
 
 
 def load(name: EmbedderName) -> Embedder:
-    files = find_model(name)
+    files, cores = find_model(name), Cores()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = whole_setting("RECALLD_EMBEDDER_THREADS", _default_threads())
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.intra_op_num_threads = cores.threads_for_a_batch
+    # Threads spin between the steps of one text, where sleeping costs a tenth more, but never between texts.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
     try:
         tokenizer = ModelTokenizer(files.folder / "tokenizer.json")
         session = onnxruntime.InferenceSession(
             files.folder / files.model.file, options, providers=["CPUExecutionProvider"]
         )
-        embedder = LocalEmbedder(str(name), files=files, tokenizer=tokenizer, session=session)
+        embedder = LocalEmbedder(str(name), files=files, tokenizer=tokenizer, session=session, cores=cores)
         embedder.embed_query("Does it run?")
     except Exception as error:  # neither library has a narrower base class
         raise EmbedderMisconfigured(
@@ -50,18 +52,15 @@ class LocalEmbedder(Embedder):
         files: ModelFiles,
         tokenizer: ModelTokenizer,
         session: onnxruntime.InferenceSession,
+        cores: Cores,
     ) -> None:
         model = files.model
         prefix = max(tokenizer.count(model.query_prefix), tokenizer.count(model.passage_prefix))
         room = model.limit - tokenizer.special_tokens - prefix
         fitted = replace(model, window=min(model.window, room), query_window=min(room, 512))
         super().__init__(embedder_id, model=fitted, tokenizer=tokenizer)
-        self._ids, self._limit, self._pooling, self._session = (
-            tokenizer.ids,
-            model.limit,
-            model.pooling,
-            session,
-        )
+        self._ids, self._limit, self._pooling = tokenizer.ids, model.limit, model.pooling
+        self._session, self._cores = session, cores
         self._inputs = {each.name for each in session.get_inputs()}
         outputs = [each.name for each in session.get_outputs()]
         # An export that pools for itself also holds any layers that come after the pooling.
@@ -69,11 +68,11 @@ class LocalEmbedder(Embedder):
 
     def embed_windows(self, texts: Sequence[str], *, seconds: float) -> Embedded:
         rows = [self._ids(text, limit=self._limit) for text in texts]
-        longest_first = sorted(range(len(rows)), key=lambda index: -len(rows[index]))
+        batches = list(_batches(rows))
+        vectors = self._cores.map(self._run, [[rows[index] for index in batch] for batch in batches])
         found: dict[int, Outcome] = {}
-        while (done := len(found)) < len(rows):
-            batch = longest_first[done : done + max(1, BATCH_TOKENS // len(rows[longest_first[done]]))]
-            found.update(zip(batch, map(unit, self._run([rows[index] for index in batch])), strict=True))
+        for batch, pooled in zip(batches, vectors, strict=True):
+            found.update(zip(batch, map(unit, pooled), strict=True))
         return Embedded([found[index] for index in range(len(rows))], tokens=0)
 
     def _run(self, rows: Sequence[list[int]]) -> Vectors:
@@ -92,6 +91,16 @@ class LocalEmbedder(Embedder):
         return states if states.ndim == 2 else pool(states, mask, self._pooling)
 
 
+def _batches(rows: Sequence[list[int]]) -> Iterator[list[int]]:
+    """Places in `rows`. Sorted by length, a batch needs next to no padding."""
+    longest_first = sorted(range(len(rows)), key=lambda index: -len(rows[index]))
+    start = 0
+    while start < len(rows):
+        end = start + max(1, BATCH_TOKENS // len(rows[longest_first[start]]))
+        yield longest_first[start:end]
+        start = end
+
+
 def pool(states: Vectors, mask: NDArray[np.int64], pooling: str) -> Vectors:
     """One vector a text from one a token, leaving out the padding. Its length is set afterwards."""
     match pooling:
@@ -104,8 +113,3 @@ def pool(states: Vectors, mask: NDArray[np.int64], pooling: str) -> Vectors:
         case _:
             pooled = np.einsum("btd,bt->bd", states, mask.astype(np.float32))
     return np.asarray(pooled, dtype=np.float32)
-
-
-def _default_threads() -> int:
-    """Several processes embed at once, and the database needs its share."""
-    return max(1, min(4, (os.cpu_count() or 1) // 2))

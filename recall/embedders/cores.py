@@ -1,0 +1,77 @@
+"""How a local model uses the machine's cores, which depends on what its process is for.
+
+The figures behind these choices are in docs/performance.md.
+"""
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from enum import Enum, auto
+from typing import TypeVar
+
+from recall.embedders.names import whole_setting
+
+MOST_THREADS_FOR_A_TEXT = 4
+MOST_THREADS = 8
+NICENESS = 19
+YIELD_SECONDS = 3.0
+"""On a machine that is never idle, a round gives way for this long, so that a backlog still drains."""
+
+_Batch = TypeVar("_Batch")
+_Result = TypeVar("_Result")
+
+
+class Duty(Enum):
+    COMMAND = auto()
+    """Each core takes a batch of its own, which gets the most done."""
+    WORKER = auto()
+    """The same, with whatever time the web processes and the database leave."""
+    WEB = auto()
+    """The cores share each text, which gets one query done soonest."""
+
+
+_duty = Duty.COMMAND
+
+
+def take_on(duty: Duty) -> None:
+    """Call this before the process loads a model."""
+    global _duty
+    _duty = duty
+
+
+class Cores:
+    def __init__(self) -> None:
+        shared = _duty is Duty.WEB
+        most = MOST_THREADS_FOR_A_TEXT if shared else MOST_THREADS
+        threads = whole_setting("RECALLD_EMBEDDER_THREADS", min(most, _usable_cores()))
+        self.threads_for_a_batch = threads if shared else 1
+        self._yields = _duty is Duty.WORKER
+        initializer = _give_way if self._yields else None
+        self._pool = None if shared else ThreadPoolExecutor(threads, "embedder", initializer)
+
+    def map(self, run: Callable[[_Batch], _Result], batches: Sequence[_Batch]) -> list[_Result]:
+        if self._pool is None or len(batches) == 1:
+            return list(map(run, batches))
+        futures = [self._pool.submit(run, batch) for batch in batches]
+        try:
+            wait(futures, timeout=YIELD_SECONDS if self._yields else None)
+            # This thread has kept its priority. It works back from the end until it meets the pool.
+            late = reversed(list(zip(futures, batches, strict=True)))
+            return [run(batch) if future.cancel() else future.result() for future, batch in late][::-1]
+        finally:
+            for future in futures:
+                future.cancel()
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def _give_way() -> None:
+    """This thread alone: the one that holds the database's locks must not be kept waiting."""
+    if sys.platform == "linux":  # elsewhere a priority is the whole process's
+        with suppress(PermissionError):
+            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), NICENESS)
