@@ -9,6 +9,7 @@ from typing import Any
 from django.db import models
 from django.utils import timezone
 
+from tenants.bulk import insert_all
 from tenants.digests import as_json, digest
 from tenants.models import LedgerEntry, LedgerHead
 from tenants.roles import Actor
@@ -96,7 +97,7 @@ def new_page() -> Iterator[Page]:
     page = Page(at=max(now, head.at + timedelta(microseconds=1)) if head.at else now, head=head)
     yield page
     if page.entries:
-        LedgerEntry.objects.bulk_create(page.entries)
+        insert_all(page.entries)
         head.save(update_fields=["sequence", "at", "hash"])
 
 

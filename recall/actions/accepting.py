@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime
 
 from django.db import IntegrityError
@@ -13,26 +14,38 @@ from recall.actions.archiving import unarchive
 from recall.actions.parties import Parties
 from recall.actions.revising import Revision
 from recall.digests import version_digest
-from recall.drafts import Content
+from recall.drafts import Address, Content
 from recall.models import Case, Citation, Session, Source, Upload, Version
 from tenants import ledger
+from tenants.bulk import insert_all
 from tenants.digests import new_salt
 from tenants.errors import Conflict
 from tenants.ledger import Action
 from tenants.roles import Actor
 
+
+@dataclass(frozen=True)
+class Accepted:
+    revisions: Sequence[Revision]
+    versions: Sequence[Version]
+    """The new ones."""
+
+
 _CHANGEABLE = (
-    *("collection", "external_id", "home", "session", "position"),
+    *("collection", "external_id", "home", "session_id", "position"),
     *("latest", "state", "pinned", "blocked_digests"),
 )
 
 
-def accept(revisions: Sequence[Revision], *, actor: Actor, now: datetime) -> None:
+def accept(
+    revisions: Sequence[Revision], *, actor: Actor, now: datetime, parties: Parties | None = None
+) -> Accepted:
+    """`parties` are those that the drafts name, if the caller has them already."""
     changed = [revision for revision in revisions if revision.content or revision.repinned]
     if not changed:
-        return
+        return Accepted(revisions, [])
     new = [(revision, revision.content) for revision in changed if revision.content]
-    parties = Parties.of(content.address for _, content in new)
+    parties = Parties.of((content.address for _, content in new), known=parties)
     scopes = parties.scopes(content.address for _, content in new)
     for revision, content in new:
         revision.source.home = parties.home(content.address)
@@ -56,7 +69,7 @@ def accept(revisions: Sequence[Revision], *, actor: Actor, now: datetime) -> Non
         )
         for revision, content in new
     ]
-    Version.objects.bulk_create(versions)
+    insert_all(versions)
     Upload.objects.bulk_create(
         Upload(source=revision.source, name=file.name, sha256=file.sha256, content=file.content)
         for revision, content in new
@@ -84,6 +97,7 @@ def accept(revisions: Sequence[Revision], *, actor: Actor, now: datetime) -> Non
             )
         for source in (revision.source for revision in changed if revision.repinned):
             page.append(Action.SOURCE_PINNED, actor=actor.label, source=source.id, pinned=source.pinned)
+    return Accepted(revisions, versions)
 
 
 def _place_turns(written: Sequence[tuple[Revision, Content]], *, parties: Parties, now: datetime) -> None:
@@ -93,6 +107,14 @@ def _place_turns(written: Sequence[tuple[Revision, Content]], *, parties: Partie
         for revision, content in written
         if revision.number == 1 and revision.draft.session_id
     ]
+    if named:
+        _append_to_sessions(named, parties=parties)
+    if case_ids := {content.address.case_id for _, content in written} - {None}:
+        cases = Case.objects.filter(external_id__in=case_ids).order_by("id").select_for_update(no_key=True)
+        Case.objects.filter(id__in=list(cases.values_list("id", flat=True))).update(last_turn_at=now)
+
+
+def _append_to_sessions(named: Sequence[tuple[Source, tuple[str, Address]]], *, parties: Parties) -> None:
     sessions = parties.sessions(name for _, name in named)
     locked = Session.objects.filter(id__in=[s.id for s in sessions.values()]).select_for_update(no_key=True)
     counts = Counter(dict(locked.order_by("id").values_list("id", "turn_count")))
@@ -102,19 +124,10 @@ def _place_turns(written: Sequence[tuple[Revision, Content]], *, parties: Partie
         counts[session.id] += 1
     Session.objects.bulk_update([Session(id=key, turn_count=n) for key, n in counts.items()], ["turn_count"])
 
-    case_ids = {content.address.case_id for _, content in written} - {None}
-    cases = Case.objects.filter(external_id__in=case_ids).order_by("id").select_for_update(no_key=True)
-    Case.objects.filter(id__in=list(cases.values_list("id", flat=True))).update(last_turn_at=now)
-
 
 def _save_sources(sources: Sequence[Source]) -> None:
     try:
-        Source.objects.bulk_create(
-            {source.id: source for source in sources}.values(),
-            update_conflicts=True,
-            unique_fields=["tenant_id", "id"],
-            update_fields=_CHANGEABLE,
-        )
+        insert_all({source.id: source for source in sources}.values(), or_update=_CHANGEABLE)
     except IntegrityError as error:
         if isinstance(error.__cause__, UniqueViolation):
             raise Conflict.of_field(

@@ -1,6 +1,6 @@
-"""The jobs that index pending versions: how urgent each is, merging small ones, and trying again."""
+"""The jobs that index pending versions: how urgent and how large each is, and trying again."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import timedelta
 from uuid import UUID
 
@@ -9,8 +9,10 @@ from django.db.models import Q
 from django.utils import timezone
 
 from recall.actions import indexing
+from recall.actions.cutting import work_in
 from recall.actions.locking import lock_sources
 from recall.actions.patience import pause_after, seconds_to_wait
+from recall.embedders import EmbedderError, get_embedder
 from recall.models import Source, Version
 from recall.queries.sources import latest_versions
 from tenants import jobs
@@ -21,19 +23,20 @@ from tenants.roles import Actor, Permission
 
 # What a person or a chat sends at a time. Anything larger is bulk, and lets these pass.
 PROMPT_VERSIONS, PROMPT_CHARS = 20, 30_000
-MERGED_VERSIONS, MERGED_CHARS = 1_000, 250_000
+JOB_CHARS = 50_000
+"""A job has one worker, so bulk is queued a slice to a job: one worker then stores while another embeds."""
 
 
-def queue_indexing(versions: Sequence[Version], *, actor: Actor, after: timedelta = timedelta(0)) -> Job:
-    chars = sum(version.length for version in versions)
-    prompt = len(versions) <= PROMPT_VERSIONS and chars <= PROMPT_CHARS
-    return jobs.enqueue(
-        actor=actor,
-        kind="index",
-        params={"versions": [str(version.id) for version in versions], "chars": chars},
-        priority=Job.Priority.PROMPT if prompt else Job.Priority.BULK,
-        after=after,
-    )
+def queue_indexing(versions: Sequence[Version], *, actor: Actor) -> None:
+    priority = _priority(versions)
+    for share in _shares(versions):
+        jobs.enqueue(actor=actor, kind="index", params=_params(share), priority=priority)
+
+
+def queue_standby(versions: Sequence[Version], *, actor: Actor, after: timedelta) -> Job:
+    """For versions that the caller is about to index itself."""
+    params, priority = _params(versions), _priority(versions)
+    return jobs.enqueue(actor=actor, kind="index", params=params, priority=priority, after=after)
 
 
 def retry_failed(*, actor: Actor) -> int:
@@ -46,13 +49,13 @@ def retry_failed(*, actor: Actor) -> int:
         ids = list(refused.filter(source_id__in=locked).values_list("id", flat=True))
         Version.objects.filter(id__in=ids).update(status=Version.Status.PENDING, error="")
         versions = list(Version.objects.filter(id__in=ids).only("length"))
-        for start in range(0, len(versions), MERGED_VERSIONS):
-            queue_indexing(versions[start : start + MERGED_VERSIONS], actor=actor)
+        queue_indexing(versions, actor=actor)
     return len(versions)
 
 
 def run_slice(job: Job) -> Again | None:
-    _merge_waiting_into(job)
+    if (room := _room_in(job)) > 0:
+        _merge_waiting_into(job, room=room)
     versions = _versions(job)
     progress = indexing.index_slice(
         tenant_id=job.tenant_id, version_ids=versions, seconds=seconds_to_wait(job)
@@ -79,15 +82,42 @@ def give_up(job: Job) -> None:
     indexing.mark_failed(tenant_id=job.tenant_id, version_ids=ids, cause=cause)
 
 
+def _priority(versions: Sequence[Version]) -> Job.Priority:
+    prompt = len(versions) <= PROMPT_VERSIONS and sum(version.length for version in versions) <= PROMPT_CHARS
+    return Job.Priority.PROMPT if prompt else Job.Priority.BULK
+
+
+def _shares(versions: Sequence[Version]) -> Iterator[Sequence[Version]]:
+    start = chars = 0
+    for end, version in enumerate(versions, start=1):
+        chars += work_in(version.length)
+        if chars >= JOB_CHARS or end == len(versions):
+            yield versions[start:end]
+            start, chars = end, 0
+
+
+def _params(versions: Sequence[Version]) -> dict[str, object]:
+    chars = sum(work_in(version.length) for version in versions)
+    return {"versions": [str(version.id) for version in versions], "chars": chars}
+
+
 def _versions(job: Job) -> Collection[UUID]:
     return [UUID(version_id) for version_id in job.params["versions"]]
 
 
+def _room_in(job: Job) -> int:
+    """How much more text its slice could take."""
+    if job.attempts > 1 or "chars" not in job.params:
+        return 0
+    try:
+        return int(get_embedder(job.tenant.embedder).round_chars - job.params["chars"])
+    except EmbedderError:
+        return JOB_CHARS - int(job.params["chars"])
+
+
 @transaction.atomic
-def _merge_waiting_into(job: Job) -> None:
+def _merge_waiting_into(job: Job, *, room: int) -> None:
     """An outage leaves a job for every write. One request each would take hours to catch up."""
-    if job.attempts > 1 or job.params.get("chars", MERGED_CHARS) >= MERGED_CHARS:
-        return
     unleased = Job.objects.filter(
         # A queued job that is not yet due stands by for a write which is being indexed inline.
         Q(run_after__lte=timezone.now()) | Q(status=Job.Status.RUNNING),
@@ -96,17 +126,14 @@ def _merge_waiting_into(job: Job) -> None:
         priority=job.priority,
         attempts=0,
         finished_at=None,
-        params__chars__lt=MERGED_CHARS - job.params["chars"],
+        params__chars__lte=room,
     )
     params, merged = dict(job.params), []
-    for other in unleased.order_by("id").select_for_update(skip_locked=True)[: MERGED_VERSIONS // 4]:
-        versions, chars = (
-            params["versions"] + other.params["versions"],
-            params["chars"] + other.params["chars"],
-        )
-        if len(versions) > MERGED_VERSIONS or chars > MERGED_CHARS:
+    most = 1 + room // max(1, params["chars"])  # a backlog's jobs are of a size, and each read is locked
+    for other in unleased.order_by("id").select_for_update(skip_locked=True)[:most]:
+        if (room := room - other.params["chars"]) < 0:
             break
-        params |= {"versions": versions, "chars": chars}
+        params |= {name: params[name] + other.params[name] for name in ("versions", "chars")}
         merged.append(other.id)
     if merged and Job.objects.filter(id=job.id, run_after=job.run_after).update(params=params):
         Job.objects.filter(id__in=merged).delete()

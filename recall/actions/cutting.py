@@ -1,7 +1,7 @@
 """Planning a slice of indexing: which pending versions are next, and what their chunks are."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -14,8 +14,9 @@ from recall.parsers import Section
 from tenants.digests import sha256
 from tenants.policy import Policy
 
-LEAST_CHARS = 500
+LEAST_CHARS = 200
 """However short a version is, its rows cost about as much as this much text."""
+OPENING = 24
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Pending:
             return self.pieces
         if not self.version.indexed:
             return []
+        keep = _kept_by_section(self.earlier_texts) if self.version.outline else lambda _: self.earlier_texts
         return [
             _piece(self.version, start + span.start, start + span.end, page, heading)
             for (start, page, heading), text in _sections(self.version)
@@ -54,13 +56,21 @@ class Pending:
                 tokenizer=tokenizer,
                 size=policy.chunk_tokens,
                 overlap=policy.chunk_overlap,
-                keep=self.earlier_texts,
+                keep=keep(text),
             )
         ]
 
 
+def work_in(length: int) -> int:
+    """What a version of this length counts for, in characters."""
+    return max(length, LEAST_CHARS)
+
+
 def next_pending(version_ids: Collection[UUID], *, most_chars: int) -> list[Pending]:
-    """The oldest of these that are still pending, up to about `most_chars`, and one for each source."""
+    """The oldest of these that are still pending, up to about `most_chars`, and one for each source.
+
+    Call it in a snapshot.
+    """
     waiting = Version.objects.filter(id__in=version_ids, status=Version.Status.PENDING).order_by("id")
     waiting = waiting.exclude(Version.UNREAD)
     chosen: dict[UUID, UUID] = {}
@@ -68,8 +78,8 @@ def next_pending(version_ids: Collection[UUID], *, most_chars: int) -> list[Pend
         if most_chars <= 0:
             break
         chosen[source_id] = version_id
-        most_chars -= max(length, LEAST_CHARS)
-    versions = list(waiting.filter(id__in=chosen.values()))
+        most_chars -= work_in(length)
+    versions = list(Version.objects.filter(id__in=chosen.values()).order_by("id").defer("turn", "metadata"))
     spans, earlier_texts = _stored_spans(versions), _earlier_texts(versions)
     return [
         Pending(
@@ -82,8 +92,10 @@ def next_pending(version_ids: Collection[UUID], *, most_chars: int) -> list[Pend
 
 
 def _stored_spans(versions: Sequence[Version]) -> dict[UUID, list[tuple[int, int]]]:
-    chunks = Chunk.objects.filter(version__in=[version for version in versions if version.chunk_count])
-    spans = defaultdict(list)
+    spans: dict[UUID, list[tuple[int, int]]] = defaultdict(list)
+    if not (were_cut := [version for version in versions if version.chunk_count]):
+        return spans
+    chunks = Chunk.objects.filter(version__in=were_cut)
     for version_id, start, end in chunks.order_by("start").values_list("version_id", "start", "end"):
         spans[version_id].append((start, end))
     return spans
@@ -93,13 +105,31 @@ def _earlier_texts(versions: Sequence[Version]) -> dict[UUID, list[str]]:
     updated = [
         version.source_id for version in versions if version.number > 1 and version.chunk_count is None
     ]
+    texts: dict[UUID, list[str]] = defaultdict(list)
+    if not updated:
+        return texts
     were_cut = Version.objects.filter(source_id__in=updated, chunk_count__gt=0)
     last_cut = were_cut.order_by("source_id", "-number").distinct("source_id").values("id")
     chunks = Chunk.objects.filter(version__in=last_cut).order_by("start")
-    texts = defaultdict(list)
     for source_id, text in chunks.values_list("passage__source_id", "passage__text"):
         texts[source_id].append(text)
     return texts
+
+
+def _kept_by_section(earlier_texts: Sequence[str]) -> Callable[[str], Sequence[str]]:
+    """The earlier chunks that a section might hold. Offering each of them all takes quadratic time."""
+    short: list[str] = []
+    by_opening = defaultdict(list)
+    for text in earlier_texts:
+        (by_opening[text[:OPENING]] if len(text) >= OPENING else short).append(text)
+
+    def kept(section: str) -> list[str]:
+        places = range(len(section) if by_opening else 0)
+        openings = {opening for at in places if (opening := section[at : at + OPENING]) in by_opening}
+        whole = [text for text in short if text in section]
+        return whole + [text for opening in openings for text in by_opening[opening]]
+
+    return kept
 
 
 def _sections(version: Version) -> Iterator[tuple[Section, str]]:

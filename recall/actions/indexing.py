@@ -156,6 +156,8 @@ def _stored_vectors(
 ) -> tuple[set[_PassageKey], dict[_PassageKey, Vectors]]:
     """The passages that are embedded in their version's scope; and vectors to copy from a scope it left."""
     scopes = {v.source_id: v.scope_id for v in versions if v.number > 1 or v.chunk_count is not None}
+    if not scopes:
+        return set(), {}
     stored = Vector.objects.filter(passage__source_id__in=scopes, embedder=embedder_id)
     embedded, left_behind = set(), {}
     columns = ("passage__source_id", "passage__digest", "passage_id", "scope_id")

@@ -4,7 +4,7 @@ Every writer takes its locks in one order, so that none deadlock: the users and 
 sources, by id; scopes; sessions; cases; and last the ledger's head.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from uuid import UUID
 
 from recall.actions.parties import Parties
@@ -12,7 +12,10 @@ from recall.actions.revising import Standing
 from recall.drafts import DEFAULT_COLLECTION, OMITTED, Address, Draft
 from recall.models import Source
 from recall.queries.sources import get_source, latest_versions, versions_in_full
+from tenants.bulk import insert_unless_taken
 from tenants.roles import Actor
+
+_Identity = tuple[str, str | None, UUID]
 
 
 def lock_sources(source_ids: Iterable[UUID]) -> dict[UUID, Source]:
@@ -44,15 +47,18 @@ def lock_by_external_id(
     proposed = [_new_source(draft, parties.home(at)) for draft, at in zip(drafts, addresses, strict=True)]
     named = {_identity(source): source for source in reversed(proposed) if source.external_id}
     # Racing writers all insert; one row wins, and they queue on its lock.
-    Source.objects.bulk_create([named[key] for key in sorted(named)], ignore_conflicts=True)
-    rivals = Source.objects.filter(
-        collection__in={source.collection for source in named.values()},
-        external_id__in={source.external_id for source in named.values()},
-        home__in={source.home for source in named.values()},
-    )
-    standings = lock_standings([source.id for source in rivals if _identity(source) in named])
-    found = {_identity(standing.source): standing for standing in standings.values()}
+    inserted = insert_unless_taken([named[key] for key in sorted(named)])
+    taken = {key: source for key, source in named.items() if source.id not in inserted}
+    standings = lock_standings(_holders(taken)) if taken else {}
+    found = {key: Standing(source, None) for key, source in named.items() if key not in taken}
+    found |= {_identity(standing.source): standing for standing in standings.values()}
     return [found.setdefault(_identity(source), Standing(source, None)) for source in proposed]
+
+
+def _holders(identities: Collection[_Identity]) -> list[UUID]:
+    collections, external_ids, homes = map(set, zip(*identities, strict=True))
+    rivals = Source.objects.filter(collection__in=collections, external_id__in=external_ids, home__in=homes)
+    return [source.id for source in rivals if _identity(source) in identities]
 
 
 def _new_source(draft: Draft, home: UUID) -> Source:
@@ -64,5 +70,5 @@ def _new_source(draft: Draft, home: UUID) -> Source:
     )
 
 
-def _identity(source: Source) -> tuple[str, str | None, UUID]:
+def _identity(source: Source) -> _Identity:
     return source.collection, source.external_id, source.home if source.external_id else source.id

@@ -36,6 +36,15 @@ def find_or_create(model: type[_Row], columns: tuple[str, ...], keys: Iterable[_
     return found
 
 
+def _with_rows(
+    model: type[_Row], external_ids: Iterable[str | None], known: dict[str | None, _Row]
+) -> dict[str | None, _Row]:
+    found = find_or_create(
+        model, ("external_id",), [(key,) for key in external_ids if key and key not in known]
+    )
+    return known | {key: row for (key,), row in found.items()}
+
+
 @dataclass(frozen=True)
 class Parties:
     """The rows of the users and cases that one request names."""
@@ -44,18 +53,19 @@ class Parties:
     cases: dict[str | None, Case]
 
     @classmethod
-    def of(cls, addresses: Iterable[Address]) -> Self:
+    def of(cls, addresses: Iterable[Address], *, known: "Parties | None" = None) -> Self:
         named = list(addresses)
-        users = find_or_create(EndUser, ("external_id",), [(a.user_id,) for a in named if a.user_id])
-        cases = find_or_create(Case, ("external_id",), [(a.case_id,) for a in named if a.case_id])
-        return cls({key: row for (key,), row in users.items()}, {key: row for (key,), row in cases.items()})
+        return cls(
+            _with_rows(EndUser, [address.user_id for address in named], known.users if known else {}),
+            _with_rows(Case, [address.case_id for address in named], known.cases if known else {}),
+        )
 
     def home(self, address: Address) -> UUID:
         user, case = self._ids(address)
         return case or user or NOBODY
 
     def scopes(self, addresses: Iterable[Address]) -> dict[Address, Scope]:
-        keys = {address: (*self._ids(address), address.audience or "") for address in addresses}
+        keys = {address: (*self._ids(address), address.audience or "") for address in set(addresses)}
         rows = find_or_create(Scope, ("user_id", "case_id", "audience"), keys.values())
         for address, key in keys.items():
             rows[key].user, rows[key].case = self.users.get(address.user_id), self.cases.get(address.case_id)
@@ -63,7 +73,7 @@ class Parties:
 
     def sessions(self, named: Iterable[tuple[str, Address]]) -> dict[tuple[str, Address], Session]:
         keys = {}
-        for session_id, address in named:
+        for session_id, address in set(named):
             user, case = self._ids(address)
             keys[session_id, address] = (session_id, None if case else user, case)
         rows = find_or_create(Session, ("external_id", "user_id", "case_id"), keys.values())

@@ -1,7 +1,7 @@
 """Writing passages' keyword terms, and writing them again in another language."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 
 from recall import keywords
 from recall.actions.locking import lock_sources
@@ -19,12 +19,16 @@ def add_postings(passages: Mapping[Passage, Counter[str]]) -> None:
     insert_rows(
         Posting,
         ("scope_id", "term", "passage_id", "count", "length", "live"),
-        (
-            (passage.scope_id, term, passage.id, count, passage.length, passage.live)
-            for passage, terms in passages.items()
-            for term, count in terms.items()
-        ),
+        (row for passage, terms in passages.items() for row in _postings(passage, terms)),
     )
+
+
+def _postings(passage: Passage, terms: Counter[str]) -> list[tuple[Hashable, ...]]:
+    # As text, since every value is hashed twice on its way, and a UUID's hash is a call into Python.
+    scope_id, passage_id = passage.scope_id.hex, passage.id.hex
+    return [
+        (scope_id, term, passage_id, count, passage.length, passage.live) for term, count in terms.items()
+    ]
 
 
 def rebuild_slice(job: Job) -> Again | None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from uuid import UUID
 
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, OuterRef, QuerySet
 
 from recall import keywords
 from recall.actions import serving
@@ -17,6 +17,7 @@ from recall.digests import chunks_digest
 from recall.embedders import EmbedderError, TextRejected, Vectors
 from recall.models import Chunk, Passage, Version
 from tenants import ledger
+from tenants.bulk import insert_all
 from tenants.models import Tenant
 
 _Passages = dict[tuple[UUID, UUID, str], Passage]
@@ -51,19 +52,18 @@ def store_prepared(prepared: Sequence[Prepared], *, tenant: Tenant) -> None:
     prepared = _still_wanted(prepared)
     _record_errors(prepared)
     prepared = [each for each in prepared if each.is_worth_storing]
-    source_ids = [each.version.source_id for each in prepared]
-    stored = Passage.objects.filter(source_id__in=source_ids).defer("text")
-    passages = {(passage.source_id, passage.scope_id, passage.digest): passage for passage in stored}
+    passages = _stored_passages([each.version for each in prepared])
     had_passages = {source_id for source_id, _, _ in passages}
 
     uncut = [each for each in prepared if each.version.chunk_count is None]
     _add_passages(uncut, passages, language=tenant.policy.language)
-    _add_chunks(uncut, passages)
+    chunks = _add_chunks(uncut, passages)
+    _record_chunk_counts([each for each in uncut if not each.whole])
     _add_vectors(prepared, passages, tenant=tenant)
 
     whole = [each.version for each in prepared if each.whole]
     serving.serve([version.id for version in whole], of_sources={v.source_id for v in whole} & had_passages)
-    _publish(whole, tenant=tenant)
+    _publish(whole, new_chunks=chunks, tenant=tenant)
 
 
 def _still_wanted(prepared: Sequence[Prepared]) -> list[Prepared]:
@@ -74,6 +74,11 @@ def _still_wanted(prepared: Sequence[Prepared]) -> list[Prepared]:
     )
     unchanged = set(pending.values_list("id", "chunk_count"))
     return [each for each in prepared if (each.version.id, each.version.chunk_count) in unchanged]
+
+
+def _stored_passages(versions: Sequence[Version]) -> _Passages:
+    stored = Passage.objects.filter(source_id__in=[version.source_id for version in versions]).defer("text")
+    return {(passage.source_id, passage.scope_id, passage.digest): passage for passage in stored}
 
 
 def _add_passages(uncut: Sequence[Prepared], passages: _Passages, *, language: str) -> None:
@@ -92,15 +97,15 @@ def _add_passages(uncut: Sequence[Prepared], passages: _Passages, *, language: s
                     live=each.whole,
                 )
                 new[passage] = terms
-    Passage.objects.bulk_create(new)
+    insert_all(new)
     add_postings(new)
 
 
-def _add_chunks(uncut: Sequence[Prepared], passages: _Passages) -> None:
-    Chunk.objects.bulk_create(
+def _add_chunks(uncut: Sequence[Prepared], passages: _Passages) -> list[Chunk]:
+    chunks = [
         Chunk(
-            version=each.version,
-            passage=passages[each.key(piece.digest)],
+            version_id=each.version.id,
+            passage_id=passages[each.key(piece.digest)].id,
             start=piece.start,
             end=piece.end,
             page=piece.page,
@@ -108,12 +113,21 @@ def _add_chunks(uncut: Sequence[Prepared], passages: _Passages) -> None:
         )
         for each in uncut
         for piece in each.pieces
-    )
-    by_count = defaultdict(list)
-    for each in uncut:
-        by_count[len(each.pieces)].append(each.version.id)
-    for count, version_ids in by_count.items():
-        Version.objects.filter(id__in=version_ids).update(chunk_count=count)
+    ]
+    insert_all(chunks)
+    return chunks
+
+
+def _record_chunk_counts(unfinished: Sequence[Prepared]) -> None:
+    for count, versions in _by_count({each.version.id: len(each.pieces) for each in unfinished}):
+        versions.update(chunk_count=count)
+
+
+def _by_count(counts: Mapping[UUID, int]) -> list[tuple[int, QuerySet[Version]]]:
+    ids = defaultdict(list)
+    for version_id, count in counts.items():
+        ids[count].append(version_id)
+    return [(count, Version.objects.filter(id__in=version_ids)) for count, version_ids in ids.items()]
 
 
 def _add_vectors(prepared: Sequence[Prepared], passages: _Passages, *, tenant: Tenant) -> None:
@@ -146,17 +160,26 @@ def _indexed_by(tenant: Tenant) -> tuple[str, str, str]:
     return tenant.embedder, tenant.next_embedder, tenant.policy.language
 
 
-def _publish(versions: Sequence[Version], *, tenant: Tenant) -> None:
-    these = Version.objects.filter(id__in=[version.id for version in versions])
-    others = Version.objects.filter(source_id__in=[v.source_id for v in versions if v.number > 1])
-    replaced = list(others.filter(Version.CURRENT).values_list("id", flat=True))
+def _supersede(versions: Sequence[Version]) -> list[UUID]:
+    """Gives the current versions that these replace."""
+    if not (later := [version for version in versions if version.number > 1]):
+        return []
+    these = Version.objects.filter(id__in=[version.id for version in later])
+    others = Version.objects.filter(source_id__in=[version.source_id for version in later])
     # A lower number never replaces a higher, so what was overtaken stops waiting.
     overtaken = Exists(these.filter(source=OuterRef("source"), number__gt=OuterRef("number")))
     others.filter(overtaken, status=Version.Status.PENDING).update(status=Version.Status.READY, error="")
+    return list(others.filter(Version.CURRENT).values_list("id", flat=True))
+
+
+def _publish(versions: Sequence[Version], *, new_chunks: Sequence[Chunk], tenant: Tenant) -> None:
+    replaced = _supersede(versions)
+    cut_earlier = [version for version in versions if version.chunk_count]
     chunks = defaultdict(list)
-    for chunk in Chunk.objects.filter(version__in=versions):
+    for chunk in (*new_chunks, *(Chunk.objects.filter(version__in=cut_earlier) if cut_earlier else ())):
         chunks[chunk.version_id].append(chunk)
     digests = [chunks_digest(version, chunks[version.id]) for version in versions]
+    by_count = _by_count({version.id: len(chunks[version.id]) for version in versions})
 
     with ledger.new_page() as page:
         # Whoever changes the embedder or the language takes the ledger's lock, so this reading is final.
@@ -164,7 +187,8 @@ def _publish(versions: Sequence[Version], *, tenant: Tenant) -> None:
         if _indexed_by(now) != _indexed_by(tenant):
             raise Stale
         serving.end_validity(replaced, at=page.at)
-        these.update(status=Version.Status.READY, error="", valid_from=page.at)
+        for count, these in by_count:
+            these.update(status=Version.Status.READY, error="", valid_from=page.at, chunk_count=count)
         for version, digest in zip(versions, digests, strict=True):
             page.append(
                 ledger.Action.VERSION_PUBLISHED,

@@ -11,6 +11,8 @@ from recall.models import ArchivePeriod, Chunk, Passage, Posting, Vector, Versio
 
 def serve(version_ids: Collection[UUID], *, of_sources: Collection[UUID]) -> None:
     """Of these sources' passages, make live just the unarchived ones that stand in these versions."""
+    if not of_sources:
+        return
     in_version = Exists(Chunk.objects.filter(passage=OuterRef("id"), version_id__in=version_ids))
     archived = Exists(ArchivePeriod.objects.filter(passage=OuterRef("id"), until=None))
     wrong = Passage.objects.filter(source_id__in=of_sources).annotate(wanted=in_version & ~archived)
@@ -36,4 +38,5 @@ def stop_serving(source_ids: Collection[UUID]) -> dict[UUID, UUID]:
 
 
 def end_validity(version_ids: Collection[UUID], *, at: datetime) -> None:
-    Version.objects.filter(id__in=version_ids).update(valid_until=at)
+    if version_ids:
+        Version.objects.filter(id__in=version_ids).update(valid_until=at)

@@ -4,7 +4,7 @@ It is accepted in one transaction, together with a job that will index it. If th
 text is short, this process then does the job's work itself, and the job is only there in case it dies.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import TypedDict
@@ -13,9 +13,9 @@ from uuid import UUID
 from django.conf import settings
 
 from recall.actions import indexing
-from recall.actions.backlog import queue_indexing
+from recall.actions.accepting import Accepted
+from recall.actions.backlog import queue_indexing, queue_standby
 from recall.actions.parsing import queue_parsing
-from recall.actions.revising import Revision
 from recall.embedders import EmbedderError
 from recall.models import Version
 from tenants import jobs
@@ -62,7 +62,7 @@ class _Acceptance(TypedDict):
 
 
 def store(
-    revise: Callable[[], Sequence[Revision]],
+    revise: Callable[[], Accepted],
     *,
     actor: Actor,
     wait: bool,
@@ -84,13 +84,8 @@ def store(
         return _report(acceptance)
 
 
-def _queue(revisions: Sequence[Revision], *, actor: Actor, wait: bool) -> _Acceptance:
-    rows = Version.objects.only("source_id", "number", "status", "length").filter(
-        source_id__in={revision.source.id for revision in revisions},
-        number__in={revision.number for revision in revisions},
-    )
-    by_number = {(version.source_id, version.number): version for version in rows}
-    versions = [by_number[revision.source.id, revision.number] for revision in revisions]
+def _queue(accepted: Accepted, *, actor: Actor, wait: bool) -> _Acceptance:
+    revisions, versions = accepted.revisions, _latest_versions(accepted)
     pending = {version for version in versions if version.status == Version.Status.PENDING}
     small = sum(version.length for version in pending) <= settings.LIMITS.inline_chars
 
@@ -100,8 +95,10 @@ def _queue(revisions: Sequence[Revision], *, actor: Actor, wait: bool) -> _Accep
             queue_parsing(version, actor=actor)
         elif revision.content:
             new.append(version)
-    if new:
-        job = queue_indexing(new, actor=actor, after=TIME_TO_INDEX_INLINE if wait and small else timedelta(0))
+    if new and wait and small:
+        job = queue_standby(new, actor=actor, after=TIME_TO_INDEX_INLINE)
+    else:
+        queue_indexing(new, actor=actor)
     items = [
         _Item(
             version=str(version.id),
@@ -115,12 +112,25 @@ def _queue(revisions: Sequence[Revision], *, actor: Actor, wait: bool) -> _Accep
     return _Acceptance(items=items, inline=wait and small, job=str(job.id) if job else None)
 
 
+def _latest_versions(accepted: Accepted) -> list[Version]:
+    """For each revision the version that it made, or else the one that it left as it was."""
+    versions = list(accepted.versions)
+    if unchanged := [revision for revision in accepted.revisions if not revision.content]:
+        versions += Version.objects.only("source_id", "number", "status", "length").filter(
+            source_id__in={revision.source.id for revision in unchanged},
+            number__in={revision.number for revision in unchanged},
+        )
+    by_number = {(version.source_id, version.number): version for version in versions}
+    return [by_number[revision.source.id, revision.number] for revision in accepted.revisions]
+
+
 def _report(acceptance: _Acceptance) -> list[Written]:
-    shown = ("source_id", "external_id", "number", "status", "error", "chunk_count", "sha256")
-    versions = Version.objects.only(*shown).in_bulk([item["version"] for item in acceptance["items"]])
+    shown = ("id", "source_id", "external_id", "number", "status", "error", "chunk_count", "sha256")
+    rows = Version.objects.filter(id__in=[item["version"] for item in acceptance["items"]])
+    versions = {str(row.id): row for row in rows.values_list(*shown, named=True)}
     report = []
     for item in acceptance["items"]:
-        version = versions.get(UUID(item["version"]))
+        version = versions.get(item["version"])
         if version is None:
             raise NotFound("This write was stored, and has since been erased.", code="erased")
         # A queued write answers `pending` however quick the worker is, and so does its replay.

@@ -8,6 +8,7 @@ from recall.actions.locking import lock_visible
 from recall.actions.revising import Standing
 from recall.models import Source
 from tenants import ledger
+from tenants.bulk import insert_all
 from tenants.isolation import in_tenant
 from tenants.roles import Actor, Permission
 
@@ -26,11 +27,12 @@ def take_out_of_use(standings: Sequence[Standing], *, actor: Actor, block: bool)
     if not changing:
         return []
     sources = [standing.source for standing in changing]
-    Source.objects.filter(id__in=[source.id for source in sources]).update(state=state)
     for standing in changing:
+        standing.source.state = state
         if block and standing.content:
-            digests = sorted({*standing.source.blocked_digests, *standing.text_digests()})
-            Source.objects.filter(id=standing.source.id).update(blocked_digests=digests)
+            digests = {*standing.source.blocked_digests, *standing.text_digests()}
+            standing.source.blocked_digests = sorted(digests)
+    insert_all(sources, or_update=("state", "blocked_digests"))
     current = serving.stop_serving([source.id for source in sources])
     action = ledger.Action.SOURCE_BLOCKED if block else ledger.Action.SOURCE_WITHDRAWN
     with ledger.new_page() as page:

@@ -7,7 +7,7 @@ from uuid import UUID
 from django.utils import timezone
 
 from recall import turns
-from recall.actions.accepting import accept
+from recall.actions.accepting import Accepted, accept
 from recall.actions.archiving import unarchive
 from recall.actions.locking import lock_by_external_id, lock_visible
 from recall.actions.parties import Parties
@@ -33,7 +33,7 @@ def write(
 ) -> list[Written]:
     """Store all the drafts or none. An error names each faulty one by its place in `batch`."""
 
-    def revise() -> list[Revision]:
+    def revise() -> Accepted:
         now = timezone.now()
         addresses = _each(drafts, lambda draft: draft.address_over(Address()), batch=batch)
         parties = Parties.of(addresses)
@@ -48,8 +48,7 @@ def write(
             return standing.revise(draft, actor=actor, now=now)
 
         revisions = _each(zip(drafts, standings, strict=True), apply, batch=batch)
-        accept(revisions, actor=actor, now=now)
-        return revisions
+        return accept(revisions, actor=actor, now=now, parties=parties)
 
     return store(revise, actor=actor, wait=wait, idempotency=idempotency)
 
@@ -57,7 +56,7 @@ def write(
 def amend(*, actor: Actor, source_id: UUID, draft: Draft, wait: bool = True) -> Written:
     """Change the fields that the draft gives. This is the only way to move a source."""
 
-    def revise() -> list[Revision]:
+    def revise() -> Accepted:
         standing = lock_visible(actor=actor, source_id=source_id)
         if standing.source.state in Source.OUT_OF_USE and draft.text is OMITTED:
             raise Conflict(f"This source is {standing.source.state}: restore it first.", code="out_of_use")
@@ -69,24 +68,22 @@ def amend(*, actor: Actor, source_id: UUID, draft: Draft, wait: bool = True) -> 
 def restore(*, actor: Actor, source_id: UUID, idempotency: Idempotency | None = None) -> Written:
     """Bring a source back. One that was withdrawn gets a new version, so its absence stays on record."""
 
-    def revise() -> list[Revision]:
+    def revise() -> Accepted:
         standing = lock_visible(actor=actor, source_id=source_id)
         if standing.source.state == Source.State.BLOCKED:
             if not actor.may(Permission.REVIEW):
                 raise Forbidden("A member blocked this source, so an app key cannot restore it.")
             standing.source.blocked_digests = []
-        revisions = _accept_one(standing, Draft(), actor=actor)
+        accepted = _accept_one(standing, Draft(), actor=actor)
         unarchive([standing.source], actor=actor)
-        return revisions
+        return accepted
 
     return store(revise, actor=actor, wait=True, idempotency=idempotency)[0]
 
 
-def _accept_one(standing: Standing, draft: Draft, *, actor: Actor) -> list[Revision]:
+def _accept_one(standing: Standing, draft: Draft, *, actor: Actor) -> Accepted:
     now = timezone.now()
-    revisions = [standing.revise(draft, actor=actor, now=now)]
-    accept(revisions, actor=actor, now=now)
-    return revisions
+    return accept([standing.revise(draft, actor=actor, now=now)], actor=actor, now=now)
 
 
 def _each(items: Iterable[_Item], step: Callable[[_Item], _Outcome], *, batch: str | None) -> list[_Outcome]:
@@ -107,6 +104,8 @@ def _each(items: Iterable[_Item], step: Callable[[_Item], _Outcome], *, batch: s
 def _private_ids(sources: Sequence[Source]) -> set[tuple[str, str | None]]:
     """Of the new shared sources' ids, those that some user or case has already, or gets in this batch."""
     new = [source for source in sources if source.home == NOBODY and source.external_id and not source.latest]
+    if not new:
+        return set()
     stored = Source.objects.exclude(home=NOBODY).filter(
         collection__in={source.collection for source in new},
         external_id__in={source.external_id for source in new},
@@ -132,7 +131,7 @@ def _cited(draft: Draft) -> set[UUID]:
 
 def _known_recalls(drafts: Sequence[Draft]) -> set[UUID]:
     cited = {recall_id for draft in drafts for recall_id in _cited(draft)}
-    return set(Receipt.objects.filter(id__in=cited).values_list("id", flat=True))
+    return set(Receipt.objects.filter(id__in=cited).values_list("id", flat=True)) if cited else set()
 
 
 def _check_citations(draft: Draft, known_recalls: set[UUID]) -> None:

@@ -21,8 +21,9 @@ def cut(
         raise ValueError(f"The overlap ({overlap}) must be at least 0 and less than the size ({size}).")
     if not text.strip():
         return []
-    # Most texts this short are one chunk, and a count is quicker than offsets.
-    if len(text) <= 2 * size and tokenizer.count(text) <= size:
+    # Most texts this short are one chunk, and a count is quicker than offsets. An ASCII character is at most
+    # one token, and SentencePiece may put one more in front.
+    if (len(text) < size and text.isascii()) or (len(text) <= 2 * size and tokenizer.count(text) <= size):
         return [Span(len(text) - len(text.lstrip()), len(text.rstrip()))]
     cutter = Cutter(text, tokenizer=tokenizer, size=size, overlap=overlap)
     if cutter.fits(cutter.whole):

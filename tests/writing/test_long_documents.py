@@ -1,16 +1,20 @@
 import random
 from datetime import UTC, datetime, timedelta
+from itertools import accumulate
 
 import pytest
 import time_machine
 
-from recall.actions import indexing
+from recall.actions import backlog, indexing
+from recall.actions.writing import write
+from recall.drafts import Draft
 from recall.embedders import get_embedder
 from recall.models import Chunk, Vector
 from tenants import jobs
 from tenants.isolation import in_tenant
 from tenants.models import Job
-from tests.fixtures import run_jobs
+from tenants.roles import Actor
+from tests.fixtures import at_once, run_jobs
 
 WORDS = "the committee reviewed each regional budget and noted that staffing rent and energy costs rose"
 FACT = "The spare key to the greenhouse is kept under the blue flowerpot."
@@ -81,6 +85,34 @@ def test_a_small_write_overtakes_a_backlog(app):
     jobs.run_next(tenant=app.tenant)
 
     assert (app.everything(), app.read("/v1/stats")["pending"]) == ({FACT}, 100)
+
+
+def test_two_workers_share_one_large_batch_and_index_each_source_once(app, monkeypatch):
+    monkeypatch.setattr(backlog, "JOB_CHARS", 2000)
+    monkeypatch.setattr(get_embedder(app.tenant.embedder), "round_chars", 2000)
+    notes = {f"Note {number}" for number in range(35)}
+    app.add_all([{"text": note, "wait": False} for note in notes])
+
+    assert at_once(2, lambda _: jobs.run_next(tenant=app.tenant)) == [True, True]
+    assert app.read("/v1/stats")["pending"] == 15
+    run_jobs(app.tenant)
+
+    assert (app.everything(), vector_count(app.tenant)) == (notes, 35)
+
+
+def test_a_section_that_moved_and_grew_keeps_its_chunks(app):
+    def store(*sections):
+        starts = accumulate((len(section) for section in sections[:-1]), initial=0)
+        draft = Draft(external_id="n", text="".join(sections), outline=[[at, None, "A"] for at in starts])
+        write(actor=Actor.system(app.tenant), drafts=[draft])
+        return app.everything()
+
+    long = " ".join(paragraphs(14))
+    before = store("Short. ", long)
+    after = store(f"{' '.join(paragraphs(3))} {long} ", "Short.")
+
+    assert len(before) > 3
+    assert before < after
 
 
 def test_an_old_queued_version_never_replaces_a_newer_one(app):

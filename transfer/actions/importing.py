@@ -11,7 +11,7 @@ from django.db.models import Q
 
 from audit.models import Erasure, Review
 from recall import keywords
-from recall.actions.backlog import MERGED_VERSIONS, queue_indexing
+from recall.actions.backlog import queue_indexing
 from recall.actions.parsing import queue_parsing
 from recall.actions.postings import add_postings
 from recall.embedders import PassageText, resolve_embedder_id
@@ -175,8 +175,7 @@ def _resume_work(*, actor: Actor) -> None:
     for version in pending.filter(Version.UNREAD):
         queue_parsing(version, actor=actor)
     read = list(pending.exclude(Version.UNREAD))
-    for start in range(0, len(read), MERGED_VERSIONS):
-        queue_indexing(read[start : start + MERGED_VERSIONS], actor=actor)
+    queue_indexing(read, actor=actor)
     Erasure.objects.filter(status=Erasure.Status.QUEUED).update(
         status=Erasure.Status.FAILED, error="The export was made before this was carried out. Ask again."
     )
