@@ -1,6 +1,6 @@
 import json
 import secrets
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -65,12 +65,6 @@ def when(moment: datetime | None, shown: str = "both") -> str:
     text = {"both": f"{day}, {time}", "day": day, "time": time}[shown]
     exact = f"{day}, {moment:%H:%M:%S} UTC"
     return format_html('<time datetime="{}" title="{}">{}</time>', moment.isoformat(), exact, text)
-
-
-@register.filter
-def just_after(moment: datetime) -> str:
-    """For a time picker, which holds whole seconds."""
-    return f"{moment.astimezone(UTC) + timedelta(seconds=1):%Y-%m-%dT%H:%M:%S}"
 
 
 @register.filter

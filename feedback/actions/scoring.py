@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from django.utils import timezone
 
-from feedback.actions import checking, crediting, gaps, inferring, learning, runs
+from feedback.actions import checking, crediting, gaps, inferring, learning, relearning, runs
 from feedback.actions.erasing import lock_learning
 from feedback.actions.steps import Step
 from feedback.actions.vectors import NotEmbedded, embed_again
@@ -36,11 +36,11 @@ STAGES: dict[str, Callable[[Step], None]] = {
 
 
 def score_slice(job: Job) -> Again | None:
-    return _slice(job, lambda tenant: learning.follow_embedder(tenant) or _advance(job, tenant))
+    return _slice(job, lambda tenant: relearning.follow_embedder(tenant) or _advance(job, tenant))
 
 
 def relearn_slice(job: Job) -> Again | None:
-    return _slice(job, learning.follow_embedder)
+    return _slice(job, relearning.follow_embedder)
 
 
 def _slice(job: Job, step: Callable[[Tenant], bool]) -> Again | None:

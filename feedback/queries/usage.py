@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
-from django.db.models import QuerySet
 from django.utils import timezone
 
 from recall.models import Lesson
@@ -23,28 +22,15 @@ class Usage:
 
 
 def usage_of(passage_ids: Collection[UUID], *, policy: Policy) -> dict[UUID, Usage]:
-    known = _usages(Lesson.in_force().filter(passage_id__in=passage_ids), policy)
-    return dict.fromkeys(passage_ids, Usage()) | dict(known)
-
-
-def most_used(*, policy: Policy, limit: int) -> list[tuple[UUID, Usage]]:
-    """Live passages, by their count and then by how often they were recalled and went badly."""
-    lessons = Lesson.in_force().filter(passage__live=True).order_by("-count", "-bad_count", "passage_id")
-    return _usages(lessons[:limit], policy)
-
-
-def _usages(lessons: QuerySet[Lesson], policy: Policy) -> list[tuple[UUID, Usage]]:
     this_week = week_of(timezone.now())
+    lessons = Lesson.in_force().filter(passage_id__in=passage_ids)
     rows = lessons.values_list("passage_id", "count", "bad_count", "score", "week", "recalled_at")
-    return [
-        (
-            passage_id,
-            Usage(
-                count=count,
-                bad_count=bad_count,
-                score=faded(score, weeks=this_week - week, half_life_days=policy.usage_half_life_days),
-                last_recalled_at=max(recalled_at, default=None),
-            ),
+    return dict.fromkeys(passage_ids, Usage()) | {
+        passage_id: Usage(
+            count=count,
+            bad_count=bad_count,
+            score=faded(score, weeks=this_week - week, half_life_days=policy.usage_half_life_days),
+            last_recalled_at=max(recalled_at, default=None),
         )
         for passage_id, count, bad_count, score, week, recalled_at in rows
-    ]
+    }
