@@ -24,21 +24,8 @@ _CONTENT = "main, [role=main]"
 _HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
 _BLOCKS = {
     *("address", "article", "aside", "blockquote", "body", "caption", "center", "dd", "details", "div", "dl"),
-    *(
-        "dt",
-        "fieldset",
-        "figcaption",
-        "figure",
-        "footer",
-        "form",
-        "header",
-        "hr",
-        "legend",
-        "li",
-        "main",
-        "ol",
-    ),
-    *("p", "section", "summary", "table", "td", "th", "tr", "ul"),
+    *("dt", "fieldset", "figcaption", "figure", "footer", "form", "header", "hr", "legend", "li", "main"),
+    *("ol", "p", "section", "summary", "table", "td", "th", "tr", "ul"),
 }
 _WIDEST_SPAN = 100
 _BREAK = Block("")
@@ -53,7 +40,11 @@ def parse(content: bytes) -> Document:
     ]
     for node in furniture:
         node.decompose(recursive=False)
-    root = page.css_first(_CONTENT) or page.body
+    for line_break in page.css(f":is({', '.join(_HEADINGS)}, pre) br"):  # these are read as plain text
+        line_break.replace_with("\n")
+    # A page may have several, all but one of them hidden, or an empty one for its script to fill.
+    shown = (node for node in page.css(_CONTENT) if "hidden" not in node.attributes and node.text().strip())
+    root = next(shown, page.body)
     return Document.of_blocks(_blocks(root) if root else ())
 
 
@@ -106,8 +97,8 @@ def _table(table: LexborNode) -> Iterator[Block]:
     yield from (Block(_cell(caption)) for caption in table.css("caption"))
     cells = [[cell for cell in row.iter() if cell.tag in ("td", "th")] for row in table.css("tr")]
     rows = _grid(cells)
-    named_by_row = all(len(row) == 2 and [cell.tag for cell in row] == ["th", "td"] for row in cells)
-    if named_by_row:
+    # Two columns with no header are names and their values, such as opening hours.
+    if all(len(row) == 2 and row[1].tag == "td" for row in cells) and not table.css_first("thead"):
         yield from (Block(": ".join(filter(None, row))) for row in rows)
     elif all(len(row) < 2 for row in rows):
         yield from (Block(row_of_values(row)) for row in rows)

@@ -133,6 +133,20 @@ def test_a_web_pages_spanning_cells_old_encodings_and_unclosed_tags_are_read():
     assert text_of("a.htm", "<span>" * 3000 + "Deep") == "Deep"
 
 
+@pytest.mark.parametrize(
+    ("page", "text"),
+    [
+        ("<main hidden>Loading</main><main>Refunds</main>", "Refunds"),
+        ("<main></main><article>Refunds</article>", "Refunds"),
+        ("<h1>Our<br>refunds</h1><pre>one<br>two</pre>", "Our refunds\n\none\ntwo"),
+        ("<table><tr><td>Monday<td>9 to 5<tr><td>Friday<td>9 to 1</table>", "Monday: 9 to 5\n\nFriday: 9 to 1"),
+    ],
+    ids=["hidden main", "empty main", "line breaks", "no header"],
+)
+def test_a_web_page_reads_as_a_browser_shows_it(page, text):
+    assert text_of("a.html", page) == text
+
+
 def test_a_pdf_is_divided_into_its_pages():
     assert sections_of("a.pdf", pdf("One.", "", "Three.")) == [(1, "One."), (3, "Three.")]
 
