@@ -5,7 +5,7 @@ SCRATCH_DATABASE := RECALLD_DATA_DIR=.venv/data DATABASE_URL= RECALLD_OWNER_DATA
 # Each process has an embedded Postgres of its own. An outside database can serve only one.
 PROCESSES ?= $(if $(RECALLD_TEST_DATABASE_URL),0,logical)
 
-.PHONY: run demo screenshots test check interop openapi format wheel constraints
+.PHONY: run demo screenshots test check interop faults openapi format wheel constraints
 
 run: .venv/.run ## Start the service. For options: make run ARGS="--port 8080"
 	$(BIN)/recalld serve $(ARGS)
@@ -31,6 +31,10 @@ check: .venv/.dev ## Lint, types, layers, missing migrations and the wheel's con
 interop: .venv/.dev ## Check the clients and the API against other people's tools. Needs Node.js.
 	$(BIN)/pytest clients/interop $(ARGS)
 	$(BIN)/python -m benchmarks.recording
+
+faults: ARGS ?= --kills 3 --operations 200 --give-up 0
+faults: .venv/.dev ## Kill the service's parts under load. In full: make faults ARGS=
+	$(BIN)/python -m benchmarks.faults $(ARGS)
 
 openapi: .venv/.dev ## Rewrite clients/openapi.json and the Python client's types
 	$(SCRATCH_DATABASE) $(BIN)/python -m clients.contract $(ARGS)
