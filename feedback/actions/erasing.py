@@ -1,6 +1,7 @@
 """Forgetting what recalls taught, in every run that is kept."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from uuid import UUID
 
 from django.db import connection
@@ -11,7 +12,7 @@ from feedback.actions.gaps import remove_from_gaps
 from feedback.actions.learning import CREDITS_A_STEP, rewind
 from feedback.models import Credit, Signal
 from feedback.queries.credits import teachings
-from feedback.tally import Teaching
+from feedback.tally import Recalled, Teaching
 from recall.models import Lesson, Run
 from tenants.isolation import current_tenant
 from tenants.models import Tenant
@@ -25,21 +26,25 @@ def lock_learning() -> None:
         )
 
 
-def forget_recalls(recall_ids: Collection[UUID]) -> dict[str, int]:
-    """Call it under `lock_learning`, before the receipts are deleted. Gives the numbers of rows removed."""
-    tenant, listed, credits = Tenant.objects.get(id=current_tenant()), list(recall_ids), 0
+def forget_recalls(recall_ids: Collection[UUID], *, keep_times: bool = False) -> None:
+    """Call it under `lock_learning`, before the receipts are deleted.
+
+    With `keep_times`, a passage still knows when it was last recalled, though not by whom. Expiry would
+    otherwise take it for unused.
+    """
+    tenant, listed = Tenant.objects.get(id=current_tenant()), list(recall_ids)
     for start in range(0, len(listed), CREDITS_A_STEP):
         some = listed[start : start + CREDITS_A_STEP]
         theirs = Credit.objects.filter(Q(receipt_id__in=some) | Q(failed_id__in=some))
         if taught := teachings(theirs):
             rewind()
-            _take_back(taught, tenant)
-            credits += theirs.delete()[0]
-    signals, _ = Signal.objects.filter(receipt_id__in=listed).delete()
-    return {"signals": signals, "credits": credits, "gap_queries": remove_from_gaps(listed)}
+            _take_back(taught, tenant, keep_times=keep_times)
+            theirs.delete()
+    Signal.objects.filter(receipt_id__in=listed).delete()
+    remove_from_gaps(listed)
 
 
-def _take_back(taught: Sequence[Teaching], tenant: Tenant) -> None:
+def _take_back(taught: Sequence[Teaching], tenant: Tenant, *, keep_times: bool) -> None:
     touched = Lesson.objects.filter(
         passage_id__in=lessons.passages_of(taught), since__gte=min(teaching.since for teaching in taught)
     )
@@ -55,5 +60,10 @@ def _take_back(taught: Sequence[Teaching], tenant: Tenant) -> None:
         scored = max((key.since for key in tallies), default=0)
         embedder_id = tenant.embedder
         pulls = dict(lessons.pulls_of([each for each in taught if each.since <= scored], embedder_id))
+    if keep_times:
+        leaving = {Recalled(teaching.at, teaching.teacher_id) for teaching in taught}
+        for tally in tallies.values():
+            tally.recalls = [each._replace(by=None) if each in leaving else each for each in tally.recalls]
+        taught = [replace(teaching, live=False) for teaching in taught]  # only a live one has left a time
     lessons.apply(taught, tallies, pulls=pulls, sign=-1, policy=tenant.policy, just_their_runs=True)
     lessons.rewrite(tallies, embedder_id=embedder_id, policy=tenant.policy)

@@ -58,15 +58,12 @@ def _likest(leaders: Vectors, query: Vectors, *, at_least: float) -> int | None:
     return int(cosines.argmax()) if len(cosines) and cosines.max() >= at_least else None
 
 
-def remove_from_gaps(recall_ids: Collection[UUID]) -> int:
-    """Gives the number of queries removed. A gap goes with its last one."""
+def remove_from_gaps(recall_ids: Collection[UUID]) -> None:
+    """A gap goes with its last one."""
     leaving = GapQuery.objects.filter(receipt_id__in=recall_ids)
-    gap_ids = list(leaving.values_list("gap_id", flat=True))
-    if not gap_ids:
-        return 0
-    leaving.delete()
-    _recount(set(gap_ids))
-    return len(gap_ids)
+    if gap_ids := set(leaving.values_list("gap_id", flat=True)):
+        leaving.delete()
+        _recount(gap_ids)
 
 
 def _recount(gap_ids: Collection[UUID]) -> None:
