@@ -8,6 +8,7 @@ from django.conf import settings
 from django.utils.module_loading import import_string
 
 from feedback.queries.jobs import get_job
+from recall.actions.reembedding import cancel_reembedding
 from tenants.idempotency import Idempotency, once
 from tenants.isolation import in_tenant
 from tenants.models import Job
@@ -26,3 +27,9 @@ def request_job(
         return start()  # with no transaction open, since re-embedding first tries the embedder
     with in_tenant(actor.tenant.id):
         return get_job(actor=actor, job_id=UUID(once(actor, idempotency, lambda: str(start().id))))
+
+
+def cancel_job(*, actor: Actor, job_id: UUID, idempotency: Idempotency | None = None) -> Job:
+    with in_tenant(actor.tenant.id):
+        once(actor, idempotency, lambda: str(cancel_reembedding(actor=actor, job_id=job_id).id))
+        return get_job(actor=actor, job_id=job_id)

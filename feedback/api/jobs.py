@@ -7,9 +7,8 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from feedback.actions.jobs import request_job
+from feedback.actions.jobs import cancel_job, request_job
 from feedback.queries.jobs import get_job, list_jobs
-from recall.actions.reembedding import cancel_reembedding
 from tenants.api.fields import LABEL_CHARS, BlankAsNull, StrictSerializer, Text
 from tenants.api.pagination import PageQuery
 from tenants.api.views import TenantView
@@ -81,4 +80,5 @@ class CancelView(TenantView):
     def post(self, request: Request, id: UUID) -> Response:
         """Stop a re-embedding. The tenant stays with the embedder that it has."""
         self.body(StrictSerializer)
-        return Response(JobSerializer(cancel_reembedding(actor=self.actor, job_id=id)).data)
+        job = cancel_job(actor=self.actor, job_id=id, idempotency=self.idempotency)
+        return Response(JobSerializer(job).data)

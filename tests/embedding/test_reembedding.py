@@ -114,6 +114,14 @@ def test_cancelling_keeps_the_old_embedder_and_drops_the_new_vectors(system, ten
         cancel_reembedding(actor=system, job_id=job.id)
 
 
+def test_a_cancellation_that_is_sent_again_gets_its_first_answer(system, owner):
+    route = f"/v1/jobs/{start_reembedding(actor=system, embedder=LARGER).id}/cancel"
+
+    answers = [owner.post(route, json={}, headers={"Idempotency-Key": "k"}) for _ in range(2)]
+
+    assert [(each.status_code, each.json()["error"]) for each in answers] == [(200, "cancelled")] * 2
+
+
 def test_moving_back_at_once_keeps_the_vectors_that_were_to_be_dropped(system, tenant, owner):
     for target in (LARGER, DEFAULT_EMBEDDER):
         start_reembedding(actor=system, embedder=target)
