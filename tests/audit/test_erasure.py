@@ -41,7 +41,7 @@ def columns_holding(marker):
         WHERE table_schema NOT IN ('pg_catalog', 'information_schema') AND table_type = 'BASE TABLE'
     """)
     searches = (
-        f"SELECT '{table}.{column}' WHERE EXISTS (SELECT FROM {table} WHERE "
+        f"SELECT '{table}.{column}' WHERE EXISTS (SELECT 1 FROM {table} WHERE "
         + (f"""encode("{column}", 'escape')""" if kind == "bytea" else f'"{column}"::text')
         + " ILIKE %(marker)s)"
         for table, column, kind in columns

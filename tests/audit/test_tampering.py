@@ -100,10 +100,16 @@ TAMPERINGS = {
     "a version's text": (of_version("text = 'Refunds are paid within 90 days.'"), "accepted"),
     "a version's metadata": (of_version("metadata = '[]'", 2), "accepted_2"),
     "a version's actor": (of_version("actor = 'system'"), "accepted"),
-    "when a version occurred": (of_version("occurred_at = occurred_at - interval '1 day'"), "accepted"),
-    "when a version began": (of_version("valid_from = valid_from - interval '1 microsecond'"), "published"),
+    "when a version occurred": (
+        of_version("occurred_at = date_subtract(occurred_at, '1 day', 'UTC')"),
+        "accepted",
+    ),
+    "when a version began": (
+        of_version("valid_from = date_subtract(valid_from, '1 microsecond', 'UTC')"),
+        "published",
+    ),
     "when a version ended": (
-        of_version("valid_until = valid_until - interval '1 microsecond'"),
+        of_version("valid_until = date_subtract(valid_until, '1 microsecond', 'UTC')"),
         "published_2",
     ),
     "a withdrawn version made current": (of_version("valid_until = NULL", 2), "withdrawn"),
@@ -124,7 +130,7 @@ TAMPERINGS = {
     ),
     "a receipt's query": ("UPDATE recall_receipt SET query = 'other' WHERE {mine}", "sealed"),
     "a receipt's time": ("UPDATE recall_receipt SET at = now() WHERE {mine}", "sealed"),
-    "a hit's chunk": ("UPDATE recall_hit SET chunk_id = gen_random_uuid() WHERE {mine}", "sealed"),
+    "a hit's chunk": ("UPDATE recall_hit SET chunk_id = receipt_id WHERE {mine}", "sealed"),
     "a hit's score made NaN": ("UPDATE recall_hit SET score = 'NaN' WHERE {mine}", "sealed"),
     "a hit deleted": ("DELETE FROM recall_hit WHERE {mine}", "sealed"),
     "a receipt deleted": ("DELETE FROM recall_receipt WHERE {mine}", "sealed"),

@@ -92,7 +92,6 @@ def test_a_first_run_works_as_printed_and_kill_9_loses_no_acknowledged_write(dat
         # A slice that was cut short waits out its lease, which is longer than a test should.
         service.command("dbshell", "-c", "UPDATE tenants_job SET run_after = now()")
         client = Client(service.url, api_key=api_key)
-        client.post("/v1/sources", {"text": "This one wakes the worker.", "wait": False})
         assert client.wait_until_indexed(timeout=120)["failed"] == 0
         asked = {"query": "parcel", "collections": ["parcels"], "top_k": 100, "threshold": -1}
         assert {result["text"] for result in client.post("/v1/recall", asked)["results"]} >= set(acknowledged)

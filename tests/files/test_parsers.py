@@ -139,7 +139,10 @@ def test_a_web_pages_spanning_cells_old_encodings_and_unclosed_tags_are_read():
         ("<main hidden>Loading</main><main>Refunds</main>", "Refunds"),
         ("<main></main><article>Refunds</article>", "Refunds"),
         ("<h1>Our<br>refunds</h1><pre>one<br>two</pre>", "Our refunds\n\none\ntwo"),
-        ("<table><tr><td>Monday<td>9 to 5<tr><td>Friday<td>9 to 1</table>", "Monday: 9 to 5\n\nFriday: 9 to 1"),
+        (
+            "<table><tr><td>Monday<td>9 to 5<tr><td>Friday<td>9 to 1</table>",
+            "Monday: 9 to 5\n\nFriday: 9 to 1",
+        ),
     ],
     ids=["hidden main", "empty main", "line breaks", "no header"],
 )
