@@ -7,10 +7,12 @@ from recall.models import (
     Case,
     Chunk,
     Citation,
+    CommonTerm,
     EmbedderUse,
     EndUser,
     Hit,
     Hold,
+    Label,
     Lesson,
     Passage,
     Posting,
@@ -19,6 +21,7 @@ from recall.models import (
     Scope,
     Session,
     Source,
+    Survey,
     Upload,
     Vector,
     Version,
@@ -60,6 +63,7 @@ EXPORTED: dict[str, type[TenantTable]] = {
 
 LEFT_OUT: dict[type[TenantTable], str] = {
     Posting: "Made again from the passages. It would be the largest table by far.",
+    **dict.fromkeys((Survey, CommonTerm, Label), "The worker makes these again for a large scope."),
     IdempotencyRecord: "It belongs to API keys, which stay behind.",
     EmbedderUse: "What this installation's account with a provider has used.",
 }

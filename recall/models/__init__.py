@@ -5,6 +5,7 @@ from recall.models.parties import NOBODY, Case, EndUser, Scope, Session
 from recall.models.passages import ArchivePeriod, Chunk, Passage, Posting, Vector
 from recall.models.receipts import Hit, Receipt
 from recall.models.sources import Citation, Source, Upload, Version
+from recall.models.surveys import CommonTerm, Label, Survey
 
 __all__ = [
     "NOBODY",
@@ -13,10 +14,12 @@ __all__ = [
     "Case",
     "Chunk",
     "Citation",
+    "CommonTerm",
     "EmbedderUse",
     "EndUser",
     "Hit",
     "Hold",
+    "Label",
     "Lesson",
     "Passage",
     "Posting",
@@ -25,6 +28,7 @@ __all__ = [
     "Scope",
     "Session",
     "Source",
+    "Survey",
     "Upload",
     "Vector",
     "Version",

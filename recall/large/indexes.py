@@ -1,0 +1,148 @@
+"""Making the catalog's nearest-neighbour indexes match the surveys.
+
+Each covers one scope's vectors, or its lessons' gists, so no other scope can crowd it or be slowed by it. Its
+name holds a digest of its definition: whatever else has such a name is left over, and is dropped.
+"""
+
+import hashlib
+import math
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.conf import settings
+from psycopg import sql
+
+from recall.large.owner import IN_SCOPE, LargeScope, run
+from recall.large.sketches import sketch
+
+PREFIX = "nearest_"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    table: str
+    column: str
+    condition: str
+    flag: str
+    """The survey's column that tells a recall of the index."""
+
+    def rows(self, *, tenant_id: UUID, scope_id: UUID, embedder: str) -> str:
+        """The index's predicate. The planner matches it only against literals."""
+        return (
+            f"tenant_id = '{tenant_id}' AND scope_id = '{scope_id}' "
+            f"AND embedder = {sql.quote(embedder)} AND {self.condition}"
+        )
+
+
+VECTORS = Target(table="recall_vector", column="embedding", condition="live", flag="vectors_indexed")
+GISTS = Target(table="recall_lesson", column="gist", condition="gist IS NOT NULL", flag="gists_indexed")
+GIST_COST = 4
+"""In vectors. A lesson is a wide row, so fewer of them earn an index."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Index:
+    scope: LargeScope
+    target: Target
+    dimensions: int
+    size: int
+
+    @property
+    def definition(self) -> str:
+        scope, kind = self.scope, settings.VECTOR_INDEX
+        rows = self.target.rows(tenant_id=scope.tenant_id, scope_id=scope.scope_id, embedder=scope.embedder)
+        key = f"{sketch(self.target.column, dimensions=self.dimensions)} bit_hamming_ops"
+        options = f"WITH (lists = {lists_for(self.size)})" if kind == "ivfflat" else ""
+        return f"ON {self.target.table} USING {kind} ({key}) {options} WHERE {rows}"
+
+    @property
+    def family(self) -> str:
+        """The start of the name of every index that can serve the same searches."""
+        return f"{PREFIX}{_digest(f'{self.scope} {self.target.table}')}_"
+
+    @property
+    def name(self) -> str:
+        return self.family + _digest(self.definition)
+
+
+def lists_for(size: int) -> int:
+    """A power of two near the square root, so IVFFlat learns its lists again when a scope grows fourfold."""
+    return 1 << round(math.log2(max(size, 1)) / 2)
+
+
+def bring_in_line() -> None:
+    """An index serves until the one that replaces it is whole."""
+    present = dict(
+        run(f"""SELECT indexrelid::regclass::text, indisvalid FROM pg_index
+                WHERE indrelid IN ('{VECTORS.table}'::regclass, '{GISTS.table}'::regclass)
+                    AND starts_with(indexrelid::regclass::text, '{PREFIX}')""")
+    )
+    whole = {name for name, valid in present.items() if valid}
+    wanted = _wanted(whole)
+    serving = {index: {name for name in whole if name.startswith(index.family)} for index in wanted}
+    _announce([index for index in wanted if serving[index]])
+    _drop(set(present).difference(*serving.values()))
+    for index in sorted(wanted, key=lambda index: index.size):
+        if index.name not in whole:
+            _build(index)
+            _set_flag(index.scope, index.target, True)
+        _drop(serving[index] - {index.name})
+
+
+def _wanted(whole: set[str]) -> list[Index]:
+    """The largest, since every index of a table slows the planning of every query on it."""
+
+    def merit(index: Index) -> int:
+        built = any(name.startswith(index.family) for name in whole)
+        return index.size * (GIST_COST if index.target is GISTS else 1) * (2 if built else 1)
+
+    possible = []
+    for tenant_id, scope_id, embedder, dimensions, vectors in run(
+        "SELECT tenant_id, scope_id, embedder, dimensions, vectors FROM recall_survey"
+    ):
+        scope = LargeScope(tenant_id=tenant_id, scope_id=scope_id, embedder=embedder)
+        [(gists,)] = scope.run(f"SELECT count(*) FROM {GISTS.table} WHERE {IN_SCOPE} AND {GISTS.condition}")
+        possible.append(Index(scope=scope, target=VECTORS, dimensions=dimensions, size=vectors))
+        of_gists = Index(scope=scope, target=GISTS, dimensions=dimensions, size=gists)
+        if merit(of_gists) >= settings.LARGE_SCOPE_VECTORS:
+            possible.append(of_gists)
+    return sorted(possible, key=merit, reverse=True)[: settings.MOST_VECTOR_INDEXES]
+
+
+def _announce(serving: list[Index]) -> None:
+    """The flags can be wrong either way, as after a restore, which brings the surveys without the indexes."""
+    served = {(index.scope, index.target) for index in serving}
+    for target in (VECTORS, GISTS):
+        for tenant_id, scope_id, embedder, flagged in run(
+            f"SELECT tenant_id, scope_id, embedder, {target.flag} FROM recall_survey"
+        ):
+            scope = LargeScope(tenant_id=tenant_id, scope_id=scope_id, embedder=embedder)
+            if flagged != ((scope, target) in served):
+                _set_flag(scope, target, not flagged)
+
+
+def _set_flag(scope: LargeScope, target: Target, value: bool) -> None:
+    scope.run(
+        f"UPDATE recall_survey SET {target.flag} = %(value)s WHERE {IN_SCOPE} AND embedder = %(embedder)s",
+        value=value,
+    )
+
+
+def _build(index: Index) -> None:
+    # On one core: the others are for recalls, and pgvector's parallel build could overflow before 0.8.2.
+    run(f"SET maintenance_work_mem = '{settings.INDEX_BUILD_MEGABYTES}MB'")
+    run("SET max_parallel_maintenance_workers = 0")
+    try:
+        run(f"CREATE INDEX CONCURRENTLY {index.name} {index.definition}")
+    finally:
+        run("RESET maintenance_work_mem")
+        run("RESET max_parallel_maintenance_workers")
+
+
+def _drop(names: set[str]) -> None:
+    for name in names:
+        run(f"DROP INDEX CONCURRENTLY IF EXISTS {name}")
+
+
+def _digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(), digest_size=6).hexdigest()

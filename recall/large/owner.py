@@ -1,0 +1,37 @@
+"""Statements as the database's owner. No policy binds it, so each one names its tenant."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+from django.db import transaction
+
+from tenants.database_roles import OWNER_ALIAS, owner_connection
+
+IN_SCOPE = "tenant_id = %(tenant)s AND scope_id = %(scope)s"
+
+
+@dataclass(frozen=True, kw_only=True)
+class LargeScope:
+    tenant_id: UUID
+    scope_id: UUID
+    embedder: str
+
+    def run(self, sql: str, **values: Any) -> list[tuple[Any, ...]]:
+        return run(sql, tenant=self.tenant_id, scope=self.scope_id, embedder=self.embedder, **values)
+
+
+def run(sql: str, **values: Any) -> list[tuple[Any, ...]]:
+    with owner_connection().cursor() as cursor:
+        cursor.execute(sql, values or None)
+        return list(cursor.fetchall()) if cursor.description else []
+
+
+@contextmanager
+def giving_way() -> Iterator[None]:
+    """A transaction that fails on meeting an erasure's locks, before Postgres could call it a deadlock."""
+    with transaction.atomic(using=OWNER_ALIAS):
+        run("SET LOCAL lock_timeout = '200ms'")
+        yield
