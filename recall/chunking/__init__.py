@@ -36,7 +36,8 @@ def cut(
             _give_up_slivers(cutter, chunks, ahead)
         if gap := _gap(cutter, chunks, ahead):
             # The text's last chunk may be short, since the next append will fill it.
-            chunks.extend(cutter.cut(gap, even_ending=bool(ahead)))
+            new = cutter.cut(gap, even_ending=bool(ahead))
+            chunks.extend(span for span in new if not ahead or span.start < ahead[0].start)
         if not ahead:
             return chunks
         chunks.append(ahead.popleft())

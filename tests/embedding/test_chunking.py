@@ -3,7 +3,7 @@ from itertools import pairwise
 
 import pytest
 import regex
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from recall.chunking import Span, cut
@@ -165,6 +165,7 @@ texts = st.lists(st.sampled_from(PIECES) | st.text(max_size=4), max_size=120).ma
 
 @settings(derandomize=True, max_examples=150, deadline=None, database=None)
 @given(head=texts, old=texts, new=texts, tail=texts, size=st.integers(2, 48), share=st.floats(0, 0.9))
+@example(head="", old="", new="refund", tail="refundinvoice", size=2, share=0.5)
 def test_any_text_and_any_edit_of_it_is_covered_in_order(tokenizer, head, old, new, tail, size, share):
     options = {"size": size, "overlap": int(size * share)}
     before, after = head + old + tail, head + new + tail
