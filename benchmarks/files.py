@@ -16,8 +16,9 @@ from typing import Any
 
 import click
 
-from benchmarks.latency import paragraphs, report, sentence
+from benchmarks.prose import paragraphs, sentence
 from benchmarks.service import RECALLD, Client, environment_for, postmaster, start_service
+from benchmarks.speed.timing import report
 from memory_project.cli.database import open_database
 
 SEED_CHUNKS = 1_000

@@ -17,8 +17,9 @@ from urllib.parse import urlsplit
 import click
 import psutil
 
-from benchmarks.latency import paragraphs, report, seconds
+from benchmarks.prose import paragraphs
 from benchmarks.service import Service, start_service
+from benchmarks.speed.timing import report, seconds
 from recalld_client import Conversation, Recalld, Unrecorded
 
 PACE_SECONDS = 0.03

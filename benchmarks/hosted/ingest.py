@@ -8,7 +8,7 @@ from itertools import count
 import click
 
 from benchmarks.hosted.notes import hosted_service, note, require, send
-from benchmarks.latency import paragraphs
+from benchmarks.prose import paragraphs
 from benchmarks.service import Client
 
 LATENCY = 0.2

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import click
 
-from benchmarks.latency import sentence
+from benchmarks.prose import sentence
 from benchmarks.provider import Provider, running_provider
 from benchmarks.service import Client, Service, start_service
 

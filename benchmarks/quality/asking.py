@@ -24,7 +24,7 @@ class Outcome:
 
 def store(client: Client, suite: Suite) -> None:
     documents = [{"external_id": document.id, "text": document.text} for document in suite.documents]
-    turns = [_as_sent(turn) for turn in suite.turns]
+    turns = [as_sent(turn) for turn in suite.turns]
     for path, field, items in (("/v1/sources/batch", "sources", documents), ("/v1/turns", "turns", turns)):
         for start in range(0, len(items), BATCH):
             client.post(path, {field: items[start : start + BATCH]})
@@ -32,7 +32,7 @@ def store(client: Client, suite: Suite) -> None:
         raise RuntimeError(f"{failed} writes failed.")
 
 
-def _as_sent(turn: Turn) -> dict[str, str]:
+def as_sent(turn: Turn) -> dict[str, str]:
     fields = {
         "external_id": turn.id,
         "user_id": turn.user,
