@@ -112,6 +112,9 @@ USE_I18N = False
 
 def _database(variable: str) -> dict[str, Any]:
     database = env.db_url(variable, default="postgres:///recalld", engine="tenants.backend")
+    # It bears on `tenants.prepared` alone: the ORM's cursors never prepare.
+    prepared = env.bool("RECALLD_PREPARED_STATEMENTS", default=True)
+    database["OPTIONS"] = {**database.get("OPTIONS", {}), "prepare_threshold": 0 if prepared else None}
     return {**database, "CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True, "DISABLE_SERVER_SIDE_CURSORS": True}
 
 

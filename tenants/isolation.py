@@ -9,6 +9,10 @@ from django.db import connection, transaction
 
 TENANT_SETTING = "recalld.tenant"
 
+_SNAPSHOT = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; "
+# A plan that was made while a table was small would go on scanning it once it is large.
+_FIXED_PLANS = "SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL enable_seqscan = off; "
+
 _current: ContextVar[UUID | None] = ContextVar("tenant", default=None)
 
 
@@ -24,22 +28,23 @@ def current_tenant() -> UUID:
 
 
 @contextmanager
-def in_tenant(tenant_id: UUID, *, snapshot: bool = False) -> Iterator[None]:
+def in_tenant(tenant_id: UUID, *, snapshot: bool = False, fixed_plans: bool = False) -> Iterator[None]:
     """One transaction that sees one tenant. Nested in another, it joins that one.
 
     With `snapshot`, all its statements see the database at the same moment.
+    With `fixed_plans`, a prepared statement is planned once, and not again for each tenant's values.
     """
     if (outer := _current.get()) is not None:
         if outer != tenant_id:
             raise IsolationError("One transaction cannot work for two tenants.")
         yield
         return
-    isolation = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; " if snapshot else ""
+    modes = (_SNAPSHOT if snapshot else "") + (_FIXED_PLANS if fixed_plans else "")
     token = _current.set(tenant_id)
     try:
         with transaction.atomic(), connection.cursor() as cursor:
             # A statement, not set_config(): Citus passes only SET LOCAL on to its workers.
-            cursor.execute(f"{isolation}SET LOCAL {TENANT_SETTING} = %s", [str(tenant_id)])
+            cursor.execute(f"{modes}SET LOCAL {TENANT_SETTING} = %s", [str(tenant_id)])
             yield
     finally:
         _current.reset(token)

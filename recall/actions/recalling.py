@@ -21,6 +21,7 @@ from tenants.idempotency import Idempotency
 from tenants.isolation import in_tenant
 from tenants.models import Role, Tenant, new_id
 from tenants.roles import Actor, Permission
+from tenants.stopwatch import stage
 
 NEAR_MISSES = 5
 
@@ -29,17 +30,17 @@ def recall(*, actor: Actor, request: RecallRequest, idempotency: Idempotency | N
     _authorize(actor, request)
     started, now = time.perf_counter(), timezone.now()
     search = prepare_search(request, tenant=actor.tenant, now=now)
-    return leave_receipt(
-        _answer(search, request, tenant=actor.tenant, recall_id=new_id()),
-        actor=actor,
-        request=request,
-        purpose=_purpose(actor, request),
-        query_vector=search.vector,
-        run_id=search.lessons.run_id if search.lessons else None,
-        at=now,
-        milliseconds=1000 * (time.perf_counter() - started),
-        idempotency=idempotency,
-    )
+    answer = _answer(search, request, tenant=actor.tenant, recall_id=new_id())
+    with stage("receipt"):
+        return leave_receipt(
+            answer,
+            actor=actor,
+            search=search,
+            purpose=_purpose(actor, request),
+            at=now,
+            milliseconds=1000 * (time.perf_counter() - started),
+            idempotency=idempotency,
+        )
 
 
 def _authorize(actor: Actor, request: RecallRequest) -> None:
@@ -58,7 +59,7 @@ def _purpose(actor: Actor, request: RecallRequest) -> Receipt.Purpose:
 
 
 def _answer(search: Search, request: RecallRequest, *, tenant: Tenant, recall_id: UUID) -> Answer:
-    with in_tenant(tenant.id, snapshot=True):
+    with in_tenant(tenant.id, snapshot=True, fixed_plans=True):
         selection = search.run()
         found = _results(selection.hits, request)
         misses = selection.misses[:NEAR_MISSES] if request.explain else []
@@ -79,7 +80,7 @@ def _answer(search: Search, request: RecallRequest, *, tenant: Tenant, recall_id
         results=results,
         context=context.render(results, recall_id=recall_id),
         empty_reason=None if results else why_empty,
-        degraded=search.vector is None,
+        degraded=search.query is None,
         near_misses=near_misses[:NEAR_MISSES] if request.explain else (),
     )
 
@@ -101,4 +102,5 @@ def _results(scores: Sequence[Score], request: RecallRequest) -> list[Result]:
         )
         for score in scores
     ]
-    return results_of(ranked, as_of=request.as_of) if ranked else []
+    with stage("results"):
+        return results_of(ranked, as_of=request.as_of) if ranked else []

@@ -1,18 +1,18 @@
 """Every recall leaves a receipt before it answers."""
 
-from dataclasses import asdict
 from datetime import datetime
-from uuid import UUID
 
 from recall import context
 from recall.actions.parties import Parties
 from recall.digests import receipt_digest
 from recall.drafts import Address
-from recall.embedders import Vectors
-from recall.models import Hit, Receipt
+from recall.models import Case, EndUser, Hit, Receipt, Session
 from recall.queries.results import answer_of
 from recall.request import RecallRequest
 from recall.results import Answer
+from recall.search.memory import Search
+from recall.search.survey import Asker
+from tenants import prepared
 from tenants.digests import as_json, new_salt
 from tenants.errors import NotFound
 from tenants.idempotency import Idempotency, once
@@ -24,36 +24,33 @@ def leave_receipt(
     answer: Answer,
     *,
     actor: Actor,
-    request: RecallRequest,
+    search: Search,
     purpose: Receipt.Purpose,
-    query_vector: Vectors | None,
-    run_id: UUID | None,
     at: datetime,
     milliseconds: float,
     idempotency: Idempotency | None,
 ) -> Answer:
     """Gives the answer to send: this one, or for a replay the one that was sent first."""
+    request = search.eligible.request
 
     def save() -> str:
-        address = Address(user_id=request.user_id, case_id=request.case_id)
-        parties = Parties.of([address])
-        sessions = parties.sessions([(request.session_id, address)] if request.session_id else [])
+        user, case, session = _parties(request, search.asker)
         receipt = Receipt(
             id=answer.recall_id,
             at=at,
             actor=actor.label,
             purpose=purpose.value,
-            user=parties.users.get(request.user_id),
-            case=parties.cases.get(request.case_id),
-            session=next(iter(sessions.values()), None),
+            user=user,
+            case=case,
+            session=session,
             exchange_id=request.exchange_id or "",
             query=request.query,
             request=as_json(request.options()),
             learn=request.learn and purpose is not Receipt.Purpose.AUDIT,
             embedder=answer.embedder,
-            query_vector=query_vector,
-            run_id=run_id,
-            policy=asdict(actor.tenant.policy),
+            query_vector=search.query.halves if search.query else None,
+            run_id=search.lessons.run_id if search.lessons else None,
+            policy=vars(actor.tenant.policy),
             empty_reason=answer.empty_reason or "",
             degraded=answer.degraded,
             renderer=context.VERSION,
@@ -62,7 +59,7 @@ def leave_receipt(
         )
         hits = [
             Hit(
-                receipt=receipt,
+                receipt_id=receipt.id,
                 rank=rank,
                 chunk_id=result.chunk_id,
                 version_id=result.version_id,
@@ -75,8 +72,8 @@ def leave_receipt(
             for rank, result in enumerate(answer.results)
         ]
         receipt.digest = receipt_digest(receipt, hits)
-        receipt.save(force_insert=True)
-        Hit.objects.bulk_create(hits)
+        prepared.insert([receipt])
+        prepared.insert(hits)
         return str(receipt.id)
 
     with in_tenant(actor.tenant.id):
@@ -87,3 +84,26 @@ def leave_receipt(
         if first is None:
             raise NotFound("This recall was answered, and its receipt has since been erased.", code="erased")
         return answer_of(first)
+
+
+def _parties(request: RecallRequest, asker: Asker) -> tuple[EndUser | None, Case | None, Session | None]:
+    """Only a first recall has to make them."""
+    named = (
+        (request.user_id, asker.user),
+        (request.case_id, asker.case),
+        (request.session_id, asker.session),
+    )
+    if all(ours for theirs, ours in named if theirs):
+        return (
+            EndUser(id=asker.user, external_id=request.user_id) if asker.user else None,
+            Case(id=asker.case, external_id=request.case_id) if asker.case else None,
+            Session(id=asker.session, external_id=request.session_id) if asker.session else None,
+        )
+    address = Address(user_id=request.user_id, case_id=request.case_id)
+    parties = Parties.of([address])
+    sessions = parties.sessions([(request.session_id, address)] if request.session_id else [])
+    return (
+        parties.users.get(request.user_id),
+        parties.cases.get(request.case_id),
+        next(iter(sessions.values()), None),
+    )

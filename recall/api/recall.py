@@ -12,7 +12,7 @@ from recall.actions.recalling import recall
 from recall.models import Source
 from recall.ranking import Miss
 from recall.request import Reach, RecallRequest
-from recall.results import Basis, EmptyReason
+from recall.results import Basis, EmptyReason, Result
 from tenants.api.fields import (
     Batch,
     BlankAsNull,
@@ -97,6 +97,18 @@ class ResultSerializer(serializers.Serializer[Any]):
     similarity = serializers.FloatField(allow_null=True, help_text="The cosine with the query.")
     score = serializers.FloatField(help_text="What orders the results.")
 
+    def to_representation(self, instance: Result) -> dict[str, Any]:
+        """Its values are ready for JSON as they are, and DRF's walk over the fields took a millisecond."""
+        shown = {name: getattr(instance, name) for name in self._declared_fields}
+        as_text = {name: str(shown[name]) for name in ("chunk_id", "source_id")}
+        blanks = {name: shown[name] or None for name in ("title", "origin", "heading")}
+        return {
+            **shown,
+            **as_text,
+            **blanks,
+            "occurred_at": instance.occurred_at.isoformat().replace("+00:00", "Z"),
+        }
+
 
 class AnswerSerializer(serializers.Serializer[Any]):
     recall_id = serializers.UUIDField()
@@ -107,6 +119,9 @@ class AnswerSerializer(serializers.Serializer[Any]):
     degraded = serializers.BooleanField()
     empty_reason = serializers.ChoiceField(list(EmptyReason), allow_null=True)
     results = ResultSerializer(many=True)
+
+
+_ANSWER = AnswerSerializer()
 
 
 class PartsSerializer(serializers.Serializer[Any]):
@@ -155,4 +170,6 @@ class RecallView(TenantView):
         """Find what is relevant to a query. Finding nothing is a 200, with the reason."""
         asked = RecallRequest(**self.body(RecallSerializer))
         answer = recall(actor=self.actor, request=asked, idempotency=self.idempotency)
-        return Response((ExplainedAnswerSerializer if asked.explain else AnswerSerializer)(answer).data)
+        return Response(
+            ExplainedAnswerSerializer(answer).data if asked.explain else _ANSWER.to_representation(answer)
+        )

@@ -57,7 +57,7 @@ def try_question(question: Question, *, actor: Actor, top_k: int | None, audienc
         audiences=audiences,
     )
     search = prepare_search(request, tenant=actor.tenant, now=timezone.now())
-    if search.vector is None:
+    if search.query is None:
         raise EmbedderUnavailable(
             "The embedder did not answer, and keywords alone would give a false figure."
         )

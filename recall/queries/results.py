@@ -6,31 +6,29 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from django.db import connection
 from django.db.models import Exists, OuterRef, Q
 
 from recall import context
 from recall.models import Chunk, Citation, Hit, Receipt
 from recall.results import Answer, Basis, EmptyReason, Result, Scored
+from recall.search.statement import Bindings, row_of
 from recall.turns import ANSWERING_ROLES
-from tenants.isolation import current_tenant
 
-# Subqueries, not joins: ordering seven tables took the planner ten times as long as the reading.
-_CHUNKS = """
-    SELECT
-        chunk.id, chunk.version_id, chunk.start, chunk."end", chunk.page, chunk.heading,
-        version.source_id, version.number AS version, version.external_id, version.collection, version.title,
-        version.origin, version.occurred_at, version.metadata::json, version.turn::json, version.role,
-        version.speaker, source.kind, source.session_id AS session, source.position,
-        (SELECT text FROM recall_passage WHERE tenant_id = %(tenant)s AND id = chunk.passage_id),
-        (SELECT external_id FROM recall_enduser WHERE tenant_id = %(tenant)s AND id = scope.user_id) user_id,
-        (SELECT external_id FROM recall_case WHERE tenant_id = %(tenant)s AND id = scope.case_id) case_id
-    FROM recall_chunk chunk
-    JOIN recall_version version ON version.tenant_id = %(tenant)s AND version.id = chunk.version_id
-    JOIN recall_source source ON source.tenant_id = %(tenant)s AND source.id = version.source_id
-    JOIN recall_scope scope ON scope.tenant_id = %(tenant)s AND scope.id = version.scope_id
-    WHERE chunk.tenant_id = %(tenant)s AND chunk.id = ANY(%(ids)s::uuid[])
-"""
+_SHOWN = {
+    "version_id": "chunk.version_id",
+    **{name: f'chunk."{name}"' for name in ("start", "end", "page", "heading")},
+    **{name: f"version.{name}" for name in ("source_id", "external_id", "collection", "title", "origin")},
+    **{name: f"version.{name}" for name in ("occurred_at", "role", "speaker")},
+    "version": "version.number",
+    "metadata": "version.metadata::json",
+    "turn": "version.turn::json",
+    "kind": "source.kind",
+    "session": "source.session_id",
+    "position": "source.position",
+    "text": "(SELECT text FROM recall_passage WHERE tenant_id = %(tenant)s AND id = chunk.passage_id)",
+    "user_id": "(SELECT external_id FROM recall_enduser WHERE tenant_id = %(tenant)s AND id = scope.user_id)",
+    "case_id": "(SELECT external_id FROM recall_case WHERE tenant_id = %(tenant)s AND id = scope.case_id)",
+}
 
 
 def results_of(ranked: Sequence[Scored], *, as_of: datetime | None = None) -> list[Result]:
@@ -84,10 +82,16 @@ def _answer(receipt: Receipt, hits: Sequence[Hit], rows: Mapping[UUID, dict[str,
 
 
 def _chunks(chunk_ids: Collection[UUID]) -> dict[UUID, dict[str, Any]]:
-    with connection.cursor() as cursor:
-        cursor.execute(_CHUNKS, {"tenant": current_tenant(), "ids": list(chunk_ids)})
-        _, *names = (column.name for column in cursor.description)
-        return {chunk_id: dict(zip(names, values, strict=True)) for chunk_id, *values in cursor.fetchall()}
+    bind = Bindings()
+    rows = bind.fetch(f"""
+        SELECT chunk.id, {", ".join(_SHOWN.values())}
+        FROM recall_chunk chunk,
+            {row_of("version", "chunk.version_id")},
+            {row_of("source", "version.source_id")},
+            {row_of("scope", "version.scope_id")}
+        WHERE chunk.tenant_id = %(tenant)s AND chunk.id = ANY({bind.ids(chunk_ids)})
+    """)
+    return {chunk_id: dict(zip(_SHOWN, values, strict=True)) for chunk_id, *values in rows}
 
 
 def bases_of(answers: Collection[UUID], *, as_of: datetime | None) -> dict[UUID, Basis]:

@@ -2,27 +2,51 @@
 
 from collections.abc import Collection
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 
 from recall.models import Case, EndUser, Scope
 from recall.request import Reach
+from recall.search.statement import Bindings
 from tenants.roles import Actor, Permission
+
+
+def visible_scopes_sql(
+    bind: Bindings, *, reach: Reach, user: str, case: str, audiences: Collection[str] | None
+) -> str:
+    """SQL for the scopes' `id`, `user_id` and `case_id`, given SQL for the ids of the user and the case.
+
+    `audiences` of None means all. The caller has checked that the actor may ask for this much.
+    """
+    shared, of_user, of_case = "user_id IS NULL AND case_id IS NULL", f"user_id = {user}", f"case_id = {case}"
+    seen = {
+        Reach.DEFAULT: (shared, of_user, of_case),
+        Reach.CASE: (shared, f"{of_user} AND case_id IS NULL", of_case),
+        Reach.OWN: (of_user, of_case),
+        Reach.TENANT: ("true",),
+    }[reach]
+    heard = "true" if audiences is None else f"audience = ANY({bind(['', *audiences])}::text[])"
+    # A union rather than OR, so that each part has its index whatever the planner believes.
+    return " UNION ".join(
+        f"SELECT id, user_id, case_id FROM recall_scope WHERE tenant_id = %(tenant)s AND {whose} AND {heard}"
+        for whose in seen
+    )
+
+
+def party_sql(bind: Bindings, model: type[EndUser | Case], external_id: str | None) -> str:
+    """SQL for the id of a user or a case, null if there is none."""
+    table = model._meta.db_table
+    return f"(SELECT id FROM {table} WHERE tenant_id = %(tenant)s AND external_id = {bind(external_id)})"
 
 
 def visible_scopes(
     *, reach: Reach, user_id: str | None, case_id: str | None, audiences: Collection[str] | None
 ) -> QuerySet[Scope]:
-    """`audiences` of None means all. The caller has checked that the actor may ask for this much."""
-    scopes = Scope.objects.all() if audiences is None else Scope.objects.filter(audience__in=["", *audiences])
-    if reach is Reach.TENANT:
-        return scopes
-    seen = Q(pk__in=[]) if reach is Reach.OWN else Q(user=None, case=None)
-    if user_id:
-        theirs = Q(user=EndUser.objects.filter(external_id=user_id).values("id")[:1])
-        seen |= theirs & Q(case=None) if reach is Reach.CASE else theirs
-    if case_id:
-        seen |= Q(case=Case.objects.filter(external_id=case_id).values("id")[:1])
-    return scopes.filter(seen)
+    if reach is Reach.TENANT and audiences is None:
+        return Scope.objects.all()
+    bind = Bindings()
+    user, case = party_sql(bind, EndUser, user_id), party_sql(bind, Case, case_id)
+    visible = visible_scopes_sql(bind, reach=reach, user=user, case=case, audiences=audiences)
+    return Scope.objects.filter(id__in=bind.subquery(f"SELECT id FROM ({visible}) visible"))
 
 
 def listed_scopes(actor: Actor, *, user_id: str | None = None, case_id: str | None = None) -> QuerySet[Scope]:

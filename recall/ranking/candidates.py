@@ -1,21 +1,27 @@
-"""What ranking needs to know of a passage."""
+"""What ranking needs to know of a passage.
 
+A recall makes a hundred of each, so they are not frozen: that would triple the time to make one.
+"""
+
+import re
 from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
+_SENTENCE = re.compile(r"[^.!?\n\u3002\uff01\uff1f\u061f]+.?")
+_QUESTION_MARKS = ("?", "\uff1f", "\u061f")
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+
+@dataclass(slots=True, kw_only=True)
 class Turn:
-    text: str
-    length: int
-    """In keyword terms."""
+    stated: float
+    """As `stated_terms` gives it."""
     speaker: str = ""
     beside: tuple[UUID, ...] = ()
     """The passages, among the best matches, that stand near it in its session."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True)
 class Candidate:
     passage_id: UUID
     chunk_id: UUID
@@ -37,3 +43,11 @@ class Candidate:
     """A multiplier: over 1 for a passage that has served well, under 1 for one that has not."""
     recalled_often: bool = False
     """It is exempt from the recency cut."""
+
+
+def stated_terms(text: str, *, length: int) -> float:
+    """About how many of a turn's `length` keyword terms stand outside its questions."""
+    if not any(mark in text for mark in _QUESTION_MARKS):
+        return length
+    asked = sum(len(each) for each in _SENTENCE.findall(text) if each.endswith(_QUESTION_MARKS))
+    return length * (1 - asked / len(text))

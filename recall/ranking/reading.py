@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import date
 
 import regex
 
@@ -25,6 +26,9 @@ class Reading:
     """The query without speakers' names, which would pull its vector towards every turn of theirs."""
     speakers: frozenset[str] = frozenset()
     dates: frozenset[NamedDate] = frozenset()
+
+    def names(self, day: date) -> bool:
+        return any(named.covers(day) for named in self.dates)
 
 
 def read(query: str, *, speakers: Iterable[str]) -> Reading:

@@ -1,8 +1,8 @@
 """One score for documents and turns. The benchmarks named here are those of `benchmarks/quality`."""
 
-import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import takewhile
 from uuid import UUID
 
 from recall.ranking.candidates import Candidate, Turn
@@ -17,11 +17,8 @@ TERMS_IN_A_FULL_TURN = 15
 # Chosen on Banking77 beside the user's own turns.
 KEPT_ABOVE_KNEE = 0.1
 
-_SENTENCE = re.compile(r"[^.!?\n\u3002\uff01\uff1f\u061f]+.?")
-_QUESTION_MARKS = ("?", "\uff1f", "\u061f")
 
-
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True, eq=False)
 class Score:
     candidate: Candidate
     match: float
@@ -63,7 +60,7 @@ def score(candidates: Sequence[Candidate], reading: Reading, rules: Rules) -> li
     scores = sorted((_score(each, matches, reading, rules) for each in candidates), key=_order, reverse=True)
     scores = _without_repeats(scores)
     if Step.GIVE_WAY in rules.steps:
-        scores = sorted(_with_turns_giving_way(scores, knee=rules.knee), key=_order, reverse=True)
+        _make_turns_give_way(scores, knee=rules.knee)
     return scores
 
 
@@ -84,9 +81,9 @@ def _score(candidate: Candidate, matches: Mapping[UUID, float], reading: Reading
         return Score(candidate=candidate, match=own, recency=recency)
 
     # "Yes, on Tuesday" matches nothing by itself: its subject is in the turns around it.
-    best_beside = max((matches.get(each, 0.0) for each in turn.beside), default=0.0)
-    on_date = Step.DATES in rules.steps and any(
-        named.covers(candidate.occurred_at.date()) for named in reading.dates
+    best_beside = max([matches.get(each, 0.0) for each in turn.beside]) if turn.beside else 0.0
+    on_date = (
+        bool(reading.dates) and Step.DATES in rules.steps and reading.names(candidate.occurred_at.date())
     )
     return Score(
         candidate=candidate,
@@ -104,11 +101,7 @@ def _substance(turn: Turn, meaning: float, rules: Rules) -> float:
 
     The cut fades out above the knee, so that the very words that were asked for still come first.
     """
-    asked = 0
-    if any(mark in turn.text for mark in _QUESTION_MARKS):
-        asked = sum(len(each) for each in _SENTENCE.findall(turn.text) if each.endswith(_QUESTION_MARKS))
-    stated_terms = turn.length * (1 - asked / len(turn.text))
-    emptiness = max(0.0, 1 - stated_terms / TERMS_IN_A_FULL_TURN)
+    emptiness = max(0.0, 1 - turn.stated / TERMS_IN_A_FULL_TURN)
     doubt = min(1.0, (1 - meaning) / (1 - rules.knee))
     return 1 - EMPTY_TURN_CUT * emptiness * doubt
 
@@ -120,15 +113,12 @@ def _without_repeats(scores: list[Score]) -> list[Score]:
     return list(best.values())
 
 
-def _with_turns_giving_way(scores: list[Score], *, knee: float) -> list[Score]:
+def _make_turns_give_way(scores: list[Score], *, knee: float) -> None:
     """Press every turn but the best down towards the knee, or talk about a policy would bury the policy."""
-    best_turn = next((each for each in scores if each.candidate.turn), None)
-    return [
-        replace(each, gave_way=(each.total - knee) * (1 - KEPT_ABOVE_KNEE))
-        if each.candidate.turn and each is not best_turn and each.total > knee
-        else each
-        for each in scores
-    ]
+    sure = list(takewhile(lambda each: each.total > knee, scores))
+    for each in [each for each in sure if each.candidate.turn][1:]:
+        each.gave_way = (each.total - knee) * (1 - KEPT_ABOVE_KNEE)
+    scores[: len(sure)] = sorted(sure, key=_order, reverse=True)
 
 
 def _order(each: Score) -> tuple[object, ...]:

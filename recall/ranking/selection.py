@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import islice
 
 from recall.ranking.reading import Reading
 from recall.ranking.rules import Rules, Step
@@ -35,14 +36,14 @@ def select(scores: Sequence[Score], reading: Reading, rules: Rules) -> Selection
         misses = [(each, Miss.BELOW_FLOOR) for each in scores]
         return Selection(hits=[], misses=misses, silenced_above=silenced_above)
 
-    hits = [each for each in scores if _passes(each, rules.threshold)][: rules.top_k]
+    hits = list(islice((each for each in scores if _passes(each, rules.threshold)), rules.top_k))
     if (turn := _turn_owed_a_place(scores, rules)) and turn not in hits:
         hits[-1] = turn
-    chosen = {hit.candidate.chunk_id for hit in hits}
+    chosen = set(hits)
     misses = [
         (each, Miss.OUTRANKED if _passes(each, rules.threshold) else Miss.BELOW_THRESHOLD)
         for each in scores
-        if each.candidate.chunk_id not in chosen
+        if each not in chosen
     ]
     return Selection(hits=hits, misses=misses, silenced_above=silenced_above)
 

@@ -54,7 +54,7 @@ def neighbours(eligible: Eligible, passage_ids: Collection[UUID]) -> dict[UUID, 
         FROM recall_passage found
         JOIN recall_source own ON own.tenant_id = %(tenant)s AND own.id = found.source_id
         CROSS JOIN LATERAL ({side("<", "DESC")} UNION ALL {side(">", "ASC")}) near
-        WHERE found.tenant_id = %(tenant)s AND found.id = ANY({bind(list(passage_ids))}::uuid[])
+        WHERE found.tenant_id = %(tenant)s AND found.id = ANY({bind.ids(passage_ids)})
             AND own.session_id IS NOT NULL
     """)
     beside = defaultdict(list)

@@ -6,12 +6,9 @@ from typing import Self
 from uuid import UUID
 
 from django.conf import settings
-from django.db.models import Q
 
 from recall import filters
-from recall.models import Source
-from recall.queries.visibility import visible_scopes
-from recall.request import Reach, RecallRequest
+from recall.request import RecallRequest
 from recall.search.filters import filter_sql
 from recall.search.statement import Bindings
 
@@ -30,25 +27,11 @@ class Eligible:
     passage_ids: str | None = None
     """All of them as an array literal, once `listed`."""
 
-    @classmethod
-    def of(cls, request: RecallRequest, *, now: datetime) -> Self:
-        scope_ids = _scope_ids(request, reach=request.scope)
-        own = sorted({*scope_ids} & {*_scope_ids(request, reach=Reach.OWN)}) if request.session_id else []
-        at, bind = request.as_of or now, Bindings()
-        return cls(
-            request=request,
-            at=at,
-            scope_ids=scope_ids,
-            own_scope_ids=own,
-            hidden_sources=_already_in_the_prompt(request, own),
-            some_expired=bool(bind.fetch(f"{_expired_sources(scope_ids, at, bind)} LIMIT 1")),
-        )
-
     def listed(self) -> Self:
         """The same, with any filter worked out once rather than by each statement that follows."""
-        bind = Bindings()
-        if not self._needs_versions(bind):
+        if not self._needs_versions:
             return self
+        bind = Bindings()
         [(passage_ids,)] = bind.fetch(f"SELECT ARRAY(SELECT chunk.passage_id {self.chunks(bind)})::text")
         return replace(self, passage_ids=passage_ids)
 
@@ -67,7 +50,7 @@ class Eligible:
         if self.passage_ids is not None:
             # IS TRUE makes it a look-up in a hash table, where a join could go quadratic on stale statistics.
             conditions.append(f"({passage} IN (SELECT unnest({bind(self.passage_ids)}::uuid[]))) IS TRUE")
-        elif self._needs_versions(bind):
+        elif self._needs_versions:
             conditions.append(f"{passage} IN (SELECT chunk.passage_id {self.chunks(bind)})")
         elif self.hidden_sources or self.some_expired:
             # `live` says nearly all, and what is left to exclude is little.
@@ -88,7 +71,7 @@ class Eligible:
             self._in_scope("version", bind),
             valid,
             f"(version.expires_at IS NULL OR version.expires_at > {at})",
-            f"source.id <> ALL({bind(self.hidden_sources)}::uuid[])",
+            f"source.id <> ALL({bind.ids(self.hidden_sources)})",
             *self._narrowing(bind),
         ]
         if not self.request.include_archived:
@@ -103,11 +86,14 @@ class Eligible:
             WHERE chunk.tenant_id = %(tenant)s AND {" AND ".join(conditions)}
         """
 
-    def _needs_versions(self, bind: Bindings) -> bool:
-        return bool(self.request.as_of or self.request.include_archived or self._narrowing(bind))
+    @property
+    def _needs_versions(self) -> bool:
+        asked = self.request
+        narrowed = asked.collections or asked.kind or asked.since or asked.until or asked.filters
+        return bool(narrowed or asked.as_of or asked.include_archived)
 
     def _in_scope(self, alias: str, bind: Bindings) -> str:
-        return f"{alias}.scope_id = ANY({bind(self.scope_ids)}::uuid[])"
+        return f"{alias}.scope_id = ANY({bind.ids(self.scope_ids)})"
 
     def _narrowing(self, bind: Bindings) -> list[str]:
         request, conditions = self.request, []
@@ -129,37 +115,17 @@ class Eligible:
             SELECT passage.id
             FROM recall_passage passage
             WHERE passage.tenant_id = %(tenant)s AND passage.source_id = ANY(
-                {bind(self.hidden_sources)}::uuid[]
-                || ARRAY({_expired_sources(self.scope_ids, self.at, bind)})
+                {bind.ids(self.hidden_sources)}
+                || ARRAY({expired_sources(bind.ids(self.scope_ids), at=self.at, bind=bind)})
             )
         """
 
 
-def _expired_sources(scope_ids: list[UUID], at: datetime, bind: Bindings) -> str:
+def expired_sources(scope_ids: str, *, at: datetime, bind: Bindings) -> str:
+    """SQL for the sources that are past their date, given SQL for an array of scopes."""
     return f"""
         SELECT source_id
         FROM recall_version
-        WHERE tenant_id = %(tenant)s AND scope_id = ANY({bind(scope_ids)}::uuid[])
+        WHERE tenant_id = %(tenant)s AND scope_id = ANY({scope_ids})
             AND expires_at <= {bind(at)} AND valid_from IS NOT NULL AND valid_until IS NULL
     """
-
-
-def _scope_ids(request: RecallRequest, *, reach: Reach) -> list[UUID]:
-    scopes = visible_scopes(
-        reach=reach, user_id=request.user_id, case_id=request.case_id, audiences=request.audiences
-    )
-    return list(scopes.values_list("id", flat=True))
-
-
-def _already_in_the_prompt(request: RecallRequest, own_scope_ids: list[UUID]) -> list[UUID]:
-    """The session's copies of the query, and its latest `skip_recent` turns."""
-    if not own_scope_ids:
-        return []
-    turns = Source.objects.filter(session__external_id=request.session_id)
-    # Not `CURRENT`: a turn that is still being indexed is in the prompt too.
-    own = Q(versions__scope__in=own_scope_ids, versions__valid_until=None)
-    hidden = list(turns.filter(own, versions__text__in=request.spellings).values_list("id", flat=True))
-    if request.skip_recent:
-        latest = turns.filter(own).order_by("-position", "-id").distinct()
-        hidden += latest.values_list("id", flat=True)[: request.skip_recent]
-    return hidden

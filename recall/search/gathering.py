@@ -7,16 +7,19 @@ from uuid import UUID
 
 from recall.ranking import Candidate, Rules, Step, Turn, bm25, follow_ups
 from recall.search.census import Census
-from recall.search.conversation import earlier_turns, neighbours
+from recall.search.conversation import earlier_turns
+from recall.search.corpus import Corpus
 from recall.search.eligible import Eligible
 from recall.search.lessons import Learned, Lessons
-from recall.search.measuring import Measured, measure
-from recall.search.nearest import Probe, nearest
-from recall.search.postings import Keywords, best_worded, count_holders
+from recall.search.measuring import Measured
+from recall.search.nearest import Probe
+from recall.search.postings import Keywords
 
 # Of each search. Chosen on LoCoMo, where more cost time and gain under half a point.
 SPARE_CANDIDATES = 30
 WITH_NEIGHBOURS = 8
+
+_NOTHING_LEARNED = Learned()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,8 +30,9 @@ class _FollowUp:
 
 
 def gather(
-    eligible: Eligible,
+    corpus: Corpus,
     *,
+    eligible: Eligible,
     query: Probe | None,
     terms: Collection[str],
     census: Census,
@@ -37,29 +41,25 @@ def gather(
 ) -> list[Candidate]:
     """Without a `query` vector, only keywords find anything."""
     limit = rules.top_k + SPARE_CANDIDATES
-    cosines = nearest(eligible, query, limit=limit) if query else {}
+    cosines = corpus.nearest(query, limit=limit) if query else {}
     follow_up = _follow_up(eligible, query, cosines, rules) if query else _FollowUp()
-    weighing = bm25.weigh(terms, holders=count_holders(eligible, terms), passages=census.passages)
+    weighing = bm25.weigh(terms, holders=corpus.count_holders(terms), passages=census.passages)
     keywords = Keywords(terms=weighing.terms, mean_length=census.mean_length)
-    searches: list[Collection[UUID]] = [cosines, best_worded(eligible, keywords, limit=limit)]
+    searches: list[Collection[UUID]] = [cosines, corpus.best_worded(keywords, limit=limit)]
     if follow_up.probe:
-        searches.append(nearest(eligible, follow_up.probe, limit=limit))
+        searches.append(corpus.nearest(follow_up.probe, limit=limit))
 
     best = {passage_id for found in searches for passage_id in islice(found, WITH_NEIGHBOURS)}
-    beside = neighbours(eligible, best) if Step.NEIGHBOURS in rules.steps else {}
+    beside = corpus.neighbours(best) if Step.NEIGHBOURS in rules.steps else {}
     found = set(beside).union(*searches)
     learned = lessons.about(eligible, found, query=query) if lessons else {}
-    measured = measure(
-        eligible,
-        found.union(learned),
-        query=query,
-        query_in_context=follow_up.probe,
-        keywords=keywords,
+    measured = corpus.measure(
+        found.union(learned), query=query, in_context=follow_up.probe, keywords=keywords
     )
     return [
         _candidate(
             row,
-            learned.get(row.passage_id, Learned()),
+            learned.get(row.passage_id, _NOTHING_LEARNED),
             beside=beside.get(row.passage_id, ()),
             follow_up=follow_up,
             weighing=weighing,
@@ -83,19 +83,18 @@ def _follow_up(eligible: Eligible, query: Probe, cosines: Mapping[UUID, float], 
 def _candidate(
     row: Measured, learned: Learned, *, beside: Sequence[UUID], follow_up: _FollowUp, weighing: bm25.Weighing
 ) -> Candidate:
-    own = row.cosine if learned.cosine is None else learned.cosine
+    meaning = (row.cosine if learned.cosine is None else learned.cosine) or 0.0
     # The turns that the query was read with would match themselves.
-    cosines = (own, None if row.passage_id in follow_up.read_with else row.cosine_in_context)
-    turn = None
-    if row.turn_text is not None:
-        turn = Turn(text=row.turn_text, length=row.length, speaker=row.speaker, beside=tuple(beside))
+    if row.cosine_in_context and row.passage_id not in follow_up.read_with:
+        meaning = max(meaning, row.cosine_in_context)
+    turn = None if row.stated is None else Turn(stated=row.stated, speaker=row.speaker, beside=tuple(beside))
     # Half precision can put a cosine just past 1.
     return Candidate(
         passage_id=row.passage_id,
         chunk_id=row.chunk_id,
         occurred_at=row.occurred_at,
         similarity=None if row.cosine is None else min(max(row.cosine, -1.0), 1.0),
-        meaning=min(max(0.0, *(cosine or 0.0 for cosine in cosines)), 1.0),
+        meaning=min(max(meaning, 0.0), 1.0),
         keywords=row.keywords * weighing.said if follow_up.probe else row.keywords,
         coverage=row.coverage if weighing.is_telling else 0.0,
         likeness=row.likeness,

@@ -36,28 +36,21 @@ class Lessons:
     def of(cls, run: Run, policy: Policy) -> Self:
         return cls(run_id=run.id, number=run.number, cutoff=run.cutoff, policy=policy)
 
-    @classmethod
-    def in_force(cls, policy: Policy) -> Self | None:
-        rows = Bindings().fetch(
-            "SELECT id, number, cutoff FROM recall_run WHERE tenant_id = %(tenant)s AND in_force"
-        )
-        return next((cls(run_id=id, number=n, cutoff=cutoff, policy=policy) for id, n, cutoff in rows), None)
-
     def about(
         self, eligible: Eligible, passage_ids: Collection[UUID], *, query: Probe | None
     ) -> dict[UUID, Learned]:
         """Of these passages, and of any that the query is drawn to. The latter may prove ineligible."""
         bind, policy = Bindings(), self.policy
-        number, embedder = bind(self.number), bind(query.embedder_id if query else None)
+        number, embedder = bind(self.number), f"{bind(query.embedder_id if query else None)}::text"
         of_run = f"lesson.tenant_id = %(tenant)s AND lesson.since <= {number} AND lesson.until > {number}"
         recent = bind(self.cutoff - timedelta(days=policy.recency_days))
         rows = bind.fetch(f"""
-            WITH query AS MATERIALIZED (SELECT {bind(query.literal if query else None)}::halfvec AS vector),
+            WITH query AS MATERIALIZED (SELECT {bind(query.halves if query else None)}::halfvec AS vector),
             nearest AS MATERIALIZED (
                 SELECT lesson.passage_id, lesson.gist <#> (SELECT vector FROM query) AS distance
                 FROM recall_lesson lesson
                 WHERE {of_run} AND lesson.gist IS NOT NULL AND lesson.embedder = {embedder}
-                    AND lesson.scope_id = ANY({bind(eligible.scope_ids)}::uuid[])
+                    AND lesson.scope_id = ANY({bind.ids(eligible.scope_ids)})
                 ORDER BY distance, lesson.passage_id
             ),
             drawn AS MATERIALIZED (
@@ -85,10 +78,10 @@ class Lessons:
                 ) END,
                 lesson.standing,
                 lesson.week,
-                coalesce(lesson.recalled_at[{bind(policy.often_recalled)}] >= {recent}, false)
+                coalesce(lesson.recalled_at[{bind(policy.often_recalled)}::int] >= {recent}, false)
             FROM recall_lesson lesson, query
             WHERE {of_run} AND lesson.passage_id = ANY(
-                {bind(list(passage_ids))}::uuid[] || ARRAY(SELECT passage_id FROM drawn)
+                {bind.ids(passage_ids)} || ARRAY(SELECT passage_id FROM drawn)
             )
         """)
         return {

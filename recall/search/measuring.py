@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 from uuid import UUID
 
+from recall.ranking.candidates import stated_terms
 from recall.search.eligible import Eligible
 from recall.search.nearest import Probe
 from recall.search.postings import Keywords
@@ -21,10 +22,9 @@ class Measured(NamedTuple):
     coverage: float
     identified: bool
     likeness: str | None
-    turn_text: str | None
-    """None for a document."""
     speaker: str
-    length: int
+    stated: float | None
+    """As `stated_terms` gives it. None for a document."""
 
 
 def measure(
@@ -35,7 +35,6 @@ def measure(
     query_in_context: Probe | None,
     keywords: Keywords,
 ) -> list[Measured]:
-    """A passage that stands twice in its version is given once, at its first place."""
     bind = Bindings()
     rows = bind.fetch(f"""
         SELECT
@@ -47,21 +46,29 @@ def measure(
             coalesce(worded.keywords, 0),
             coalesce(worded.coverage, 0),
             coalesce(worded.identified, false),
-            CASE WHEN placed.external_id IS NULL
-                THEN md5((passage.digest, passage.scope_id, placed.labels)::text) END,
-            CASE WHEN placed.kind = 'turn' THEN passage.text END,
+            placed.likeness,
             passage.speaker,
+            placed.turn_text,
             passage.length
-        FROM recall_passage passage,
-            LATERAL (
-                SELECT chunk.id, version.occurred_at, source.kind, version.external_id,
-                    (version.collection, version.title, version.origin, version.role, version.metadata)
-                        AS labels
-                {eligible.chunks(bind)} AND chunk.passage_id = passage.id
-                ORDER BY chunk.start
-                LIMIT 1
-            ) placed,
+        FROM recall_passage passage, {placed(eligible, bind)},
             LATERAL {keywords.score_of("passage", bind)} worded
-        WHERE passage.tenant_id = %(tenant)s AND passage.id = ANY({bind(list(passage_ids))}::uuid[])
+        WHERE passage.tenant_id = %(tenant)s AND passage.id = ANY({bind.ids(passage_ids)})
     """)
-    return [Measured(*row) for row in rows]
+    return [
+        Measured._make((*row, None if text is None else stated_terms(text, length=length)))
+        for *row, text, length in rows
+    ]
+
+
+def placed(eligible: Eligible, bind: Bindings) -> str:
+    """A FROM item, `placed`: where `passage` stands, if it is eligible. Of two places it gives the first."""
+    labels = "version.collection, version.title, version.origin, version.role, version.metadata"
+    return f"""LATERAL (
+        SELECT chunk.id, version.occurred_at, version.expires_at, source.session_id, source.position,
+            CASE WHEN version.external_id IS NULL
+                THEN md5((passage.digest, passage.scope_id, {labels})::text) END AS likeness,
+            CASE WHEN source.kind = 'turn' THEN passage.text END AS turn_text
+        {eligible.chunks(bind)} AND chunk.passage_id = passage.id
+        ORDER BY chunk.start
+        LIMIT 1
+    ) placed"""

@@ -12,12 +12,15 @@ from recall.ranking import Rules, Selection, Step
 from recall.request import RecallRequest
 from recall.results import EmptyReason
 from recall.search.census import Census, take_census
+from recall.search.corpus import Stored
 from recall.search.eligible import Eligible
 from recall.search.gathering import gather
 from recall.search.lessons import Lessons
 from recall.search.nearest import Probe
+from recall.search.survey import Asker, survey
 from tenants.isolation import in_tenant
 from tenants.models import Tenant
+from tenants.stopwatch import stage
 
 MOST_LISTED = 20_000
 """Each statement carries the list, at 37 bytes a passage."""
@@ -29,6 +32,7 @@ logger = logging.getLogger(__name__)
 class Search:
     """It is made in two steps, since the query is embedded between two transactions and never inside one."""
 
+    asker: Asker
     eligible: Eligible
     census: Census
     reading: ranking.Reading
@@ -39,22 +43,21 @@ class Search:
     lessons: Lessons | None
     """None before the first scoring run, and for a recall `as_of` some time."""
 
-    @property
-    def vector(self) -> Vectors | None:
-        return self.query.vector if self.query else None
-
     def run(self) -> Selection:
         """Call it inside the tenant's transaction, with a snapshot."""
-        eligible = self.eligible.listed() if self.census.passages <= MOST_LISTED else self.eligible
-        candidates = gather(
-            eligible,
-            query=self.query,
-            terms=self.terms,
-            census=self.census,
-            rules=self.rules,
-            lessons=self.lessons,
-        )
-        return ranking.select(ranking.score(candidates, self.reading, self.rules), self.reading, self.rules)
+        with stage("search"):
+            candidates = gather(
+                Stored(self.eligible.listed() if self.census.passages <= MOST_LISTED else self.eligible),
+                eligible=self.eligible,
+                query=self.query,
+                terms=self.terms,
+                census=self.census,
+                rules=self.rules,
+                lessons=self.lessons,
+            )
+        with stage("rank"):
+            scores = ranking.score(candidates, self.reading, self.rules)
+            return ranking.select(scores, self.reading, self.rules)
 
     @property
     def why_empty(self) -> EmptyReason:
@@ -69,31 +72,32 @@ def prepare_search(
     """Given the query's `vector`, as a receipt keeps it, nothing is embedded."""
     policy = tenant.policy
     steps = frozenset(step for step in Step if step not in policy.ranking_steps_off)
-    with in_tenant(tenant.id):
-        eligible = Eligible.of(request, now=now)
-        census = take_census(eligible)
-        lessons = None if request.as_of else Lessons.in_force(policy)
+    with stage("survey"), in_tenant(tenant.id, fixed_plans=True):
+        found = survey(request, policy=policy, now=now)
+        census = take_census(found.eligible)
     reading = ranking.read(request.query, speakers=census.speakers if Step.SPEAKERS in steps else ())
     terms = keywords.terms(request.query, language=policy.language) if Step.KEYWORDS in steps else ()
-    query, model = _embedded(reading.subject, tenant=tenant, vector=vector)
+    with stage("embed"):
+        query, model = _embedded(reading.subject, tenant=tenant, vector=vector)
     rules = Rules(
         top_k=request.top_k or policy.top_k,
         floor=model.floor if policy.floor is None else policy.floor,
         knee=model.knee,
         threshold=policy.threshold if request.threshold is None else request.threshold,
-        now=eligible.at,
+        now=found.eligible.at,
         recent=timedelta(days=policy.recency_days),
         recency_penalty=policy.recency_penalty,
         steps=steps,
     )
     return Search(
-        eligible=eligible,
+        asker=found.asker,
+        eligible=found.eligible,
         census=census,
         reading=reading,
         terms=frozenset(terms),
         query=query,
         rules=rules,
-        lessons=lessons,
+        lessons=found.lessons,
     )
 
 

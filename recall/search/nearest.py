@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from uuid import UUID
 
-import numpy as np
+from pgvector import HalfVector
 
 from recall.embedders import Vectors
 from recall.search.eligible import Eligible
@@ -29,12 +29,11 @@ class Probe:
 
     def best_window(self, bind: Bindings) -> str:
         # Vectors have unit length, so the inner product is the cosine.
-        return f"-min(vector.embedding <#> {bind(self.literal)}::halfvec)"
+        return f"-min(vector.embedding <#> {bind(self.halves)}::halfvec)"
 
     @cached_property
-    def literal(self) -> str:
-        # Five digits give back a half-precision number exactly, in far less text than pgvector's own form.
-        return f"[{','.join(map('{:.5g}'.format, self.vector.astype(np.float16).tolist()))}]"
+    def halves(self) -> HalfVector:
+        return HalfVector(self.vector)
 
 
 def nearest(eligible: Eligible, probe: Probe, *, limit: int) -> dict[UUID, float]:

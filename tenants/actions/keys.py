@@ -4,16 +4,23 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from tenants import ledger
+from tenants import ledger, prepared
 from tenants.digests import sha256
 from tenants.errors import Invalid, NotFound
 from tenants.isolation import in_tenant
-from tenants.models import KEY_ROLES, ApiKey, Role
+from tenants.models import KEY_ROLES, ApiKey, Role, Tenant
 from tenants.roles import ROLES_WITH_GRANTED_AUDIENCES, Actor, Permission
 
 PREFIX = "rcd_"
 SHOWN_CHARS = 10
 LAST_USE_PRECISION = timedelta(minutes=5)
+
+# Read for every request, so that a revocation or a new policy holds at once in every process.
+_KEY_WITH_TENANT = f"""
+    SELECT {prepared.columns(ApiKey, alias="key")}, {prepared.columns(Tenant, alias="tenant")}
+    FROM tenants_apikey key JOIN tenants_tenant tenant ON tenant.id = key.tenant_id
+    WHERE key.digest = %s AND key.revoked_at IS NULL
+"""
 
 
 def create_key(
@@ -60,10 +67,12 @@ def revoke_key(*, actor: Actor, key: ApiKey) -> None:
 
 def use_key(secret: str) -> Actor | None:
     """The actor that a secret stands for, unless it is unknown or revoked."""
-    try:
-        key = ApiKey.objects.select_related("tenant").get(digest=sha256(secret), revoked_at=None)
-    except ApiKey.DoesNotExist:
+    rows = prepared.fetch(_KEY_WITH_TENANT, [sha256(secret)])
+    if not rows:
         return None
+    row = iter(rows[0])
+    key = prepared.instance(ApiKey, row)
+    key.tenant = prepared.instance(Tenant, row)
     now = timezone.now()
     if key.last_used_at is None or now - key.last_used_at > LAST_USE_PRECISION:
         ApiKey.objects.filter(id=key.id).update(last_used_at=now)

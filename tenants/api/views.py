@@ -3,10 +3,12 @@
 import json
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
+from functools import cache
 from typing import Any, ClassVar
 
 from django.conf import settings
 from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponseBase
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.serializers import Serializer
@@ -18,6 +20,7 @@ from tenants.errors import Invalid
 from tenants.idempotency import Idempotency
 from tenants.isolation import in_tenant
 from tenants.roles import Actor, Permission
+from tenants.stopwatch import server_timing, stage, stopwatch
 
 
 class TenantView(APIView):
@@ -33,6 +36,18 @@ class TenantView(APIView):
         assert isinstance(self.request.auth, Actor)
         return self.request.auth
 
+    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+        with stopwatch() as seconds:
+            response = super().dispatch(request, *args, **kwargs)
+            if isinstance(response, Response):
+                response.render()
+        response["Server-Timing"] = server_timing(seconds)
+        return response
+
+    def perform_authentication(self, request: Request) -> None:
+        with stage("key"):
+            super().perform_authentication(request)
+
     def check_permissions(self, request: Request) -> None:
         method = "GET" if request.method == "HEAD" else str(request.method)
         if method in self.allowed_methods and method != "OPTIONS":
@@ -41,14 +56,14 @@ class TenantView(APIView):
     def body(self, shape: type[Serializer[Any]], *, partial: bool = False) -> dict[str, Any]:
         if not isinstance(self.request.data, dict):
             raise Invalid("The body must be a JSON object.")
-        return _validated(shape(data=dict(self.request.data), partial=partial))
+        return dict(_reader(shape, partial=partial).run_validation(dict(self.request.data)))
 
     def query(self, shape: type[Serializer[Any]]) -> dict[str, Any]:
         """The query string, less the parameters that `page` reads."""
         given = self.request.query_params
         if repeated := [name for name, values in given.lists() if len(values) > 1]:
             raise Invalid.of_field(repeated[0], "Give it once.")
-        values = _validated(shape(data=given.dict()))
+        values = _reader(shape, partial=False).run_validation(given.dict())
         return {name: value for name, value in values.items() if name not in ("cursor", "limit")}
 
     @property
@@ -72,6 +87,7 @@ class TenantView(APIView):
         return paginator.get_paginated_response(shape(page, many=True).data)
 
 
-def _validated(serializer: Serializer[Any]) -> dict[str, Any]:
-    serializer.is_valid(raise_exception=True)
-    return dict(serializer.validated_data)
+@cache
+def _reader(shape: type[Serializer[Any]], *, partial: bool) -> Serializer[Any]:
+    """One serves every request, and keeps nothing of any. Making its fields cost more than using them."""
+    return shape(partial=partial)

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recall.ranking import Candidate, Miss, Rules, Step, Turn, bm25, read, score, select
+from recall.ranking.candidates import stated_terms
 
 NOW = datetime(2024, 5, 10, tzinfo=UTC)
 RULES = {"top_k": 5, "floor": 0.3, "knee": 0.5, "now": NOW, "recent": timedelta(90), "recency_penalty": 0.15}
@@ -18,7 +19,11 @@ def document(meaning, **fields):
 
 
 def turn(meaning, *, text="It is so.", length=20, speaker="", beside=(), **fields):
-    said = Turn(text=text, length=length, speaker=speaker, beside=tuple(each.passage_id for each in beside))
+    said = Turn(
+        stated=stated_terms(text, length=length),
+        speaker=speaker,
+        beside=tuple(each.passage_id for each in beside),
+    )
     return document(meaning, turn=said, **fields)
 
 
