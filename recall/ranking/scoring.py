@@ -18,7 +18,7 @@ TERMS_IN_A_FULL_TURN = 15
 KEPT_ABOVE_KNEE = 0.1
 
 
-@dataclass(slots=True, kw_only=True, eq=False)
+@dataclass(slots=True, kw_only=True)
 class Score:
     candidate: Candidate
     match: float

@@ -39,11 +39,11 @@ def select(scores: Sequence[Score], reading: Reading, rules: Rules) -> Selection
     hits = list(islice((each for each in scores if _passes(each, rules.threshold)), rules.top_k))
     if (turn := _turn_owed_a_place(scores, rules)) and turn not in hits:
         hits[-1] = turn
-    chosen = set(hits)
+    chosen = set(map(id, hits))
     misses = [
         (each, Miss.OUTRANKED if _passes(each, rules.threshold) else Miss.BELOW_THRESHOLD)
         for each in scores
-        if each not in chosen
+        if id(each) not in chosen
     ]
     return Selection(hits=hits, misses=misses, silenced_above=silenced_above)
 

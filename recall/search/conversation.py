@@ -71,10 +71,8 @@ def earlier_turns(eligible: Eligible, *, embedder_id: str) -> Earlier:
         FROM (
             SELECT version.role, source.created_at, source.position,
                 array_agg(chunk.passage_id) AS passage_ids
-            {eligible.conversation().chunks(bind)} AND source.session_id = ANY(ARRAY(
-                SELECT id FROM recall_session
-                WHERE tenant_id = %(tenant)s AND external_id = {bind(eligible.request.session_id)}
-            ))
+            {eligible.conversation().chunks(bind)}
+                AND source.session_id = ANY({sessions_named(eligible.request.session_id, bind)})
                 AND version.text <> ALL({bind(eligible.request.spellings)})
             GROUP BY source.id, source.created_at, source.position, version.role
             ORDER BY source.created_at DESC, source.position DESC
@@ -95,3 +93,10 @@ def earlier_turns(eligible: Eligible, *, embedder_id: str) -> Earlier:
         ],
         passage_ids=frozenset(passage_id for _, passage_ids, _ in rows for passage_id in passage_ids),
     )
+
+
+def sessions_named(external_id: str | None, bind: Bindings) -> str:
+    """SQL for an array of their ids."""
+    return f"""ARRAY(
+        SELECT id FROM recall_session WHERE tenant_id = %(tenant)s AND external_id = {bind(external_id)}
+    )"""

@@ -40,4 +40,6 @@ class Bindings:
 
 def row_of(name: str, row_id: str) -> str:
     """A FROM item, `name`, that looks one row up by its key. A join might scan on stale statistics."""
-    return f"LATERAL (SELECT * FROM recall_{name} WHERE tenant_id = %(tenant)s AND id = {row_id} OFFSET 0) {name}"
+    return f"""LATERAL (
+        SELECT * FROM recall_{name} WHERE tenant_id = %(tenant)s AND id = {row_id} OFFSET 0
+    ) {name}"""

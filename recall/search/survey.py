@@ -7,6 +7,7 @@ from uuid import UUID
 from recall.models import Case, EndUser
 from recall.queries.visibility import party_sql, visible_scopes_sql
 from recall.request import RecallRequest
+from recall.search.conversation import sessions_named
 from recall.search.eligible import Eligible, expired_sources
 from recall.search.lessons import Lessons
 from recall.search.statement import Bindings
@@ -85,12 +86,11 @@ def _already_in_the_prompt(request: RecallRequest, own_scope_ids: list[UUID]) ->
                 SELECT bool_or(version.text = ANY({bind(request.spellings)}::text[])) AS is_the_query
                 FROM recall_version version
                 WHERE version.tenant_id = %(tenant)s AND version.source_id = turn.id
-                    AND version.valid_until IS NULL AND (version.scope_id = ANY({bind.ids(own_scope_ids)})) IS TRUE
+                    AND version.valid_until IS NULL
+                    AND (version.scope_id = ANY({bind.ids(own_scope_ids)})) IS TRUE
             ) said
-            WHERE turn.tenant_id = %(tenant)s AND said.is_the_query IS NOT NULL AND turn.session_id = ANY(ARRAY(
-                SELECT id FROM recall_session
-                WHERE tenant_id = %(tenant)s AND external_id = {bind(request.session_id)}
-            ))
+            WHERE turn.tenant_id = %(tenant)s AND said.is_the_query IS NOT NULL
+                AND turn.session_id = ANY({sessions_named(request.session_id, bind)})
         ) turns
         WHERE is_the_query OR from_the_end <= {bind(request.skip_recent)}
     """)
