@@ -18,10 +18,11 @@ import psutil
 import psycopg
 
 from benchmarks.service import RECALLD, Service, environment_for, postmaster
+from memory_project.cli.database import OWNER_URL, SERVICE_URL
 from memory_project.cli.listening import listen, local_address
 from memory_project.cli.postgres.embedded import OWNER, SERVICE, EmbeddedServer, embedded_server
 
-POOL_PROCESSES = 5  # django-q2's guard, pusher and monitor, and two that run tasks
+POOL_PROCESSES = 6  # the upkeep of large scopes; django-q2's guard, pusher and monitor; two that run tasks
 
 
 class Victim(StrEnum):
@@ -127,9 +128,9 @@ def start_parts(folder: Path) -> Iterator[Parts]:
         service = Service(url=f"http://{local_address(listener)}", environment=environment, log=log)
         service.command("migrate")
 
-        as_service, descriptor = {**environment, "DATABASE_URL": postgres.url(SERVICE)}, listener.fileno()
+        as_service, descriptor = {**environment, SERVICE_URL: postgres.url(SERVICE)}, listener.fileno()
         web = Part(["web", "--fd", str(descriptor)], as_service, log, (descriptor,))
-        worker = Part(["worker"], as_service, log)
+        worker = Part(["worker"], {**as_service, OWNER_URL: postgres.url(OWNER)}, log)
         stack.callback(web.kill)
         stack.callback(worker.kill)
         parts = Parts(service=service, postgres=postgres, web=web, worker=worker)

@@ -4,9 +4,13 @@ import logging
 import multiprocessing
 import signal
 import sys
+import threading
 import time
 import uuid
+from collections.abc import Callable
 from datetime import timedelta
+from multiprocessing.process import BaseProcess
+from multiprocessing.synchronize import Event
 from typing import Any
 
 import click
@@ -14,10 +18,12 @@ from django.db import InterfaceError, OperationalError, connections
 from django_q.brokers.orm import ORM
 from django_q.cluster import Sentinel
 
+from recall.large import upkeep
 from tenants import jobs
 
 WATCH_SECONDS = 1.0
 START_AFRESH = 75  # the guard's exit status
+_FORKING = multiprocessing.get_context("fork")
 
 logger = logging.getLogger(__name__)
 
@@ -25,27 +31,44 @@ logger = logging.getLogger(__name__)
 def run_pool() -> None:
     """Until SIGTERM or Ctrl-C, which let the tasks in hand finish."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    while (status := _run_guard()) == START_AFRESH:
-        logger.warning("A process of the worker was killed. Starting the pool afresh.")
-    if status:
-        raise click.ClickException("The job cluster failed.")
-
-
-def _run_guard() -> int | None:
-    forking = multiprocessing.get_context("fork")
-    stop, started = forking.Event(), forking.Event()
-    guard = forking.Process(target=_Guard, args=(stop, started, uuid.uuid4(), _PatientBroker()))
-    connections.close_all()  # one cannot be shared with a fork
-    guard.start()
+    keeper = _fork(_keep_up)
+    guard, stop = _start_guard()
     try:
-        while guard.is_alive():
+        while guard.exitcode in (None, START_AFRESH):
+            if guard.exitcode == START_AFRESH:
+                logger.warning("A process of the worker was killed. Starting the pool afresh.")
+                guard, stop = _start_guard()
+            if not keeper.is_alive():
+                keeper = _fork(_keep_up)
             _wake_if_due()
             guard.join(WATCH_SECONDS)
+        raise click.ClickException("The job cluster failed.")
     except KeyboardInterrupt:
         stop.set()
         guard.join()
-        return 0
-    return guard.exitcode
+    finally:
+        keeper.kill()
+
+
+def _fork(target: Callable[..., object], *arguments: object) -> BaseProcess:
+    connections.close_all()  # one cannot be shared with a fork
+    process = _FORKING.Process(target=target, args=arguments)
+    process.start()
+    return process
+
+
+def _start_guard() -> tuple[BaseProcess, Event]:
+    """With the event that stops it."""
+    stop, started = _FORKING.Event(), _FORKING.Event()
+    return _fork(_Guard, stop, started, uuid.uuid4(), _PatientBroker()), stop
+
+
+def _keep_up() -> None:
+    """Its threads get a process of their own, since it is not safe to fork beside them."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    upkeep.start()
+    threading.Event().wait()
 
 
 def _wake_if_due() -> None:

@@ -137,8 +137,7 @@ def test_jobs_go_on_after_the_workers_idle_processes_are_killed(tenant, tmp_path
     try:
         assert does_a_job_that_nobody_announced()
         eventually(lambda: not OrmQ.objects.exists())
-        _guard, *pool = worker.descendants()
-        for process in pool:
+        for process in [each for child in worker.descendants() for each in child.children()]:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
 
