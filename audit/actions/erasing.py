@@ -99,9 +99,9 @@ def mark_failed(*, tenant_id: UUID, erasure_id: UUID) -> None:
         )
 
 
-def delete_receipts(receipt_ids: Collection[UUID]) -> None:
+def delete_receipts(receipt_ids: Collection[UUID], *, keep_times: bool = False) -> None:
     """With all that was learned from them. The caller holds their locks, and the lock on learning."""
-    forget_recalls(list(receipt_ids))
+    forget_recalls(list(receipt_ids), keep_times=keep_times)
     Receipt.objects.filter(id__in=receipt_ids).delete()
 
 

@@ -30,6 +30,6 @@ def expire_some(*, actor: Actor) -> int:
             old.order_by("at").select_for_update().values_list("id", flat=True)[:RECEIPTS_AN_ENTRY]
         )
         if receipt_ids:
-            delete_receipts(receipt_ids)
+            delete_receipts(receipt_ids, keep_times=True)  # or expiry would take their passages for unused
             ledger.record(ledger.Action.RECEIPTS_EXPIRED, actor=actor, receipts=receipt_ids, days=days)
     return len(receipt_ids)

@@ -2,9 +2,11 @@ from datetime import timedelta
 
 import pytest
 
+from audit.actions.retention import expire_some
 from recall.models import ArchivePeriod, Case, EndUser, Hold
 from tenants.isolation import in_tenant
-from tenants.models import LedgerEntry
+from tenants.models import LedgerEntry, Tenant
+from tenants.roles import Actor
 from tests.learning.weeks import CANCELLING, DELIVERY, PLANS, finish, help_centre, score, tell
 
 pytestmark = pytest.mark.usefixtures("clock")
@@ -120,3 +122,17 @@ def test_only_the_unused_passages_of_a_document_go(owner, clock):
     assert expire(owner) == written["chunks"] - 1 > 0
     assert active(owner) == set(used)
     assert owner.read(f"/v1/sources/{written['id']}")["state"] == "active"
+
+
+def test_a_recall_whose_receipt_has_passed_its_retention_still_counts(owner, clock):
+    owner.ok("PATCH", "/v1/settings", {"receipt_retention_days": 30})
+    help_centre(owner)
+    clock.shift(100 * DAY)
+    owner.recall("when are parcels delivered?", top_k=1, user_id="ana")
+    score(owner)
+    clock.shift(100 * DAY)
+    assert expire_some(actor=Actor.system(Tenant.objects.get(id=owner.tenant.id))) == 1
+
+    expire(owner)
+
+    assert active(owner) == {DELIVERY}
