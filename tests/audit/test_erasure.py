@@ -248,6 +248,15 @@ def test_a_hold_refuses_every_erasure_that_would_touch_it_and_is_named(owner, he
     assert erase(owner, user_id="ana")["counts"]["sources"] == 1
 
 
+def test_a_hold_on_a_case_keeps_the_recall_of_a_user_who_only_asked_in_it(owner):
+    owner.add(OLD, user_id="bo", case_id="c1")
+    owner.recall(QUESTION, user_id="ana", case_id="c1")
+    owner.ok("POST", "/v1/holds", {"case_id": "c1"})
+
+    assert problem(owner.post("/v1/erasures", json={"user_id": "ana"}), 409)["code"] == "held"
+    assert len(owner.listed("/v1/recalls", case_id="c1")) == 1
+
+
 def test_a_tenant_with_a_hold_is_neither_cleared_nor_deleted(owner):
     hold = owner.ok("POST", "/v1/holds", {"source_id": owner.add(OLD)["id"]})
 

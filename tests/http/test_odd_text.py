@@ -23,16 +23,35 @@ def test_nul_is_dropped_and_half_a_surrogate_pair_is_replaced_everywhere(app):
     assert (case["title"], case["metadata"]) == (CLEANED, {CLEANED: CLEANED})
 
 
+def test_the_same_rule_holds_for_comments_reasons_and_searches_of_history(owner):
+    source, asked = owner.add(ODD), owner.recall(ODD)
+
+    signal = owner.ok(
+        "POST", "/v1/feedback", {"recall_id": asked["recall_id"], "signal": "helpful", "comment": ODD}
+    )
+    hold = owner.ok("POST", "/v1/holds", {"source_id": source["id"], "reason": ODD})
+
+    assert (
+        signal["comment"]
+        == hold["reason"]
+        == owner.read(f"/v1/recalls/{asked['recall_id']}")["query"]
+        == CLEANED
+    )
+    assert [version["text"] for version in owner.listed("/v1/history", contains="sca\0nned")] == [CLEANED]
+
+
 @pytest.mark.parametrize("bad", ["a\0b", "\ud83d", "", " \t", "x" * 257, 1.5, True, ["a"]], ids=ascii)
-def test_an_id_that_cannot_be_kept_as_it_is_is_refused(app, bad):
+def test_an_id_that_cannot_be_kept_as_it_is_is_refused(owner, bad):
     for path, body, field in [
         ("/v1/sources", {"text": "A note."}, "external_id"),
         ("/v1/sources", {"text": "A note."}, "user_id"),
         ("/v1/recall", {"query": "a note"}, "case_id"),
         ("/v1/turns", {"user_id": "u1", "turns": [{"role": "user", "content": "Hi"}]}, "session_id"),
         ("/v1/cases", {}, "case_id"),
+        ("/v1/erasures", {}, "user_id"),
+        ("/v1/holds", {}, "case_id"),
     ]:
-        assert list(problem(app.post(path, json={**body, field: bad}), 400)["errors"]) == [field]
+        assert list(problem(owner.post(path, json={**body, field: bad}), 400)["errors"]) == [field]
 
 
 @pytest.mark.parametrize(

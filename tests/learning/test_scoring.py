@@ -6,6 +6,7 @@ from django.utils import timezone
 from feedback.actions.signals import give_feedback
 from recall.actions.recalling import recall
 from recall.actions.reembedding import start_reembedding
+from recall.cues import DISCOUNT
 from recall.models import Receipt
 from recall.request import RecallRequest
 from tenants.isolation import in_tenant
@@ -306,3 +307,18 @@ def test_the_lessons_of_replaced_passages_do_not_hide_a_live_ones_cues(owner, mo
     owner.ok("DELETE", f"/v1/sources/{ids[PLANS]}")
 
     assert ranking(owner, WAY_OUT)[CANCELLING]["meaning"] == pytest.approx(0.92, abs=0.005)
+
+
+def test_a_lesson_that_the_run_in_force_took_back_does_not_hide_anothers_cues(owner, clock, monkeypatch):
+    monkeypatch.setattr("recall.search.lessons.DRAWN_IN", 1)
+    help_centre(owner)
+    slip = tell(owner, WAY_OUT, naming=PLANS)
+    for query in (WAY_OUT, "stop charging me", "close my account"):
+        tell(owner, query, naming=CANCELLING)
+    score(owner)
+    clock.shift(WEEK)
+    owner.ok("POST", "/v1/feedback", {"recall_id": slip["recall_id"], "signal": "unhelpful"})
+
+    score(owner)
+
+    assert ranking(owner, WAY_OUT)[CANCELLING]["meaning"] == pytest.approx(1 - DISCOUNT, abs=0.005)

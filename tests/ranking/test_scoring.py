@@ -105,6 +105,12 @@ def test_a_sure_turn_keeps_the_last_place_among_better_documents():
     assert hits([*documents, sure], top_k=2) == documents[:2]
 
 
+def test_a_turn_under_the_threshold_is_owed_no_place():
+    documents = [document(0.9 - n / 100) for n in range(10)]
+    assert hits([*documents, turn(0.6)], threshold=0.7) == documents[:5]
+    assert hits([turn(0.6)], threshold=0.7) == []
+
+
 def test_the_floor_judges_the_answer_as_a_whole():
     weak = document(0.1)
     assert weak in hits([document(0.3), weak])

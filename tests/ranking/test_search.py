@@ -217,6 +217,13 @@ def test_a_clear_new_subject_is_not_read_with_the_last_one(app):
     assert app.recall(**asked, session_id="s")["results"] == app.recall(**asked)["results"]
 
 
+def test_across_the_tenant_another_users_session_of_the_same_name_is_not_the_callers_own(owner):
+    stock(owner, PRICES)
+    owner.say("Do you sell the Nimbus tent?", "How much is it?", user_id="other", session_id="s")
+    asked = {"query": "How much is it?", "user_id": "u", "scope": "tenant", "threshold": -1}
+    assert owner.recall(**asked, session_id="s", skip_recent=2)["results"] == owner.recall(**asked)["results"]
+
+
 def test_what_the_prompt_holds_already_does_not_come_back_as_a_neighbour(app):
     app.say(
         "My boiler leaks.", "Since when?", "Since Monday.", "Who fixes boilers?", user_id="u", session_id="s"

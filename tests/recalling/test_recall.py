@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import time_machine
 
+from recall.embedders import EmbedderUnavailable, get_embedder
 from recall.models import Receipt
 from recall.queries.results import answer_of
 from tenants.isolation import in_tenant
@@ -103,7 +104,11 @@ STORED = {
 BOTH = {"user_id": "u1", "case_id": "c1"}
 
 
-def test_each_scope_sees_just_what_it_should(owner, outsider):
+def unreachable(text):
+    raise EmbedderUnavailable
+
+
+def test_each_scope_sees_just_what_it_should_by_every_path(owner, outsider, monkeypatch):
     owner.add_all([{"text": text, **home} for text, home in STORED.items()])
     outsider.add_all([{"text": f"another tenant's {text}", **home} for text, home in STORED.items()])
     sees = [
@@ -120,7 +125,13 @@ def test_each_scope_sees_just_what_it_should(owner, outsider):
         ({"case_id": "c1", "scope": "own", "audiences": ["staff"]}, {"u1 in c1", "u2 in c1", "staff on c1"}),
     ]
 
-    assert [(asked, owner.everything(**asked)) for asked, _ in sees] == sees
+    now = datetime.now(UTC).isoformat()
+    for path in ({}, {"as_of": now}, {"include_archived": True}, {"filters": {"a": {"exists": False}}}):
+        assert [(asked, owner.everything(**asked, **path)) for asked, _ in sees] == sees
+
+    monkeypatch.setattr(get_embedder(owner.tenant.embedder), "attempt_query", unreachable)
+    every_word = " ".join(STORED)
+    assert [(asked, set(owner.texts(every_word, top_k=100, **asked))) for asked, _ in sees] == sees
 
 
 @pytest.mark.parametrize(
