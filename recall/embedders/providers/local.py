@@ -25,8 +25,8 @@ def load(name: EmbedderName) -> Embedder:
     files, cores = find_model(name), Cores()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = cores.threads_for_a_batch
-    # Threads spin between the steps of one text, where sleeping costs a tenth more, but never between texts.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
+    # Spinning saves a query 0.4 ms on an idle machine, and can double its time on a busy one.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     try:
         tokenizer = ModelTokenizer(files.folder / "tokenizer.json")
         session = onnxruntime.InferenceSession(
