@@ -35,7 +35,8 @@ def candidates(*, actor: Actor, request: RecallRequest) -> tuple[Search, list[Ca
         selection = search.run()
         scores: list[tuple[Score, Any]] = [*((hit, None) for hit in selection.hits), *selection.misses]
         results = results_of([_scored(score) for score, _ in scores], as_of=request.as_of)
-    return search, [Candidate(result, miss) for result, (_, miss) in zip(results, scores, strict=True)]
+    misses = {score.candidate.chunk_id: miss for score, miss in scores}
+    return search, [Candidate(result, misses[result.chunk_id]) for result in results]
 
 
 def _scored(score: Score) -> Scored:

@@ -27,6 +27,7 @@ if VECTOR_INDEX not in ("hnsw", "ivfflat"):
     raise ImproperlyConfigured(f"RECALLD_VECTOR_INDEX is {VECTOR_INDEX!r}. Set it to hnsw or ivfflat.")
 MOST_VECTOR_INDEXES: int = env.int("RECALLD_MOST_VECTOR_INDEXES", 64)
 INDEX_BUILD_MEGABYTES: int = env.int("RECALLD_INDEX_BUILD_MEGABYTES", 1024)
+COPIES_MEGABYTES: int = env.int("RECALLD_COPIES_MEGABYTES", default=96)
 JOB_KINDS = {
     "parse": "recall.tasks.PARSE",
     "index": "recall.tasks.INDEX",

@@ -63,6 +63,7 @@ def _answer(search: Search, request: RecallRequest, *, tenant: Tenant, recall_id
         selection = search.run()
         found = _results(selection.hits, request)
         misses = selection.misses[:NEAR_MISSES] if request.explain else []
+        why_missed = {score.candidate.chunk_id: reason for score, reason in misses}
         missed = _results([score for score, _ in misses], request)
 
     results = found
@@ -71,7 +72,7 @@ def _answer(search: Search, request: RecallRequest, *, tenant: Tenant, recall_id
         results = context.fit(found, recall_id=recall_id, max_tokens=request.max_tokens, count=count)
     near_misses = [
         *(NearMiss(result=result, reason=Miss.OVER_BUDGET) for result in found if result not in results),
-        *(NearMiss(result=result, reason=reason) for result, (_, reason) in zip(missed, misses, strict=True)),
+        *(NearMiss(result=result, reason=why_missed[result.chunk_id]) for result in missed),
     ]
     why_empty = EmptyReason.OVER_BUDGET if found else search.why_empty
     return Answer(

@@ -102,7 +102,12 @@ class Version(TenantModel):
             ),
         ]
         indexes = [
-            models.Index(fields=["tenant_id", "scope"], name="versions_of_scope"),
+            models.Index(fields=["tenant_id", "scope", "valid_from"], name="versions_of_scope"),
+            models.Index(
+                fields=["tenant_id", "scope", "valid_until"],
+                condition=Q(valid_until__isnull=False),
+                name="versions_that_ended",
+            ),
             models.Index(
                 fields=["tenant_id", "accepted_at"], condition=Q(turn__isnull=False), name="turns_by_time"
             ),

@@ -32,12 +32,14 @@ _SHOWN = {
 
 
 def results_of(ranked: Sequence[Scored], *, as_of: datetime | None = None) -> list[Result]:
+    """Less any chunk that has been erased since it was ranked."""
     rows = _chunks([scored.chunk_id for scored in ranked])
     answers = {row["version_id"] for row in rows.values() if row["role"] in ANSWERING_ROLES}
     bases = bases_of(answers, as_of=as_of) if answers else {}
     return [
         Result(**vars(scored), **rows[scored.chunk_id], basis=bases.get(rows[scored.chunk_id]["version_id"]))
         for scored in ranked
+        if scored.chunk_id in rows
     ]
 
 

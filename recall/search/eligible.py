@@ -29,7 +29,7 @@ class Eligible:
 
     def listed(self) -> Self:
         """The same, with any filter worked out once rather than by each statement that follows."""
-        if not self._needs_versions:
+        if not self.needs_versions:
             return self
         bind = Bindings()
         [(passage_ids,)] = bind.fetch(f"SELECT ARRAY(SELECT chunk.passage_id {self.chunks(bind)})::text")
@@ -50,7 +50,7 @@ class Eligible:
         if self.passage_ids is not None:
             # IS TRUE makes it a look-up in a hash table, where a join could go quadratic on stale statistics.
             conditions.append(f"({passage} IN (SELECT unnest({bind(self.passage_ids)}::uuid[]))) IS TRUE")
-        elif self._needs_versions:
+        elif self.needs_versions:
             conditions.append(f"{passage} IN (SELECT chunk.passage_id {self.chunks(bind)})")
         elif self.hidden_sources or self.some_expired:
             # `live` says nearly all, and what is left to exclude is little.
@@ -87,7 +87,7 @@ class Eligible:
         """
 
     @property
-    def _needs_versions(self) -> bool:
+    def needs_versions(self) -> bool:
         asked = self.request
         narrowed = asked.collections or asked.kind or asked.since or asked.until or asked.filters
         return bool(narrowed or asked.as_of or asked.include_archived)

@@ -12,6 +12,7 @@ from recall.ranking import Rules, Selection, Step
 from recall.request import RecallRequest
 from recall.results import EmptyReason
 from recall.search.census import Census, take_census
+from recall.search.copies import Copied, copied
 from recall.search.corpus import Stored
 from recall.search.eligible import Eligible
 from recall.search.gathering import gather
@@ -34,6 +35,7 @@ class Search:
 
     asker: Asker
     eligible: Eligible
+    copy: Copied | None
     census: Census
     reading: ranking.Reading
     terms: frozenset[str]
@@ -47,7 +49,7 @@ class Search:
         """Call it inside the tenant's transaction, with a snapshot."""
         with stage("search"):
             candidates = gather(
-                Stored(self.eligible.listed() if self.census.passages <= MOST_LISTED else self.eligible),
+                self.copy or self._stored(),
                 eligible=self.eligible,
                 query=self.query,
                 terms=self.terms,
@@ -58,6 +60,9 @@ class Search:
         with stage("rank"):
             scores = ranking.score(candidates, self.reading, self.rules)
             return ranking.select(scores, self.reading, self.rules)
+
+    def _stored(self) -> Stored:
+        return Stored(self.eligible.listed() if self.census.passages <= MOST_LISTED else self.eligible)
 
     @property
     def why_empty(self) -> EmptyReason:
@@ -72,11 +77,12 @@ def prepare_search(
     """Given the query's `vector`, as a receipt keeps it, nothing is embedded."""
     policy = tenant.policy
     steps = frozenset(step for step in Step if step not in policy.ranking_steps_off)
-    with stage("survey"), in_tenant(tenant.id, fixed_plans=True):
-        found = survey(request, policy=policy, now=now)
-        census = take_census(found.eligible)
-    reading = ranking.read(request.query, speakers=census.speakers if Step.SPEAKERS in steps else ())
     terms = keywords.terms(request.query, language=policy.language) if Step.KEYWORDS in steps else ()
+    with stage("survey"), in_tenant(tenant.id, snapshot=True, fixed_plans=True):
+        found = survey(request, policy=policy, now=now)
+        copy = copied(found.eligible, embedder_id=tenant.embedder, terms=terms)
+        census = copy.census() if copy else take_census(found.eligible)
+    reading = ranking.read(request.query, speakers=census.speakers if Step.SPEAKERS in steps else ())
     with stage("embed"):
         query, model = _embedded(reading.subject, tenant=tenant, vector=vector)
     rules = Rules(
@@ -92,6 +98,7 @@ def prepare_search(
     return Search(
         asker=found.asker,
         eligible=found.eligible,
+        copy=copy,
         census=census,
         reading=reading,
         terms=frozenset(terms),

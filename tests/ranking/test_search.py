@@ -207,7 +207,8 @@ def test_a_follow_up_is_read_with_the_exchange_before_it(app, thing, price, as_p
     best = app.recall(follow_up, user_id="u", session_id="s", kind="document")["results"][0]
     alone = app.recall(follow_up, threshold=-1, top_k=9)["results"]
     assert best["text"] == price
-    assert best["similarity"] == next(each["similarity"] for each in alone if each["text"] == price)
+    [by_itself] = (each["similarity"] for each in alone if each["text"] == price)
+    assert best["similarity"] == pytest.approx(by_itself, abs=1e-6)
 
 
 def test_a_clear_new_subject_is_not_read_with_the_last_one(app):
