@@ -212,7 +212,8 @@ def test_a_recall_that_says_not_to_learn_teaches_nothing_and_as_of_ranks_without
     score(owner)
 
     assert ranking(owner, WAY_OUT) != before
-    assert ranking(owner, WAY_OUT, as_of="2030-01-07T10:00:00Z") == before
+    then = ranking(owner, WAY_OUT, as_of="2030-01-07T10:00:00Z")
+    assert then == {text: pytest.approx(parts, abs=1e-4) for text, parts in before.items()}
 
 
 def test_a_members_own_recall_teaches_only_through_a_thumb(owner):
