@@ -24,6 +24,7 @@ class Cursor(pagination.CursorPagination):
 
     page_size = PAGE_SIZE
     page_size_query_param = "limit"
+    offset_cutoff = 2**31  # among equals a cursor is an offset. At DRF's own cap, 1,000, the pages never end
 
     def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> Any:
         self.ordering = tuple(map(str, queryset.query.order_by))

@@ -2,7 +2,10 @@ from datetime import timedelta
 
 import pytest
 
-from tests.learning.weeks import DELIVERY, PLANS, finish, score, tell
+from feedback.models import Gap, GapQuery
+from recall.models import Receipt
+from tenants.isolation import in_tenant
+from tests.learning.weeks import DELIVERY, PLANS, finish, repeat, score, tell
 
 pytestmark = pytest.mark.usefixtures("clock")
 PASSWORD = ("how do I reset my password?", "I forgot my password, how can I reset it?")
@@ -65,3 +68,15 @@ def test_a_recall_leaves_its_gap_when_its_thumb_is_turned_up(owner):
     owner.ok("POST", "/v1/feedback", {"recall_id": answer["recall_id"], "signal": "helpful"})
 
     assert gaps(owner) == []
+
+
+def test_over_a_thousand_gaps_of_one_size_are_each_listed_once(owner):
+    repeat(owner, owner.recall("zebras"), times=1099)
+    with in_tenant(owner.tenant.id):
+        asked = Receipt.objects.values_list("id", "at")
+        gaps = Gap.objects.bulk_create(Gap(count=1, leader_id=key, last_at=at) for key, at in asked)
+        GapQuery.objects.bulk_create(
+            GapQuery(receipt_id=gap.leader_id, gap=gap, at=gap.last_at) for gap in gaps
+        )
+
+    assert [gap["id"] for gap in owner.listed("/v1/gaps", limit=350)] == [str(gap.id) for gap in gaps]

@@ -20,6 +20,7 @@ from tests.learning.weeks import (
     help_centre,
     lesson,
     ranking,
+    repeat,
     score,
     tell,
     usage,
@@ -151,23 +152,6 @@ def test_a_thousand_thumbs_from_one_user_move_a_passage_as_far_as_one_a_week(own
     for query in (WAY_OUT, "how do I leave?", "parcels"):
         assert ranking(owner, query) == ranking(outsider, query)
     assert next(iter(ranking(owner, WAY_OUT))) == CANCELLING
-
-
-def repeat(api, answer, *, times):
-    """Copy a recall with its signal, which is quicker than making it again."""
-    with in_tenant(api.tenant.id):
-        receipt = Receipt.objects.get(id=answer["recall_id"])
-        copies = [copy_of(receipt) for _ in range(times)]
-        Receipt.objects.bulk_create(copies)
-        for rows in (receipt.hits.all(), receipt.signals.all()):
-            rows.model.objects.bulk_create(
-                copy_of(row, receipt_id=copy.id) for row in rows for copy in copies
-            )
-
-
-def copy_of(row, **changes):
-    values = {field.attname: getattr(row, field.attname) for field in row._meta.fields if field.name != "id"}
-    return type(row)(**values | changes)
 
 
 def test_a_user_has_two_cues_on_a_passage_at_most(owner, clock):

@@ -3,7 +3,7 @@
 import uuid
 
 from feedback.queries.usage import usage_of
-from recall.models import Chunk, Lesson
+from recall.models import Chunk, Lesson, Receipt
 from tenants.isolation import in_tenant
 from tenants.models import Tenant
 from tests.fixtures import run_jobs
@@ -60,3 +60,20 @@ def usage(api, text):
 def lesson(api, text):
     with in_tenant(api.tenant.id):
         return Lesson.in_force().get(passage__text=text)
+
+
+def repeat(api, answer, *, times):
+    """Copy a recall with its signal, which is quicker than making it again."""
+    with in_tenant(api.tenant.id):
+        receipt = Receipt.objects.get(id=answer["recall_id"])
+        copies = [copy_of(receipt) for _ in range(times)]
+        Receipt.objects.bulk_create(copies)
+        for rows in (receipt.hits.all(), receipt.signals.all()):
+            rows.model.objects.bulk_create(
+                copy_of(row, receipt_id=copy.id) for row in rows for copy in copies
+            )
+
+
+def copy_of(row, **changes):
+    values = {field.attname: getattr(row, field.attname) for field in row._meta.fields if field.name != "id"}
+    return type(row)(**values | changes)
