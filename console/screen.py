@@ -23,6 +23,7 @@ from console.demo import TENANT as DEMO_TENANT
 from console.forms import Form
 from console.names import Names
 from console.navigation import menu_for
+from tenants.api.problems import RETRY_SECONDS
 from tenants.errors import Conflict, Forbidden, Invalid, NotFound, Problem, Unavailable
 from tenants.idempotency import Idempotency, once
 from tenants.isolation import in_tenant
@@ -178,4 +179,7 @@ def memberships_of(request: HttpRequest) -> list[Membership]:
 
 def refusal(request: HttpRequest, problem: Problem, frame: Context | None = None) -> HttpResponse:
     context = {**(frame or {}), "problem": problem, "base": f"console/{'frame' if frame else 'plain'}.html"}
-    return render(request, "console/refusal.html", context, status=problem.status)
+    response = render(request, "console/refusal.html", context, status=problem.status)
+    if isinstance(problem, Unavailable):
+        response["Retry-After"] = RETRY_SECONDS
+    return response

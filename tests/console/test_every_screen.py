@@ -3,7 +3,7 @@
 import traceback
 
 import pytest
-from django.db import connection
+from django.db import OperationalError, connection
 
 from console.paging import ListScreen
 from console.urls import SCREENS
@@ -147,3 +147,14 @@ def test_a_faulty_filter_gives_no_download_that_ignores_it(auditor):
 def test_the_api_is_spared_the_policy_and_its_reference_is_not(owner):
     assert "Content-Security-Policy" not in owner.get("/v1/stats").headers
     assert "script-src 'self';" in owner.get("/v1/docs").headers["Content-Security-Policy"]
+
+
+def test_a_screen_says_when_the_database_is_away_and_when_to_come_back(auditor):
+    def away(*statement):
+        raise OperationalError
+
+    with connection.execute_wrapper(away):
+        response = auditor.get(auditor.url("overview"))
+
+    assert (response.status_code, response["Retry-After"]) == (503, "2")
+    assert "The database is not available" in words(response)
