@@ -1,7 +1,7 @@
-from django.db import DatabaseError
+from django.db import Error
 from django.http import HttpRequest, JsonResponse
 
-from tenants.api.problems import respond
+from tenants.api.problems import outage, respond
 from tenants.errors import Unavailable
 from tenants.models import Tenant
 
@@ -14,6 +14,6 @@ def ready(request: HttpRequest) -> JsonResponse:
     """Whether the database answers. Without its embedder the service still stores and recalls."""
     try:
         Tenant.objects.exists()
-    except DatabaseError:
-        return respond(Unavailable("The database is not available."))
+    except Error as error:
+        return respond(outage(error) or Unavailable("The database is not ready. Run `recalld doctor`."))
     return JsonResponse({"status": "ok"})

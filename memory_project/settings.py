@@ -1,5 +1,6 @@
 """Django's settings. Ours come from the environment, then `.env`, then these defaults (docs/settings.md)."""
 
+import sys
 from dataclasses import fields
 from datetime import timedelta
 from pathlib import Path
@@ -28,6 +29,7 @@ if VECTOR_INDEX not in ("hnsw", "ivfflat"):
 MOST_VECTOR_INDEXES: int = env.int("RECALLD_MOST_VECTOR_INDEXES", 64)
 INDEX_BUILD_MEGABYTES: int = env.int("RECALLD_INDEX_BUILD_MEGABYTES", 1024)
 COPIES_MEGABYTES: int = env.int("RECALLD_COPIES_MEGABYTES", default=96)
+METRICS_TOKEN: str = env.str("RECALLD_METRICS_TOKEN", "")
 JOB_KINDS = {
     "parse": "recall.tasks.PARSE",
     "index": "recall.tasks.INDEX",
@@ -110,12 +112,19 @@ USE_I18N = False
 
 # The database
 
+# A server that has vanished from the network says nothing. libpq would wait for it for minutes, or hours.
+_PATIENCE = {"connect_timeout": 4, "tcp_user_timeout": 10_000, "keepalives_idle": 5, "keepalives_interval": 2}
+
 
 def _database(variable: str) -> dict[str, Any]:
     database = env.db_url(variable, default="postgres:///recalld", engine="tenants.backend")
     # It bears on `tenants.prepared` alone: the ORM's cursors never prepare.
     prepared = env.bool("RECALLD_PREPARED_STATEMENTS", default=True)
-    database["OPTIONS"] = {**database.get("OPTIONS", {}), "prepare_threshold": 0 if prepared else None}
+    database["OPTIONS"] = {
+        **_PATIENCE,
+        **database.get("OPTIONS", {}),
+        "prepare_threshold": 0 if prepared else None,
+    }
     return {**database, "CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True, "DISABLE_SERVER_SIDE_CURSORS": True}
 
 
@@ -142,10 +151,21 @@ AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
 AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
 MESSAGE_STORAGE = "django.contrib.messages.storage.cookie.CookieStorage"  # a new key never reaches a table
 
-_public_url = urlsplit(env.str("RECALLD_PUBLIC_URL", ""))
+PUBLIC_URL: str = env.str("RECALLD_PUBLIC_URL", "")
+TRUSTED_PROXIES: list[str] = [proxy.strip() for proxy in env.list("RECALLD_TRUSTED_PROXIES", default=[])]
+_public_url = urlsplit(PUBLIC_URL)
 ALLOWED_HOSTS = [_public_url.hostname, "localhost", "127.0.0.1", "[::1]"] if _public_url.hostname else ["*"]
 CSRF_TRUSTED_ORIGINS = [f"{_public_url.scheme}://{_public_url.netloc}"] if _public_url.hostname else []
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public_url.scheme == "https"
+if _public_url.scheme == "https" and TRUSTED_PROXIES:  # only then can a request be known to be secure
+    SECURE_SSL_REDIRECT = SECURE_HSTS_INCLUDE_SUBDOMAINS = True
+    SECURE_REDIRECT_EXEMPT = [
+        r"^(v1/|mcp|healthz|readyz|metrics)"
+    ]  # programs may call from inside the network
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+SILENCED_SYSTEM_CHECKS = [
+    "security.W021"
+]  # to join the browsers' preload list is for a domain's owner to choose
 
 # The API
 
@@ -198,11 +218,12 @@ Q_CLUSTER: dict[str, Any] = {
     "log_level": "WARNING",
 }
 
+_log_format = env.str("RECALLD_LOG_FORMAT", "text" if sys.stderr.isatty() else "json")
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "formatters": {"safe": {"()": "memory_project.logs.Formatter", "as_json": _log_format == "json"}},
+    "handlers": {"stderr": {"class": "memory_project.logs.Handler", "formatter": "safe"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {"django": {"handlers": [], "level": "WARNING"}, "django.request": {"level": "ERROR"}},
 }

@@ -46,6 +46,11 @@ class Invalid(Problem):
     pass
 
 
+class Unauthorized(Problem):
+    status = 401
+    code = "not_authenticated"
+
+
 class Forbidden(Problem):
     status = 403
     code = "forbidden"

@@ -1,5 +1,6 @@
 """Keeping child processes alive for exactly as long as this one."""
 
+import logging
 import signal
 import subprocess
 import sys
@@ -8,11 +9,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
-import click
+from memory_project.environment import env
 
-GRACE_SECONDS = 8  # under the ten that container engines allow; a job that is cut short is resumed
+GRACE_SECONDS: int = env.int("RECALLD_GRACE_SECONDS", 8)
+"""By default under the ten that container engines allow. A job that is cut short is resumed."""
 STEADY_SECONDS = 60  # a child that lived this long is restarted at once
 LONGEST_PAUSE_SECONDS = 30
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -70,9 +74,7 @@ class Child:
             steady = now - self._started_at > STEADY_SECONDS
             self._pause = 0 if steady else min(2 * self._pause + 0.25, LONGEST_PAUSE_SECONDS)
             self._restart_at = now + self._pause
-            click.echo(
-                f"The {self.name} process ended ({self._process.returncode}). Restarting it.", err=True
-            )
+            logger.warning("The %s process ended (%s). Restarting it.", self.name, self._process.returncode)
         if self._restart_at is not None and now >= self._restart_at:
             self.start()
 
@@ -86,7 +88,7 @@ def running(children: Sequence[Child]) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        click.echo("Stopping.", err=True)
+        logger.warning("Stopping.")
     finally:
         stop(children)
 

@@ -10,6 +10,7 @@ from django.conf import settings
 from uvicorn._types import ASGIReceiveCallable
 
 from recall.api.uploads import ROOM_FOR_FIELDS
+from tenants.api.problems import outage
 from tenants.errors import Invalid, TooLarge, Unavailable
 
 IN_MEMORY_BYTES = 2**20
@@ -51,6 +52,12 @@ class Body:
     def _add(self, piece: bytes) -> None:
         self.size += len(piece)
         self._check(self.size)
+        try:
+            self._write(piece)
+        except OSError as error:
+            raise outage(error) or error from None
+
+    def _write(self, piece: bytes) -> None:
         if self.size > IN_MEMORY_BYTES and isinstance(self.file, BytesIO):
             if len(self._on_disk) >= MOST_ON_DISK:
                 raise Unavailable("Too many large requests are arriving. Try again shortly.", code="busy")

@@ -2,13 +2,16 @@
 
 import logging
 import math
+import sys
 from collections.abc import Iterator
+from errno import EDQUOT, ENOSPC
 from http import HTTPStatus
 from typing import Any
 
+import psycopg
 from django.db import IntegrityError, InterfaceError, OperationalError
 from django.http import HttpRequest, JsonResponse
-from psycopg.errors import ForeignKeyViolation
+from psycopg.errors import DiskFull, ForeignKeyViolation
 from rest_framework import exceptions
 from rest_framework.exceptions import ErrorDetail
 from rest_framework.settings import api_settings
@@ -18,6 +21,7 @@ from tenants.text import storable
 
 PROBLEM_JSON = "application/problem+json"
 RETRY_SECONDS = 2
+_DATABASE_TROUBLE = (OperationalError, InterfaceError, psycopg.OperationalError, psycopg.InterfaceError)
 
 logger = logging.getLogger(__name__)
 
@@ -53,10 +57,20 @@ def handle_exception(error: Exception, context: dict[str, Any]) -> JsonResponse 
             return respond(problem, retry_after=getattr(error, "wait", None) or RETRY_SECONDS)
         case IntegrityError() if isinstance(error.__cause__, ForeignKeyViolation):
             return respond(Conflict("Something that this request names was erased while it ran."))
-        case OperationalError() | InterfaceError():
-            logger.warning("The database could not serve a request: %s", type(error.__cause__).__name__)
-            return respond(Unavailable("The database is not available. Try again shortly."))
-    return None
+    return respond(unavailable) if (unavailable := outage(error)) else None
+
+
+def outage(error: BaseException | None) -> Unavailable | None:
+    """What to tell a caller, if the error is one that passes. The log gets its cause."""
+    cause = error.__cause__ if isinstance(error, OperationalError | InterfaceError) else error
+    if isinstance(cause, DiskFull) or (isinstance(cause, OSError) and cause.errno in (ENOSPC, EDQUOT)):
+        problem = Unavailable("The service has run out of disk space. Try again later.", code="disk_full")
+    elif isinstance(error, _DATABASE_TROUBLE):
+        problem = Unavailable("The database is not available. Try again shortly.")
+    else:
+        return None
+    logger.warning("%s", problem, extra={"outage": cause or error})
+    return problem
 
 
 def not_found(request: HttpRequest, exception: Exception) -> JsonResponse:
@@ -68,6 +82,8 @@ def bad_request(request: HttpRequest, exception: Exception) -> JsonResponse:
 
 
 def server_error(request: HttpRequest) -> JsonResponse:
+    if unavailable := outage(sys.exception()):  # outside the API's views: signing in, for one
+        return respond(unavailable)
     return respond(_problem(500, "Something went wrong on our side. The log has the cause.", code="internal"))
 
 

@@ -3,6 +3,7 @@
 The first run makes a tenant, an owner and a key, and prints them once.
 """
 
+import logging
 import os
 import socket
 import time
@@ -10,6 +11,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import click
 from django.db import connections
@@ -19,10 +21,15 @@ from memory_project.cli import bootstrap, supervisor
 from memory_project.cli.database import OWNER_URL, Database
 from memory_project.cli.first_run import demo_welcome, set_up_demo, set_up_if_new, welcome
 from memory_project.cli.listening import host_option, listen, local_address, port_option
+from memory_project.cli.postgres.embedded import EmbeddedServer
 from memory_project.cli.supervisor import Child
+from memory_project.metrics import SHARED_FOLDER
 from tenants.checks import check_database_roles
 
-WATCH_SECONDS = 0.25
+WATCH_SECONDS, RETRY_SECONDS = 0.25, 2
+MEMORY = "/dev/shm"
+
+logger = logging.getLogger(__name__)
 
 
 @click.command("serve")
@@ -41,7 +48,7 @@ WATCH_SECONDS = 0.25
 @click.pass_obj
 def command(database: Database, host: str, port: int, processes: int, demo: bool) -> None:
     # Held here, the socket outlives any web process: while one restarts, requests wait and are not refused.
-    with listen(host=host, port=port) as listener:
+    with listen(host=host, port=port) as listener, _folder_for_metrics() as metrics_folder:
         database.warn_of_old_pgvector()
         bootstrap.migrate(database)
         check_database_roles()
@@ -51,8 +58,9 @@ def command(database: Database, host: str, port: int, processes: int, demo: bool
         if credentials:
             click.echo("Starting. The first time, that includes downloading the model.", err=True)
         address = local_address(listener)
-        children = _children(listener, web_processes=processes)
-        with supervisor.running(children):
+        children = _children(listener, web_processes=processes, metrics_folder=metrics_folder)
+        # The socket closes first, so that a proxy is refused at once while the last requests finish.
+        with supervisor.running(children), listener:
             try:
                 _wait_until_answering(address, children)
                 if demo_passwords:
@@ -64,13 +72,19 @@ def command(database: Database, host: str, port: int, processes: int, demo: bool
             _watch(database, children)
 
 
-def _children(listener: socket.socket, *, web_processes: int) -> list[Child]:
+def _folder_for_metrics() -> TemporaryDirectory[str]:
+    """In memory where it can be: the files are mapped, and writing to one on a full disk kills a process."""
+    return TemporaryDirectory(prefix="recalld-metrics-", dir=MEMORY if os.access(MEMORY, os.W_OK) else None)
+
+
+def _children(listener: socket.socket, *, web_processes: int, metrics_folder: str) -> list[Child]:
     # The children run this very copy of the code, installed or not, whatever the working folder holds.
     path = [*filter(None, [os.environ.get("PYTHONPATH")]), str(Path(memory_project.__file__).parent.parent)]
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(path)}
     descriptor = listener.fileno()
+    for_web = {**environment, OWNER_URL: "", SHARED_FOLDER: metrics_folder}
     web = [
-        Child(["web", "--fd", str(descriptor)], {**environment, OWNER_URL: ""}, descriptors=[descriptor])
+        Child(["web", "--fd", str(descriptor)], for_web, descriptors=[descriptor])
         for _ in range(web_processes)
     ]
     return [*web, Child(["worker"], environment)]
@@ -98,7 +112,16 @@ def _watch(database: Database, children: Sequence[Child]) -> None:
     while True:
         time.sleep(WATCH_SECONDS)
         if database.embedded and not database.embedded.is_running():
-            click.echo("Postgres ended. Restarting it.", err=True)
-            database.embedded.ensure_running()
+            _restart(database.embedded)
         for child in children:
             child.keep_alive()
+
+
+def _restart(postgres: EmbeddedServer) -> None:
+    """It cannot start on a full disk. The web processes answer 503 until there is room."""
+    logger.warning("Postgres ended. Restarting it.")
+    try:
+        postgres.ensure_running()
+    except (click.ClickException, OSError):
+        logger.error("Postgres did not start. Check the free space, and read %s.", postgres.log)
+        time.sleep(RETRY_SECONDS)

@@ -1,7 +1,10 @@
 """Run one web process: the API and the screens."""
 
 import gc
+import logging
+import signal
 import socket
+import sys
 from contextlib import suppress
 
 import click
@@ -13,8 +16,9 @@ from django.urls import get_resolver
 from memory_project.asgi import application
 from memory_project.cli.listening import BACKLOG, host_option, listen, local_address, port_option
 from memory_project.cli.supervisor import GRACE_SECONDS
-from memory_project.environment import env
+from memory_project.web import visits
 from recall.embedders import EmbedderError, get_embedder, resolve_embedder_id
+from recall.embedders.cores import Duty, take_on
 from tenants.checks import check_database_roles
 
 KEEP_ALIVE_SECONDS = 75  # longer than the usual proxy's 60, so that it is never this side that hangs up
@@ -24,7 +28,7 @@ KEEP_ALIVE_SECONDS = 75  # longer than the usual proxy's 60, so that it is never
 @host_option
 @port_option
 @click.option("--fd", type=int, help="Serve this inherited socket, in place of --host and --port.")
-@click.option("--access-log", is_flag=True, help="Log each request.")
+@click.option("--access-log", is_flag=True, envvar="RECALLD_ACCESS_LOG", help="Log each request.")
 def command(host: str, port: int, fd: int | None, access_log: bool) -> None:
     check_database_roles()
     connections.close_all()
@@ -33,25 +37,29 @@ def command(host: str, port: int, fd: int | None, access_log: bool) -> None:
     gc.freeze()  # a full collection would otherwise walk every module, and stall a request for 50 ms
     if fd is None:
         click.echo(f"Listening on http://{local_address(listener)}")
-    proxies = env.list("RECALLD_TRUSTED_PROXIES", default=[])
+    if access_log:
+        visits.logger.setLevel(logging.INFO)
     configuration = uvicorn.Config(
         application,
         backlog=BACKLOG,
         ws="none",
         lifespan="off",
         server_header=False,
-        log_level="info" if access_log else "warning",
-        access_log=access_log,
-        proxy_headers=bool(proxies),
-        forwarded_allow_ips=proxies,
+        log_config=None,
+        access_log=False,  # it would print query strings
+        proxy_headers=bool(settings.TRUSTED_PROXIES),
+        forwarded_allow_ips=settings.TRUSTED_PROXIES,
         timeout_keep_alive=KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=GRACE_SECONDS,
     )
+    # uvicorn finishes the requests in flight, and then raises the signal again.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     uvicorn.Server(configuration).run(sockets=[listener])
 
 
 def _warm_up() -> None:
     """Do now what would otherwise fall to the first request."""
+    take_on(Duty.WEB)
     get_resolver().check()
     embedder_id = resolve_embedder_id(settings.EMBEDDER)
     if embedder_id.startswith("local/"):

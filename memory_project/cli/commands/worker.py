@@ -1,7 +1,9 @@
 """Run the background jobs and their schedules."""
 
 import click
+from django_q.signals import post_execute_in_worker
 
+from memory_project import logs
 from memory_project.cli.pool import run_pool
 from tenants.checks import check_database_roles
 
@@ -9,4 +11,5 @@ from tenants.checks import check_database_roles
 @click.command("worker")
 def command() -> None:
     check_database_roles()
+    post_execute_in_worker.connect(logs.scrub_failed_task)
     run_pool()
