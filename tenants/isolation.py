@@ -3,9 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import TYPE_CHECKING, cast
 from uuid import UUID
 
-from django.db import connection, transaction
+from django.db import connection
+
+if TYPE_CHECKING:
+    from tenants.backend.base import DatabaseWrapper
 
 TENANT_SETTING = "recalld.tenant"
 
@@ -42,9 +46,9 @@ def in_tenant(tenant_id: UUID, *, snapshot: bool = False, fixed_plans: bool = Fa
     modes = (_SNAPSHOT if snapshot else "") + (_FIXED_PLANS if fixed_plans else "")
     token = _current.set(tenant_id)
     try:
-        with transaction.atomic(), connection.cursor() as cursor:
-            # A statement, not set_config(): Citus passes only SET LOCAL on to its workers.
-            cursor.execute(f"{modes}SET LOCAL {TENANT_SETTING} = %s", [str(tenant_id)])
+        # A statement, not set_config(): Citus passes only SET LOCAL on to its workers.
+        opening = f"{modes}SET LOCAL {TENANT_SETTING} = '{UUID(str(tenant_id))}'"
+        with cast("DatabaseWrapper", connection).transaction_opening_with(opening):
             yield
     finally:
         _current.reset(token)

@@ -6,7 +6,7 @@ from itertools import count, islice
 from typing import Any, TypeVar
 
 import psycopg
-from django.db import DEFAULT_DB_ALIAS, connection, models
+from django.db import DEFAULT_DB_ALIAS, connections, models
 from psycopg.types.json import Jsonb
 
 from tenants.models import TenantTable
@@ -58,6 +58,9 @@ def _insert_sql(model: type[TenantTable], rows: int) -> str:
 
 
 def _cursor(kind: type[psycopg.Cursor[Any]]) -> Any:
-    cursor: Any = connection.cursor()
-    cursor.cursor = kind(connection.connection)  # inside Django's wrapper, which translates the errors
-    return cursor
+    """Inside Django's wrapper, which translates the errors. `connection.cursor()` binds on the client."""
+    database: Any = connections[DEFAULT_DB_ALIAS]
+    database.close_if_health_check_failed()
+    database.ensure_connection()
+    with database.wrap_database_errors:
+        return database._prepare_cursor(kind(database.connection))

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from uuid import UUID
 
 from django.utils import timezone
@@ -30,17 +31,19 @@ def recall(*, actor: Actor, request: RecallRequest, idempotency: Idempotency | N
     _authorize(actor, request)
     started, now = time.perf_counter(), timezone.now()
     search = prepare_search(request, tenant=actor.tenant, now=now)
-    answer = _answer(search, request, tenant=actor.tenant, recall_id=new_id())
-    with stage("receipt"):
-        return leave_receipt(
-            answer,
-            actor=actor,
-            search=search,
-            purpose=_purpose(actor, request),
-            at=now,
-            milliseconds=1000 * (time.perf_counter() - started),
-            idempotency=idempotency,
-        )
+    # A copy needs no snapshot, so one transaction can both read the results and write the receipt.
+    with in_tenant(actor.tenant.id, fixed_plans=True) if search.copy else nullcontext():
+        answer = _answer(search, request, tenant=actor.tenant, recall_id=new_id())
+        with stage("receipt"):
+            return leave_receipt(
+                answer,
+                actor=actor,
+                search=search,
+                purpose=_purpose(actor, request),
+                at=now,
+                milliseconds=1000 * (time.perf_counter() - started),
+                idempotency=idempotency,
+            )
 
 
 def _authorize(actor: Actor, request: RecallRequest) -> None:

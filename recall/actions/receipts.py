@@ -95,9 +95,9 @@ def _parties(request: RecallRequest, asker: Asker) -> tuple[EndUser | None, Case
     )
     if all(ours for theirs, ours in named if theirs):
         return (
-            EndUser(id=asker.user, external_id=request.user_id) if asker.user else None,
-            Case(id=asker.case, external_id=request.case_id) if asker.case else None,
-            Session(id=asker.session, external_id=request.session_id) if asker.session else None,
+            EndUser(id=asker.user, external_id=request.user_id or "") if asker.user else None,
+            Case(id=asker.case, external_id=request.case_id or "") if asker.case else None,
+            Session(id=asker.session, external_id=request.session_id or "") if asker.session else None,
         )
     address = Address(user_id=request.user_id, case_id=request.case_id)
     parties = Parties.of([address])

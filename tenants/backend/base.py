@@ -1,7 +1,10 @@
-"""Django's PostgreSQL backend, less two shortcuts that tables keyed by (tenant, id) cannot take."""
+"""Django's PostgreSQL backend, fitted to tables that are keyed by (tenant, id) and guarded by a policy."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
+from django.db import transaction
 from django.db.backends.postgresql import base, features, operations
 from pgvector import HalfVector
 from psycopg.adapt import Dumper
@@ -31,6 +34,28 @@ class HalfVectorDumper(Dumper):
 class DatabaseWrapper(base.DatabaseWrapper):
     features_class = DatabaseFeatures
     ops_class = DatabaseOperations
+    _opening = ""
+
+    @contextmanager
+    def transaction_opening_with(self, statements: str) -> Iterator[None]:
+        """`atomic()`, with these sent in the same round trip as its BEGIN."""
+        self._opening = statements
+        try:
+            with transaction.atomic():
+                if self._opening:  # it was in a transaction already
+                    self._send_opening(after="")
+                yield
+        finally:
+            self._opening = ""
+
+    def _start_transaction_under_autocommit(self) -> None:
+        """Django's hook for a backend that sends its own BEGIN."""
+        self._send_opening(after="BEGIN; ")
+
+    def _send_opening(self, *, after: str) -> None:
+        statements, self._opening = self._opening, ""
+        with self.cursor() as cursor:
+            cursor.execute(after + statements)
 
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         opened = super().get_new_connection(conn_params)

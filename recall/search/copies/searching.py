@@ -71,10 +71,9 @@ class _Part:
         return rows[~self.hidden[rows]]
 
     def cosines(self, probe: Probe) -> Vectors:
-        # Rounded to half precision, as Postgres would compare it.
-        halves = probe.vector.astype(np.float16)
-        if (key := halves.tobytes()) not in self._cosines:
-            self._cosines[key] = self.copy.cosines(halves.astype(np.float32))
+        if (key := probe.vector.tobytes()) not in self._cosines:
+            # Rounded to half precision, as Postgres would compare it.
+            self._cosines[key] = self.copy.cosines(probe.vector.astype(np.float16).astype(np.float32))
             self._cosines[key][self.hidden] = -np.inf
         return self._cosines[key]
 
@@ -179,8 +178,8 @@ class Copied:
             worded = (column[rows].tolist() for column in part.worded(keywords))
             entries = [part.copy.entries[row] for row in rows.tolist()]
             measured += [
-                Measured(
-                    it.passage_id, it.chunk_id, it.occurred_at, *found, it.likeness, it.speaker, it.stated
+                Measured._make(
+                    (it.passage_id, it.chunk_id, it.occurred_at, *found, it.likeness, it.speaker, it.stated)
                 )
                 for it, found in zip(entries, zip(*cosines, *worded, strict=True), strict=True)
             ]
