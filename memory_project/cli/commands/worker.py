@@ -5,6 +5,7 @@ from django_q.signals import post_execute_in_worker
 
 from memory_project import logs
 from memory_project.cli.pool import run_pool
+from recall.embedders.cores import Duty, take_on
 from tenants.checks import check_database_roles
 
 
@@ -12,4 +13,5 @@ from tenants.checks import check_database_roles
 def command() -> None:
     check_database_roles()
     post_execute_in_worker.connect(logs.scrub_failed_task)
+    take_on(Duty.WORKER)
     run_pool()
