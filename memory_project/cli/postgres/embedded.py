@@ -40,6 +40,7 @@ jit = off
 # Failed statements and their details hold memory text, which erasure could not reach in a log.
 log_min_error_statement = panic
 log_error_verbosity = terse
+log_min_messages = log
 log_checkpoints = off
 """
 
