@@ -2,9 +2,12 @@
 
 from django.core.exceptions import ImproperlyConfigured
 from django.db import connections
+from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.migrations.executor import MigrationExecutor
 
 from tenants.database_roles import tenant_tables
+from tenants.schema import applied_migrations, refuse_if_newer
+from tenants.sharding import check_workers_learn_the_tenant
 
 TWO_ROLES = (
     "Set DATABASE_URL to a plain role that owns nothing, give the owner's as "
@@ -12,9 +15,16 @@ TWO_ROLES = (
 )
 
 
+def check_data_can_be_served(connection: BaseDatabaseWrapper) -> None:
+    """Refuse data that this process would misread."""
+    refuse_if_newer(applied_migrations(connection))
+    check_workers_learn_the_tenant(connection)
+
+
 def check_database_roles(alias: str = "default") -> None:
     """Refuse a schema that is behind, and a role that could cross tenants or edit the ledger."""
     connection = connections[alias]
+    check_data_can_be_served(connection)
     executor = MigrationExecutor(connection)
     if executor.migration_plan(executor.loader.graph.leaf_nodes()):
         raise ImproperlyConfigured("The database is behind this release: run `recalld migrate`.")

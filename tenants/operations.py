@@ -7,13 +7,15 @@ from django.db.migrations.state import ProjectState
 
 from tenants.isolation import TENANT_SETTING
 from tenants.models import TenantForeignKey
+from tenants.sharding import shard_like_the_others
 
 
 class Isolate(Operation):
     """Install the (tenant, id) key, the composite foreign keys and the row-level policy of each model.
 
     Name a model after those that it refers to. Name it again when it gains a `TenantForeignKey`:
-    only what is missing is installed.
+    only what is missing is installed. In a distributed database it also shards the table, after which
+    Citus refuses some changes, such as SET STORAGE: make those first.
     """
 
     reversible = False
@@ -44,6 +46,7 @@ class Isolate(Operation):
                 schema_editor.execute(
                     f"ALTER TABLE {table} DROP CONSTRAINT {table}_pkey, ADD PRIMARY KEY (tenant_id, id)"
                 )
+            shard_like_the_others(schema_editor.connection, table)
             for constraint, definition in _foreign_keys(model).items():
                 if constraint not in present:
                     schema_editor.execute(f"ALTER TABLE {table} ADD CONSTRAINT {constraint} {definition}")

@@ -45,6 +45,7 @@ def require_schema(database: Database) -> None:
     try:
         executor = MigrationExecutor(connections[alias])
         if not executor.migration_plan(executor.loader.graph.leaf_nodes()):
+            importlib.import_module("tenants.checks").check_data_can_be_served(connections[alias])
             return
     except ProgrammingError:  # the service's role has not been granted anything yet
         pass

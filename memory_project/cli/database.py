@@ -1,12 +1,14 @@
 """Making a database available to Django: the server of `DATABASE_URL`, or else the embedded one."""
 
 import os
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 import click
 import psycopg
+from psycopg.conninfo import conninfo_to_dict
 
 from memory_project.cli.postgres import provisioning
 from memory_project.cli.postgres.embedded import OWNER, SERVICE, EmbeddedServer, embedded_server
@@ -15,6 +17,7 @@ from memory_project.environment import data_dir
 SERVICE_URL = "DATABASE_URL"
 OWNER_URL = "RECALLD_OWNER_DATABASE_URL"
 SOUND_PGVECTOR = (0, 8, 4)
+PARTING_SECONDS = 1  # Postgres lists a session for a moment after it was closed
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,19 @@ class Database:
         if not self.owner_url:
             raise click.ClickException(f"This command needs the database's owner: set {OWNER_URL}.")
         return self.owner_url
+
+    def require_service_stopped(self) -> None:
+        role = conninfo_to_dict(self.service_url).get("user")
+        query = "SELECT FROM pg_stat_activity WHERE datname = current_database() AND usename = %s"
+        deadline = time.monotonic() + PARTING_SECONDS
+        with provisioning.connect(self.require_owner()) as owner:
+            while sessions := owner.execute(query, [role]).rowcount:
+                if time.monotonic() > deadline:
+                    raise click.ClickException(
+                        f"The service is still connected to the database (sessions of {role}: {sessions}). "
+                        "Stop it and any pooler, and run this on Postgres directly. Nothing was changed."
+                    )
+                time.sleep(0.05)
 
     def warn_of_old_pgvector(self) -> None:
         with provisioning.connect(self.service_url) as connection:

@@ -1,7 +1,8 @@
 """What any server needs before the first migration: the database, the service's role and pgvector."""
 
 import hashlib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -14,11 +15,11 @@ from memory_project.environment import secret_key
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 
-PROVISIONING_LOCK = 0x7265_6361_6C70  # an arbitrary advisory lock, held until the connection closes
+PROVISIONING_LOCK = 0x7265_6361_6C70  # an arbitrary advisory lock
 
 
 def connect(url: str, **overrides: Any) -> Connection:
-    return psycopg.connect(url, autocommit=True, connect_timeout=10, **overrides)
+    return psycopg.connect(url, autocommit=True, connect_timeout=10, prepare_threshold=None, **overrides)
 
 
 def connect_creating_database(url: str) -> Connection:
@@ -45,9 +46,9 @@ def may_create_roles(connection: Connection) -> bool:
 
 def provision(owner: Connection, *, service_url: str) -> None:
     """Add what is missing, and leave alone what is there."""
-    owner.execute("SELECT pg_advisory_lock(%s)", [PROVISIONING_LOCK])
-    _ensure_extension(owner)
-    _ensure_role(owner, service_url)
+    with _one_at_a_time(owner):
+        _ensure_extension(owner)
+        _ensure_role(owner, service_url)
 
 
 def provision_with_own_role(owner: Connection, *, owner_url: str) -> str:
@@ -65,7 +66,8 @@ def provision_with_own_role(owner: Connection, *, owner_url: str) -> str:
     try:
         connect(service_url).close()
     except psycopg.OperationalError:  # the owner's password has changed since the role was made
-        _write_role(owner, "ALTER", role=role, password=password)
+        with _one_at_a_time(owner):
+            _write_role(owner, "ALTER", role=role, password=password)
     return service_url
 
 
@@ -73,6 +75,14 @@ def pgvector_version(connection: Connection) -> tuple[int, ...]:
     """Empty when the extension is not in the database."""
     row = connection.execute("SELECT extversion FROM pg_extension WHERE extname = 'vector'").fetchone()
     return tuple(int(part) for part in row[0].split(".")) if row else ()
+
+
+@contextmanager
+def _one_at_a_time(owner: Connection) -> Iterator[None]:
+    # A transaction's lock: behind a pooler, a session's would outlive this process.
+    with owner.transaction():
+        owner.execute("SELECT pg_advisory_xact_lock(%s)", [PROVISIONING_LOCK])
+        yield
 
 
 def _ensure_extension(owner: Connection) -> None:
