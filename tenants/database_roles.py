@@ -1,8 +1,11 @@
 """The two database roles. The owner owns every table; the service owns none, so policies bind it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from django.apps import apps
 from django.core.exceptions import ImproperlyConfigured
-from django.db import connections
+from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 from tenants.models import TenantTable
@@ -14,6 +17,16 @@ def owner_connection() -> BaseDatabaseWrapper:
     if OWNER_ALIAS not in connections:
         raise ImproperlyConfigured("This needs the database's owner: set RECALLD_OWNER_DATABASE_URL.")
     return connections[OWNER_ALIAS]
+
+
+@contextmanager
+def acting_as_owner() -> Iterator[None]:
+    """Let ordinary actions join the owner's transaction, in this thread. No policy binds them meanwhile."""
+    service, connections[DEFAULT_DB_ALIAS] = connections[DEFAULT_DB_ALIAS], owner_connection()
+    try:
+        yield
+    finally:
+        connections[DEFAULT_DB_ALIAS] = service
 
 
 def tenant_tables() -> list[type[TenantTable]]:

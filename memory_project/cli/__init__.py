@@ -11,7 +11,7 @@ COMMANDS = Path(__file__).parent / "commands"
 
 WITHOUT_DJANGO = {"dbshell", "model"}
 WITHOUT_OWNER = {"web"}
-MIGRATING = {"migrate", "serve"}
+MIGRATING = {"backup", "migrate", "restore", "serve"}  # they take the schema as they find it
 
 
 class Commands(click.Group):

@@ -1,9 +1,14 @@
 """Printing, for people and for programs."""
 
 import json
+import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO
 
 import click
 from django.core.serializers.json import DjangoJSONEncoder
@@ -34,6 +39,21 @@ def echo_rows(rows: Sequence[Mapping[str, object]], *, as_json: bool) -> None:
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         for line in lines:
             click.echo("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+@contextmanager
+def written_whole(path: Path) -> Iterator[IO[bytes]]:
+    """A private file that takes its name only once it is on disk: a failure must not cost last night's."""
+    if not path.parent.is_dir() or (path.exists() and not path.is_file()):
+        raise click.ClickException(printable(f"{path} is not a regular file in a folder that exists."))
+    with TemporaryDirectory(dir=path.parent, prefix=".recalld-") as folder:
+        partial = Path(folder, path.name)
+        partial.touch(0o600)
+        with partial.open("wb") as output:
+            yield output
+            output.flush()
+            os.fsync(output.fileno())
+        partial.replace(path)
 
 
 def _cell(value: object) -> str:

@@ -1,5 +1,6 @@
 import re
 from collections.abc import Iterable
+from datetime import datetime
 from graphlib import TopologicalSorter
 
 from django.conf import settings
@@ -11,7 +12,7 @@ from tenants import ledger
 from tenants.database_roles import OWNER_ALIAS, owner_connection, tenant_tables
 from tenants.errors import Conflict, Invalid
 from tenants.isolation import in_tenant
-from tenants.models import LedgerEntry, LedgerHead, Tenant, TenantForeignKey, TenantTable
+from tenants.models import DeletedTenant, LedgerEntry, LedgerHead, Tenant, TenantForeignKey, TenantTable
 from tenants.roles import Actor
 
 NAME = re.compile(r"[A-Za-z0-9_-]{1,63}")
@@ -36,15 +37,19 @@ def create_tenant(*, name: str, embedder: str | None = None) -> Tenant:
     return tenant
 
 
-def clear_tenant(tenant: Tenant) -> None:
-    """Delete everything that the tenant remembers. Its keys, members, settings and ledger stay."""
+def clear_tenant(tenant: Tenant, *, first_at: datetime | None = None) -> None:
+    """Delete everything that the tenant remembers. Its keys, members, settings and ledger stay.
+
+    A restore that repeats a clearing gives the time of the first.
+    """
+    details = {"first_at": first_at} if first_at else {}
     memory = [model for model in tenant_tables() if model not in (LedgerEntry, LedgerHead)]
     with in_tenant(tenant.id), transaction.get_connection().cursor() as cursor:
         _check_removal(tenant)
         _delete_rows(cursor, tenant, memory)
         tenant.jobs.all().delete()
         Tenant.objects.filter(id=tenant.id).update(next_embedder="")  # its job has just gone
-        ledger.record(ledger.Action.TENANT_CLEARED, actor=Actor.system(tenant))
+        ledger.record(ledger.Action.TENANT_CLEARED, actor=Actor.system(tenant), **details)
 
 
 def delete_tenant(tenant: Tenant) -> None:
@@ -54,6 +59,7 @@ def delete_tenant(tenant: Tenant) -> None:
         _check_removal(tenant)
         Tenant.objects.using(OWNER_ALIAS).filter(id=tenant.id).delete()
         _delete_rows(cursor, tenant, tenant_tables())
+        DeletedTenant.objects.using(OWNER_ALIAS).get_or_create(id=tenant.id)
 
 
 def _check_removal(tenant: Tenant) -> None:

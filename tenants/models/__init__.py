@@ -1,5 +1,6 @@
 from tenants.models.access import KEY_ROLES, MEMBER_ROLES, ApiKey, Member, Membership, Role
 from tenants.models.base import TenantForeignKey, TenantModel, TenantTable, new_id
+from tenants.models.deleted import DeletedTenant
 from tenants.models.idempotency import IdempotencyRecord
 from tenants.models.jobs import Job
 from tenants.models.ledger import LedgerEntry, LedgerHead
@@ -9,6 +10,7 @@ __all__ = [
     "KEY_ROLES",
     "MEMBER_ROLES",
     "ApiKey",
+    "DeletedTenant",
     "IdempotencyRecord",
     "Job",
     "LedgerEntry",

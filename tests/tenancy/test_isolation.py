@@ -18,6 +18,7 @@ from tests.fixtures import new_tenant, problem
 OUR_SHARED_TABLES = {
     "console_invitation",
     "tenants_apikey",
+    "tenants_deletedtenant",
     "tenants_job",
     "tenants_member",
     "tenants_member_groups",

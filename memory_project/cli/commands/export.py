@@ -4,12 +4,11 @@ With --user or --case it holds only that one's data, for an access request.
 """
 
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import click
 
 from memory_project.cli.options import json_option, tenant_option, validated
-from memory_project.cli.output import echo_json, printable
+from memory_project.cli.output import echo_json, printable, written_whole
 from tenants.roles import Actor
 from transfer.actions.exporting import export
 from transfer.api.export import ExportQuerySerializer
@@ -23,15 +22,8 @@ from transfer.api.export import ExportQuerySerializer
 @json_option
 def command(actor: Actor, file: Path, user_id: str | None, case_id: str | None, as_json: bool) -> None:
     subject = validated(ExportQuerySerializer, user_id=user_id, case_id=case_id)
-    if not file.parent.is_dir() or (file.exists() and not file.is_file()):
-        raise click.ClickException(printable(f"{file} is not a regular file in a folder that exists."))
-    # A failure must not cost last night's export of the same name.
-    with TemporaryDirectory(dir=file.parent, prefix=".recalld-") as folder:
-        partial = Path(folder, file.name)
-        partial.touch(0o600)
-        with partial.open("wb") as output:
-            manifest = export(actor=actor, file=output, **subject)
-        partial.replace(file)
+    with written_whole(file) as output:
+        manifest = export(actor=actor, file=output, **subject)
     rows = {name: table["rows"] for name, table in manifest.tables.items()}
     if as_json:
         echo_json({"file": str(file), "rows": rows})

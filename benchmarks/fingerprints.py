@@ -1,0 +1,17 @@
+"""Telling whether two databases hold the same, by Postgres's catalog and with none of the backup's code."""
+
+from memory_project.cli.postgres.provisioning import connect
+
+TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = 'public' AND tablename <> 'django_migrations'"
+# A sum takes no account of order, and needs no sort.
+DIGEST = "SELECT count(*), sum(('x' || left(md5(each::text), 15))::bit(60)::bigint) FROM {} each"
+
+
+def fingerprints(owner_url: str, *, snapshot: str = "") -> dict[str, tuple[int, int | None]]:
+    """Each table's number of rows, and a digest of them all. `snapshot` is one that was exported."""
+    with connect(owner_url) as owner, owner.transaction():
+        owner.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        if snapshot:
+            owner.execute(f"SET TRANSACTION SNAPSHOT '{snapshot}'")
+        tables = [table for (table,) in owner.execute(TABLES)]
+        return {table: owner.execute(DIGEST.format(table)).fetchall()[0] for table in tables}

@@ -1,0 +1,1 @@
+"""The whole database in one file, and back. An export is one tenant; a backup is the installation."""

@@ -1,0 +1,88 @@
+"""What was taken away for good, and must not come back with an older backup.
+
+A removal holds our own ids and keyed hashes: no text, and no caller's id.
+"""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Self
+from uuid import UUID
+
+from tenants.database_roles import owner_connection
+from tenants.ledger import Action
+
+TENANT_DELETED = "tenant.deleted"
+"""No ledger has this entry, since the ledger goes with its tenant."""
+
+# SQL and not models: after a failed upgrade, these are read from a newer release's schema.
+ENTRIES = "SELECT tenant_id, action, at, details::text FROM tenants_ledgerentry WHERE action = ANY(%s)"
+ERASURES = """
+    SELECT tenant_id, erased_at, id::text, subject, subject_hash, actor, requested_at
+    FROM audit_erasure WHERE status = 'done'
+"""
+ERASURE_KEYS = "SELECT tenant_id, secret FROM audit_erasurekey"
+DELETED_TENANTS = "SELECT id, deleted_at FROM tenants_deletedtenant"
+
+FROM_THE_LEDGER = (
+    Action.TENANT_CLEARED,
+    Action.SOURCE_ERASED,
+    Action.HOLD_RELEASED,
+    Action.KEY_REVOKED,
+    Action.MEMBER_REMOVED,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Removal:
+    tenant_id: UUID
+    action: str
+    at: datetime
+    details: dict[str, Any]
+
+    def as_json(self) -> str:
+        return json.dumps([str(self.tenant_id), self.action, self.at.isoformat(), self.details])
+
+    @classmethod
+    def of_json(cls, line: bytes) -> Self:
+        tenant_id, action, at, details = json.loads(line)
+        return cls(tenant_id=UUID(tenant_id), action=action, at=datetime.fromisoformat(at), details=details)
+
+
+def list_removals() -> list[Removal]:
+    """Of every tenant, since the installation began."""
+    keys = defaultdict(list)
+    for tenant_id, secret in _rows(ERASURE_KEYS):
+        keys[tenant_id].append(secret)
+    erasures = [
+        Removal(
+            tenant_id=tenant_id,
+            action=Action.ERASURE_DONE,
+            at=at,
+            details={
+                "erasure": erasure_id,
+                "subject": subject,
+                "subject_hash": subject_hash,
+                "keys": keys[tenant_id],
+                "actor": actor,
+                "requested_at": requested_at.isoformat(),
+            },
+        )
+        for tenant_id, at, erasure_id, subject, subject_hash, actor, requested_at in _rows(ERASURES)
+    ]
+    entries = [
+        Removal(tenant_id=tenant_id, action=action, at=at, details=json.loads(details))
+        for tenant_id, action, at, details in _rows(ENTRIES, [action.value for action in FROM_THE_LEDGER])
+    ]
+    deletions = [
+        Removal(tenant_id=tenant_id, action=TENANT_DELETED, at=at, details={})
+        for tenant_id, at in _rows(DELETED_TENANTS)
+    ]
+    return [*erasures, *entries, *deletions]
+
+
+def _rows(query: str, *values: Any) -> list[tuple[Any, ...]]:
+    with owner_connection().cursor() as cursor:
+        cursor.execute(query, values)
+        return list(cursor.fetchall())

@@ -1,0 +1,144 @@
+"""Making again, in a restored database, the removals that came after its backup."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from uuid import UUID
+
+from django.db.models import QuerySet
+
+from audit.actions.erasing import erase, finish_queued
+from audit.actions.holds import release_hold
+from audit.models import Erasure, ErasureKey
+from audit.queries.footprint import footprint_of
+from audit.subjects import Kind, Subject
+from recall.models import Case, EndUser, Hold, Source
+from tenants.actions.keys import revoke_key
+from tenants.actions.members import remove_member
+from tenants.actions.tenants import clear_tenant, delete_tenant
+from tenants.isolation import in_tenant
+from tenants.ledger import Action
+from tenants.models import DeletedTenant, LedgerHead, Tenant
+from tenants.roles import Actor
+from transfer.backups.removals import TENANT_DELETED, Removal
+
+
+@dataclass(kw_only=True)
+class Repeated:
+    erasures: int = 0
+    tenants_cleared: int = 0
+    tenants_deleted: int = 0
+    keys_revoked: int = 0
+    members_removed: int = 0
+    held: list[str] = field(default_factory=list)
+    """The erasures that a legal hold in the backup stopped."""
+
+
+def repeat(removals: Iterable[Removal]) -> Repeated:
+    """One that the database has already is passed over, so lists may overlap, and be of any age."""
+    by_tenant, repeated = defaultdict(list), Repeated()
+    for removal in sorted(removals, key=lambda removal: removal.at):
+        by_tenant[removal.tenant_id].append(removal)
+        if removal.action == TENANT_DELETED:  # kept even if this backup never knew it: another one may
+            DeletedTenant.objects.get_or_create(id=removal.tenant_id, defaults={"deleted_at": removal.at})
+    for tenant in Tenant.objects.filter(id__in=by_tenant):
+        with in_tenant(tenant.id):
+            _Repetition(tenant, by_tenant[tenant.id], repeated).run()
+    return repeated
+
+
+class _Repetition:
+    def __init__(self, tenant: Tenant, removals: list[Removal], repeated: Repeated) -> None:
+        self.tenant, self.actor, self.repeated = tenant, Actor.system(tenant), repeated
+        # A ledger's times only ever rise, so its head tells exactly what the backup has missed.
+        last = LedgerHead.objects.get().at
+        self.missed: dict[str, list[Removal]] = defaultdict(list)
+        for removal in removals:
+            if last is None or _first_made(removal) > last or removal.action == TENANT_DELETED:
+                self.missed[removal.action].append(removal)
+        self.released = self._named(Action.HOLD_RELEASED, "hold")
+
+    def run(self) -> None:
+        if self.missed[TENANT_DELETED]:
+            Hold.objects.all().delete()  # it could not have been deleted with one in place
+            delete_tenant(self.tenant)
+            self.repeated.tenants_deleted += 1
+            return
+        if clearings := self.missed[Action.TENANT_CLEARED]:
+            self._release(Hold.objects.all())
+            clear_tenant(self.tenant, first_at=_first_made(clearings[-1]))
+            self.repeated.tenants_cleared += 1
+        self._erase_subjects()
+        self._erase_sources()
+        self._close_doors()
+
+    def _erase_subjects(self) -> None:
+        """Each gets its receipt again, under the same id, even where the backup holds nothing of it."""
+        erasures = [removal.details for removal in self.missed[Action.ERASURE_DONE]]
+        if not erasures:
+            return
+        subjects = self._subjects_by_hash({secret for details in erasures for secret in details["keys"]})
+        for details in erasures:
+            kept = {name: details[name] for name in ("subject", "subject_hash", "actor")}
+            kept["requested_at"] = datetime.fromisoformat(details["requested_at"])
+            erasure, _ = Erasure.objects.get_or_create(id=details["erasure"], defaults=kept)
+            if erasure.status != Erasure.Status.QUEUED:
+                continue
+            subject_id = subjects.pop(erasure.subject_hash, None)
+            self._clear_the_way(erasure.subject, subject_id)
+            erasure = finish_queued(actor=self.actor, erasure_id=erasure.id, subject_id=subject_id)
+            if erasure.status == Erasure.Status.DONE:
+                self.repeated.erasures += 1
+            else:
+                self.repeated.held.append(f"erasure {erasure.id} of {self.tenant}")
+
+    def _subjects_by_hash(self, secrets: Collection[str]) -> dict[str, UUID]:
+        """An erasure names its subject only by a keyed hash, so everyone here is hashed to find it."""
+        keys = [ErasureKey.objects.get_or_create(secret=secret)[0] for secret in secrets]
+        known = {
+            Kind.USER: EndUser.objects.values_list("external_id", "id"),
+            Kind.CASE: Case.objects.values_list("external_id", "id"),
+            Kind.SOURCE: self._erased_sources().values_list("id", "id"),
+        }
+        return {
+            key.hash(kind, name): ours for kind, rows in known.items() for name, ours in rows for key in keys
+        }
+
+    def _erase_sources(self) -> None:
+        """Those that became an erased user's or case's only after the backup."""
+        for source_id in list(self._erased_sources().values_list("id", flat=True)):
+            if self._clear_the_way(Kind.SOURCE, source_id):
+                erase(actor=self.actor, subject=Subject.of(source_id=source_id))
+            else:
+                self.repeated.held.append(f"source {source_id} of {self.tenant}")
+
+    def _close_doors(self) -> None:
+        for key in self.tenant.keys.filter(id__in=self._named(Action.KEY_REVOKED, "key"), revoked_at=None):
+            revoke_key(actor=self.actor, key=key)
+            self.repeated.keys_revoked += 1
+        for gone in self.tenant.memberships.filter(member__in=self._named(Action.MEMBER_REMOVED, "member")):
+            remove_member(actor=self.actor, username=gone.member.username)
+            self.repeated.members_removed += 1
+
+    def _clear_the_way(self, kind: str, subject_id: UUID | None) -> bool:
+        """Only a hold that stands in an erasure's way is released again: another may have taken its place."""
+        holds = footprint_of(kind, subject_id).holds()
+        self._release(holds.filter(id__in=self.released))
+        return not holds.exists()
+
+    def _release(self, holds: QuerySet[Hold]) -> None:
+        for hold in holds:
+            release_hold(actor=self.actor, hold_id=hold.id)
+
+    def _erased_sources(self) -> QuerySet[Source]:
+        return Source.objects.filter(id__in=self._named(Action.SOURCE_ERASED, "source"))
+
+    def _named(self, action: Action, detail: str) -> set[UUID]:
+        return {UUID(removal.details[detail]) for removal in self.missed[action]}
+
+
+def _first_made(removal: Removal) -> datetime:
+    """A clearing that an earlier restore repeated must not strike a backup that was taken after the first."""
+    first = removal.details.get("first_at")
+    return datetime.fromisoformat(first) if first else removal.at

@@ -1,0 +1,93 @@
+"""Writing a backup from one snapshot, while the service goes on."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from io import BufferedWriter, RawIOBase
+from typing import IO, cast
+
+from django.db import transaction
+from django.utils import timezone
+from psycopg import sql
+
+from tenants import sharding
+from tenants.database_roles import OWNER_ALIAS, owner_connection
+from tenants.errors import NotFound
+from tenants.schema import Migration, applied_migrations, migration_lock, refuse_if_newer, tables_after
+from transfer.backups.file import BLOCK_BYTES, Manifest, Table, writing
+from transfer.backups.removals import list_removals
+
+# Whatever the server's own settings: no time limit, no row hidden by a policy, and values that read back.
+COPYING = """
+    SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0;
+    SET LOCAL row_security = off; SET LOCAL extra_float_digits = 3; SET LOCAL DateStyle = ISO
+"""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Snapshot:
+    at: datetime
+    migrations: set[Migration]
+    tables: list[str]
+
+
+def take_backup(file: IO[bytes], *, removals_only: bool = False) -> Manifest:
+    with snapshot() as moment:
+        return write_backup(moment, file, tables=[] if removals_only else moment.tables)
+
+
+@contextmanager
+def snapshot() -> Iterator[Snapshot]:
+    """For the block, the owner's connection sees one moment, and no migration can change a table."""
+    with transaction.atomic(using=OWNER_ALIAS):
+        yield _fix_the_moment()
+
+
+def write_backup(moment: Snapshot, file: IO[bytes], *, tables: list[str]) -> Manifest:
+    with writing(file) as writer:
+        copied = [_copy_out(name, writer.table(name)) for name in tables]
+        manifest = Manifest(taken_at=moment.at, migrations=moment.migrations, tables=copied)
+        writer.finish(manifest, list_removals())
+    return manifest
+
+
+def _fix_the_moment() -> Snapshot:
+    # Held only for now: `serve` takes this lock at each start, and must not wait for a long backup.
+    with migration_lock() as holder, owner_connection().cursor() as cursor:
+        if not (migrations := applied_migrations(holder)):
+            raise NotFound("This database is empty. Is RECALLD_DATA_DIR or DATABASE_URL the service's?")
+        refuse_if_newer(migrations)
+        tables = tables_after(migrations)
+        cursor.execute(f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; {COPYING}")
+        if sharding.shard_count(holder):
+            sharding.use_one_connection_a_worker(cursor)
+            # Each node takes a snapshot of its own. A change that spans two, such as a version and its job,
+            # goes through its ledger's head: with those held for this instant, all nodes see it or none.
+            with holder.cursor() as pausing:
+                pausing.execute(f"LOCK {sharding.ANCHOR} IN EXCLUSIVE MODE")
+        cursor.execute(f"LOCK {', '.join(tables)} IN ACCESS SHARE MODE")
+        cursor.execute(f"SELECT count(*) FROM {sharding.ANCHOR}")  # the first read, on every node
+        return Snapshot(at=timezone.now(), migrations=migrations, tables=tables)
+
+
+def _copy_out(name: str, member: IO[bytes]) -> Table:
+    owner = owner_connection()
+    # COPY gives a row at a time, and the compressor is much quicker with blocks.
+    with BufferedWriter(cast("RawIOBase", member), BLOCK_BYTES) as output, owner.cursor() as cursor:
+        cursor.execute(
+            """SELECT attname FROM pg_attribute
+               WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
+               ORDER BY attnum""",
+            [name],
+        )
+        columns = [column for (column,) in cursor.fetchall()]
+        with owner.wrap_database_errors, cursor.copy(copy_statement(name, columns, "TO STDOUT")) as rows:
+            for row in rows:
+                output.write(row)
+        return Table(name=name, columns=columns, rows=cursor.rowcount)
+
+
+def copy_statement(table: str, columns: list[str], direction: str) -> sql.Composed:
+    names = sql.SQL(", ").join(map(sql.Identifier, columns))
+    return sql.SQL("COPY {} ({}) " + direction).format(sql.Identifier(table), names)
