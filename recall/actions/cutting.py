@@ -119,7 +119,7 @@ def _earlier_texts(versions: Sequence[Version]) -> dict[UUID, list[str]]:
 def _kept_by_section(earlier_texts: Sequence[str]) -> Callable[[str], Sequence[str]]:
     """The earlier chunks that a section might hold. Offering each of them all takes quadratic time."""
     short: list[str] = []
-    by_opening = defaultdict(list)
+    by_opening: dict[str, list[str]] = defaultdict(list)
     for text in earlier_texts:
         (by_opening[text[:OPENING]] if len(text) >= OPENING else short).append(text)
 
