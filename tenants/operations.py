@@ -46,11 +46,22 @@ class Isolate(Operation):
                 schema_editor.execute(
                     f"ALTER TABLE {table} DROP CONSTRAINT {table}_pkey, ADD PRIMARY KEY (tenant_id, id)"
                 )
+            _plan_all_tenants_alike(schema_editor, table)
             shard_like_the_others(schema_editor.connection, table)
             for constraint, definition in _foreign_keys(model).items():
                 if constraint not in present:
                     schema_editor.execute(f"ALTER TABLE {table} ADD CONSTRAINT {constraint} {definition}")
             schema_editor.execute(_policy(table))
+
+
+def _plan_all_tenants_alike(schema_editor: BaseDatabaseSchemaEditor, table: str) -> None:
+    """With statistics, a tenant that is newer than they are counts as one row, and any index that starts
+    with the tenant looks as good as the right one. With none, every tenant is 0.5% of the table."""
+    with schema_editor.connection.cursor() as cursor:
+        cursor.execute("SELECT relrowsecurity FROM pg_class WHERE oid = %s::regclass", [table])
+        [(isolated_before,)] = cursor.fetchall()
+    if not isolated_before:
+        schema_editor.execute(f"ALTER TABLE {table} ALTER COLUMN tenant_id SET STATISTICS 0")
 
 
 def _foreign_keys(model: type[models.Model]) -> dict[str, str]:
