@@ -7,6 +7,8 @@ sources, by id; scopes; sessions; cases; and last the ledger's head.
 from collections.abc import Collection, Iterable, Sequence
 from uuid import UUID
 
+from django.db.models import QuerySet
+
 from recall.actions.parties import Parties
 from recall.actions.revising import Standing
 from recall.drafts import DEFAULT_COLLECTION, OMITTED, Address, Draft
@@ -18,14 +20,13 @@ from tenants.roles import Actor
 _Identity = tuple[str, str | None, UUID]
 
 
-def lock_sources(source_ids: Iterable[UUID]) -> dict[UUID, Source]:
+def lock_sources(source_ids: Iterable[UUID]) -> list[UUID]:
     """Those that were erased meanwhile are left out."""
-    rows = Source.objects.filter(id__in=source_ids).order_by("id").select_for_update(no_key=True)
-    return {source.id: source for source in rows}
+    return list(_locking(source_ids).values_list("id", flat=True))
 
 
 def lock_standings(source_ids: Iterable[UUID]) -> dict[UUID, Standing]:
-    sources = lock_sources(source_ids)
+    sources = {source.id: source for source in _locking(source_ids)}
     known = [source.id for source in sources.values() if source.latest]
     latest = {version.source_id: version for version in latest_versions().filter(source_id__in=known)}
     unread = [source_id for source_id, version in latest.items() if version.content.unread]
@@ -53,6 +54,10 @@ def lock_by_external_id(
     found = {key: Standing(source, None) for key, source in named.items() if key not in taken}
     found |= {_identity(standing.source): standing for standing in standings.values()}
     return [found.setdefault(_identity(source), Standing(source, None)) for source in proposed]
+
+
+def _locking(source_ids: Iterable[UUID]) -> QuerySet[Source]:
+    return Source.objects.filter(id__in=source_ids).order_by("id").select_for_update(no_key=True)
 
 
 def _holders(identities: Collection[_Identity]) -> list[UUID]:

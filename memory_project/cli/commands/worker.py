@@ -1,5 +1,7 @@
 """Run the background jobs and their schedules."""
 
+import gc
+
 import click
 from django_q.signals import post_execute_in_worker
 
@@ -14,4 +16,5 @@ def command() -> None:
     check_database_roles()
     post_execute_in_worker.connect(logs.scrub_failed_task)
     take_on(Duty.WORKER)
+    gc.freeze()  # a slice makes enough objects for a full collection, which would walk every module
     run_pool()
