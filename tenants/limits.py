@@ -1,4 +1,4 @@
-"""How much one request may hold. Each limit is a setting: `RECALLD_MAX_` and its name in capitals."""
+"""How much a caller may ask for. Each limit is a setting: `RECALLD_MAX_` and its name in capitals."""
 
 from dataclasses import dataclass
 
@@ -16,6 +16,8 @@ class Limits:
     filter_conditions: int = 64
     top_k: int = 100
     requests_per_minute: int = 30_000
+    tenant_bytes: int = 0
+    """What each tenant may store. 0 is no limit."""
     inline_chars: int = 100_000
     """A write with more new text than this is queued, and answers `pending`."""
     inline_file_bytes: int = 2 * 1024 * 1024

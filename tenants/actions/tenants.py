@@ -12,7 +12,15 @@ from tenants import ledger
 from tenants.database_roles import OWNER_ALIAS, owner_connection, tenant_tables
 from tenants.errors import Conflict, Invalid
 from tenants.isolation import in_tenant
-from tenants.models import DeletedTenant, LedgerEntry, LedgerHead, Tenant, TenantForeignKey, TenantTable
+from tenants.models import (
+    DeletedTenant,
+    LedgerEntry,
+    LedgerHead,
+    StorageTally,
+    Tenant,
+    TenantForeignKey,
+    TenantTable,
+)
 from tenants.roles import Actor
 
 NAME = re.compile(r"[A-Za-z0-9_-]{1,63}")
@@ -35,6 +43,13 @@ def create_tenant(*, name: str, embedder: str | None = None) -> Tenant:
     except IntegrityError:
         raise Conflict.of_field("name", f"There is already a tenant named {name}.") from None
     return tenant
+
+
+def limit_storage(tenant: Tenant, *, to: int | None) -> None:
+    """In bytes. 0 is no limit, and None the installation's. What is stored already stays."""
+    tenant.own_storage_limit = to
+    tenant.save(update_fields=["own_storage_limit"])
+    StorageTally.objects.filter(tenant=tenant).delete()  # it was not kept up while there was no limit
 
 
 def clear_tenant(tenant: Tenant, *, first_at: datetime | None = None) -> None:

@@ -4,7 +4,7 @@ from tenants.models.deleted import DeletedTenant
 from tenants.models.idempotency import IdempotencyRecord
 from tenants.models.jobs import Job
 from tenants.models.ledger import LedgerEntry, LedgerHead
-from tenants.models.tenant import Tenant
+from tenants.models.tenant import StorageTally, Tenant
 
 __all__ = [
     "KEY_ROLES",
@@ -18,6 +18,7 @@ __all__ = [
     "Member",
     "Membership",
     "Role",
+    "StorageTally",
     "Tenant",
     "TenantForeignKey",
     "TenantModel",

@@ -1,3 +1,4 @@
+from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
@@ -13,6 +14,9 @@ class Tenant(models.Model):
     policy_changes = models.JSONField(default=dict, blank=True)
     created_at = models.DateTimeField(default=timezone.now)
     served_at = models.DateTimeField(null=True, blank=True, help_text="When a worker last took its job.")
+    own_storage_limit = models.PositiveBigIntegerField(
+        null=True, blank=True, help_text="In bytes, in place of the installation's."
+    )
 
     def __str__(self) -> str:
         return self.name
@@ -20,3 +24,16 @@ class Tenant(models.Model):
     @property
     def policy(self) -> Policy:
         return Policy(**self.policy_changes)
+
+    @property
+    def storage_limit(self) -> int:
+        """In bytes. 0 is no limit."""
+        return settings.LIMITS.tenant_bytes if self.own_storage_limit is None else self.own_storage_limit
+
+
+class StorageTally(models.Model):
+    """What a tenant that has a limit stored when it was last counted, plus what it has written since."""
+
+    tenant = models.OneToOneField(Tenant, models.CASCADE, primary_key=True, related_name="+")
+    bytes = models.BigIntegerField()
+    counted_at = models.DateTimeField()

@@ -24,6 +24,7 @@ OUR_SHARED_TABLES = {
     "tenants_member_groups",
     "tenants_member_user_permissions",
     "tenants_membership",
+    "tenants_storagetally",
     "tenants_tenant",
 }
 FRAMEWORK_TABLES = ("auth_", "axes_", "django_")

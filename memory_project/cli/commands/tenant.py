@@ -1,11 +1,13 @@
-"""Create, list, clear and delete tenants."""
+"""Create, list, limit, clear and delete tenants."""
 
 import click
 
 from memory_project.cli.first_run import create_tenant_with_key
 from memory_project.cli.options import find_tenant, json_option
 from memory_project.cli.output import echo_json, echo_rows
-from tenants.actions.tenants import clear_tenant, delete_tenant
+from recall.queries.storage import stored_bytes
+from tenants.actions.tenants import clear_tenant, delete_tenant, limit_storage
+from tenants.isolation import in_tenant
 from tenants.models import Tenant
 
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
@@ -31,6 +33,26 @@ def list_tenants(as_json: bool) -> None:
     """List the tenants."""
     rows = Tenant.objects.order_by("name").values("name", "id", "embedder", "created_at")
     echo_rows(list(rows), as_json=as_json)
+
+
+@command.command()
+@click.argument("name")
+@click.option("--limit-mb", type=click.IntRange(0, 2**40), help="Give it a limit of its own; 0 is no limit.")
+@click.option("--default", "reset", is_flag=True, help="Go back to RECALLD_MAX_TENANT_BYTES.")
+@json_option
+def storage(name: str, limit_mb: int | None, reset: bool, as_json: bool) -> None:
+    """Show what a tenant stores, and change how much it may."""
+    if reset and limit_mb is not None:
+        raise click.UsageError("Give either --limit-mb or --default.")
+    tenant = find_tenant(name)
+    if reset or limit_mb is not None:
+        limit_storage(tenant, to=None if limit_mb is None else limit_mb * 2**20)
+    with in_tenant(tenant.id):
+        row = {"stored_bytes": stored_bytes(), "limit_bytes": tenant.storage_limit or None}
+    if as_json:
+        echo_json(row)
+    else:
+        echo_rows([row], as_json=False)
 
 
 @command.command()
