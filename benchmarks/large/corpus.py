@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.quality import datasets
-from recall.embedders import Embedder, PassageText, Vectors
+from recall.embedders import DEFAULT_EMBEDDER, PassageText, Vectors, get_embedder
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
 SENTENCE_LENGTHS = range(30, 200)
@@ -42,34 +42,33 @@ class Corpus:
         return [f"{self.sentences[first]} {self.sentences[second]}" for first, second in pairs.tolist()]
 
     def derived(self, pairs: NDArray[np.int64]) -> Vectors:
-        lengths = np.array([len(sentence) for sentence in self.sentences], dtype=np.float32)
-        sums = np.einsum("cs,csd->cd", lengths[pairs], self.vectors[pairs])
+        lengths = np.array([[len(self.sentences[each]) for each in pair] for pair in pairs.tolist()])
+        sums = np.einsum("cs,csd->cd", lengths.astype(np.float32), self.vectors[pairs])
         return np.asarray(sums / np.linalg.norm(sums, axis=1, keepdims=True), dtype=np.float32)
 
 
-def embedded_corpus(data: Path, *, embedder: Embedder, kept_in: Path) -> Corpus:
-    numbered = {
+@dataclass(frozen=True, kw_only=True)
+class Bench:
+    data: Path
+    folder: Path
+
+    def corpus(self) -> Corpus:
+        numbered, kept_in = sentences_of(self.data), self.folder.parent / "sentences.npy"
+        sentences = sorted(numbered, key=numbered.__getitem__)
+        if not kept_in.exists():
+            np.save(kept_in, _embed(sentences))
+        return Corpus(sentences=sentences, sets=np.sort(list(numbered.values())), vectors=np.load(kept_in))
+
+
+def sentences_of(data: Path) -> dict[str, int]:
+    """Each with the number of its data set."""
+    return {
         sentence: number
         for number, texts in enumerate(_texts(data))
         for text in texts
         for sentence in map(str.strip, _SENTENCE_END.split(text))
         if len(sentence) in SENTENCE_LENGTHS
     }
-    sentences = sorted(numbered, key=numbered.__getitem__)
-    if not kept_in.exists():
-        np.save(kept_in, embed(sentences, embedder))
-    return Corpus(sentences=sentences, sets=np.sort(list(numbered.values())), vectors=np.load(kept_in))
-
-
-def embed(texts: list[str], embedder: Embedder) -> Vectors:
-    passages = [PassageText(text) for text in texts]
-    return np.stack(
-        [
-            windows[0]
-            for start in range(0, len(passages), EMBEDDED_AT_ONCE)
-            for windows in embedder.embed_passages(passages[start : start + EMBEDDED_AT_ONCE])
-        ]
-    )
 
 
 def questions(data: Path, count: int) -> list[str]:
@@ -84,3 +83,14 @@ def _texts(data: Path) -> Iterator[list[str]]:
     yield [text for texts in datasets.training_enquiries(data, seed=0).values() for text in texts]
     yield [document.text for document in datasets.mtrag(data).documents]
     yield [document.text for document in datasets.chunking(data).documents]
+
+
+def _embed(texts: list[str]) -> Vectors:
+    embedder, passages = get_embedder(DEFAULT_EMBEDDER), [PassageText(text) for text in texts]
+    return np.stack(
+        [
+            windows[0]
+            for start in range(0, len(passages), EMBEDDED_AT_ONCE)
+            for windows in embedder.embed_passages(passages[start : start + EMBEDDED_AT_ONCE])
+        ]
+    )

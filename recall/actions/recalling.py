@@ -77,7 +77,7 @@ def _answer(search: Search, request: RecallRequest, *, tenant: Tenant, recall_id
         *(NearMiss(result=result, reason=Miss.OVER_BUDGET) for result in found if result not in results),
         *(NearMiss(result=result, reason=why_missed[result.chunk_id]) for result in missed),
     ]
-    why_empty = EmptyReason.OVER_BUDGET if found else search.why_empty
+    why_empty = EmptyReason.OVER_BUDGET if found else search.why_empty(selection)
     return Answer(
         recall_id=recall_id,
         embedder=tenant.embedder,

@@ -11,7 +11,7 @@ from recall.queries.results import answer_of
 from recall.request import RecallRequest
 from recall.results import Answer
 from recall.search.memory import Search
-from recall.search.survey import Asker
+from recall.search.outset import Asker
 from tenants import prepared
 from tenants.digests import as_json, new_salt
 from tenants.errors import NotFound

@@ -54,7 +54,7 @@ def forget(scope: LargeScope) -> None:
 
 def count_if_due(scope: LargeScope, *, vectors: int) -> None:
     if scope.run(
-        f"""SELECT FROM recall_survey
+        f"""SELECT 1 FROM recall_survey
             WHERE {IN_SCOPE} AND counted_at > %(since)s
                 AND greatest(written, abs(vectors - %(vectors)s)) <= {MOST_DRIFT} * vectors""",
         since=timezone.now() - COUNT_LASTS,

@@ -28,11 +28,10 @@ def _label_some(scope: LargeScope) -> bool:
         for after, dimensions in scope.run(
             f"SELECT labelled_until, dimensions FROM recall_survey WHERE {IN_SCOPE}"
         ):
-            # Through every scope's versions, so that a recall has few to pass over beyond the mark.
             [(until,)] = scope.run(
                 f"""SELECT max(valid_from) FROM (
                         SELECT valid_from FROM recall_version
-                        WHERE tenant_id = %(tenant)s AND valid_from > %(after)s
+                        WHERE {IN_SCOPE} AND valid_from > %(after)s
                         ORDER BY valid_from LIMIT {VERSIONS_AT_ONCE}
                     ) next""",
                 after=after,
@@ -46,15 +45,15 @@ def _label_some(scope: LargeScope) -> bool:
 def _label(scope: LargeScope, *, after: datetime, until: datetime, dimensions: int) -> None:
     # Here and below, OFFSET 0 fixes the order of the joins: statistics lag behind a scope that grows quickly.
     versions = scope.run(
-        """SELECT version.id, version.source_id, version.number, version.chunk_count,
+        f"""SELECT version.id, version.source_id, version.number, version.chunk_count,
                source.kind, version.collection, version.occurred_at, version.metadata::text
            FROM (
                SELECT * FROM recall_version
-               WHERE tenant_id = %(tenant)s AND valid_from > %(after)s AND valid_from <= %(until)s OFFSET 0
+               WHERE {IN_SCOPE} AND valid_from > %(after)s AND valid_from <= %(until)s OFFSET 0
            ) version, LATERAL (
                SELECT kind FROM recall_source WHERE tenant_id = %(tenant)s AND id = version.source_id OFFSET 0
            ) source
-           WHERE version.scope_id = %(scope)s AND version.valid_until IS NULL""",
+           WHERE version.valid_until IS NULL""",
         after=after,
         until=until,
     )

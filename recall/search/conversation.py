@@ -40,7 +40,8 @@ def neighbours(eligible: Eligible, passage_ids: Collection[UUID]) -> dict[UUID, 
             FROM recall_source turn, LATERAL (
                 SELECT passage.id
                 FROM recall_passage passage
-                WHERE passage.source_id = turn.id AND {eligible.rows("passage", bind, passage_id="id")}
+                WHERE passage.tenant_id = %(tenant)s AND passage.source_id = turn.id
+                    AND {eligible.admits("passage.id", bind)}
                 OFFSET 0
             ) said
             WHERE turn.tenant_id = %(tenant)s AND turn.session_id = own.session_id

@@ -10,7 +10,7 @@ from django.conf import settings
 from recall import filters
 from recall.request import RecallRequest
 from recall.search.filters import filter_sql
-from recall.search.statement import Bindings
+from recall.search.statement import Bindings, row_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +29,7 @@ class Eligible:
 
     def listed(self) -> Self:
         """The same, with any filter worked out once rather than by each statement that follows."""
-        if not self.needs_versions:
+        if self.passage_ids is not None or not self.needs_versions:
             return self
         bind = Bindings()
         [(passage_ids,)] = bind.fetch(f"SELECT ARRAY(SELECT chunk.passage_id {self.chunks(bind)})::text")
@@ -57,8 +57,38 @@ class Eligible:
             conditions.append(f"{passage} NOT IN ({self._exceptions(bind)})")
         return " AND ".join(conditions)
 
+    def admits(self, passage_id: str, bind: Bindings) -> str:
+        """SQL for whether one passage is eligible, at a cost that does not grow with its scope."""
+        return f"(SELECT true {self.chunks_of(passage_id, bind)} LIMIT 1)"
+
     def chunks(self, bind: Bindings) -> str:
         """FROM and WHERE for the eligible chunks, as `chunk`, with their `version` and `source`."""
+        return f"""
+            FROM recall_chunk chunk
+            JOIN recall_version version ON version.tenant_id = %(tenant)s AND version.id = chunk.version_id
+            JOIN recall_source source ON source.tenant_id = %(tenant)s AND source.id = version.source_id
+            WHERE chunk.tenant_id = %(tenant)s AND {self._of_chunk(bind)}
+        """
+
+    def chunks_of(self, passage_id: str, bind: Bindings) -> str:
+        """The same for one passage's. A plan is shared by all tenants, and must not start from the scope."""
+        return f"""
+            FROM recall_chunk chunk, {row_of("version", "chunk.version_id")},
+                {row_of("source", "version.source_id")}
+            WHERE chunk.tenant_id = %(tenant)s AND chunk.passage_id = {passage_id} AND {self._of_chunk(bind)}
+        """
+
+    @property
+    def is_narrowed(self) -> bool:
+        asked = self.request
+        return bool(asked.collections or asked.kind or asked.since or asked.until or asked.filters)
+
+    @property
+    def metadata_filter(self) -> filters.Filter | None:
+        given = self.request.filters
+        return filters.parse(given, most_conditions=settings.LIMITS.filter_conditions) if given else None
+
+    def _of_chunk(self, bind: Bindings) -> str:
         at = bind(self.at)
         valid = "version.valid_from IS NOT NULL AND version.valid_until IS NULL"
         archived = "period.until IS NULL"
@@ -79,18 +109,11 @@ class Eligible:
                 SELECT FROM recall_archiveperiod period
                 WHERE period.tenant_id = %(tenant)s AND period.passage_id = chunk.passage_id AND {archived}
             )""")
-        return f"""
-            FROM recall_chunk chunk
-            JOIN recall_version version ON version.tenant_id = %(tenant)s AND version.id = chunk.version_id
-            JOIN recall_source source ON source.tenant_id = %(tenant)s AND source.id = version.source_id
-            WHERE chunk.tenant_id = %(tenant)s AND {" AND ".join(conditions)}
-        """
+        return " AND ".join(conditions)
 
     @property
     def needs_versions(self) -> bool:
-        asked = self.request
-        narrowed = asked.collections or asked.kind or asked.since or asked.until or asked.filters
-        return bool(narrowed or asked.as_of or asked.include_archived)
+        return bool(self.is_narrowed or self.request.as_of or self.request.include_archived)
 
     def _in_scope(self, alias: str, bind: Bindings) -> str:
         return f"{alias}.scope_id = ANY({bind.ids(self.scope_ids)})"
@@ -105,8 +128,7 @@ class Eligible:
             conditions.append(f"version.occurred_at >= {bind(request.since)}")
         if request.until:
             conditions.append(f"version.occurred_at < {bind(request.until)}")
-        if request.filters:
-            tree = filters.parse(request.filters, most_conditions=settings.LIMITS.filter_conditions)
+        if tree := self.metadata_filter:
             conditions.append(filter_sql(tree, column="version.metadata", bind=bind))
         return conditions
 

@@ -10,6 +10,7 @@ from recall.search.census import Census
 from recall.search.conversation import earlier_turns
 from recall.search.corpus import Corpus
 from recall.search.eligible import Eligible
+from recall.search.large.scopes import LargeScope
 from recall.search.lessons import Learned, Lessons
 from recall.search.measuring import Measured
 from recall.search.nearest import Probe
@@ -38,6 +39,7 @@ def gather(
     census: Census,
     rules: Rules,
     lessons: Lessons | None,
+    large: Collection[LargeScope] = (),
 ) -> list[Candidate]:
     """Without a `query` vector, only keywords find anything."""
     limit = rules.top_k + SPARE_CANDIDATES
@@ -52,7 +54,7 @@ def gather(
     best = {passage_id for found in searches for passage_id in islice(found, WITH_NEIGHBOURS)}
     beside = corpus.neighbours(best) if Step.NEIGHBOURS in rules.steps else {}
     found = set(beside).union(*searches)
-    learned = lessons.about(eligible, found, query=query) if lessons else {}
+    learned = lessons.about(eligible, found, query=query, large=large) if lessons else {}
     measured = corpus.measure(
         found.union(learned), query=query, in_context=follow_up.probe, keywords=keywords
     )

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import chain
 from typing import Self
 from uuid import UUID
 
@@ -10,6 +11,8 @@ from recall import usage
 from recall.cues import DRAWN_IN, with_cue
 from recall.models import Run
 from recall.search.eligible import Eligible
+from recall.search.large.nearest import nearest_gists
+from recall.search.large.scopes import LargeScope
 from recall.search.nearest import Probe
 from recall.search.statement import Bindings
 from tenants.policy import Policy
@@ -37,7 +40,12 @@ class Lessons:
         return cls(run_id=run.id, number=run.number, cutoff=run.cutoff, policy=policy)
 
     def about(
-        self, eligible: Eligible, passage_ids: Collection[UUID], *, query: Probe | None
+        self,
+        eligible: Eligible,
+        passage_ids: Collection[UUID],
+        *,
+        query: Probe | None,
+        large: Collection[LargeScope] = (),
     ) -> dict[UUID, Learned]:
         """Of these passages, and of any that the query is drawn to. The latter may prove ineligible."""
         bind, policy = Bindings(), self.policy
@@ -48,9 +56,8 @@ class Lessons:
             WITH query AS MATERIALIZED (SELECT {bind(query.halves if query else None)}::halfvec AS vector),
             nearest AS MATERIALIZED (
                 SELECT lesson.passage_id, lesson.gist <#> (SELECT vector FROM query) AS distance
-                FROM recall_lesson lesson
-                WHERE {of_run} AND lesson.gist IS NOT NULL AND lesson.embedder = {embedder}
-                    AND lesson.scope_id = ANY({bind.ids(eligible.scope_ids)})
+                FROM ({self._with_gists(eligible, query, large, bind)}) lesson
+                WHERE {of_run} AND lesson.embedder = {embedder}
                 ORDER BY distance, lesson.passage_id
             ),
             drawn AS MATERIALIZED (
@@ -90,6 +97,22 @@ class Lessons:
             )
             for passage_id, shifted, other, cue, standing, week, often in rows
         }
+
+    def _with_gists(
+        self, eligible: Eligible, query: Probe | None, large: Collection[LargeScope], bind: Bindings
+    ) -> str:
+        """SQL for the lessons whose gists are compared: a scope's all, or those that its index offers."""
+        lessons = "SELECT * FROM recall_lesson WHERE tenant_id = %(tenant)s"
+        offered = {
+            scope.id: nearest_gists(scope, query, run=self.number, limit=DRAWN_IN)
+            for scope in large
+            if scope.gists_indexed and query
+        }
+        scanned = [scope_id for scope_id in eligible.scope_ids if scope_id not in offered]
+        sql = f"{lessons} AND gist IS NOT NULL AND scope_id = ANY({bind.ids(scanned)})"
+        if offered:
+            sql += f" UNION ALL {lessons} AND passage_id = ANY({bind.ids(chain(*offered.values()))})"
+        return sql
 
     def _usage(self, standing: float, week: int) -> float:
         policy, age = self.policy, usage.week_of(self.cutoff) - week

@@ -68,7 +68,7 @@ def placed(eligible: Eligible, bind: Bindings) -> str:
             CASE WHEN version.external_id IS NULL
                 THEN md5((passage.digest, passage.scope_id, {labels})::text) END AS likeness,
             CASE WHEN source.kind = 'turn' THEN passage.text END AS turn_text
-        {eligible.chunks(bind)} AND chunk.passage_id = passage.id
+        {eligible.chunks_of("passage.id", bind)}
         ORDER BY chunk.start
         LIMIT 1
     ) placed"""

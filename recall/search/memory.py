@@ -1,6 +1,7 @@
 """One search of a tenant's memory, from the request to the chosen chunks. It writes nothing."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -11,14 +12,16 @@ from recall.embedders.base import Model
 from recall.ranking import Rules, Selection, Step
 from recall.request import RecallRequest
 from recall.results import EmptyReason
-from recall.search.census import Census, take_census
+from recall.search.census import Census
 from recall.search.copies import Copied, copied
 from recall.search.corpus import Stored
 from recall.search.eligible import Eligible
 from recall.search.gathering import gather
+from recall.search.large.corpus import WithLarge, census_with
+from recall.search.large.scopes import LargeScope, large_scopes
 from recall.search.lessons import Lessons
 from recall.search.nearest import Probe
-from recall.search.survey import Asker, survey
+from recall.search.outset import Asker, outset
 from tenants.isolation import in_tenant
 from tenants.models import Tenant
 from tenants.stopwatch import stage
@@ -36,6 +39,7 @@ class Search:
     asker: Asker
     eligible: Eligible
     copy: Copied | None
+    large: Sequence[LargeScope]
     census: Census
     reading: ranking.Reading
     terms: frozenset[str]
@@ -56,17 +60,20 @@ class Search:
                 census=self.census,
                 rules=self.rules,
                 lessons=self.lessons,
+                large=self.large,
             )
         with stage("rank"):
             scores = ranking.score(candidates, self.reading, self.rules)
             return ranking.select(scores, self.reading, self.rules)
 
     def _stored(self) -> Stored:
+        if self.large:
+            return WithLarge(self.eligible, self.large)
         return Stored(self.eligible.listed() if self.census.passages <= MOST_LISTED else self.eligible)
 
-    @property
-    def why_empty(self) -> EmptyReason:
-        if not self.census.passages:
+    def why_empty(self, selection: Selection) -> EmptyReason:
+        # A large scope's census is an estimate, but a search by meaning finds something if there is anything.
+        if not self.census.passages or (self.large and self.query and not selection.misses):
             return EmptyReason.NO_MEMORY
         return EmptyReason.BELOW_FLOOR if self.rules.threshold is None else EmptyReason.BELOW_THRESHOLD
 
@@ -79,9 +86,10 @@ def prepare_search(
     steps = frozenset(step for step in Step if step not in policy.ranking_steps_off)
     terms = keywords.terms(request.query, language=policy.language) if Step.KEYWORDS in steps else ()
     with stage("survey"), in_tenant(tenant.id, snapshot=True, fixed_plans=True):
-        found = survey(request, policy=policy, now=now)
-        copy = copied(found.eligible, embedder_id=tenant.embedder, terms=terms)
-        census = copy.census() if copy else take_census(found.eligible)
+        found = outset(request, policy=policy, now=now)
+        large = large_scopes(found.eligible, found.large_scope_ids, embedder_id=tenant.embedder)
+        copy = None if large else copied(found.eligible, embedder_id=tenant.embedder, terms=terms)
+        census = copy.census() if copy else census_with(large, found.eligible)
     reading = ranking.read(request.query, speakers=census.speakers if Step.SPEAKERS in steps else ())
     with stage("embed"):
         query, model = _embedded(reading.subject, tenant=tenant, vector=vector)
@@ -99,6 +107,7 @@ def prepare_search(
         asker=found.asker,
         eligible=found.eligible,
         copy=copy,
+        large=large,
         census=census,
         reading=reading,
         terms=frozenset(terms),

@@ -20,14 +20,18 @@ class Keywords:
         """SQL that aggregates rows of `posting` into `keywords`, `coverage` and `identified`."""
         weights = bind([each.weight for each in self.terms])
         weight = f"({weights}::float8[])[array_position({self.term_array(bind)}, posting.term)]"
-        length_cost = bind(LENGTH_WEIGHT / max(self.mean_length, 1.0))
-        saturation = f"{bind(1 - LENGTH_WEIGHT)}::float8 + {length_cost}::float8 * posting.length"
         identifiers = bind([each.term for each in self.terms if each.identifies])
         return f"""
-            sum({weight} * posting.count / (posting.count + {saturation})) AS keywords,
+            sum({self.worth(weight, bind)}) AS keywords,
             sum({weight}) AS coverage,
             bool_or(posting.term = ANY({identifiers}::text[])) AS identified
         """
+
+    def worth(self, weight: str, bind: Bindings) -> str:
+        """SQL for what one `posting` adds to BM25."""
+        length_cost = bind(LENGTH_WEIGHT / max(self.mean_length, 1.0))
+        saturation = f"{bind(1 - LENGTH_WEIGHT)}::float8 + {length_cost}::float8 * posting.length"
+        return f"{weight} * posting.count / (posting.count + {saturation})"
 
     def score_of(self, passage: str, bind: Bindings) -> str:
         """SQL for those three of one passage, all null when it holds none of the terms."""

@@ -24,20 +24,22 @@ class Asker:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Survey:
+class Outset:
     asker: Asker
     eligible: Eligible
+    large_scope_ids: list[UUID]
+    """Empty for a recall of the past or the archive, which no index holds."""
     lessons: Lessons | None
     """None before the first scoring run, and for a recall `as_of` some time."""
 
 
-def survey(request: RecallRequest, *, policy: Policy, now: datetime) -> Survey:
+def outset(request: RecallRequest, *, policy: Policy, now: datetime) -> Outset:
     at, bind = request.as_of or now, Bindings()
     user, case = "(SELECT user_id FROM asker)", "(SELECT case_id FROM asker)"
     visible = visible_scopes_sql(bind, reach=request.scope, user=user, case=case, audiences=request.audiences)
     session_user = "IS NULL" if request.case_id else f"= {user}"
     session_case = f"= {case}" if request.case_id else "IS NULL"
-    [(user_id, case_id, session_id, scope_ids, own_scope_ids, some_expired, *run)] = bind.fetch(f"""
+    [(user_id, case_id, session_id, scope_ids, own_scope_ids, large, some_expired, *run)] = bind.fetch(f"""
         WITH asker AS MATERIALIZED (
             SELECT {party_sql(bind, EndUser, request.user_id)} AS user_id,
                 {party_sql(bind, Case, request.case_id)} AS case_id
@@ -53,6 +55,10 @@ def survey(request: RecallRequest, *, policy: Policy, now: datetime) -> Survey:
             ),
             ARRAY(SELECT id FROM visible),
             ARRAY(SELECT id FROM visible WHERE user_id = {user} OR case_id = {case} ORDER BY id),
+            ARRAY(
+                SELECT scope_id FROM recall_survey
+                WHERE tenant_id = %(tenant)s AND (scope_id IN (SELECT id FROM visible)) IS TRUE
+            ),
             EXISTS ({expired_sources("ARRAY(SELECT id FROM visible)", at=at, bind=bind)}),
             run.id, run.number, run.cutoff
         FROM asker LEFT JOIN recall_run run ON run.tenant_id = %(tenant)s AND run.in_force
@@ -60,7 +66,7 @@ def survey(request: RecallRequest, *, policy: Policy, now: datetime) -> Survey:
     own_scope_ids = own_scope_ids if request.session_id else []
     run_id, number, cutoff = run
     lessons = Lessons(run_id=run_id, number=number, cutoff=cutoff, policy=policy) if run_id else None
-    return Survey(
+    return Outset(
         asker=Asker(user=user_id, case=case_id, session=session_id),
         eligible=Eligible(
             request=request,
@@ -70,6 +76,7 @@ def survey(request: RecallRequest, *, policy: Policy, now: datetime) -> Survey:
             hidden_sources=_already_in_the_prompt(request, own_scope_ids) if own_scope_ids else [],
             some_expired=some_expired,
         ),
+        large_scope_ids=[] if request.as_of or request.include_archived else large,
         lessons=None if request.as_of else lessons,
     )
 

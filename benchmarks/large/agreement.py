@@ -1,0 +1,73 @@
+"""How much of exact search's best ten a large scope's search finds. Both run in this process."""
+
+import json
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import click
+from django.utils import timezone
+
+from benchmarks.large.corpus import Bench, questions
+from benchmarks.speed.timing import TOP_K, report
+from recall.request import RecallRequest
+from recall.search.census import take_census
+from recall.search.memory import Search, prepare_search
+from tenants.isolation import in_tenant
+from tenants.models import Tenant
+
+Asked = Mapping[str, Any]
+"""The fields of a recall."""
+Best = dict[str, float]
+"""Scores by passage."""
+
+FILTERS_TRIED = 10
+
+
+def measure(bench: Bench, *, queries: int) -> None:
+    """Exact search takes seconds at a million, so its answers are kept for the next run."""
+    tenant, asked = Tenant.objects.get(name="large"), questions(bench.data, queries)
+    filtered = [{"query": query, "filters": {"team": n % FILTERS_TRIED}} for n, query in enumerate(asked)]
+    kept_in = bench.folder / "exact.json"
+    exact = json.loads(kept_in.read_text()) if kept_in.exists() else {}
+    compare("No filter", tenant, [{"query": query} for query in asked], exact=exact)
+    compare("A filter that keeps 1%", tenant, filtered, exact=exact)
+    kept_in.write_text(json.dumps(exact))
+
+
+def compare(what: str, tenant: Tenant, asked: Sequence[Asked], *, exact: dict[str, Best]) -> None:
+    """It adds to the `exact` answers those that are missing."""
+    listings: dict[str, Search] = {}
+    shares, as_good = [], []
+    for fields in asked:
+        request = RecallRequest(**fields, top_k=TOP_K, threshold=-1)
+        search, key = prepare_search(request, tenant=tenant, now=timezone.now()), json.dumps(fields)
+        if not any(scope.vectors_indexed for scope in search.large):
+            raise click.ClickException("There is no index, so exact search would be compared with itself.")
+        if key not in exact:
+            exact[key] = _best(_exact(search, tenant, listings), tenant)
+        found = _best(search, tenant)
+        shares.append(len(found.keys() & exact[key].keys()) / len(exact[key]))
+        as_good.append(statistics.fmean(found.values()) / statistics.fmean(exact[key].values()))
+    error = statistics.stdev(shares) / len(shares) ** 0.5
+    report(
+        what,
+        f"{statistics.fmean(shares):.3f} ± {error:.3f} of exact search's best {TOP_K}, "
+        f"at {statistics.fmean(as_good):.3f} of their score ({len(shares)} queries)",
+    )
+
+
+def _exact(search: Search, tenant: Tenant, listings: dict[str, Search]) -> Search:
+    """The same search as if no scope were large. Each filter is worked out only once."""
+    key = json.dumps(search.eligible.request.filters)
+    if key not in listings:
+        with in_tenant(tenant.id):
+            eligible = search.eligible.listed()
+            listings[key] = replace(search, eligible=eligible, census=take_census(eligible))
+    return replace(search, large=(), eligible=listings[key].eligible, census=listings[key].census)
+
+
+def _best(search: Search, tenant: Tenant) -> Best:
+    with in_tenant(tenant.id, snapshot=True, fixed_plans=bool(search.large)):
+        return {str(hit.candidate.passage_id): hit.total for hit in search.run().hits}

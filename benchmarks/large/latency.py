@@ -1,0 +1,84 @@
+"""Recalls over HTTP, each with its receipt written."""
+
+import json
+import statistics
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import click
+
+from benchmarks.large.agreement import Asked
+from benchmarks.large.corpus import Bench, questions
+from benchmarks.large.loading import TEAMS
+from benchmarks.service import Client, start_service
+from benchmarks.speed.timing import TOP_K, Line, Spread, Timed, report
+from recall.large.owner import run
+
+WARM_UP = 100
+"""Other queries than those that are timed."""
+READ_BY_RECALLS = (
+    "nearest_|labels_of_scope|chunks_of_passage|postings_of_passage|recall_(vector|posting)_pkey"
+)
+
+
+def of_large(bench: Bench, *, queries: int) -> None:
+    _read_into_memory()
+    asked = questions(bench.data, queries + WARM_UP)
+    plain: list[Asked] = [{"query": query} for query in asked]
+    filtered: list[Asked] = [
+        {"query": query, "filters": {"team": n % TEAMS}} for n, query in enumerate(asked)
+    ]
+    with _line(bench.folder, tenant="large") as line:
+        for what, requests in (("No filter", plain), ("A filter that keeps 1%", filtered)):
+            for fields in requests[queries:]:
+                _recall(line, fields)
+            timed = [_recall(line, fields) for fields in requests[:queries]]
+            report(what, Spread.of(each.milliseconds for each in timed))
+            stages = {
+                name: statistics.median(each.stages[name] for each in timed) for name in timed[0].stages
+            }
+            report("", ", ".join(f"{name} {median:.1f}" for name, median in stages.items()))
+
+
+def of_small(bench: Bench, *, others: Sequence[Path], queries: int) -> None:
+    """A filter is tried too, since without one a process searches its own copy of a small scope."""
+    folders, asked = [bench.folder, *others], questions(bench.data, queries + WARM_UP)
+    with ExitStack() as stack:
+        lines = [stack.enter_context(_line(folder, tenant="small")) for folder in folders]
+        for what, fields in (("", {}), (", filtered", {"filters": {"team": {"lt": TEAMS // 2}}})):
+            rounds = [[_recall(line, {"query": query, **fields}) for line in lines] for query in asked]
+            by_folder = list(zip(*rounds[WARM_UP:], strict=True))
+            alone = Spread.of(each.milliseconds for each in by_folder[0])
+            for folder, timed in zip(folders, by_folder, strict=True):
+                spread = Spread.of(each.milliseconds for each in timed)
+                same = sum(_shown(a) == _shown(b) for a, b in zip(timed, by_folder[0], strict=True))
+                ratio = spread.median / alone.median
+                report(
+                    folder.name + what, f"{spread}: {ratio:.2f} times, {same} of {queries} answers the same"
+                )
+
+
+def _read_into_memory() -> None:
+    """As on a server that has been up for a while."""
+    run("CREATE EXTENSION IF NOT EXISTS pg_prewarm")
+    run("SELECT pg_prewarm(oid) FROM pg_class WHERE relname ~ %(names)s", names=READ_BY_RECALLS)
+
+
+@contextmanager
+def _line(folder: Path, *, tenant: str) -> Iterator[Line]:
+    with start_service(data_dir=folder) as service:
+        key = json.loads(service.command("key", "create", "benchmark", "--tenant", tenant, "--json"))
+        with Line(Client(service.url, api_key=key["api_key"])) as line:
+            yield line
+
+
+def _recall(line: Line, fields: Asked) -> Timed:
+    timed = line.post("/v1/recall", {**fields, "top_k": TOP_K, "threshold": -1})
+    if len(timed.answer["results"]) < TOP_K or timed.answer["degraded"]:
+        raise click.ClickException("A recall came back short or degraded, so its time means nothing.")
+    return timed
+
+
+def _shown(timed: Timed) -> list[tuple[str, float]]:
+    return [(result["text"], result["score"]) for result in timed.answer["results"]]

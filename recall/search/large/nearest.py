@@ -1,0 +1,108 @@
+"""Search by meaning in a large scope: the nearest by their sketches, and then the true cosines of those."""
+
+import math
+from uuid import UUID
+
+from django.db import connection
+
+from recall.large.indexes import GISTS, VECTORS, Target, lists_for
+from recall.large.sketches import sketch
+from recall.search import nearest as exact
+from recall.search.large.listing import FEW, Listing
+from recall.search.large.scopes import LargeScope
+from recall.search.nearest import Probe
+from recall.search.statement import Bindings
+from tenants.isolation import current_tenant
+
+# All chosen with benchmarks/large.
+LEAST_DEPTH = 3
+"""Vectors that are measured for each passage that is wanted."""
+BREADTH = 300
+"""HNSW's `ef_search`."""
+SHARE_OF_LISTS = 1 / 8
+"""That IVFFlat reads."""
+MOST_TRIED = 10_000
+"""A filter that leaves too few of this many gets an exact search."""
+
+
+def nearest(scope: LargeScope, probe: Probe, *, limit: int) -> dict[UUID, float]:
+    """More than `limit` as a rule, in no order."""
+    depth = limit * max(LEAST_DEPTH, math.ceil(scope.vectors / scope.passages))
+    if scope.listing:
+        return _listed(scope, scope.listing, probe, depth=depth)
+    if scope.vectors_indexed:
+        bind = Bindings()
+        admitted = scope.admits("near.passage_id", bind)
+        rows = _walk(VECTORS, scope, probe, admitted=admitted, depth=depth, bind=bind)
+        cosines = dict(sorted(rows, key=lambda row: row[1]))  # a passage's best window comes last
+        if len(rows) == depth and len(cosines) >= min(limit, depth // LEAST_DEPTH):
+            return cosines
+    return exact.nearest(scope.eligible, probe, limit=max(limit, FEW))
+
+
+def nearest_gists(scope: LargeScope, probe: Probe, *, run: int, limit: int) -> list[UUID]:
+    """Passages whose lessons in that run may be the nearest."""
+    bind = Bindings()
+    number = bind(run)
+    admitted = f"""near.since <= {number} AND near.until > {number} AND (
+        SELECT live FROM recall_passage WHERE tenant_id = %(tenant)s AND id = near.passage_id
+    )"""
+    rows = _walk(GISTS, scope, probe, admitted=admitted, depth=limit * LEAST_DEPTH, bind=bind)
+    return [passage_id for passage_id, _ in rows]
+
+
+def _listed(scope: LargeScope, listing: Listing, probe: Probe, *, depth: int) -> dict[UUID, float]:
+    bind = Bindings()
+    asked = sketch(f"{bind(probe.halves)}::halfvec", dimensions=scope.dimensions)
+    rows = bind.fetch(f"""
+        SELECT near.passage_id, {probe.cosine_of("near.passage_id", bind)}
+        FROM (
+            SELECT passage_id
+            FROM (
+                SELECT passage_id, coalesce(sketch, (
+                    SELECT {sketch("embedding", dimensions=scope.dimensions)} FROM recall_vector
+                    WHERE tenant_id = %(tenant)s AND passage_id = listed.passage_id
+                        AND embedder = {bind(probe.embedder_id)}
+                    ORDER BY embedding <#> {bind(probe.halves)}::halfvec LIMIT 1
+                )) <~> (SELECT {asked}) AS distance
+                FROM ({listing.labels(bind)}) listed
+                ORDER BY distance
+                OFFSET 0
+            ) ordered
+            WHERE {scope.admits("ordered.passage_id", bind)}
+            LIMIT {bind(None if listing.size < FEW else depth)}
+        ) near
+    """)
+    return {passage_id: cosine for passage_id, cosine in rows if cosine is not None}
+
+
+def _walk(
+    target: Target, scope: LargeScope, probe: Probe, *, admitted: str, depth: int, bind: Bindings
+) -> list[tuple[UUID, float]]:
+    vector = f"{bind(probe.halves)}::halfvec"
+    stored, asked = (sketch(each, dimensions=scope.dimensions) for each in (target.column, vector))
+    rows = target.rows(tenant_id=current_tenant(), scope_id=scope.id, embedder=scope.embedder)
+    with connection.cursor() as cursor:
+        # With no sorting allowed, only the index can give this order, whatever the statistics say.
+        cursor.execute(f"""
+            SET LOCAL enable_sort = off;
+            SET LOCAL hnsw.ef_search = {BREADTH};
+            SET LOCAL hnsw.iterative_scan = relaxed_order;
+            SET LOCAL hnsw.max_scan_tuples = {5 * MOST_TRIED};
+            SET LOCAL hnsw.scan_mem_multiplier = 8;
+            SET LOCAL ivfflat.iterative_scan = relaxed_order;
+            SET LOCAL ivfflat.probes = {math.ceil(SHARE_OF_LISTS * lists_for(scope.vectors))}
+        """)
+        found = bind.fetch(f"""
+            SELECT near.passage_id, -(near.{target.column} <#> {vector})
+            FROM (
+                SELECT * FROM {target.table}
+                WHERE {rows.replace("%", "%%")}
+                ORDER BY {stored} <~> (SELECT {asked})
+                LIMIT {MOST_TRIED}
+            ) near
+            WHERE {admitted}
+            LIMIT {bind(depth)}
+        """)
+        cursor.execute("SET LOCAL enable_sort = on")
+    return found

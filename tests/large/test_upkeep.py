@@ -1,0 +1,144 @@
+import pytest
+from django.db import IntegrityError
+from django.test import override_settings
+
+from recall.actions.reembedding import start_reembedding
+from recall.large import counting, indexes, upkeep
+from recall.models import CommonTerm, Label, Survey
+from tenants.actions.tenants import delete_tenant
+from tenants.isolation import in_tenant
+from tenants.roles import Actor
+from tests.audit.scenes import as_database_owner, erase
+from tests.audit.test_erasure import columns_holding
+from tests.embedding.catching_up import catch_up
+from tests.embedding.conftest import provider  # noqa: F401
+from tests.fixtures import at_once
+from tests.large.shelves import LARGE_FROM, exact_scores, indexes_of, keep_up, notes, scores
+
+QUERY = "who disputed the invoice?"
+
+
+@pytest.fixture
+def large(owner):
+    owner.add_all(notes(LARGE_FROM))
+    keep_up(owner.tenant)
+    return owner
+
+
+@override_settings(LARGE_SCOPE_VECTORS=LARGE_FROM)
+def test_a_scope_earns_an_index_by_its_own_size_and_not_by_its_tenants(owner):
+    owner.add_all([*notes(LARGE_FROM - 1), *notes(LARGE_FROM - 1, user_id="ana")])
+    surveyor = upkeep.Surveyor(
+        seen=dict(as_database_owner("SELECT tenant_id, sequence FROM tenants_ledgerhead"))
+    )
+    keep_up(owner.tenant)
+    assert not indexes_of(owner.tenant)
+
+    owner.add("One more.")
+    surveyor.make_round()
+    indexes.bring_in_line()
+
+    assert list(indexes_of(owner.tenant).values()) == [("recall_vector", "hnsw")]
+
+
+def test_the_setting_replaces_hnsw_by_ivfflat(large):
+    with override_settings(VECTOR_INDEX="ivfflat"):
+        keep_up(large.tenant)
+
+        assert list(indexes_of(large.tenant).values()) == [("recall_vector", "ivfflat")]
+        assert scores(large, QUERY) == exact_scores(large, QUERY)
+
+
+def test_past_the_most_indexes_a_scope_has_none_and_is_still_searched(large):
+    with override_settings(MOST_VECTOR_INDEXES=0):
+        keep_up(large.tenant)
+
+    assert not indexes_of(large.tenant)
+    assert scores(large, QUERY) == exact_scores(large, QUERY)
+
+
+def test_what_a_failed_build_left_is_cleared_and_built_again(large):
+    [name] = before = indexes_of(large.tenant)
+    as_database_owner(f"DROP INDEX {name}")
+    assert scores(large, QUERY) == exact_scores(large, QUERY)  # as after a restore
+    with pytest.raises(IntegrityError):
+        as_database_owner(f"CREATE UNIQUE INDEX CONCURRENTLY {name} ON recall_vector (tenant_id)")
+
+    keep_up(large.tenant)
+
+    assert indexes_of(large.tenant) == before
+
+
+def test_an_index_goes_with_its_tenant(large):
+    delete_tenant(large.tenant)
+    keep_up(large.tenant)
+
+    assert not indexes_of(large.tenant)
+
+
+def test_a_scope_stays_large_until_it_has_halved(large):
+    sources = large.listed("/v1/sources")
+    for source in sources[: LARGE_FROM // 2]:
+        large.ok("DELETE", f"/v1/sources/{source['id']}")
+    keep_up(large.tenant)
+    assert indexes_of(large.tenant)
+
+    large.ok("DELETE", f"/v1/sources/{sources[-1]['id']}")
+    keep_up(large.tenant)
+
+    assert not indexes_of(large.tenant)
+    with in_tenant(large.tenant.id):
+        assert not any(model.objects.exists() for model in (Survey, Label, CommonTerm))
+
+
+@pytest.mark.usefixtures("provider")
+def test_a_new_embedder_is_served_at_once_and_gets_an_index_in_place_of_the_old(large):
+    before, text, shelved = indexes_of(large.tenant), notes(4)[3]["text"], {"filters": {"shelf": 3}}
+    start_reembedding(actor=Actor.system(large.tenant), embedder="openai/text-embedding-3-small")
+    catch_up(large.tenant)
+    assert large.texts(text)[0] == large.texts(text, **shelved)[0] == text
+
+    keep_up(large.tenant)
+
+    [name] = indexes_of(large.tenant)
+    assert name not in before
+    assert large.texts(text)[0] == large.texts(text, **shelved)[0] == text
+
+
+def test_an_erased_source_leaves_no_term_or_label_in_a_scope_that_stays(large, monkeypatch):
+    monkeypatch.setattr(counting, "COMMON_FROM", 1)
+    monkeypatch.setattr(counting, "MOST_DRIFT", 0)
+    source = large.add("Ask zq4711zq.", metadata={"who": "zq4711zq"})
+    keep_up(large.tenant)
+    assert columns_holding("zq4711zq") >= {"recall_commonterm.term", "recall_label.label"}
+
+    erase(large, source_id=source["id"])
+
+    assert columns_holding("zq4711zq") == set()
+
+
+def test_of_two_workers_one_makes_the_round(database):
+    rounds = []
+
+    def make_round():
+        at_once(
+            1, lambda _: upkeep.unless_another_is(lambda: rounds.append("second"), lock=upkeep.INDEX_LOCK)
+        )
+        rounds.append("first")
+
+    upkeep.unless_another_is(make_round, lock=upkeep.INDEX_LOCK)
+
+    assert rounds == ["first"]
+
+
+def test_a_table_that_was_just_filled_gets_its_statistics(database):
+    as_database_owner(
+        "CREATE TABLE filled WITH (autovacuum_enabled = off) AS SELECT generate_series(1, 2000) n"
+    )
+    try:
+        as_database_owner("SELECT pg_stat_force_next_flush()")
+        upkeep.analyze_what_has_doubled()
+
+        assert as_database_owner("SELECT attname FROM pg_stats WHERE tablename = 'filled'") == [("n",)]
+    finally:
+        as_database_owner("DROP TABLE filled")
