@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 
 from feedback.crediting import Cue, Share
 from recall.embedders import Vectors
-from recall.usage import week_of
 
 Pull = NDArray[np.int64]
 PULL_SCALE = 2**20
@@ -40,11 +39,6 @@ class CuedBy(NamedTuple):
     query: str
     """The recall whose query it is: that one, or the one that it rephrased."""
     teacher: str
-
-
-class Recalled(NamedTuple):
-    at: datetime
-    by: UUID | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -79,7 +73,7 @@ class Tally:
     week: int
     score: float = 0.0
     standing: float = 0.0
-    recalls: list[Recalled] = field(default_factory=list)
+    recalled_at: list[datetime] = field(default_factory=list)
     weight: int = 0
     pull: Pull | None = None
     cued_by: list[CuedBy] = field(default_factory=list)
@@ -90,11 +84,10 @@ class Tally:
         self.bad_count += sign * (share.mark < 0)
         self.score += sign * worth
         self.standing += sign * worth * abs(share.vote)
-        recalled = Recalled(teaching.at, teaching.teacher_id)
         if teaching.live and sign > 0:
-            self.recalls.append(recalled)
-        elif teaching.live and recalled in self.recalls:
-            self.recalls.remove(recalled)
+            self.recalled_at.append(teaching.at)
+        elif teaching.live and teaching.at in self.recalled_at:
+            self.recalled_at.remove(teaching.at)
         if share.weight:
             self.weight += sign * share.weight * (2 if teaching.failed_id else 1)
             self.add_pull(pull, weight=sign * share.weight)
@@ -114,16 +107,6 @@ class Tally:
         for flag, query in ((Cue.OWN, teaching.recall_id), (Cue.FAILED, teaching.failed_id)):
             if share.cues & flag:
                 self.cued_by.append(CuedBy(at=at, credit=credit, query=str(query), teacher=teacher))
-
-    def latest_recalls(self) -> list[Recalled]:
-        return sorted(self.recalls, key=lambda recalled: recalled.at, reverse=True)
-
-    def count_each_user_once_a_week(self) -> None:
-        """Their latest recall stays, since expiry counts its days from that one."""
-        kept: dict[object, Recalled] = {}
-        for place, recalled in enumerate(self.latest_recalls()):
-            kept.setdefault((recalled.by, week_of(recalled.at)) if recalled.by else place, recalled)
-        self.recalls = list(kept.values())
 
     def latest_cues(self) -> list[CuedBy]:
         seen: Counter[str] = Counter()

@@ -12,7 +12,7 @@ from feedback.actions.gaps import remove_from_gaps
 from feedback.actions.learning import CREDITS_A_STEP, rewind
 from feedback.models import Credit, Signal
 from feedback.queries.credits import teachings
-from feedback.tally import Recalled, Teaching
+from feedback.tally import Teaching
 from recall.models import Lesson, Run
 from tenants.isolation import current_tenant
 from tenants.models import Tenant
@@ -29,8 +29,8 @@ def lock_learning() -> None:
 def forget_recalls(recall_ids: Collection[UUID], *, keep_times: bool = False) -> None:
     """Call it under `lock_learning`, before the receipts are deleted.
 
-    With `keep_times`, a passage still knows when it was last recalled, though not by whom. Expiry would
-    otherwise take it for unused.
+    With `keep_times`, a passage still knows when it was last recalled. Expiry would otherwise take it for
+    unused.
     """
     tenant, listed = Tenant.objects.get(id=current_tenant()), list(recall_ids)
     for start in range(0, len(listed), CREDITS_A_STEP):
@@ -61,9 +61,6 @@ def _take_back(taught: Sequence[Teaching], tenant: Tenant, *, keep_times: bool) 
         embedder_id = tenant.embedder
         pulls = dict(lessons.pulls_of([each for each in taught if each.since <= scored], embedder_id))
     if keep_times:
-        leaving = {Recalled(teaching.at, teaching.teacher_id) for teaching in taught}
-        for tally in tallies.values():
-            tally.recalls = [each._replace(by=None) if each in leaving else each for each in tally.recalls]
         taught = [replace(teaching, live=False) for teaching in taught]  # only a live one has left a time
     lessons.apply(taught, tallies, pulls=pulls, sign=-1, policy=tenant.policy, just_their_runs=True)
     lessons.rewrite(tallies, embedder_id=embedder_id, policy=tenant.policy)

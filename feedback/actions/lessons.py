@@ -3,7 +3,6 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import zip_longest
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -12,9 +11,9 @@ from django.db import connection
 from django.db.models import QuerySet
 
 from feedback.actions.vectors import passage_windows, query_vectors
-from feedback.tally import CuedBy, Pull, Recalled, Tally, Teaching, as_pull, shift
+from feedback.tally import CuedBy, Pull, Tally, Teaching, as_pull, shift
 from recall.embedders import Vectors
-from recall.models import STILL, Lesson, Passage, Run, Scope
+from recall.models import STILL, Lesson, Passage, Run
 from recall.usage import faded, week_of
 from tenants.bulk import array, insert_rows
 from tenants.isolation import current_tenant
@@ -23,9 +22,8 @@ from tenants.policy import Policy
 SPARE_RECALL_TIMES = 3
 """Kept beyond those that the recency exemption needs, since erasure may take some away."""
 
-_PLAIN = ("count", "bad_count", "week", "score", "standing", "weight")
-_PACKED = ("recalled_at", "recalled_by", "pull", "cued_by")
-_TALLIED = (*_PLAIN, *_PACKED, "embedder")
+_PLAIN = ("count", "bad_count", "week", "score", "standing", "recalled_at", "weight")
+_TALLIED = (*_PLAIN, "pull", "cued_by", "embedder")
 _SHAPED = ("shifted", '"window"', "gist", "cues")
 
 Pulls = Mapping[tuple[UUID, int], Pull | None]
@@ -41,12 +39,11 @@ def read(lessons: QuerySet[Lesson]) -> dict[Key, Tally]:
     return {
         Key(passage_id, since): Tally(
             **dict(zip(_PLAIN, plain, strict=True)),
-            recalls=[Recalled(*each) for each in zip_longest(times, askers)],
             pull=np.frombuffer(pull, dtype="<i8") if pull else None,
             cued_by=[CuedBy(*cue) for cue in cued_by],
         )
-        for passage_id, since, times, askers, pull, cued_by, *plain in lessons.values_list(
-            *Key._fields, *_PACKED, *_PLAIN
+        for passage_id, since, pull, cued_by, *plain in lessons.values_list(
+            *Key._fields, "pull", "cued_by", *_PLAIN
         )
     }
 
@@ -100,11 +97,6 @@ def teach(run: Run, teachings: Sequence[Teaching], *, sign: int, policy: Policy)
         tally.score, tally.standing, tally.week = tally.score * share_left, tally.standing * share_left, week
         tallies[Key(key.passage_id, run.number)] = tally
     apply(teachings, tallies, pulls=pulls, sign=sign, policy=policy)
-    # Recalling a shared passage often raises it for everyone. A private one is the user's own affair.
-    shared = set(Scope.objects.filter(user=None, case=None).values_list("id", flat=True))
-    for key, tally in tallies.items():
-        if scopes[key.passage_id] in shared:
-            tally.count_each_user_once_a_week()
     latest.filter(since=run.number).delete()
     latest.update(until=run.number)
     insert_rows(
@@ -149,12 +141,10 @@ def _literal(vector: Vectors) -> str:
 
 
 def _stored(tally: Tally, *, embedder_id: str, policy: Policy) -> tuple[object, ...]:
-    latest = tally.latest_recalls()[: policy.often_recalled + SPARE_RECALL_TIMES]
+    latest = sorted(tally.recalled_at, reverse=True)[: policy.often_recalled + SPARE_RECALL_TIMES]
     pull = tally.pull.astype("<i8").tobytes() if tally.pull is not None and tally.weight else b""
-    times = array(each.at for each in latest)
-    askers = "{" + ",".join(str(each.by or "NULL") for each in latest) + "}"
-    plain = (getattr(tally, name) for name in _PLAIN)
-    return *plain, times, askers, pull, json.dumps(tally.latest_cues()), embedder_id
+    plain = (array(latest) if name == "recalled_at" else getattr(tally, name) for name in _PLAIN)
+    return *plain, pull, json.dumps(tally.latest_cues()), embedder_id
 
 
 def _update(columns: Sequence[str], rows: Mapping[Key, Sequence[Any]]) -> None:

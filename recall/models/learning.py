@@ -79,9 +79,6 @@ class Lesson(TenantTable):
     score = models.FloatField()
     standing = models.FloatField(help_text="The score with each user counted once a week. Ranking uses this.")
     recalled_at = ArrayField(models.DateTimeField(), help_text="The latest few times, newest first.")
-    recalled_by = ArrayField(
-        models.UUIDField(null=True), default=list, help_text="Who asked at each of those."
-    )
 
     embedder = models.TextField()
     weight = models.BigIntegerField(help_text="Of all its credits, in thousandths.")

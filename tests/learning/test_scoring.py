@@ -1,7 +1,6 @@
 from datetime import timedelta
 
 import pytest
-from django.utils import timezone
 
 from feedback.actions.signals import give_feedback
 from recall.actions.recalling import recall
@@ -112,30 +111,13 @@ def test_five_recalls_in_the_ninety_days_before_the_run_spare_an_old_chunk(
 ):
     owner.add(DELIVERY, occurred_at="2020-01-01")
     for _ in range(recalls):
-        owner.recall("when are parcels delivered?")
+        owner.recall("when are parcels delivered?", user_id="ana")
     clock.shift(ago)
 
     assert ranking(owner, "parcels")[DELIVERY]["recency"] == 0.85
     score(owner)
     clock.shift(10 * WEEK)
     assert ranking(owner, "parcels")[DELIVERY]["recency"] == recency
-
-
-def test_one_user_spares_their_own_old_chunk_at_once_and_a_shared_one_only_week_by_week(owner, clock):
-    owner.add(DELIVERY, occurred_at="2020-01-01")
-    owner.add(PLANS, occurred_at="2020-01-01", user_id="keen")
-    recencies = []
-    for recalls in (5, 1, 1, 1, 2):
-        for _ in range(recalls):
-            clock.shift(timedelta(hours=1))
-            owner.everything(user_id="keen")
-        score(owner)
-        parts = ranking(owner, "parcels", user_id="keen")
-        recencies.append((parts[PLANS]["recency"], parts[DELIVERY]["recency"]))
-        assert usage(owner, DELIVERY).last_recalled_at == timezone.now()
-        clock.shift(WEEK)
-
-    assert recencies == [(1, 0.85)] * 4 + [(1, 1)]
 
 
 def test_a_thousand_thumbs_from_one_user_move_a_passage_as_far_as_one_a_week(owner, outsider, clock):
