@@ -85,7 +85,9 @@ def review_gaps(step: Step) -> None:
     leaders = [gap.leader_id for gap in gaps]
     searches = searches_of(leaders, tenant=tenant, now=run.cutoff)
     any_archived = Passage.objects.filter(archive_periods__isnull=False, archive_periods__until=None).exists()
-    wider = searches_of(leaders, tenant=tenant, now=run.cutoff, include_archived=True) if any_archived else {}
+    # No index holds the archive, and reading a large scope whole would outlast the step.
+    small = [leader for leader, search in searches.items() if any_archived and not search.large]
+    wider = searches_of(small, tenant=tenant, now=run.cutoff, include_archived=True)
     for gap in gaps:
         gap.reviewed_at, gap.archived_match_id, gap.archived_similarity = run.cutoff, None, None
         if search := searches.get(gap.leader_id):
