@@ -43,12 +43,16 @@ def in_tenant(tenant_id: UUID, *, snapshot: bool = False, fixed_plans: bool = Fa
             raise IsolationError("One transaction cannot work for two tenants.")
         yield
         return
-    modes = (_SNAPSHOT if snapshot else "") + (_FIXED_PLANS if fixed_plans else "")
+    database = cast("DatabaseWrapper", connection)
+    # Citus picks the shard as it plans, so there a plan must be made for the tenant's value.
+    modes = (_SNAPSHOT if snapshot else "") + (
+        _FIXED_PLANS if fixed_plans and not database.is_sharded() else ""
+    )
     token = _current.set(tenant_id)
     try:
         # A statement, not set_config(): Citus passes only SET LOCAL on to its workers.
         opening = f"{modes}SET LOCAL {TENANT_SETTING} = '{UUID(str(tenant_id))}'"
-        with cast("DatabaseWrapper", connection).transaction_opening_with(opening):
+        with database.transaction_opening_with(opening):
             yield
     finally:
         _current.reset(token)

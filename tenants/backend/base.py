@@ -10,6 +10,8 @@ from pgvector import HalfVector
 from psycopg.adapt import Dumper
 from psycopg.pq import Format
 
+_IS_SHARDED = "SELECT current_setting('citus.propagate_set_commands', true) = 'local'"
+
 
 class DatabaseFeatures(features.DatabaseFeatures):
     # `id` alone is not the key that Postgres knows, so grouping by it does not fix the other columns.
@@ -35,6 +37,12 @@ class DatabaseWrapper(base.DatabaseWrapper):
     features_class = DatabaseFeatures
     ops_class = DatabaseOperations
     _opening = ""
+    _sharded = False
+
+    def is_sharded(self) -> bool:
+        """Whether Citus has the tenant tables. `recalld distribute` runs while no connection is open."""
+        self.ensure_connection()
+        return self._sharded
 
     @contextmanager
     def transaction_opening_with(self, statements: str) -> Iterator[None]:
@@ -56,6 +64,11 @@ class DatabaseWrapper(base.DatabaseWrapper):
         statements, self._opening = self._opening, ""
         with self.cursor() as cursor:
             cursor.execute(after + statements)
+
+    def init_connection_state(self) -> None:
+        super().init_connection_state()
+        asked = self.connection.execute(_IS_SHARDED, prepare=False)
+        self._sharded = asked.fetchone() == (True,)
 
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         opened = super().get_new_connection(conn_params)
