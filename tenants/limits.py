@@ -12,8 +12,12 @@ class Limits:
     batch_items: int = 1_000
     metadata_bytes: int = 16 * 1024
     metadata_depth: int = 8
+    turn_values: int = 100_000
+    """JSON values in one turn. Each costs far more to check and store than its two bytes."""
     id_chars: int = 256
     filter_conditions: int = 64
+    filter_bytes: int = 64 * 1024
+    """Its operands are compared with every source's metadata."""
     top_k: int = 100
     requests_per_minute: int = 30_000
     tenant_bytes: int = 0

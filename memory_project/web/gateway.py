@@ -16,7 +16,7 @@ from django.http import FileResponse, HttpResponse, HttpResponseBase, StreamingH
 from uvicorn._types import ASGIReceiveCallable, ASGISendCallable, HTTPScope, Scope
 
 from memory_project import logs
-from memory_project.web.bodies import Body
+from memory_project.web.bodies import IN_MEMORY_BYTES, Body
 from memory_project.web.replies import Reply
 from memory_project.web.threads import Threads
 from memory_project.web.visits import Visit
@@ -62,6 +62,8 @@ class Gateway:
         request.META["CONTENT_LENGTH"] = str(body.size)  # a body sent in chunks declares none
         _trust_a_quiet_connection()
         response = self._django.get_response(request)
+        if body.size > IN_MEMORY_BYTES:
+            connections.close_all()  # libpq keeps for good a buffer as large as the largest statement
         if isinstance(response, FileResponse):
             close_old_connections()  # closing the response would, but the file has yet to be sent
             return response

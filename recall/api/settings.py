@@ -9,7 +9,7 @@ from rest_framework.response import Response
 from recall.actions.settings import change_settings
 from recall.keywords import LANGUAGES
 from recall.ranking import Step
-from tenants.api.fields import Number, StrictSerializer
+from tenants.api.fields import Batch, Number, StrictSerializer
 from tenants.api.views import TenantView
 from tenants.models import Tenant
 from tenants.roles import Permission
@@ -30,7 +30,7 @@ class PolicySerializer(StrictSerializer):
     recency_penalty = Number(
         min_value=0, max_value=1, help_text="The share of its score that an older chunk loses."
     )
-    ranking_steps_off = serializers.ListField(
+    ranking_steps_off = Batch(
         child=serializers.ChoiceField([step.value for step in Step]),
         max_length=len(Step),
         help_text="Steps of ranking to leave out.",

@@ -7,7 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from recall.actions.sync import sync
-from tenants.api.fields import Identifier, StrictSerializer
+from tenants.api.fields import Entries, Identifier, StrictSerializer
 from tenants.api.views import TenantView
 from tenants.roles import Permission
 
@@ -16,7 +16,7 @@ SHA256 = re.compile(r"\A[0-9a-fA-F]{64}\Z")
 
 class SyncSerializer(StrictSerializer):
     collection = Identifier()
-    manifest = serializers.DictField(
+    manifest = Entries(
         child=serializers.RegexField(SHA256, error_messages={"invalid": "Give a SHA-256, as 64 hex digits."}),
         help_text="Each `external_id` that the collection should hold, with its `sha256`.",
     )

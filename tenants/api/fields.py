@@ -1,8 +1,9 @@
 """The API's conventions for text, ids, numbers, times and JSON, as serializer fields."""
 
+import heapq
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
@@ -17,6 +18,8 @@ from tenants.errors import TooLarge
 from tenants.text import storable
 
 LABEL_CHARS = 2_000
+FAULTS_NAMED = 10
+"""Of one object or one list of plain values. To name a million would take longer than to store them."""
 
 
 def too_large(cause: str) -> ValidationError:
@@ -28,7 +31,8 @@ class StrictSerializer(serializers.Serializer[Any]):
 
     def to_internal_value(self, data: Any) -> Any:
         if isinstance(data, Mapping) and (unknown := data.keys() - self.fields.keys()):
-            raise ValidationError({name: ["There is no such field."] for name in sorted(unknown)})
+            named = heapq.nsmallest(FAULTS_NAMED, unknown)
+            raise ValidationError({name[:LABEL_CHARS]: ["There is no such field."] for name in named})
         return super().to_internal_value(data)
 
 
@@ -137,23 +141,41 @@ class PointInTime(Time):
         )
 
 
-def storable_json(value: Any, *, depth: int) -> Any:
+def storable_json(value: Any, *, depth: int, most_values: int | None = None) -> Any:
     """A JSON value with its strings and keys made storable, nested at most `depth` deep."""
+    room = limit = most_values or settings.LIMITS.turn_values
+
+    def take(values: int) -> None:
+        nonlocal room
+        if (room := room - values) < 0:
+            raise too_large(f"It holds more than {limit:,} values, or numbers too long to write out.")
 
     def clean(item: Any, level: int) -> Any:
         if isinstance(item, str):
             return storable(item)
-        if isinstance(item, float) and not math.isfinite(item):
-            raise ValidationError("It holds a number that is not finite.")
-        if isinstance(item, dict | list) and level > depth:
+        if isinstance(item, float):
+            if not math.isfinite(item):
+                raise ValidationError("It holds a number that is not finite.")
+            take(abs(math.frexp(item)[1]) // 8)  # Postgres gives 1e300 back as 301 digits
+        if not isinstance(item, (dict, list)):
+            return item
+        if level > depth:
             raise ValidationError(f"It is nested more than {depth} deep.")
+        take(len(item))
         if isinstance(item, dict):
             return {storable(key): clean(inner, level + 1) for key, inner in item.items()}
-        if isinstance(item, list):
-            return [clean(inner, level + 1) for inner in item]
-        return item
+        return [clean(inner, level + 1) for inner in item]
 
     return clean(value, 1)
+
+
+def bounded_object(value: dict[str, Any], *, depth: int, most_bytes: int) -> dict[str, Any]:
+    # A value takes at least two bytes, so what is far too large is refused before it is read.
+    cleaned: dict[str, Any] = storable_json(value, depth=depth, most_values=most_bytes // 2)
+    size = len(json.dumps(cleaned, ensure_ascii=False, separators=(",", ":")).encode())
+    if size > most_bytes:
+        raise too_large(f"It has {size:,} bytes, and the limit is {most_bytes:,}.")
+    return cleaned
 
 
 @extend_schema_field(OpenApiTypes.OBJECT)
@@ -161,11 +183,8 @@ class Metadata(serializers.Field[dict[str, Any], Any, dict[str, Any], Any]):
     def to_internal_value(self, data: Any) -> dict[str, Any]:
         if not isinstance(data, dict):
             raise ValidationError("Give a JSON object.")
-        metadata: dict[str, Any] = storable_json(data, depth=settings.LIMITS.metadata_depth)
-        size = len(json.dumps(metadata, ensure_ascii=False, separators=(",", ":")).encode())
-        if size > settings.LIMITS.metadata_bytes:
-            raise too_large(f"It has {size:,} bytes, and the limit is {settings.LIMITS.metadata_bytes:,}.")
-        return metadata
+        limits = settings.LIMITS
+        return bounded_object(data, depth=limits.metadata_depth, most_bytes=limits.metadata_bytes)
 
     def to_representation(self, value: dict[str, Any]) -> dict[str, Any]:
         return value
@@ -178,3 +197,29 @@ class Batch(serializers.ListField):
         if isinstance(data, list) and len(data) > (limit := settings.LIMITS.batch_items):
             raise too_large(f"It has {len(data):,} items, and the limit is {limit:,}.")
         return super().to_internal_value(data)
+
+    def run_child_validation(self, data: Any) -> Any:
+        if isinstance(self.child, serializers.Serializer):
+            return super().run_child_validation(data)  # a refused batch names every item at fault
+        return list(_until_enough_faults(self.child, enumerate(data)).values())
+
+
+class Entries(serializers.DictField):
+    """An object with any keys, and values of one kind."""
+
+    def run_child_validation(self, data: Any) -> Any:
+        return _until_enough_faults(self.child, data.items())
+
+
+def _until_enough_faults(field: Any, items: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
+    values, faults = {}, {}
+    for key, item in items:
+        try:
+            values[key] = field.run_validation(item)
+        except ValidationError as fault:
+            faults[key] = fault.detail
+            if len(faults) == FAULTS_NAMED:
+                break
+    if faults:
+        raise ValidationError(faults)
+    return values

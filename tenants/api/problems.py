@@ -65,6 +65,8 @@ def outage(error: BaseException | None) -> Unavailable | None:
     cause = error.__cause__ if isinstance(error, OperationalError | InterfaceError) else error
     if isinstance(cause, DiskFull) or (isinstance(cause, OSError) and cause.errno in (ENOSPC, EDQUOT)):
         problem = Unavailable("The service has run out of disk space. Try again later.", code="disk_full")
+    elif isinstance(error, MemoryError):
+        problem = Unavailable("The service is short of memory. Try again shortly.", code="busy")
     elif isinstance(error, _DATABASE_TROUBLE):
         problem = Unavailable("The database is not available. Try again shortly.")
     else:

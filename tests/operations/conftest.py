@@ -10,6 +10,7 @@ import uvicorn
 from django.utils.module_loading import import_string
 
 from memory_project import logs
+from memory_project.web.protocol import BoundedProtocol
 from tests.service import eventually
 
 
@@ -23,7 +24,9 @@ def served(owner):
 
 @contextmanager
 def listening(application):
-    configuration = uvicorn.Config(application, log_config=None, lifespan="off", access_log=False)
+    configuration = uvicorn.Config(
+        application, http=BoundedProtocol, log_config=None, lifespan="off", access_log=False
+    )
     server = uvicorn.Server(configuration)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=[[listener]])

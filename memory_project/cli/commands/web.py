@@ -17,6 +17,7 @@ from memory_project.asgi import application
 from memory_project.cli.listening import BACKLOG, host_option, listen, local_address, port_option
 from memory_project.cli.supervisor import GRACE_SECONDS
 from memory_project.web import visits
+from memory_project.web.protocol import BoundedProtocol
 from recall.embedders import EmbedderError, get_embedder, resolve_embedder_id
 from recall.embedders.cores import Duty, take_on
 from tenants.checks import check_database_roles
@@ -42,6 +43,7 @@ def command(host: str, port: int, fd: int | None, access_log: bool) -> None:
     configuration = uvicorn.Config(
         application,
         backlog=BACKLOG,
+        http=BoundedProtocol,
         ws="none",
         lifespan="off",
         server_header=False,
