@@ -12,11 +12,12 @@ from recall import turns
 from recall.actions import serving
 from recall.actions.archiving import unarchive
 from recall.actions.parties import Parties
+from recall.actions.quota import charge
 from recall.actions.revising import Revision
 from recall.digests import version_digest
 from recall.drafts import Address, Content
 from recall.models import Case, Citation, Session, Source, Upload, Version
-from tenants import ledger
+from tenants import ledger, prepared
 from tenants.bulk import insert_all
 from tenants.digests import new_salt
 from tenants.errors import Conflict
@@ -70,11 +71,12 @@ def accept(
         for revision, content in new
     ]
     insert_all(versions)
-    Upload.objects.bulk_create(
+    uploads = [
         Upload(source=revision.source, name=file.name, sha256=file.sha256, content=file.content)
         for revision, content in new
         if (file := revision.draft.file) and content.unread
-    )
+    ]
+    prepared.insert(uploads)  # bound as they are: as literals, a file's bytes take seven times their size
     Citation.objects.bulk_create(
         Citation(version=version, receipt_id=receipt_id)
         for version in versions
@@ -83,6 +85,7 @@ def accept(
     digests = [version_digest(version) for version in versions]
 
     with ledger.new_page() as page:
+        charge(actor.tenant, versions)
         serving.end_validity(retiring.values(), at=page.at)
         for source_id, version_id in retiring.items():
             page.append(Action.VERSION_RETIRED, actor=actor.label, source=source_id, version=version_id)
