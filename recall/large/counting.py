@@ -13,6 +13,7 @@ from tenants.models import Tenant
 COMMON_FROM = 500
 """Holders. A recall counts those of a rarer term itself."""
 MOST_SPEAKERS = 100
+SAMPLE = 1_000
 MOST_DRIFT = 0.1
 COUNT_LASTS = timedelta(days=1)
 """A change of language makes new terms without any drift."""
@@ -74,25 +75,30 @@ def _count_passages(scope: LargeScope, *, vectors: int) -> None:
         GROUP BY speaker
         ORDER BY count(*) DESC
     """)
-    [(dimensions,)] = scope.run(
-        f"""SELECT vector_dims(embedding) FROM recall_vector
-            WHERE {IN_SCOPE} AND embedder = %(embedder)s LIMIT 1"""
-    )
+    [(dimensions, likeness)] = scope.run(f"""
+        SELECT vector_dims(avg(embedding)), l2_norm(avg(embedding)) ^ 2
+        FROM (
+            SELECT embedding FROM recall_vector
+            WHERE {IN_SCOPE} AND embedder = %(embedder)s AND live AND random() < {SAMPLE / vectors}
+        ) sample
+    """)
     scope.run(
         """INSERT INTO recall_survey (
                tenant_id, scope_id, embedder, dimensions, counted_at, vectors, passages, length, spoken,
-               written, labelled_until, labelled, vectors_indexed, gists_indexed
+               likeness, written, labelled_until, labelled, vectors_indexed, gists_indexed
            ) VALUES (
                %(tenant)s, %(scope)s, %(embedder)s, %(dimensions)s, %(now)s, %(vectors)s, %(passages)s,
-               %(length)s, %(spoken)s::uuid[], 0, %(long_ago)s, false, false, false
+               %(length)s, %(spoken)s::uuid[], %(likeness)s, 0, %(long_ago)s, false, false, false
            )
            ON CONFLICT (tenant_id, scope_id) DO UPDATE SET
                counted_at = excluded.counted_at, vectors = excluded.vectors, passages = excluded.passages,
-               length = excluded.length, spoken = excluded.spoken, written = 0""",
+               length = excluded.length, spoken = excluded.spoken, likeness = excluded.likeness,
+               written = 0""",
         dimensions=dimensions,
+        likeness=likeness,
         now=timezone.now(),
         vectors=vectors,
-        passages=sum(count for _, count, _, _ in by_speaker),
+        passages=max(1, sum(count for _, count, _, _ in by_speaker)),
         length=sum(length for _, _, length, _ in by_speaker),
         spoken=[passage_id for named, _, _, passage_id in by_speaker if named][:MOST_SPEAKERS],
         long_ago=datetime(1, 1, 2, tzinfo=UTC),

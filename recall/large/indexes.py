@@ -129,14 +129,18 @@ def _set_flag(scope: LargeScope, target: Target, value: bool) -> None:
 
 
 def _build(index: Index) -> None:
-    # On one core: the others are for recalls, and pgvector's parallel build could overflow before 0.8.2.
-    run(f"SET maintenance_work_mem = '{settings.INDEX_BUILD_MEGABYTES}MB'")
-    run("SET max_parallel_maintenance_workers = 0")
+    chosen = {
+        "maintenance_work_mem": f"{settings.INDEX_BUILD_MEGABYTES}MB",
+        # The other cores are for recalls, and pgvector's parallel build could overflow before 0.8.2.
+        "max_parallel_maintenance_workers": 0,
+        # Or a build would outlive its worker, only for the next one to take it for a leftover.
+        "client_connection_check_interval": "5s",
+    }
+    run("; ".join(f"SET {name} = '{value}'" for name, value in chosen.items()))
     try:
         run(f"CREATE INDEX CONCURRENTLY {index.name} {index.definition}")
     finally:
-        run("RESET maintenance_work_mem")
-        run("RESET max_parallel_maintenance_workers")
+        run("; ".join(f"RESET {name}" for name in chosen))
 
 
 def _drop(names: set[str]) -> None:

@@ -77,7 +77,7 @@ def _covers(node: Filter) -> list[Cover]:
 
 def _between(group: Group) -> Iterator[Cover]:
     """Two bounds on one key, each of which may keep half."""
-    bounds = defaultdict(list)
+    bounds: dict[str, Cover] = defaultdict(list)
     for member in group.members:
         if isinstance(member, Condition) and member.operator in ORDERINGS:
             bounds[member.key] += _cover(member)

@@ -25,6 +25,7 @@ class Survey(TenantTable):
     vectors = models.BigIntegerField()
     passages = models.BigIntegerField()
     length = models.BigIntegerField(help_text="Of all its passages, in keyword terms.")
+    likeness = models.FloatField(default=0, help_text="The mean cosine between some of its vectors.")
     spoken = ArrayField(models.UUIDField(), help_text="A passage of each speaker, whose name is not copied.")
     written = models.BigIntegerField(help_text="Passages that were published since the count.")
 

@@ -33,7 +33,7 @@ def _condition(condition: Condition, *, column: str, bind: Bindings) -> str:
         case "in" | "nin":
             test = f"{stored} = ANY({bind([json.dumps(item) for item in value])}::jsonb[])"
         case "contains":
-            test = f"{stored} @> jsonb_build_array({given})"
+            test = f"{stored} @> {bind(json.dumps([value]))}::jsonb"
             if isinstance(value, str):
                 test += f" OR jsonb_typeof({stored}) = 'string' AND strpos({as_text}, {bind(value)}) > 0"
         case _ if isinstance(value, str):

@@ -17,8 +17,9 @@ from tenants.isolation import current_tenant
 # All chosen with benchmarks/large.
 LEAST_DEPTH = 3
 """Vectors that are measured for each passage that is wanted."""
+MOST_LIKENESS = 0.75
 BREADTH = 300
-"""HNSW's `ef_search`."""
+"""HNSW's least `ef_search`. Its most is 1,000."""
 SHARE_OF_LISTS = 1 / 8
 """That IVFFlat reads."""
 MOST_TRIED = 10_000
@@ -27,7 +28,7 @@ MOST_TRIED = 10_000
 
 def nearest(scope: LargeScope, probe: Probe, *, limit: int) -> dict[UUID, float]:
     """More than `limit` as a rule, in no order."""
-    depth = limit * max(LEAST_DEPTH, math.ceil(scope.vectors / scope.passages))
+    depth = _depth(scope, limit=limit, windows=scope.vectors / scope.passages)
     if scope.listing:
         return _listed(scope, scope.listing, probe, depth=depth)
     if scope.vectors_indexed:
@@ -35,7 +36,7 @@ def nearest(scope: LargeScope, probe: Probe, *, limit: int) -> dict[UUID, float]
         admitted = scope.admits("near.passage_id", bind)
         rows = _walk(VECTORS, scope, probe, admitted=admitted, depth=depth, bind=bind)
         cosines = dict(sorted(rows, key=lambda row: row[1]))  # a passage's best window comes last
-        if len(rows) == depth and len(cosines) >= min(limit, depth // LEAST_DEPTH):
+        if len(rows) == depth and len(cosines) >= limit // LEAST_DEPTH:
             return cosines
     return exact.nearest(scope.eligible, probe, limit=max(limit, FEW))
 
@@ -47,8 +48,13 @@ def nearest_gists(scope: LargeScope, probe: Probe, *, run: int, limit: int) -> l
     admitted = f"""near.since <= {number} AND near.until > {number} AND (
         SELECT live FROM recall_passage WHERE tenant_id = %(tenant)s AND id = near.passage_id
     )"""
-    rows = _walk(GISTS, scope, probe, admitted=admitted, depth=limit * LEAST_DEPTH, bind=bind)
+    rows = _walk(GISTS, scope, probe, admitted=admitted, depth=_depth(scope, limit=limit), bind=bind)
     return [passage_id for passage_id, _ in rows]
+
+
+def _depth(scope: LargeScope, *, limit: int, windows: float = 1) -> int:
+    """Sketches tell less where all vectors are alike, as with some models or on a narrow subject."""
+    return round(limit * max(LEAST_DEPTH, windows) / (1 - min(scope.likeness, MOST_LIKENESS)))
 
 
 def _listed(scope: LargeScope, listing: Listing, probe: Probe, *, depth: int) -> dict[UUID, float]:
@@ -86,7 +92,7 @@ def _walk(
         # With no sorting allowed, only the index can give this order, whatever the statistics say.
         cursor.execute(f"""
             SET LOCAL enable_sort = off;
-            SET LOCAL hnsw.ef_search = {BREADTH};
+            SET LOCAL hnsw.ef_search = {min(max(BREADTH, depth), 1000)};
             SET LOCAL hnsw.iterative_scan = relaxed_order;
             SET LOCAL hnsw.max_scan_tuples = {5 * MOST_TRIED};
             SET LOCAL hnsw.scan_mem_multiplier = 8;

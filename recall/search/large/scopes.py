@@ -21,6 +21,7 @@ class LargeScope:
     vectors: int
     passages: int
     length: int
+    likeness: float
     speakers: list[str]
     vectors_indexed: bool
     gists_indexed: bool
@@ -59,7 +60,7 @@ def large_scopes(eligible: Eligible, scope_ids: Collection[UUID], *, embedder_id
     bind = Bindings()
     current = f"embedder = {bind(embedder_id)}"
     rows = bind.fetch(f"""
-        SELECT scope_id, dimensions, vectors, passages, length,
+        SELECT scope_id, dimensions, vectors, passages, length, likeness,
             ARRAY(
                 SELECT speaker FROM recall_passage WHERE tenant_id = %(tenant)s AND id = ANY(survey.spoken)
             ),
@@ -70,7 +71,7 @@ def large_scopes(eligible: Eligible, scope_ids: Collection[UUID], *, embedder_id
         WHERE tenant_id = %(tenant)s AND scope_id = ANY({bind.ids(scope_ids)})
     """)
     found = []
-    for scope_id, dimensions, vectors, passages, length, speakers, *indexed, labelled_until in rows:
+    for scope_id, dimensions, vectors, passages, length, likeness, speakers, *indexed, labelled_until in rows:
         within = replace(eligible, scope_ids=[scope_id])
         found.append(
             LargeScope(
@@ -81,6 +82,7 @@ def large_scopes(eligible: Eligible, scope_ids: Collection[UUID], *, embedder_id
                 vectors=vectors,
                 passages=passages,
                 length=length,
+                likeness=likeness,
                 speakers=speakers,
                 vectors_indexed=indexed[0],
                 gists_indexed=indexed[1],
