@@ -118,16 +118,15 @@ def _earlier_texts(versions: Sequence[Version]) -> dict[UUID, list[str]]:
 
 def _kept_by_section(earlier_texts: Sequence[str]) -> Callable[[str], Sequence[str]]:
     """The earlier chunks that a section might hold. Offering each of them all takes quadratic time."""
-    short: list[str] = []
     by_opening: dict[str, list[str]] = defaultdict(list)
     for text in earlier_texts:
-        (by_opening[text[:OPENING]] if len(text) >= OPENING else short).append(text)
+        by_opening[text[:OPENING]].append(text)
 
     def kept(section: str) -> list[str]:
+        section = section.rstrip()  # a chunk that is shorter than an opening is its section's last
         places = range(len(section) if by_opening else 0)
         openings = {opening for at in places if (opening := section[at : at + OPENING]) in by_opening}
-        whole = [text for text in short if text in section]
-        return whole + [text for opening in openings for text in by_opening[opening]]
+        return [text for opening in openings for text in by_opening[opening]]
 
     return kept
 
