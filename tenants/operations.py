@@ -42,26 +42,25 @@ class Isolate(Operation):
             table = model._meta.db_table
             with schema_editor.connection.cursor() as cursor:
                 present = schema_editor.connection.introspection.get_constraints(cursor, table)
+                cursor.execute("SELECT relrowsecurity FROM pg_class WHERE oid = %s::regclass", [table])
+                [(isolated_before,)] = cursor.fetchall()
             if "tenant_id" not in present[f"{table}_pkey"]["columns"]:
                 schema_editor.execute(
                     f"ALTER TABLE {table} DROP CONSTRAINT {table}_pkey, ADD PRIMARY KEY (tenant_id, id)"
                 )
-            _plan_all_tenants_alike(schema_editor, table)
-            shard_like_the_others(schema_editor.connection, table)
+            if not isolated_before:
+                for statement in (_planning_all_tenants_alike(table), *_policy(table)):
+                    schema_editor.execute(statement)
+                shard_like_the_others(schema_editor.connection, table)
             for constraint, definition in _foreign_keys(model).items():
                 if constraint not in present:
                     schema_editor.execute(f"ALTER TABLE {table} ADD CONSTRAINT {constraint} {definition}")
-            schema_editor.execute(_policy(table))
 
 
-def _plan_all_tenants_alike(schema_editor: BaseDatabaseSchemaEditor, table: str) -> None:
+def _planning_all_tenants_alike(table: str) -> str:
     """With statistics, a tenant that is newer than they are counts as one row, and any index that starts
     with the tenant looks as good as the right one. With none, every tenant is 0.5% of the table."""
-    with schema_editor.connection.cursor() as cursor:
-        cursor.execute("SELECT relrowsecurity FROM pg_class WHERE oid = %s::regclass", [table])
-        [(isolated_before,)] = cursor.fetchall()
-    if not isolated_before:
-        schema_editor.execute(f"ALTER TABLE {table} ALTER COLUMN tenant_id SET STATISTICS 0")
+    return f"ALTER TABLE {table} ALTER COLUMN tenant_id SET STATISTICS 0"
 
 
 def _foreign_keys(model: type[models.Model]) -> dict[str, str]:
@@ -76,11 +75,10 @@ def _foreign_keys(model: type[models.Model]) -> dict[str, str]:
     }
 
 
-def _policy(table: str) -> str:
+def _policy(table: str) -> tuple[str, str]:
     # After a transaction that set it, the setting reads as '' on that connection: hence NULLIF.
-    return f"""
-        ALTER TABLE {table} ENABLE ROW LEVEL SECURITY;
-        DROP POLICY IF EXISTS one_tenant ON {table};
-        CREATE POLICY one_tenant ON {table}
-            USING (tenant_id = NULLIF(current_setting('{TENANT_SETTING}', true), '')::uuid)
-    """
+    return (
+        f"ALTER TABLE {table} ENABLE ROW LEVEL SECURITY",
+        f"""CREATE POLICY one_tenant ON {table}
+            USING (tenant_id = NULLIF(current_setting('{TENANT_SETTING}', true), '')::uuid)""",
+    )

@@ -56,11 +56,8 @@ def distribute(*, shards: int) -> None:
 
 def shard_like_the_others(connection: BaseDatabaseWrapper, table: str) -> None:
     """For a migration's new table. It does nothing in a database that has not been distributed."""
-    if not shard_count(connection):
-        return
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT FROM pg_dist_partition WHERE logicalrelid = %s::regclass", [table])
-        if not cursor.rowcount:
+    if shard_count(connection):
+        with connection.cursor() as cursor:
             _shard(cursor, table)
 
 

@@ -40,6 +40,7 @@ PENDING = "The canteen serves soup on Fridays."
 def test_keep_this_release():
     recalld("migrate")
     owner = Api(create_tenant(name="example"))
+    recalld("tenant", "storage", "example", "--limit-mb", 100)
     before = memories.build(owner)
     add_a_large_scope(Api(create_tenant(name="neighbour")))
     delete_tenant(create_tenant(name="departed"))

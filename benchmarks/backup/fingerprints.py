@@ -2,13 +2,16 @@
 
 from memory_project.cli.postgres.provisioning import connect
 
+Fingerprints = dict[str, tuple[int, int | None]]
+"""Each table's number of rows, and a digest of them all."""
+
 TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = 'public' AND tablename <> 'django_migrations'"
 # A sum takes no account of order, and needs no sort.
 DIGEST = "SELECT count(*), sum(('x' || left(md5(each::text), 15))::bit(60)::bigint) FROM {} each"
 
 
-def fingerprints(owner_url: str, *, snapshot: str = "") -> dict[str, tuple[int, int | None]]:
-    """Each table's number of rows, and a digest of them all. `snapshot` is one that was exported."""
+def fingerprints(owner_url: str, *, snapshot: str = "") -> Fingerprints:
+    """Of the database as it is, or as an exported `snapshot` shows it."""
     with connect(owner_url) as owner, owner.transaction():
         owner.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
         if snapshot:

@@ -1,0 +1,1 @@
+"""A backup under load, restored elsewhere and compared with its snapshot."""

@@ -1,0 +1,17 @@
+"""Taking a backup as the command does, with a second look at the very snapshot that it reads."""
+
+import os
+from pathlib import Path
+
+from benchmarks.backup.fingerprints import Fingerprints, fingerprints
+from memory_project.cli.database import OWNER_URL
+from tenants.database_roles import owner_connection
+from transfer.backups.taking import snapshot, write_backup
+
+
+def back_up(path: Path) -> Fingerprints:
+    with snapshot() as moment, owner_connection().cursor() as cursor, path.open("wb") as file:
+        cursor.execute("SELECT pg_export_snapshot()")
+        [(name,)] = cursor.fetchall()
+        write_backup(moment, file, tables=moment.tables)
+        return fingerprints(os.environ[OWNER_URL], snapshot=name)
