@@ -6,7 +6,7 @@ import pytest
 from django.contrib.auth.models import Group
 
 from tenants.actions.keys import revoke_key
-from tenants.actions.members import remove_member
+from tenants.actions.members import add_member, remove_member
 from tenants.actions.tenants import clear_tenant, delete_tenant
 from tenants.models import Tenant
 from tenants.roles import Actor
@@ -61,6 +61,7 @@ def test_what_was_removed_after_the_backup_stays_removed(example, tmp_path):
     moved = example.add("A letter that turns out to be Bo's.")
     wrong = example.add("A wrong price list.")
     example.say("I am back, and like figs.", user_id="gone")
+    add_member(actor=actor, username="deputy", role="owner")
     [old_hold] = example.listed("/v1/holds")
     deleted.ok("POST", "/v1/holds", {"source_id": deleted.add("Evidence.")["id"]})
     recalld("backup", tmp_path / "backup")
@@ -72,6 +73,9 @@ def test_what_was_removed_after_the_backup_stays_removed(example, tmp_path):
     example.ok("POST", "/v1/erasures", {"case_id": "c1"})
     revoke_key(actor=actor, key=leaked.key)
     remove_member(actor=actor, username="admin")
+    add_member(actor=actor, username="deputy", role="auditor")
+    example.ok("POST", "/v1/holds", {"user_id": "gone", "reason": "A claim"})
+    example.ok("DELETE", f"/v1/holds/{example.ok('POST', '/v1/holds', {'user_id': 'cy'})['id']}")
     clear_tenant(cleared.tenant)
     recalld("backup", tmp_path / "erasures", "--erasures-only")
     deleted.ok("DELETE", f"/v1/holds/{deleted.listed('/v1/holds')[0]['id']}")
@@ -81,7 +85,12 @@ def test_what_was_removed_after_the_backup_stays_removed(example, tmp_path):
 
     said = stopped_for("restore", tmp_path / "backup", "--replace", "-y", "--erasures", tmp_path / "erasures")
 
-    assert "erasures 3; tenants cleared 1, deleted 1; keys revoked 1; members removed 1" in said.stdout
+    assert (
+        "erasures 3, tenants cleared 1, tenants deleted 1, keys revoked 1, members changed 2" in said.stdout
+    )
+    assert [hold["user_id"] for hold in example.listed("/v1/holds")] == ["gone"]
+    assert [*example.tenant.memberships.values_list("member__username", "role")] == [("deputy", "auditor")]
+    assert sql("SELECT session_key FROM django_session") == []
     assert example.everything(scope="tenant") == kept
     assert "I am back, and like figs." in kept  # that user's erasure was before the backup
     problem(example.get(f"/v1/sources/{moved['id']}"), 404)

@@ -1,4 +1,4 @@
-"""What was taken away for good, and must not come back with an older backup.
+"""What an older backup must not undo: erasures, deletions, legal holds, and access that was taken away.
 
 A removal holds our own ids and keyed hashes: no text, and no caller's id.
 """
@@ -28,8 +28,10 @@ DELETED_TENANTS = "SELECT id, deleted_at FROM tenants_deletedtenant"
 FROM_THE_LEDGER = (
     Action.TENANT_CLEARED,
     Action.SOURCE_ERASED,
+    Action.HOLD_PLACED,
     Action.HOLD_RELEASED,
     Action.KEY_REVOKED,
+    Action.MEMBER_ADDED,  # which is also how a role is lowered
     Action.MEMBER_REMOVED,
 )
 

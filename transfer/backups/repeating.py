@@ -4,24 +4,28 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 from uuid import UUID
 
+from django.contrib.sessions.models import Session as SignIn
 from django.db.models import QuerySet
 
 from audit.actions.erasing import erase, finish_queued
-from audit.actions.holds import release_hold
+from audit.actions.holds import place_hold, release_hold
 from audit.models import Erasure, ErasureKey
 from audit.queries.footprint import footprint_of
 from audit.subjects import Kind, Subject
 from recall.models import Case, EndUser, Hold, Source
 from tenants.actions.keys import revoke_key
-from tenants.actions.members import remove_member
+from tenants.actions.members import add_member, remove_member
 from tenants.actions.tenants import clear_tenant, delete_tenant
 from tenants.isolation import in_tenant
 from tenants.ledger import Action
 from tenants.models import DeletedTenant, LedgerHead, Tenant
 from tenants.roles import Actor
 from transfer.backups.removals import TENANT_DELETED, Removal
+
+PLACED_AGAIN = "Placed again by a restore."
 
 
 @dataclass(kw_only=True)
@@ -30,7 +34,8 @@ class Repeated:
     tenants_cleared: int = 0
     tenants_deleted: int = 0
     keys_revoked: int = 0
-    members_removed: int = 0
+    members_changed: int = 0
+    holds_placed: int = 0
     held: list[str] = field(default_factory=list)
     """The erasures that a legal hold in the backup stopped."""
 
@@ -42,6 +47,8 @@ def repeat(removals: Iterable[Removal]) -> Repeated:
         by_tenant[removal.tenant_id].append(removal)
         if removal.action == TENANT_DELETED:  # kept even if this backup never knew it: another one may
             DeletedTenant.objects.get_or_create(id=removal.tenant_id, defaults={"deleted_at": removal.at})
+    if by_tenant:
+        SignIn.objects.all().delete()  # nothing records which of these were ended since
     for tenant in Tenant.objects.filter(id__in=by_tenant):
         with in_tenant(tenant.id):
             _Repetition(tenant, by_tenant[tenant.id], repeated).run()
@@ -71,6 +78,7 @@ class _Repetition:
             self.repeated.tenants_cleared += 1
         self._erase_subjects()
         self._erase_sources()
+        self._place_holds()  # after the erasures, which none of these stopped at the time
         self._close_doors()
 
     def _erase_subjects(self) -> None:
@@ -96,11 +104,8 @@ class _Repetition:
     def _subjects_by_hash(self, secrets: Collection[str]) -> dict[str, UUID]:
         """An erasure names its subject only by a keyed hash, so everyone here is hashed to find it."""
         keys = [ErasureKey.objects.get_or_create(secret=secret)[0] for secret in secrets]
-        known = {
-            Kind.USER: EndUser.objects.values_list("external_id", "id"),
-            Kind.CASE: Case.objects.values_list("external_id", "id"),
-            Kind.SOURCE: self._erased_sources().values_list("id", "id"),
-        }
+        known = {kind: _names(kind) for kind in Kind}
+        known[Kind.SOURCE] = known[Kind.SOURCE].filter(id__in=self._erased_sources())
         return {
             key.hash(kind, name): ours for kind, rows in known.items() for name, ours in rows for key in keys
         }
@@ -117,9 +122,27 @@ class _Repetition:
         for key in self.tenant.keys.filter(id__in=self._named(Action.KEY_REVOKED, "key"), revoked_at=None):
             revoke_key(actor=self.actor, key=key)
             self.repeated.keys_revoked += 1
-        for gone in self.tenant.memberships.filter(member__in=self._named(Action.MEMBER_REMOVED, "member")):
-            remove_member(actor=self.actor, username=gone.member.username)
-            self.repeated.members_removed += 1
+        changes = sorted(
+            self.missed[Action.MEMBER_ADDED] + self.missed[Action.MEMBER_REMOVED], key=_first_made
+        )
+        roles = {UUID(change.details["member"]): change.details.get("role") for change in changes}
+        for membership in self.tenant.memberships.filter(member__in=roles):
+            role, username = roles[membership.member_id], membership.member.username
+            if role is None:
+                remove_member(actor=self.actor, username=username)
+            elif role != membership.role:
+                add_member(actor=self.actor, username=username, role=role)
+            self.repeated.members_changed += role != membership.role
+
+    def _place_holds(self) -> None:
+        """Those still in force, on what the backup has. Their reasons are text, which no list holds."""
+        for placed in (removal.details for removal in self.missed[Action.HOLD_PLACED]):
+            kind, ours = Kind(placed["subject"]), placed["of"]
+            if UUID(placed["hold"]) in self.released or Hold.objects.filter(**{f"{kind}_id": ours}).exists():
+                continue
+            for name, _ in _names(kind).filter(id=ours):
+                place_hold(actor=self.actor, subject=Subject(kind, str(name)), reason=PLACED_AGAIN)
+                self.repeated.holds_placed += 1
 
     def _clear_the_way(self, kind: str, subject_id: UUID | None) -> bool:
         """Only a hold that stands in an erasure's way is released again: another may have taken its place."""
@@ -136,6 +159,13 @@ class _Repetition:
 
     def _named(self, action: Action, detail: str) -> set[UUID]:
         return {UUID(removal.details[detail]) for removal in self.missed[action]}
+
+
+def _names(kind: Kind) -> QuerySet[Any, tuple[Any, UUID]]:
+    """What a caller calls each, and our id of it."""
+    if kind is Kind.SOURCE:
+        return Source.objects.values_list("id", "id")
+    return (EndUser if kind is Kind.USER else Case).objects.values_list("external_id", "id")
 
 
 def _first_made(removal: Removal) -> datetime:

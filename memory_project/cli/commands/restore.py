@@ -61,11 +61,8 @@ def _removals_in(path: Path) -> list[Removal]:
 def _report(restored: Restored, *, knew_of_later: bool) -> None:
     done = restored.repeated
     if knew_of_later:
-        click.echo(
-            f"Applied again: erasures {done.erasures:,}; tenants cleared {done.tenants_cleared:,}, deleted "
-            f"{done.tenants_deleted:,}; keys revoked {done.keys_revoked:,}; members removed "
-            f"{done.members_removed:,}."
-        )
+        counts = {name.replace("_", " "): count for name, count in vars(done).items() if name != "held"}
+        click.echo(f"Applied again: {', '.join(f'{name} {count:,}' for name, count in counts.items())}.")
     else:
         click.echo("Warning: whatever was erased after the backup is back. See --erasures.", err=True)
     if embedders := sorted(set(Tenant.objects.values_list("embedder", flat=True))):
