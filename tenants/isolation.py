@@ -14,8 +14,11 @@ if TYPE_CHECKING:
 TENANT_SETTING = "recalld.tenant"
 
 _SNAPSHOT = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; "
-# A plan that was made while a table was small would go on scanning it once it is large.
-_FIXED_PLANS = "SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL enable_seqscan = off; "
+# A plan that was made while a table was small would go on scanning it once it is large, and one for a
+# large table looks costly enough to be compiled for each execution.
+_FIXED_PLANS = (
+    "SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL enable_seqscan = off; SET LOCAL jit = off; "
+)
 
 _current: ContextVar[UUID | None] = ContextVar("tenant", default=None)
 

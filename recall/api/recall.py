@@ -22,7 +22,7 @@ from tenants.api.fields import (
     StrictSerializer,
     Text,
     Time,
-    storable_json,
+    bounded_object,
 )
 from tenants.api.views import TenantView
 from tenants.roles import Permission
@@ -63,7 +63,7 @@ class RecallSerializer(StrictSerializer):
     def validate_filters(self, given: dict[str, Any] | None) -> Any:
         if not given:
             return None
-        given = storable_json(given, depth=FILTER_DEPTH)
+        given = bounded_object(given, depth=FILTER_DEPTH, most_bytes=settings.LIMITS.filter_bytes)
         try:
             filters.parse(given, most_conditions=settings.LIMITS.filter_conditions)
         except filters.BadFilter as fault:

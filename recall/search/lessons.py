@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import chain
-from typing import Self
+from typing import NamedTuple, Self
 from uuid import UUID
 
 from recall import usage
@@ -18,8 +18,7 @@ from recall.search.statement import Bindings
 from tenants.policy import Policy
 
 
-@dataclass(frozen=True, kw_only=True)
-class Learned:
+class Learned(NamedTuple):
     cosine: float | None = None
     """It stands in for the passage's own cosine with the query. None leaves that as it is."""
     usage: float = 1.0
@@ -70,7 +69,8 @@ class Lessons:
                     WHERE passage.tenant_id = %(tenant)s AND passage.id = nearest.passage_id
                 )
                 LIMIT {DRAWN_IN}
-            )
+            ),
+            wanted (id) AS (SELECT unnest({bind.ids(passage_ids)}) UNION SELECT passage_id FROM drawn)
             SELECT
                 lesson.passage_id,
                 CASE WHEN lesson.embedder = {embedder} THEN -(lesson.shifted <#> query.vector) END,
@@ -84,18 +84,21 @@ class Lessons:
                     SELECT -min(cue <#> query.vector) FROM unnest(lesson.cues) cue
                 ) END,
                 lesson.standing,
-                lesson.week,
+                {bind(usage.week_of(self.cutoff))}::int - lesson.week,
                 coalesce(lesson.recalled_at[{bind(policy.often_recalled)}::int] >= {recent}, false)
-            FROM recall_lesson lesson, query
-            WHERE {of_run} AND lesson.passage_id = ANY(
-                {bind.ids(passage_ids)} || ARRAY(SELECT passage_id FROM drawn)
-            )
+            FROM query, wanted, LATERAL (
+                -- From the newest back, so that the earlier runs' rows are never read.
+                SELECT * FROM recall_lesson lesson
+                WHERE {of_run} AND lesson.passage_id = wanted.id
+                ORDER BY lesson.since DESC
+                LIMIT 1
+            ) lesson
         """)
         return {
             passage_id: Learned(
-                cosine=_best(shifted, other, cue), usage=self._usage(standing, week), recalled_often=often
+                cosine=_best(shifted, other, cue), usage=self._usage(standing, age), recalled_often=often
             )
-            for passage_id, shifted, other, cue, standing, week, often in rows
+            for passage_id, shifted, other, cue, standing, age, often in rows
         }
 
     def _with_gists(
@@ -114,8 +117,8 @@ class Lessons:
             sql += f" UNION ALL {lessons} AND passage_id = ANY({bind.ids(chain(*offered.values()))})"
         return sql
 
-    def _usage(self, standing: float, week: int) -> float:
-        policy, age = self.policy, usage.week_of(self.cutoff) - week
+    def _usage(self, standing: float, age: int) -> float:
+        policy = self.policy
         standing = usage.faded(standing, weeks=age, half_life_days=policy.usage_half_life_days)
         return usage.multiplier(standing, boost=policy.usage_boost, sink=policy.usage_sink)
 
