@@ -11,6 +11,9 @@ x-settings: &settings
   RECALLD_EMBEDDER:
   RECALLD_PUBLIC_URL:
   RECALLD_TRUSTED_PROXIES:
+  RECALLD_METRICS_TOKEN:
+  RECALLD_ACCESS_LOG:
+  RECALLD_MAX_TENANT_BYTES:
   OPENAI_API_KEY:
   OPENAI_BASE_URL:
   MISTRAL_API_KEY:
@@ -26,7 +29,7 @@ services:
     image: pgvector/pgvector:pg18
     restart: unless-stopped
     # Failed statements and their details hold memory text, which must stay out of the log.
-    command: postgres -c log_min_error_statement=panic -c log_error_verbosity=terse -c jit=off
+    command: postgres -c log_min_error_statement=panic -c log_min_messages=log -c log_error_verbosity=terse -c jit=off
     shm_size: 1gb
     environment:
       POSTGRES_DB: recalld

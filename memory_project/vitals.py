@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.db import connection
 from django.db.models import Count, Min, Q
@@ -39,7 +40,8 @@ def backlogs() -> list[Backlog]:
         failed=Count("id", filter=failed),
         due=Min("run_after", filter=unfinished),
     )
-    return [Backlog(longest_wait=_since(row.pop("due")), **row) for row in map(dict, counted)]
+    found: list[dict[str, Any]] = [dict(row) for row in counted]
+    return [Backlog(longest_wait=_since(row.pop("due")), **row) for row in found]
 
 
 def schedule_delay() -> timedelta:

@@ -33,6 +33,14 @@ def test_metadata_of_the_smallest_values_can_fill_its_limit(app):
     problem(app.post("/v1/sources", json={"text": "A note.", "metadata": {"abc": [0] * 8188}}), 413)
 
 
+def test_a_filter_is_held_to_a_size(app):
+    def recall(text):
+        return app.post("/v1/recall", json={"query": "Why?", "filters": {"a": text}})
+
+    assert recall("a" * (64 * 1024 - 8)).status_code == 200
+    assert "65,536" in problem(recall("a" * 64 * 1024), 413)["errors"]["filters"][0]
+
+
 def test_a_header_that_never_ends_is_cut_off(served):
     with socket.create_connection((served.base_url.host, served.base_url.port), timeout=30) as caller:
         caller.sendall(b"GET /healthz HTTP/1.1\r\nX-Padding: ".ljust(64 * 1024 + 1, b"a"))

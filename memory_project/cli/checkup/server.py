@@ -31,7 +31,7 @@ SAFE_VALUES = {  # the first is the one to recommend
 
 def findings(database: Database) -> Iterator[Finding]:
     with provisioning.connect(database.service_url) as connection:
-        values = dict(connection.execute("SELECT name, setting FROM pg_settings").fetchall())
+        values: dict[str, str] = dict(connection.execute("SELECT name, setting FROM pg_settings").fetchall())
         pgvector = provisioning.pgvector_version(connection)
     yield ok("database", f"Postgres {values['server_version']}{', embedded' if database.embedded else ''}.")
     yield _pgvector(pgvector)
