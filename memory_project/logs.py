@@ -58,6 +58,10 @@ class Formatter(logging.Formatter):
 
 
 class Handler(logging.StreamHandler):  # type: ignore[type-arg]
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.name != "django.request" or record.exc_info:  # every 5xx has a line of ours already
+            super().emit(record)
+
     def handleError(self, record: logging.LogRecord) -> None:  # noqa: N802
         """Drop a line that cannot be written. Python would print it raw, with the exception in hand."""
 

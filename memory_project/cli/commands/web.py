@@ -2,9 +2,9 @@
 
 import gc
 import logging
+import os
 import signal
 import socket
-import sys
 from contextlib import suppress
 
 import click
@@ -54,8 +54,9 @@ def command(host: str, port: int, fd: int | None, access_log: bool) -> None:
         timeout_keep_alive=KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=GRACE_SECONDS,
     )
-    # uvicorn finishes the requests in flight, and then raises the signal again.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    # uvicorn gives the requests in flight their time, and then raises the signal again. A plain exit would
+    # wait without end for a thread that has overrun it.
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     uvicorn.Server(configuration).run(sockets=[listener])
 
 
