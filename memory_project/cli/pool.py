@@ -8,6 +8,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
 from multiprocessing.process import BaseProcess
 from multiprocessing.synchronize import Event
@@ -100,3 +101,8 @@ class _PatientBroker(ORM):  # type: ignore[misc]
             connections.close_all()
             time.sleep(WATCH_SECONDS)
             return None
+
+    def acknowledge(self, task_id: int) -> None:
+        """A task that is not struck off runs again, which is harmless. Raising would end the monitor."""
+        with suppress(InterfaceError, OperationalError):
+            super().acknowledge(task_id)
