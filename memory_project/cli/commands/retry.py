@@ -1,13 +1,14 @@
-"""Index again the sources whose text the embedder refused."""
+"""Index again the sources whose text the embedder refused, and any that wait with no job."""
 
 import click
 
 from memory_project.cli.options import tenant_option
 from recall.actions.backlog import retry_failed
+from recall.actions.resuming import resume_pending
 from tenants.roles import Actor
 
 
 @click.command("retry")
 @tenant_option
 def command(actor: Actor) -> None:
-    click.echo(f"Sources queued for the worker: {retry_failed(actor=actor)}")
+    click.echo(f"Sources queued for the worker: {resume_pending(actor=actor) + retry_failed(actor=actor)}")
