@@ -2,6 +2,7 @@
 
 import json
 import statistics
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -19,8 +20,8 @@ from tenants.models import Tenant
 
 Asked = Mapping[str, Any]
 """The fields of a recall."""
-Best = dict[str, float]
-"""Scores by passage."""
+Best = dict[str, list[str]]
+"""The best passages as a recall ranks them, and by meaning alone."""
 
 FILTERS_TRIED = 10
 
@@ -39,7 +40,7 @@ def measure(bench: Bench, *, queries: int) -> None:
 def compare(what: str, tenant: Tenant, asked: Sequence[Asked], *, exact: dict[str, Best]) -> None:
     """It adds to the `exact` answers those that are missing."""
     listings: dict[str, Search] = {}
-    shares, as_good = [], []
+    shares = defaultdict(list)
     for fields in asked:
         request = RecallRequest(**fields, top_k=TOP_K, threshold=-1)
         search, key = prepare_search(request, tenant=tenant, now=timezone.now()), json.dumps(fields)
@@ -47,15 +48,13 @@ def compare(what: str, tenant: Tenant, asked: Sequence[Asked], *, exact: dict[st
             raise click.ClickException("There is no index, so exact search would be compared with itself.")
         if key not in exact:
             exact[key] = _best(_exact(search, tenant, listings), tenant)
-        found = _best(search, tenant)
-        shares.append(len(found.keys() & exact[key].keys()) / len(exact[key]))
-        as_good.append(statistics.fmean(found.values()) / statistics.fmean(exact[key].values()))
-    error = statistics.stdev(shares) / len(shares) ** 0.5
-    report(
-        what,
-        f"{statistics.fmean(shares):.3f} ± {error:.3f} of exact search's best {TOP_K}, "
-        f"at {statistics.fmean(as_good):.3f} of their score ({len(shares)} queries)",
-    )
+        for order, found in _best(search, tenant).items():
+            shares[order].append(len({*found} & {*exact[key][order]}) / TOP_K)
+    for order, each in shares.items():
+        error = statistics.stdev(each) / len(each) ** 0.5
+        report(
+            f"{what}, {order}", f"{statistics.fmean(each):.3f} ± {error:.3f} of exact search's best {TOP_K}"
+        )
 
 
 def _exact(search: Search, tenant: Tenant, listings: dict[str, Search]) -> Search:
@@ -70,4 +69,10 @@ def _exact(search: Search, tenant: Tenant, listings: dict[str, Search]) -> Searc
 
 def _best(search: Search, tenant: Tenant) -> Best:
     with in_tenant(tenant.id, snapshot=True, fixed_plans=bool(search.large)):
-        return {str(hit.candidate.passage_id): hit.total for hit in search.run().hits}
+        selection = search.run()
+    scored = [*selection.hits, *(score for score, _ in selection.misses)]
+    nearest = sorted(scored, key=lambda score: -(score.candidate.similarity or 0))
+    return {
+        order: [str(score.candidate.passage_id) for score in scores[:TOP_K]]
+        for order, scores in (("as ranked", selection.hits), ("by meaning", nearest))
+    }

@@ -7,7 +7,7 @@ from uuid import UUID
 from django.conf import settings
 from django.utils import timezone
 
-from recall.large.owner import IN_SCOPE, LargeScope, giving_way, run
+from recall.large.owner import IN_SCOPE, ScopeKey, giving_way, run
 from tenants.models import Tenant
 
 COMMON_FROM = 500
@@ -19,14 +19,12 @@ COUNT_LASTS = timedelta(days=1)
 """A change of language makes new terms without any drift."""
 
 
-def surveyed() -> set[LargeScope]:
+def surveyed() -> set[ScopeKey]:
     rows = run("SELECT tenant_id, scope_id, embedder FROM recall_survey")
-    return {
-        LargeScope(tenant_id=tenant, scope_id=scope, embedder=embedder) for tenant, scope, embedder in rows
-    }
+    return {ScopeKey(tenant_id=tenant, scope_id=scope, embedder=embedder) for tenant, scope, embedder in rows}
 
 
-def large_scopes(tenant_ids: Collection[UUID], *, already: Collection[LargeScope]) -> dict[LargeScope, int]:
+def large_scopes(tenant_ids: Collection[UUID], *, already: Collection[ScopeKey]) -> dict[ScopeKey, int]:
     """With their live vectors. One that is large already stays so down to half, lest it come and go."""
     least = settings.LARGE_SCOPE_VECTORS
     embedders = dict(Tenant.objects.filter(id__in=tenant_ids).values_list("id", "embedder"))
@@ -40,20 +38,20 @@ def large_scopes(tenant_ids: Collection[UUID], *, already: Collection[LargeScope
         half=least // 2,
     )
     sizes = {
-        LargeScope(tenant_id=tenant, scope_id=scope, embedder=embedder): vectors
+        ScopeKey(tenant_id=tenant, scope_id=scope, embedder=embedder): vectors
         for tenant, scope, embedder, vectors in rows
         if embedder == embedders[tenant]
     }
     return {scope: vectors for scope, vectors in sizes.items() if vectors >= least or scope in already}
 
 
-def forget(scope: LargeScope) -> None:
+def forget(scope: ScopeKey) -> None:
     with giving_way():
         for table in ("recall_survey", "recall_commonterm", "recall_label"):
             scope.run(f"DELETE FROM {table} WHERE {IN_SCOPE}")
 
 
-def count_if_due(scope: LargeScope, *, vectors: int) -> None:
+def count_if_due(scope: ScopeKey, *, vectors: int) -> None:
     if scope.run(
         f"""SELECT 1 FROM recall_survey
             WHERE {IN_SCOPE} AND counted_at > %(since)s
@@ -67,7 +65,7 @@ def count_if_due(scope: LargeScope, *, vectors: int) -> None:
         _count_terms(scope)
 
 
-def _count_passages(scope: LargeScope, *, vectors: int) -> None:
+def _count_passages(scope: ScopeKey, *, vectors: int) -> None:
     by_speaker = scope.run(f"""
         SELECT speaker <> '', count(*), sum(length), max(id::text) FILTER (WHERE speaker <> '')
         FROM recall_passage
@@ -105,7 +103,7 @@ def _count_passages(scope: LargeScope, *, vectors: int) -> None:
     )
 
 
-def _count_terms(scope: LargeScope) -> None:
+def _count_terms(scope: ScopeKey) -> None:
     scope.run(f"DELETE FROM recall_commonterm WHERE {IN_SCOPE}")
     scope.run(f"""
         INSERT INTO recall_commonterm (tenant_id, scope_id, term, holders, witness_id)

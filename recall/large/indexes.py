@@ -12,7 +12,7 @@ from uuid import UUID
 from django.conf import settings
 from psycopg import sql
 
-from recall.large.owner import IN_SCOPE, LargeScope, run
+from recall.large.owner import IN_SCOPE, ScopeKey, run
 from recall.large.sketches import sketch
 
 PREFIX = "nearest_"
@@ -42,7 +42,7 @@ GIST_COST = 4
 
 @dataclass(frozen=True, kw_only=True)
 class Index:
-    scope: LargeScope
+    scope: ScopeKey
     target: Target
     dimensions: int
     size: int
@@ -100,7 +100,7 @@ def _wanted(whole: set[str]) -> list[Index]:
     for tenant_id, scope_id, embedder, dimensions, vectors in run(
         "SELECT tenant_id, scope_id, embedder, dimensions, vectors FROM recall_survey"
     ):
-        scope = LargeScope(tenant_id=tenant_id, scope_id=scope_id, embedder=embedder)
+        scope = ScopeKey(tenant_id=tenant_id, scope_id=scope_id, embedder=embedder)
         [(gists,)] = scope.run(f"SELECT count(*) FROM {GISTS.table} WHERE {IN_SCOPE} AND {GISTS.condition}")
         possible.append(Index(scope=scope, target=VECTORS, dimensions=dimensions, size=vectors))
         of_gists = Index(scope=scope, target=GISTS, dimensions=dimensions, size=gists)
@@ -116,12 +116,12 @@ def _announce(serving: list[Index]) -> None:
         for tenant_id, scope_id, embedder, flagged in run(
             f"SELECT tenant_id, scope_id, embedder, {target.flag} FROM recall_survey"
         ):
-            scope = LargeScope(tenant_id=tenant_id, scope_id=scope_id, embedder=embedder)
+            scope = ScopeKey(tenant_id=tenant_id, scope_id=scope_id, embedder=embedder)
             if flagged != ((scope, target) in served):
                 _set_flag(scope, target, not flagged)
 
 
-def _set_flag(scope: LargeScope, target: Target, value: bool) -> None:
+def _set_flag(scope: ScopeKey, target: Target, value: bool) -> None:
     scope.run(
         f"UPDATE recall_survey SET {target.flag} = %(value)s WHERE {IN_SCOPE} AND embedder = %(embedder)s",
         value=value,

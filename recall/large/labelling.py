@@ -10,19 +10,19 @@ from datetime import datetime
 from uuid import UUID
 
 from recall.large.labels import labels_of
-from recall.large.owner import IN_SCOPE, LargeScope, giving_way
+from recall.large.owner import IN_SCOPE, ScopeKey, giving_way
 from recall.large.sketches import sketch
 
 VERSIONS_AT_ONCE = 1_000
 
 
-def catch_up(scope: LargeScope) -> None:
+def catch_up(scope: ScopeKey) -> None:
     while _label_some(scope):
         pass
     scope.run(f"UPDATE recall_survey SET labelled = true WHERE {IN_SCOPE} AND NOT labelled")
 
 
-def _label_some(scope: LargeScope) -> bool:
+def _label_some(scope: ScopeKey) -> bool:
     """False when nothing is left."""
     with giving_way():
         for after, dimensions in scope.run(
@@ -42,7 +42,7 @@ def _label_some(scope: LargeScope) -> bool:
     return False
 
 
-def _label(scope: LargeScope, *, after: datetime, until: datetime, dimensions: int) -> None:
+def _label(scope: ScopeKey, *, after: datetime, until: datetime, dimensions: int) -> None:
     # Here and below, OFFSET 0 fixes the order of the joins: statistics lag behind a scope that grows quickly.
     versions = scope.run(
         f"""SELECT version.id, version.source_id, version.number, version.chunk_count,
@@ -75,7 +75,7 @@ def _label(scope: LargeScope, *, after: datetime, until: datetime, dimensions: i
     )
 
 
-def _remove_labels(scope: LargeScope, *, source_ids: list[UUID]) -> None:
+def _remove_labels(scope: ScopeKey, *, source_ids: list[UUID]) -> None:
     passages = scope.run(
         f"SELECT id FROM recall_passage WHERE {IN_SCOPE} AND source_id = ANY(%(sources)s::uuid[])",
         sources=source_ids,
@@ -86,7 +86,7 @@ def _remove_labels(scope: LargeScope, *, source_ids: list[UUID]) -> None:
     )
 
 
-def _add_labels(scope: LargeScope, by_version: Mapping[str, list[str]], *, dimensions: int) -> None:
+def _add_labels(scope: ScopeKey, by_version: Mapping[str, list[str]], *, dimensions: int) -> None:
     scope.run(
         f"""INSERT INTO recall_label (tenant_id, scope_id, passage_id, label, "window", sketch)
             SELECT %(tenant)s, %(scope)s, chunk.passage_id, label, coalesce(vector.window, 0), vector.sketch

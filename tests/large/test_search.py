@@ -3,7 +3,7 @@
 import pytest
 
 from recall.large import counting
-from recall.search.large import listing, nearest, postings
+from recall.search.large import labelled, nearest, postings
 from tests.fixtures import Api, new_tenant
 from tests.large.shelves import LARGE_FROM, exact_scores, indexes_of, keep_up, notes, scores
 from tests.learning.weeks import CANCELLING, WAY_OUT, help_centre, ranking, score, tell
@@ -26,7 +26,7 @@ def memory(database):
 def small_budgets(monkeypatch):
     monkeypatch.setattr(postings, "MOST_SCORED", 60)
     monkeypatch.setattr(postings, "MOST_SIFTED", 120)
-    monkeypatch.setattr(listing, "WORTH_LISTING", 10)
+    monkeypatch.setattr(labelled, "WORTH_READING", 10)
     for module in (nearest, postings):
         monkeypatch.setattr(module, "FEW", 20)
 

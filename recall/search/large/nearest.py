@@ -8,7 +8,7 @@ from django.db import connection
 from recall.large.indexes import GISTS, VECTORS, Target, lists_for
 from recall.large.sketches import sketch
 from recall.search import nearest as exact
-from recall.search.large.listing import FEW, Listing
+from recall.search.large.labelled import FEW, Labelled
 from recall.search.large.scopes import LargeScope
 from recall.search.nearest import Probe
 from recall.search.statement import Bindings
@@ -29,8 +29,8 @@ MOST_TRIED = 10_000
 def nearest(scope: LargeScope, probe: Probe, *, limit: int) -> dict[UUID, float]:
     """More than `limit` as a rule, in no order."""
     depth = _depth(scope, limit=limit, windows=scope.vectors / scope.passages)
-    if scope.listing:
-        return _listed(scope, scope.listing, probe, depth=depth)
+    if scope.labelled:
+        return _listed(scope, scope.labelled, probe, depth=depth)
     if scope.vectors_indexed:
         bind = Bindings()
         admitted = scope.admits("near.passage_id", bind)
@@ -57,7 +57,7 @@ def _depth(scope: LargeScope, *, limit: int, windows: float = 1) -> int:
     return round(limit * max(LEAST_DEPTH, windows) / (1 - min(scope.likeness, MOST_LIKENESS)))
 
 
-def _listed(scope: LargeScope, listing: Listing, probe: Probe, *, depth: int) -> dict[UUID, float]:
+def _listed(scope: LargeScope, labelled: Labelled, probe: Probe, *, depth: int) -> dict[UUID, float]:
     bind = Bindings()
     asked = sketch(f"{bind(probe.halves)}::halfvec", dimensions=scope.dimensions)
     rows = bind.fetch(f"""
@@ -71,12 +71,12 @@ def _listed(scope: LargeScope, listing: Listing, probe: Probe, *, depth: int) ->
                         AND embedder = {bind(probe.embedder_id)}
                     ORDER BY embedding <#> {bind(probe.halves)}::halfvec LIMIT 1
                 )) <~> (SELECT {asked}) AS distance
-                FROM ({listing.labels(bind)}) listed
+                FROM ({labelled.labels(bind)}) listed
                 ORDER BY distance
                 OFFSET 0
             ) ordered
             WHERE {scope.admits("ordered.passage_id", bind)}
-            LIMIT {bind(None if listing.size < FEW else depth)}
+            LIMIT {bind(None if labelled.size < FEW else depth)}
         ) near
     """)
     return {passage_id: cosine for passage_id, cosine in rows if cosine is not None}

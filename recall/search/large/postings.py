@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from uuid import UUID
 
 from recall.search.eligible import Eligible
-from recall.search.large.listing import FEW, Listing
+from recall.search.large.labelled import FEW, Labelled
 from recall.search.large.scopes import LargeScope
 from recall.search.postings import Keywords
 from recall.search.statement import Bindings
@@ -32,10 +32,10 @@ class Holdings:
 
 def holdings(scope: LargeScope, terms: Collection[str]) -> Holdings:
     counts = _count_holders(scope, terms) if terms else {}
-    if not (scope.listing and counts):
+    if not (scope.labelled and counts):
         return Holdings(counts=counts)
     sifted = _rarest(counts, most=MOST_SIFTED)
-    listed = _listed_holders(scope, scope.listing, sifted)
+    listed = _listed_holders(scope, scope.labelled, sifted)
     within = {term: math.ceil(count * scope.share) for term, count in counts.items()}
     within |= {term: len(listed.get(term, ())) for term in sifted if counts[term] <= MOST_SIFTED}
     return Holdings(counts={term: count for term, count in within.items() if count}, listed=listed)
@@ -44,8 +44,8 @@ def holdings(scope: LargeScope, terms: Collection[str]) -> Holdings:
 def shortlist(scope: LargeScope, held: Holdings, keywords: Keywords, *, limit: int) -> list[UUID]:
     """The best by the rarest terms alone."""
     bind = Bindings()
-    if scope.listing and scope.listing.size < FEW:
-        return [passage_id for passage_id, _ in bind.fetch(scope.listing.labels(bind))]
+    if scope.labelled and scope.labelled.size < FEW:
+        return [passage_id for passage_id, _ in bind.fetch(scope.labelled.labels(bind))]
     if held.listed is not None:
         return _most_covered(held.listed, keywords, limit=SHORTLIST * limit)
     # An identifier's holders come first, as no sum of weights exceeds 1.
@@ -105,10 +105,10 @@ def _postings(scope: LargeScope, *, most: int, bind: Bindings) -> str:
     ) posting"""
 
 
-def _listed_holders(scope: LargeScope, listing: Listing, terms: Collection[str]) -> dict[str, list[UUID]]:
+def _listed_holders(scope: LargeScope, labelled: Labelled, terms: Collection[str]) -> dict[str, list[UUID]]:
     bind = Bindings()
     # Through an array, so that the planner expects few and hashes them.
-    listed = f"SELECT unnest(ARRAY(SELECT passage_id FROM ({listing.labels(bind)}) listed))"
+    listed = f"SELECT unnest(ARRAY(SELECT passage_id FROM ({labelled.labels(bind)}) listed))"
     rows = bind.fetch(f"""
         SELECT asked.term, array_agg(posting.passage_id)
         FROM unnest({bind(list(terms))}::text[]) asked (term), {_postings(scope, most=MOST_SIFTED, bind=bind)}

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from recall.search.census import Census
 from recall.search.eligible import Eligible
-from recall.search.large.listing import Listing, narrowest_listing
+from recall.search.large.labelled import Labelled, narrowest
 from recall.search.statement import Bindings
 
 
@@ -25,13 +25,13 @@ class LargeScope:
     speakers: list[str]
     vectors_indexed: bool
     gists_indexed: bool
-    listing: Listing | None
+    labelled: Labelled | None
     """None without a filter, and with one that keeps too much or has no labels."""
 
     @property
     def share(self) -> float:
         """About how much of it is searched."""
-        return self.listing.size / self.vectors if self.listing else 1.0
+        return self.labelled.size / self.vectors if self.labelled else 1.0
 
     @property
     def census(self) -> Census:
@@ -86,7 +86,7 @@ def large_scopes(eligible: Eligible, scope_ids: Collection[UUID], *, embedder_id
                 speakers=speakers,
                 vectors_indexed=indexed[0],
                 gists_indexed=indexed[1],
-                listing=labelled_until and narrowest_listing(within, labelled_until, vectors=vectors),
+                labelled=labelled_until and narrowest(within, labelled_until, vectors=vectors),
             )
         )
     return found

@@ -12,12 +12,12 @@ from recall.search.statement import Bindings
 FEW = 500
 """When a filter keeps fewer, each is measured in every way."""
 MOST_COVERS_TRIED = 6
-WORTH_LISTING = 60
+WORTH_READING = 60
 """Times the root of the scope's size. Past that, trying the filter on the index's nearest is quicker."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Listing:
+class Labelled:
     scope_id: UUID
     cover: Cover
     labelled_until: datetime
@@ -29,17 +29,17 @@ class Listing:
         return _listed(self.scope_id, self.cover, self.labelled_until, bind)
 
 
-def narrowest_listing(eligible: Eligible, labelled_until: datetime, *, vectors: int) -> Listing | None:
-    [scope_id], most = eligible.scope_ids, round(WORTH_LISTING * math.sqrt(vectors))
-    narrowest = None
+def narrowest(eligible: Eligible, labelled_until: datetime, *, vectors: int) -> Labelled | None:
+    [scope_id], most = eligible.scope_ids, round(WORTH_READING * math.sqrt(vectors))
+    best = None
     for cover in covers(eligible.request, eligible.metadata_filter)[:MOST_COVERS_TRIED]:
         bind = Bindings()
         listed = _listed(scope_id, cover, labelled_until, bind)
         [(size,)] = bind.fetch(f"SELECT count(*) FROM (SELECT FROM ({listed}) listed LIMIT {bind(most)}) few")
         if size < most:
-            narrowest = Listing(scope_id=scope_id, cover=cover, labelled_until=labelled_until, size=size)
+            best = Labelled(scope_id=scope_id, cover=cover, labelled_until=labelled_until, size=size)
             most = size
-    return narrowest
+    return best
 
 
 def _listed(scope_id: UUID, cover: Cover, labelled_until: datetime, bind: Bindings) -> str:
