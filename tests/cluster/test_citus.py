@@ -1,6 +1,8 @@
 """On a real coordinator and two workers. `pytest --on-citus` runs any other tests there too."""
 
+import io
 import json
+from threading import Event
 
 import pytest
 from django.db import DatabaseError, connection, connections, migrations, models
@@ -8,6 +10,7 @@ from django.db.migrations.loader import MigrationLoader
 from psycopg.errors import ForeignKeyViolation
 
 from memory_project.cli.postgres.embedded import DATABASE, SERVICE
+from tenants import ledger
 from tenants.database_roles import owner_connection, tenant_tables
 from tenants.isolation import in_tenant
 from tenants.models import Tenant, TenantForeignKey
@@ -25,7 +28,8 @@ from tests.backups.databases import (
 from tests.cli.running import recalld
 from tests.cluster import servers
 from tests.files import memories
-from tests.fixtures import Api, new_tenant, run_jobs
+from tests.fixtures import Api, at_once, new_tenant, run_jobs
+from tests.service import eventually
 from transfer.backups.taking import take_backup
 
 FACTS = json.loads(KEPT[-1].with_suffix(".json").read_text())
@@ -162,6 +166,30 @@ def test_a_cluster_is_backed_up_under_load_and_restored_still_distributed(exampl
     assert "I am allergic to walnuts." not in example.everything(user_id="bo")
     run_jobs(example.tenant)
     recalld("verify", "--tenant", "example")
+
+
+def test_a_backup_that_waits_for_one_long_write_does_not_stop_the_others(example):
+    other, held, written = Api(new_tenant()), Event(), Event()
+    waiting = (
+        "SELECT pid FROM pg_locks WHERE mode = 'ExclusiveLock' AND relation > 0 AND NOT granted"
+    )
+
+    def write_slowly():
+        with in_tenant(example.tenant.id), ledger.new_page():
+            held.set()
+            return written.wait(20)
+
+    def back_up():
+        held.wait()
+        return bool(take_backup(io.BytesIO(), removals_only=True))
+
+    def write():
+        eventually(lambda: sql(waiting))
+        other.add("It gets through.")
+        written.set()
+        return True
+
+    assert all(at_once(3, lambda number: (write_slowly, back_up, write)[number]()))
 
 
 def test_a_cluster_that_would_not_pass_the_tenant_on_is_refused(example):

@@ -1,5 +1,6 @@
 """Writing a backup from one snapshot, while the service goes on."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -7,9 +8,11 @@ from datetime import datetime
 from io import BufferedWriter, RawIOBase
 from typing import IO, cast
 
-from django.db import transaction
+from django.db import OperationalError, transaction
+from django.db.backends.base.base import BaseDatabaseWrapper
 from django.utils import timezone
 from psycopg import sql
+from psycopg.errors import LockNotAvailable
 
 from tenants import sharding
 from tenants.database_roles import OWNER_ALIAS, owner_connection
@@ -23,6 +26,7 @@ COPYING = """
     SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0;
     SET LOCAL row_security = off; SET LOCAL extra_float_digits = 3; SET LOCAL DateStyle = ISO
 """
+PAUSE_SECONDS, SECONDS_BETWEEN_PAUSES = 1, 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,13 +66,30 @@ def _fix_the_moment() -> Snapshot:
         cursor.execute(f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; {COPYING}")
         if sharding.shard_count(holder):
             sharding.use_one_connection_a_worker(cursor)
-            # Each node takes a snapshot of its own. A change that spans two, such as a version and its job,
-            # goes through its ledger's head: with those held for this instant, all nodes see it or none.
-            with holder.cursor() as pausing:
-                pausing.execute(f"LOCK {sharding.ANCHOR} IN EXCLUSIVE MODE")
+            _pause_writes(holder)
         cursor.execute(f"LOCK {', '.join(tables)} IN ACCESS SHARE MODE")
         cursor.execute(f"SELECT count(*) FROM {sharding.ANCHOR}")  # the first read, on every node
         return Snapshot(at=timezone.now(), migrations=migrations, tables=tables)
+
+
+def _pause_writes(holder: BaseDatabaseWrapper) -> None:
+    """Until the holder's transaction ends, because each node takes a snapshot of its own.
+
+    A change that spans two nodes, such as a version and its job, goes through its ledger's head. With those
+    locked, all nodes see it or none does.
+    """
+    with holder.cursor() as cursor:
+        # Every tenant's writers queue behind this wait, so it gives way rather than sit out a long import.
+        cursor.execute(f"SET LOCAL lock_timeout = '{PAUSE_SECONDS}s'; SAVEPOINT unpaused")
+        while True:
+            try:
+                cursor.execute(f"LOCK {sharding.ANCHOR} IN EXCLUSIVE MODE")
+                return
+            except OperationalError as error:
+                if not isinstance(error.__cause__, LockNotAvailable):
+                    raise
+            cursor.execute("ROLLBACK TO unpaused")
+            time.sleep(SECONDS_BETWEEN_PAUSES)
 
 
 def _copy_out(name: str, member: IO[bytes]) -> Table:
