@@ -46,6 +46,16 @@ class Keywords:
         return f"{bind([each.term for each in self.terms])}::text[]"
 
 
+def postings_of(terms: Collection[str], eligible: Eligible, bind: Bindings) -> str:
+    """FROM items for `posting`. Given two ANYs, a generic plan would rather read all the tenant's."""
+    scope_ids, asked = bind.ids(eligible.scope_ids), bind(list(terms))
+    return f"""unnest({scope_ids}) scope (id), unnest({asked}::text[]) asked (term), LATERAL (
+        SELECT * FROM recall_posting
+        WHERE tenant_id = %(tenant)s AND scope_id = scope.id AND term = asked.term
+        OFFSET 0
+    ) posting"""
+
+
 def count_holders(eligible: Eligible, terms: Collection[str]) -> dict[str, int]:
     """How many passages hold each term. Terms that none holds are left out."""
     if not terms:
@@ -53,8 +63,8 @@ def count_holders(eligible: Eligible, terms: Collection[str]) -> dict[str, int]:
     bind = Bindings()
     rows = bind.fetch(f"""
         SELECT posting.term, count(*)
-        FROM recall_posting posting
-        WHERE posting.term = ANY({bind(list(terms))}::text[]) AND {eligible.rows("posting", bind)}
+        FROM {postings_of(terms, eligible, bind)}
+        WHERE {eligible.rows("posting", bind)}
         GROUP BY posting.term
     """)
     return dict(rows)
@@ -67,8 +77,8 @@ def best_worded(eligible: Eligible, keywords: Keywords, *, limit: int) -> list[U
     bind = Bindings()
     rows = bind.fetch(f"""
         SELECT posting.passage_id, {keywords.scored(bind)}
-        FROM recall_posting posting
-        WHERE posting.term = ANY({keywords.term_array(bind)}) AND {eligible.rows("posting", bind)}
+        FROM {postings_of([each.term for each in keywords.terms], eligible, bind)}
+        WHERE {eligible.rows("posting", bind)}
         GROUP BY posting.passage_id
         ORDER BY identified DESC, keywords DESC, posting.passage_id DESC
         LIMIT {bind(limit)}
