@@ -11,11 +11,10 @@ from django.db.models import Q
 
 from audit.models import Erasure, Review
 from recall import keywords
-from recall.actions.backlog import queue_indexing
-from recall.actions.parsing import queue_parsing
 from recall.actions.postings import add_postings
+from recall.actions.resuming import resume_pending
 from recall.embedders import PassageText, resolve_embedder_id
-from recall.models import Case, EndUser, Passage, Receipt, Run, Source, Version
+from recall.models import Case, EndUser, Passage, Receipt, Run, Source
 from tenants import ledger
 from tenants.actions.tenants import check_name
 from tenants.database_roles import OWNER_ALIAS, owner_connection
@@ -171,11 +170,7 @@ def _rebuild_postings(*, language: str) -> None:
 
 def _resume_work(*, actor: Actor) -> None:
     """Jobs stay behind, so what was waiting for one gets another, or says that it was not done."""
-    pending = Version.objects.filter(status=Version.Status.PENDING).only("source_id", "length").order_by("id")
-    for version in pending.filter(Version.UNREAD):
-        queue_parsing(version, actor=actor)
-    read = list(pending.exclude(Version.UNREAD))
-    queue_indexing(read, actor=actor)
+    resume_pending(actor=actor)
     Erasure.objects.filter(status=Erasure.Status.QUEUED).update(
         status=Erasure.Status.FAILED, error="The export was made before this was carried out. Ask again."
     )
