@@ -25,12 +25,20 @@ READ_BY_RECALLS = (
 def of_large(bench: Bench, *, queries: int) -> None:
     _read_into_memory()
     asked = questions(bench.data, queries + WARM_UP)
-    plain: list[Asked] = [{"query": query} for query in asked]
-    filtered: list[Asked] = [
-        {"query": query, "filters": {"team": n % TEAMS}} for n, query in enumerate(asked)
-    ]
+    chat = {"user_id": "ana", "session_id": "chat"}
+    cases: dict[str, list[Asked]] = {
+        "No filter": [{"query": query} for query in asked],
+        "A filter that keeps 1%": [
+            {"query": query, "filters": {"team": n % TEAMS}} for n, query in enumerate(asked)
+        ],
+        "A filter that keeps half": [
+            {"query": query, "filters": {"team": {"lt": TEAMS // 2}}} for query in asked
+        ],
+        "In a user's conversation": [{"query": query, **chat} for query in asked],
+    }
     with _line(bench.folder, tenant="large") as line:
-        for what, requests in (("No filter", plain), ("A filter that keeps 1%", filtered)):
+        line.post("/v1/turns", {**chat, "turns": [{"role": "user", "content": said} for said in asked[-20:]]})
+        for what, requests in cases.items():
             for fields in requests[queries:]:
                 _recall(line, fields)
             timed = [_recall(line, fields) for fields in requests[:queries]]

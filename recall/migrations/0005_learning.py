@@ -220,6 +220,7 @@ class Migration(migrations.Migration):
                 name="far_lessons",
             ),
         ),
+        migrations.RunSQL("ALTER TABLE recall_lesson ALTER scope_id SET (n_distinct = 200)"),  # as in 0002
         tenants.operations.Isolate("Hold", "Run", "Lesson"),
         # Search scans `shifted`, so it stays in the row. The others are large, and do not compress.
         migrations.RunSQL(

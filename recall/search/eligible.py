@@ -12,6 +12,10 @@ from recall.request import RecallRequest
 from recall.search.filters import filter_sql
 from recall.search.statement import Bindings, row_of
 
+_CHUNKS_OF_VERSION = """LATERAL (
+    SELECT * FROM recall_chunk WHERE tenant_id = %(tenant)s AND version_id = version.id OFFSET 0
+) chunk"""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Eligible:
@@ -32,7 +36,7 @@ class Eligible:
         if self.passage_ids is not None or not self.needs_versions:
             return self
         bind = Bindings()
-        [(passage_ids,)] = bind.fetch(f"SELECT ARRAY(SELECT chunk.passage_id {self.chunks(bind)})::text")
+        [(passage_ids,)] = bind.fetch(f"SELECT ARRAY({self._passages(bind)})::text")
         return replace(self, passage_ids=passage_ids)
 
     def conversation(self) -> Self:
@@ -47,11 +51,11 @@ class Eligible:
         conditions = [f"{alias}.tenant_id = %(tenant)s", self._in_scope(alias, bind)]
         if not (request.as_of or request.include_archived):
             conditions.append(f"{alias}.live")
+        # IS TRUE makes it a look-up in a hash table, where a join could go quadratic on stale statistics.
         if self.passage_ids is not None:
-            # IS TRUE makes it a look-up in a hash table, where a join could go quadratic on stale statistics.
             conditions.append(f"({passage} IN (SELECT unnest({bind(self.passage_ids)}::uuid[]))) IS TRUE")
         elif self.needs_versions:
-            conditions.append(f"{passage} IN (SELECT chunk.passage_id {self.chunks(bind)})")
+            conditions.append(f"({passage} IN ({self._passages(bind)})) IS TRUE")
         elif self.hidden_sources or self.some_expired:
             # `live` says nearly all, and what is left to exclude is little.
             conditions.append(f"{passage} NOT IN ({self._exceptions(bind)})")
@@ -62,16 +66,19 @@ class Eligible:
         return f"(SELECT true {self.chunks_of(passage_id, bind)} LIMIT 1)"
 
     def chunks(self, bind: Bindings) -> str:
-        """FROM and WHERE for the eligible chunks, as `chunk`, with their `version` and `source`."""
+        """FROM and WHERE for the eligible chunks of a few sources, which the caller names as `source`.
+
+        Each is `chunk`, with its `version`. A plan serves scopes of every size, so the joins' order is fixed.
+        """
         return f"""
-            FROM recall_chunk chunk
-            JOIN recall_version version ON version.tenant_id = %(tenant)s AND version.id = chunk.version_id
-            JOIN recall_source source ON source.tenant_id = %(tenant)s AND source.id = version.source_id
-            WHERE chunk.tenant_id = %(tenant)s AND {self._of_chunk(bind)}
+            FROM recall_source source, LATERAL (
+                SELECT * FROM recall_version WHERE tenant_id = %(tenant)s AND source_id = source.id OFFSET 0
+            ) version, {_CHUNKS_OF_VERSION}
+            WHERE source.tenant_id = %(tenant)s AND {self._of_chunk(bind)}
         """
 
     def chunks_of(self, passage_id: str, bind: Bindings) -> str:
-        """The same for one passage's. A plan is shared by all tenants, and must not start from the scope."""
+        """The same for one passage's."""
         return f"""
             FROM recall_chunk chunk, {row_of("version", "chunk.version_id")},
                 {row_of("source", "version.source_id")}
@@ -87,6 +94,13 @@ class Eligible:
     def metadata_filter(self) -> filters.Filter | None:
         given = self.request.filters
         return filters.parse(given, most_conditions=settings.LIMITS.filter_conditions) if given else None
+
+    def _passages(self, bind: Bindings) -> str:
+        return f"""
+            SELECT chunk.passage_id
+            FROM recall_version version, {row_of("source", "version.source_id")}, {_CHUNKS_OF_VERSION}
+            WHERE version.tenant_id = %(tenant)s AND {self._of_chunk(bind)}
+        """
 
     def _of_chunk(self, bind: Bindings) -> str:
         at = bind(self.at)
