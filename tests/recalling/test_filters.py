@@ -54,7 +54,7 @@ def memory(database):
         ({"NOT": {"lang": "en"}}, ALL - {"number", "string"}),
         ({"NOT": [{"lang": "en"}, {"v": {"gt": 0}}]}, ALL - {"number", "string", "float"}),
     ],
-    ids=str,
+    ids=lambda value: str(sorted(value) if isinstance(value, set) else value),
 )
 def test_values_compare_by_json_type(memory, filters, found):
     assert memory.everything(filters=filters) == found
