@@ -77,14 +77,19 @@ def undo(*, actor: Actor, review_id: UUID, item_id: UUID) -> ReviewItem:
     return _set_verdict(actor, review_id, item_id, verdict="", note="", idempotency=None)
 
 
-def compare(*, actor: Actor, review_id: UUID, source_id: UUID, text: str) -> list[ReviewItem]:
+def compare(
+    *, actor: Actor, review_id: UUID, source_id: UUID, text: str, idempotency: Idempotency | None = None
+) -> list[ReviewItem]:
     """Mark which of a source's sampled chunks appear in `text`, its original as it is today."""
     actor.require(Permission.REVIEW)
-    with in_tenant(actor.tenant.id):
-        _lock_open(review_id)
+
+    def sampled() -> list[ReviewItem]:
         of_source = items_in_full().filter(review_id=review_id, chunk__passage__source_id=source_id)
-        items = list(of_source.order_by("position"))
-        if not items:
+        return list(of_source.order_by("position"))
+
+    def mark() -> None:
+        _lock_open(review_id)
+        if not (items := sampled()):
             raise NotFound.of_field("source_id", "This review has no chunk of that source.")
         for item in items:
             item.in_original = comparison.appears(item.chunk.passage.text, within=text)
@@ -92,7 +97,10 @@ def compare(*, actor: Actor, review_id: UUID, source_id: UUID, text: str) -> lis
                 "" if item.in_original else comparison.closest_passage(item.chunk.passage.text, within=text)
             )
         ReviewItem.objects.bulk_update(items, ["in_original", "closest"])
-        return items
+
+    with in_tenant(actor.tenant.id):
+        once(actor, idempotency, mark)
+        return sampled()
 
 
 def sign_off(*, actor: Actor, review_id: UUID, idempotency: Idempotency | None = None) -> Review:

@@ -134,7 +134,8 @@ class CompareView(TenantView):
     @extend_schema("compare_with_original", request=OriginalSerializer, responses=ComparisonSerializer)
     def post(self, request: Request, id: UUID) -> Response:
         """Mark which of a source's sampled chunks no longer appear in its original. Nothing is judged."""
-        items = compare(actor=self.actor, review_id=id, **self.body(OriginalSerializer))
+        body = self.body(OriginalSerializer)
+        items = compare(actor=self.actor, review_id=id, idempotency=self.idempotency, **body)
         return Response(ComparisonSerializer({"results": items}).data)
 
 

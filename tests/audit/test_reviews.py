@@ -189,6 +189,18 @@ def test_the_original_as_it_is_today_marks_what_has_left_it_and_judges_nothing(o
     assert len(owner.everything()) == 2
 
 
+def test_a_comparison_that_is_sent_again_does_not_undo_a_later_one(owner, two_chunks):
+    path, key = f"{Review(owner).path}/compare", {"Idempotency-Key": "k"}
+    stale, current = ({"source_id": two_chunks["id"], "text": text} for text in ("Gone.", TWO_CHUNKS))
+    owner.post(path, json=stale, headers=key).raise_for_status()
+    owner.ok("POST", path, current)
+
+    again = owner.post(path, json=stale, headers=key).json()["results"]
+
+    assert [item["in_original"] for item in again] == [True, True]
+    problem(owner.post(path, json=current, headers=key), 409)
+
+
 def test_a_figure_that_has_grown_a_digit_is_not_the_same_text():
     assert comparison.appears("The fee is 30", within="The fee is 30.")
     assert not comparison.appears("The fee is 30", within="The fee is 300.")
