@@ -70,7 +70,8 @@ class Lessons:
                 )
                 LIMIT {DRAWN_IN}
             ),
-            wanted (id) AS (SELECT unnest({bind.ids(passage_ids)}) UNION SELECT passage_id FROM drawn)
+            -- Citus loses a list of column names that follows a CTE's name.
+            wanted AS (SELECT unnest({bind.ids(passage_ids)}) AS id UNION SELECT passage_id FROM drawn)
             SELECT
                 lesson.passage_id,
                 CASE WHEN lesson.embedder = {embedder} THEN -(lesson.shifted <#> query.vector) END,

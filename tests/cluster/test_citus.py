@@ -170,9 +170,7 @@ def test_a_cluster_is_backed_up_under_load_and_restored_still_distributed(exampl
 
 def test_a_backup_that_waits_for_one_long_write_does_not_stop_the_others(example):
     other, held, written = Api(new_tenant()), Event(), Event()
-    waiting = (
-        "SELECT pid FROM pg_locks WHERE mode = 'ExclusiveLock' AND relation > 0 AND NOT granted"
-    )
+    waiting = "SELECT pid FROM pg_locks WHERE mode = 'ExclusiveLock' AND relation > 0 AND NOT granted"
 
     def write_slowly():
         with in_tenant(example.tenant.id), ledger.new_page():

@@ -3,6 +3,7 @@
 import os
 
 import pytest
+from django.conf import settings
 from django.core.management import call_command
 
 from memory_project.cli.database import OWNER_URL, SERVICE_URL
@@ -15,11 +16,13 @@ pytestmark = pytest.mark.skipif(not servers.PGBOUNCER, reason="RECALLD_TEST_PGBO
 
 
 @pytest.fixture
-def pooled(database):
+def pooled(database, monkeypatch):
     with (
         servers.pgbouncer(os.environ[SERVICE_URL], os.environ[OWNER_URL], pool_size=3) as (service, owner),
         pointed_at(service_url=service, owner_url=owner),
     ):
+        if not servers.pgbouncer_keeps_prepared_statements():
+            monkeypatch.setitem(settings.DATABASES["default"]["OPTIONS"], "prepare_threshold", None)
         yield
 
 
