@@ -11,10 +11,9 @@ from pgvector import HalfVector
 from pgvector.django import MaxInnerProduct
 
 from audit.listing import Listing, between, matching
-from audit.queries.receipts import replaced_chunks
 from recall.embedders import EmbedderError, Vectors, get_embedder
 from recall.models import Citation, Hit, Receipt, Vector, Version
-from recall.queries.results import bases_of
+from recall.queries.bases import bases_of, replaced_chunks
 from recall.queries.sources import versions_in_full
 from recall.results import Basis
 from recall.turns import ANSWERING_ROLES

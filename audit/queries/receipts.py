@@ -1,16 +1,17 @@
 """Recalls, as they were asked and answered."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import QuerySet
 
 from audit.listing import Listing, between, matching
 from feedback.models import Signal
-from recall.models import Case, Chunk, EndUser, Hit, Receipt, Session
+from recall.models import Case, EndUser, Hit, Receipt, Session
+from recall.queries.bases import replaced_chunks
 from recall.queries.results import answers_of, hits_of
 from recall.results import Result
 from tenants.errors import NotFound
@@ -87,10 +88,3 @@ def told_of(receipts: Sequence[Receipt]) -> list[Told]:
         ]
         told.append(Told(receipt=receipt, context=answer.context, hits=given, signals=signals[receipt.id]))
     return told
-
-
-def replaced_chunks(chunk_ids: Collection[UUID]) -> set[UUID]:
-    still_said = Chunk.objects.filter(
-        passage=OuterRef("passage"), version__valid_from__isnull=False, version__valid_until=None
-    )
-    return set(Chunk.objects.filter(~Exists(still_said), id__in=chunk_ids).values_list("id", flat=True))

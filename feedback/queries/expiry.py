@@ -7,10 +7,16 @@ from django.db.models.functions import Coalesce, Greatest, Power
 from django.utils import timezone
 
 from feedback.queries.runs import covered_until
-from recall.models import STILL, ArchivePeriod, Chunk, Hit, Hold, Lesson, Passage, Receipt
+from recall.models import STILL, ArchivePeriod, Chunk, Hit, Hold, Lesson, Passage, Receipt, Version
 from recall.usage import WEEK, week_of
 from tenants.policy import Policy
 from tenants.roles import Actor, Permission
+
+
+class LookedUp(Exists):
+    """Never made a join. A small table is planned as one row, and joins of those are nested scans."""
+
+    template = "EXISTS(%(subquery)s OFFSET 0)"
 
 
 def expiring(*, actor: Actor, within_days: int = 30) -> QuerySet[Passage]:
@@ -23,16 +29,17 @@ def unused(*, at: datetime, policy: Policy) -> QuerySet[Passage]:
     """The live passages that are due to be archived at that time, oldest first, each with its `score`."""
     since = at - timedelta(days=policy.expiry_days)
     mine = OuterRef("id")
-    settled = Chunk.objects.filter(passage=mine, version__valid_from__lte=since, version__valid_until=None)
+    old_version = Version.objects.filter(id=OuterRef("version"), valid_from__lte=since, valid_until=None)
+    settled = Chunk.objects.filter(LookedUp(old_version), passage=mine)
     return (
-        Passage.objects.filter(Exists(settled), live=True, source__pinned=False)
+        Passage.objects.filter(LookedUp(settled), live=True, source__pinned=False)
         .exclude(Exists(ArchivePeriod.objects.filter(passage=mine, until__gt=since)))
         .exclude(scope__case__last_turn_at__gt=since)
         .exclude(Exists(Hold.objects.filter(source=OuterRef("source"))))
         .exclude(Exists(Hold.objects.filter(case=OuterRef("scope__case"))))
         .exclude(Exists(Hold.objects.filter(user=OuterRef("scope__user"))))
         .exclude(Exists(Lesson.objects.filter(passage=mine, until=STILL, recalled_at__0__gt=since)))
-        .exclude(Exists(_recalled_since_the_last_run(since).filter(passage=mine)))
+        .exclude(id__in=_recalled_since_the_last_run(since).values("passage"))
         .annotate(score=_score(at, policy))
         .filter(score__lt=policy.expiry_score)
         .order_by("id")

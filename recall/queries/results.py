@@ -6,10 +6,9 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Exists, OuterRef, Q
-
 from recall import context
-from recall.models import Chunk, Citation, Hit, Receipt
+from recall.models import Hit, Receipt
+from recall.queries.bases import bases_of
 from recall.results import Answer, Basis, EmptyReason, Result, Scored
 from recall.search.statement import Bindings, row_of
 from recall.turns import ANSWERING_ROLES
@@ -94,22 +93,3 @@ def _chunks(chunk_ids: Collection[UUID]) -> dict[UUID, dict[str, Any]]:
         WHERE chunk.tenant_id = %(tenant)s AND chunk.id = ANY({bind.ids(chunk_ids)})
     """)
     return {chunk_id: dict(zip(_SHOWN, values, strict=True)) for chunk_id, *values in rows}
-
-
-def bases_of(answers: Collection[UUID], *, as_of: datetime | None) -> dict[UUID, Basis]:
-    """An answer is stale once a passage that it drew on is in no valid version, or is erased."""
-    cited = list(Citation.objects.filter(version_id__in=answers).values_list("version_id", "receipt_id"))
-    bases = dict.fromkeys(answers, Basis.UNKNOWN)
-    if not cited:
-        return bases
-    valid = Q(version__valid_from__isnull=False, version__valid_until=None)
-    if as_of:
-        valid = Q(version__valid_from__lte=as_of) & ~Q(version__valid_until__lte=as_of)
-    still_said = Exists(Chunk.objects.filter(valid, passage__chunks__id=OuterRef("chunk_id")))
-    outdated = Exists(Hit.objects.filter(~still_said, receipt=OuterRef("id")))
-    receipts = Receipt.objects.filter(id__in=[receipt_id for _, receipt_id in cited])
-    is_stale = dict(receipts.annotate(stale=outdated).values_list("id", "stale"))
-    for version_id, receipt_id in cited:
-        if receipt_id in is_stale and bases[version_id] is not Basis.STALE:
-            bases[version_id] = Basis.STALE if is_stale[receipt_id] else Basis.CURRENT
-    return bases

@@ -104,16 +104,12 @@ class Eligible:
 
     def _of_chunk(self, bind: Bindings) -> str:
         at = bind(self.at)
-        valid = "version.valid_from IS NOT NULL AND version.valid_until IS NULL"
         archived = "period.until IS NULL"
         if self.request.as_of:
-            valid = (
-                f"version.valid_from <= {at} AND (version.valid_until IS NULL OR version.valid_until > {at})"
-            )
             archived = f"period.since <= {at} AND (period.until IS NULL OR period.until > {at})"
         conditions = [
             self._in_scope("version", bind),
-            valid,
+            version_is_valid(bind, as_of=self.request.as_of),
             f"(version.expires_at IS NULL OR version.expires_at > {at})",
             f"source.id <> ALL({bind.ids(self.hidden_sources)})",
             *self._narrowing(bind),
@@ -155,6 +151,14 @@ class Eligible:
                 || ARRAY({expired_sources(bind.ids(self.scope_ids), at=self.at, bind=bind)})
             )
         """
+
+
+def version_is_valid(bind: Bindings, *, as_of: datetime | None) -> str:
+    """SQL for whether `version` is the one that its source has now, or had then."""
+    if as_of is None:
+        return "version.valid_from IS NOT NULL AND version.valid_until IS NULL"
+    at = bind(as_of)
+    return f"version.valid_from <= {at} AND (version.valid_until IS NULL OR version.valid_until > {at})"
 
 
 def expired_sources(scope_ids: str, *, at: datetime, bind: Bindings) -> str:

@@ -18,6 +18,8 @@ expect.set_options(timeout=20_000)
 @pytest.fixture(scope="module")
 def demo(browser):
     with running_demo() as running:
+        # As autovacuum soon would. A small table's plans are at their worst once it has statistics.
+        running.service.command("dbshell", "-c", "ANALYZE")
         yield running
 
 
