@@ -1,4 +1,4 @@
-"""python -m benchmarks.backup"""
+"""Back up a busy service, restore elsewhere, and compare every table: `python -m benchmarks.backup`."""
 
 import importlib
 import os
@@ -21,7 +21,7 @@ from memory_project.cli.postgres.embedded import OWNER, embedded_server
 CLIENTS = 3
 
 
-@click.command()
+@click.command(help=__doc__)
 @click.option("--notes", default=2_000, help="Stored before the load begins.")
 @click.option("--backups", default=3)
 def main(notes: int, backups: int) -> None:
@@ -52,7 +52,7 @@ def _load(client: Client) -> Iterator[list[int]]:
             found = client.post("/v1/recall", {"query": note(number), **user})
             client.post("/v1/feedback", {"recall_id": found["recall_id"], "signal": "helpful"})
             client.post(
-                "/v1/sources", {"text": note(-number), "external_id": str(number % 20), "wait": False}
+                "/v1/sources", {"text": note(-number), "external_id": f"page-{number % 20}", "wait": False}
             )
             answered.extend([number] * 4)
             if number % 5 == 0:
