@@ -13,6 +13,7 @@ from recall.ranking.candidates import stated_terms
 from recall.search.copies.copy import ENTRY_BYTES, Copy, Entry, keys_of
 from recall.search.eligible import Eligible
 from recall.search.measuring import placed
+from recall.search.postings import postings_of
 from recall.search.statement import Bindings
 from tenants.models.ledger import ROUTINE_ACTIONS
 
@@ -118,9 +119,8 @@ def read_postings(eligible: Eligible, terms: Collection[str]) -> list[tuple[UUID
     rows = bind.fetch(f"""
         SELECT posting.scope_id, posting.term,
             string_agg(uuid_send(passage_id) || int8send(posting.count::int8 << 32 | posting.length), '')
-        FROM recall_posting posting
-        WHERE posting.tenant_id = %(tenant)s AND posting.scope_id = ANY({bind.ids(eligible.scope_ids)})
-            AND posting.term = ANY({bind(list(terms))}::text[]) AND posting.live
+        FROM {postings_of(terms, eligible, bind)}
+        WHERE posting.live
         GROUP BY posting.scope_id, posting.term
     """)
     return [(scope_id, term, np.frombuffer(packed, dtype=POSTING)) for scope_id, term, packed in rows]
