@@ -8,7 +8,7 @@ from recall.large.owner import run
 from tenants.actions.tenants import create_tenant
 
 SMALL_CHUNKS, CROWD_CHUNKS = 1_000, 20
-SHARED_BUFFERS = "4GB"
+SHARED_BUFFERS = "9GB"
 
 
 def fill(bench: Bench, *, chunks: int, tenants: int) -> None:

@@ -17,9 +17,7 @@ from recall.large.owner import run
 
 WARM_UP = 100
 """Other queries than those that are timed."""
-READ_BY_RECALLS = (
-    "nearest_|labels_of_scope|chunks_of_passage|postings_of_passage|recall_(vector|posting)_pkey"
-)
+READ_BY_RECALLS = "nearest_|labels_of_scope|_of_passage|recall_(source|version|passage|chunk|vector|posting)"
 
 
 def of_large(bench: Bench, *, queries: int) -> None:

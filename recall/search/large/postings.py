@@ -14,9 +14,9 @@ from recall.search.postings import Keywords
 from recall.search.statement import Bindings
 
 # Chosen with benchmarks/large.
-MOST_SCORED = 25_000
+MOST_SCORED = 12_000
 """Postings that one recall reads."""
-MOST_SIFTED = 60_000
+MOST_SIFTED = 30_000
 """The same under a filter, where most are only passed over."""
 SHORTLIST = 3
 """Passages that are scored on every term, for each that is wanted."""
