@@ -30,8 +30,8 @@ def _condition(condition: Condition, *, column: str, bind: Bindings) -> str:
             return f"({stored} IS {'NOT NULL' if value else 'NULL'})"
         case "eq" | "ne":
             test = f"{stored} = {given}"
-        case "in" | "nin":
-            test = f"{stored} = ANY({bind([json.dumps(item) for item in value])}::jsonb[])"
+        case "in" | "nin":  # a subquery is hashed, where ANY would walk the list for each row
+            test = f"{stored} IN (SELECT jsonb_array_elements({given}))"
         case "contains":
             test = f"{stored} @> {bind(json.dumps([value]))}::jsonb"
             if isinstance(value, str):
