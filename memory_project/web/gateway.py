@@ -4,6 +4,8 @@ Django's own ASGI handler starts a thread, and so a database connection, for eac
 adapter hops again for the body, the headers and each piece of the answer.
 """
 
+import asyncio
+import gc
 import select
 from contextlib import closing
 from functools import partial
@@ -51,6 +53,9 @@ class Gateway:
         elif isinstance(response, FileResponse):
             await reply.file(response)
         visit.end(status=response.status_code)
+        if body.size > IN_MEMORY_BYTES:
+            # Cycles hold what was parsed, and the collector goes by the number of objects, not their size.
+            asyncio.get_running_loop().call_soon(gc.collect)
 
     def _answer(self, scope: HTTPScope, body: Body, visit: Visit, reply: Reply) -> HttpResponseBase:
         """On a thread."""
