@@ -1,8 +1,10 @@
 import asyncio
 import errno
+import gc
 import socket
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -12,6 +14,7 @@ from django.http import HttpResponse
 from memory_project.web.threads import Threads
 from tenants.errors import Unavailable
 from tests.fixtures import limited, problem
+from tests.service import eventually
 
 JSON = {"Content-Type": "application/json"}
 
@@ -87,6 +90,22 @@ def test_a_connection_that_postgres_ended_between_requests_costs_no_request(serv
         cursor.execute("SELECT pg_terminate_backend(%s, 10000)", [ended])
 
     assert served.get("/v1/stats").raise_for_status().json() != ended
+
+
+def test_a_large_request_is_not_kept_until_the_collector_happens_to_run(served, monkeypatch):
+    requests = []
+
+    def note(view, request):
+        requests.append(weakref.ref(request))
+        return HttpResponse()
+
+    monkeypatch.setattr("recall.api.recall.RecallView.post", note)
+    gc.disable()
+    try:
+        assert served.post("/v1/recall", content=b" " * 2_000_000, headers=JSON).status_code == 200
+        eventually(lambda: requests[0]() is None, seconds=10)
+    finally:
+        gc.enable()
 
 
 def test_a_large_body_on_a_full_disk_is_told_to_come_back(served, monkeypatch):
