@@ -6,7 +6,7 @@ from html import escape
 from benchmarks.learning.simulation import WEEKS
 
 WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 720, 340, 50, 480, 44, 296
-LOWEST, HIGHEST = 65, 90
+LOWEST, HIGHEST, LINE = 65, 90, 16
 COLOURS = ("#0072b2", "#d55e00", "#009e73")
 
 
@@ -18,12 +18,15 @@ def chart(curves: Mapping[str, Mapping[int, float]], *, title: str) -> str:
         parts.append(_text(LEFT - 8, _y(percent) + 4, f"{percent}%", anchor="end"))
     parts += [_text(_x(week), BOTTOM + 18, str(week), anchor="middle") for week in range(WEEKS + 1)]
     parts.append(_text(_x(WEEKS / 2), BOTTOM + 36, "Weeks of feedback", anchor="middle"))
-    for (name, curve), colour in zip(curves.items(), COLOURS, strict=False):
+    label_at = 0.0
+    coloured = zip(curves.items(), COLOURS, strict=False)
+    for (name, curve), colour in sorted(coloured, key=lambda each: -each[0][1][WEEKS]):
         points = [(_x(week), _y(percent)) for week, percent in curve.items()]
         line = " ".join(f"{x},{y}" for x, y in points)
         parts.append(f'<polyline points="{line}" fill="none" stroke="{colour}" stroke-width="2"/>')
         parts += [f'<circle cx="{x}" cy="{y}" r="3" fill="{colour}"/>' for x, y in points]
-        parts.append(_text(RIGHT + 10, points[-1][1] + 4, name, colour=colour))
+        label_at = round(max(points[-1][1] + 4, label_at + LINE), 1)
+        parts.append(_text(RIGHT + 10, label_at, name, colour=colour))
     opening = (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {HEIGHT}" font-family="sans-serif">'
     )
