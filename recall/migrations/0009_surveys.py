@@ -9,7 +9,7 @@ from tenants.operations import Isolate
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("recall", "0009_lesson_recalled_by"),
+        ("recall", "0008_covering_postings"),
     ]
 
     operations = [
@@ -51,6 +51,10 @@ class Migration(migrations.Migration):
                 ("labelled", models.BooleanField(help_text="Whether the labels have ever caught up.")),
                 ("vectors_indexed", models.BooleanField()),
                 ("gists_indexed", models.BooleanField()),
+                (
+                    "likeness",
+                    models.FloatField(default=0, help_text="The mean cosine between some of its vectors."),
+                ),
                 ("scope", tenants.models.base.TenantForeignKey(related_name="surveys", to="recall.scope")),
             ],
             options={
