@@ -111,12 +111,21 @@ def teach(run: Run, teachings: Sequence[Teaching], *, sign: int, policy: Policy)
 
 def rewrite(tallies: Mapping[Key, Tally], *, embedder_id: str, policy: Policy) -> None:
     """Change lessons where they stand, even those of the run in force, with their vectors."""
-    _update(_TALLIED, {key: _stored(t, embedder_id=embedder_id, policy=policy) for key, t in tallies.items()})
-    shape(tallies, embedder_id=embedder_id)
+    # In one statement, since an embedder's index of gists refuses a gist of another's size.
+    shaped = _shaped(tallies, embedder_id=embedder_id)
+    rows = {
+        key: (*_stored(tally, embedder_id=embedder_id, policy=policy), *shaped[key])
+        for key, tally in tallies.items()
+    }
+    _update((*_TALLIED, *_SHAPED), rows)
 
 
 def shape(tallies: Mapping[Key, Tally], *, embedder_id: str) -> None:
     """Work out the vectors that search compares."""
+    _update(_SHAPED, _shaped(tallies, embedder_id=embedder_id))
+
+
+def _shaped(tallies: Mapping[Key, Tally], *, embedder_id: str) -> dict[Key, Sequence[object]]:
     pulled = {key: tally for key, tally in tallies.items() if tally.pull is not None}
     windows = passage_windows({key.passage_id for key in pulled}, embedder_id)
     cued = {key: [UUID(cue.query) for cue in tally.latest_cues()] for key, tally in pulled.items()}
@@ -132,7 +141,7 @@ def shape(tallies: Mapping[Key, Tally], *, embedder_id: str) -> None:
                 None if moved.gist is None else _literal(moved.gist),
                 array(cues) if cues else None,
             )
-    _update(_SHAPED, rows)
+    return rows
 
 
 def _literal(vector: Vectors) -> str:

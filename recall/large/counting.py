@@ -24,8 +24,8 @@ def surveyed() -> set[ScopeKey]:
     return {ScopeKey(tenant_id=tenant, scope_id=scope, embedder=embedder) for tenant, scope, embedder in rows}
 
 
-def large_scopes(tenant_ids: Collection[UUID], *, already: Collection[ScopeKey]) -> dict[ScopeKey, int]:
-    """With their live vectors. One that is large already stays so down to half, lest it come and go."""
+def large_sizes(tenant_ids: Collection[UUID], *, already: Collection[ScopeKey]) -> dict[ScopeKey, int]:
+    """Each large scope's live vectors. One that is large already stays so to half, lest it come and go."""
     least = settings.LARGE_SCOPE_VECTORS
     embedders = dict(Tenant.objects.filter(id__in=tenant_ids).values_list("id", "embedder"))
     rows = run(

@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 @dataclass
 class Surveyor:
     seen: dict[UUID, int] = field(default_factory=dict)
-    """How long each tenant's ledger was at the last look. Nothing changes without an entry."""
+    """How long each tenant's ledger was at the last look. No passage comes or goes without an entry."""
 
     def make_round(self) -> None:
         analyze_what_has_doubled()
@@ -41,7 +41,7 @@ class Surveyor:
 def survey(tenant_ids: set[UUID]) -> set[UUID]:
     """Bring these tenants' surveys up to date. Gives those that have to be tried again."""
     before = {scope for scope in counting.surveyed() if scope.tenant_id in tenant_ids}
-    sizes, failed = counting.large_scopes(tenant_ids, already=before), set()
+    sizes, failed = counting.large_sizes(tenant_ids, already=before), set()
     for scope in [*(before - set(sizes)), *sorted(sizes, key=sizes.__getitem__)]:
         try:
             if scope not in sizes:

@@ -13,7 +13,7 @@ from recall.search.postings import Keywords
 
 
 class Corpus(Protocol):
-    """`Stored` says what each of these means. `recall.search.copies` gives the same answers sooner."""
+    """The functions that `Stored` calls define these. `recall.search.copies` gives their answers sooner."""
 
     def nearest(self, probe: Probe, *, limit: int) -> dict[UUID, float]: ...
 

@@ -1,4 +1,4 @@
-"""The passages that one recall may see, as SQL conditions. Every search goes through these."""
+"""The passages that one recall may see, as SQL conditions. Every search in Postgres goes through these."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime

@@ -73,6 +73,26 @@ def test_a_filter_loses_no_result_to_the_index(memory, filters):
     assert len(found) == len(memory.texts(**asked, include_archived=True, top_k=10))
 
 
+def test_a_passage_with_many_labels_in_a_filters_cover_takes_one_place(owner, monkeypatch):
+    monkeypatch.setattr(labelled, "WORTH_READING", 1000)
+    owner.add_all(notes(30, metadata={"tags": list(range(30))}))
+    keep_up(owner.tenant)
+
+    assert len(owner.texts("zebra", filters={"tags": {"exists": True}}, threshold=-1, top_k=25)) == 25
+
+
+def test_keywords_find_what_passes_a_second_condition_among_many_that_do_not(owner, monkeypatch):
+    monkeypatch.setattr(labelled, "WORTH_READING", 1000)
+    monkeypatch.setattr(postings, "MOST_SIFTED", 1000)
+    monkeypatch.setattr(nearest, "nearest", lambda *_, **__: {})
+    drafts = [{"text": f"Lease deposit number {n}.", "metadata": {"draft": True}} for n in range(120)]
+    owner.add_all([*drafts, {"text": "The lease is final.", "metadata": {"draft": False}}])
+    keep_up(owner.tenant)
+
+    asked = {"kind": "document", "filters": {"draft": {"ne": True}}, "threshold": -1, "top_k": 1}
+    assert owner.texts("lease deposit", **asked) == ["The lease is final."]
+
+
 def test_a_filter_that_keeps_nothing_is_told_that_there_is_no_memory(memory):
     assert memory.recall("lease", filters={"NOT": {"x": {"ne": 1}}})["empty_reason"] == "no_memory"
 

@@ -12,8 +12,9 @@ from tests.audit.scenes import as_database_owner, erase
 from tests.audit.test_erasure import columns_holding
 from tests.embedding.catching_up import catch_up
 from tests.embedding.conftest import provider  # noqa: F401
-from tests.fixtures import at_once
+from tests.fixtures import at_once, run_jobs
 from tests.large.shelves import LARGE_FROM, exact_scores, indexes_of, keep_up, notes, scores
+from tests.learning.weeks import score, tell
 
 QUERY = "who disputed the invoice?"
 
@@ -103,6 +104,22 @@ def test_a_new_embedder_is_served_at_once_and_gets_an_index_in_place_of_the_old(
     [name] = indexes_of(large.tenant)
     assert name not in before
     assert large.texts(text)[0] == large.texts(text, **shelved)[0] == text
+
+
+@pytest.mark.usefixtures("provider")
+def test_lessons_follow_a_new_embedder_of_another_size_under_its_index_of_gists(large):
+    for note in notes(LARGE_FROM // 4):
+        tell(large, note["text"], naming=note["text"])
+    score(large)
+    start_reembedding(actor=Actor.system(large.tenant), embedder="openai/text-embedding-3-small")
+    catch_up(large.tenant)
+    keep_up(large.tenant)
+    assert ("recall_lesson", "hnsw") in indexes_of(large.tenant).values()
+
+    run_jobs(large.tenant)
+
+    sizes = "SELECT DISTINCT vector_dims(gist) FROM recall_lesson WHERE tenant_id = %(tenant)s AND weight > 0"
+    assert as_database_owner(sizes, {"tenant": large.tenant.id}) == [(1536,)]
 
 
 def test_an_erased_source_leaves_no_term_or_label_in_a_scope_that_stays(large, monkeypatch):

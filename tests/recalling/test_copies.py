@@ -11,6 +11,7 @@ from recall.actions import recalling
 from recall.actions.archiving import archive
 from recall.models import Passage
 from recall.search.copies import reading, searching
+from recall.search.copies.copy import ENTRY_BYTES
 from recall.search.copies.shelf import Shelf
 from tenants.isolation import in_tenant
 from tenants.roles import Actor
@@ -157,6 +158,17 @@ def test_a_scope_that_does_not_fit_is_left_to_postgres(app, reads):
     with shelf_of(20_000):
         assert app.texts("client invoice delays")[0] == CHASING
     assert reads == []
+
+
+def test_scopes_that_fit_only_one_at_a_time_are_not_read_again_and_again(app, reads):
+    for whose in ({}, {"user_id": "ana"}, {"user_id": "ana", "case_id": "c1"}):
+        app.add_all([{"text": text, **whose} for text in [*UNRELATED, CHASING]])
+    one_scope = (len(UNRELATED) + 1) * (ENTRY_BYTES + 4 * 384)
+
+    with shelf_of(one_scope * 5 // 2):
+        for _ in range(3):
+            assert app.texts("client invoice delays", user_id="ana", case_id="c1")[0] == CHASING
+    assert len(reads) == 2
 
 
 def test_threads_that_meet_a_new_scope_at_once_all_answer(app):

@@ -1,6 +1,6 @@
 """Searching a copy of small scopes that each process keeps in memory. It holds no text.
 
-Every recall asks Postgres which scopes it sees and what has changed in them, so a copy is never out of date.
+Every recall asks Postgres which scopes it sees and what has changed in them.
 """
 
 from recall.search.copies.searching import Copied, copied

@@ -1,6 +1,7 @@
 """The copies that this process keeps, and bringing them up to date."""
 
 import threading
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from uuid import UUID
@@ -14,7 +15,7 @@ from recall.search.eligible import Eligible
 from tenants.isolation import current_tenant
 
 LIFETIME = timedelta(minutes=10)
-"""It bounds how long an erased passage's vector stays in memory, and a change that the ledger never saw."""
+"""An older copy is read anew, which picks up what the ledger never saw, such as lengths in a new language."""
 MOST_CHANGES = 2_000
 """With more, the scope is read anew."""
 
@@ -41,7 +42,7 @@ class Shelf:
         self._lock = threading.Lock()
 
     def copies(self, eligible: Eligible, *, embedder_id: str) -> dict[UUID, Copy] | None:
-        """Each scope as this transaction sees it. None if one is too large, or another thread reads it."""
+        """Each scope as this transaction sees it. None if they are too large, or another thread reads one."""
         keys = {scope_id: (current_tenant(), scope_id, embedder_id) for scope_id in eligible.scope_ids}
         with self._lock:
             self._kept.expire()
@@ -49,7 +50,7 @@ class Shelf:
         good = {
             id: kept for id, kept in found.items() if kept and kept.good_from <= eligible.at < kept.good_until
         }
-        if not self._largest or any(kept.copy is None for kept in good.values()):
+        if not self._largest or not self._fit(good.values()):
             return None
         news = read_news({id: good[id].checked if id in good else None for id in keys}, most=MOST_CHANGES)
         copies = {}
@@ -57,8 +58,14 @@ class Shelf:
             kept = self._up_to_date(key, good.get(scope_id), news, eligible)
             if kept is None or kept.copy is None or kept.changed > news.at:
                 return None
-            copies[scope_id] = kept.copy
+            good[scope_id], copies[scope_id] = kept, kept.copy
+            if not self._fit(good.values()):
+                return None
         return copies
+
+    def _fit(self, together: Collection[_Kept]) -> bool:
+        """Within half the room, or reading one would push out another, on every recall."""
+        return all(kept.copy is not None for kept in together) and sum(map(_size, together)) <= self._largest
 
     def _up_to_date(self, key: _Key, kept: _Kept | None, news: News, eligible: Eligible) -> _Kept | None:
         _, scope_id, _ = key

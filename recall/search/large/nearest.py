@@ -58,6 +58,7 @@ def _depth(scope: LargeScope, *, limit: int, windows: float = 1) -> int:
 
 
 def _listed(scope: LargeScope, labelled: Labelled, probe: Probe, *, depth: int) -> dict[UUID, float]:
+    """A passage can have several labels in one cover, as with the items of a list."""
     bind = Bindings()
     asked = sketch(f"{bind(probe.halves)}::halfvec", dimensions=scope.dimensions)
     rows = bind.fetch(f"""
@@ -65,14 +66,14 @@ def _listed(scope: LargeScope, labelled: Labelled, probe: Probe, *, depth: int) 
         FROM (
             SELECT passage_id
             FROM (
-                SELECT passage_id, coalesce(sketch, (
+                SELECT DISTINCT ON (distance, passage_id) passage_id, coalesce(sketch, (
                     SELECT {sketch("embedding", dimensions=scope.dimensions)} FROM recall_vector
                     WHERE tenant_id = %(tenant)s AND passage_id = listed.passage_id
                         AND embedder = {bind(probe.embedder_id)}
                     ORDER BY embedding <#> {bind(probe.halves)}::halfvec LIMIT 1
                 )) <~> (SELECT {asked}) AS distance
                 FROM ({labelled.labels(bind)}) listed
-                ORDER BY distance
+                ORDER BY distance, passage_id
                 OFFSET 0
             ) ordered
             WHERE {scope.admits("ordered.passage_id", bind)}

@@ -1,6 +1,5 @@
 """Search by keywords in a large scope. Rare terms find passages; common ones only add to their scores."""
 
-import heapq
 import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping
@@ -47,7 +46,7 @@ def shortlist(scope: LargeScope, held: Holdings, keywords: Keywords, *, limit: i
     if scope.labelled and scope.labelled.size < FEW:
         return [passage_id for passage_id, _ in bind.fetch(scope.labelled.labels(bind))]
     if held.listed is not None:
-        return _most_covered(held.listed, keywords, limit=SHORTLIST * limit)
+        return _first_admitted(scope, _most_covered(held.listed, keywords), limit=SHORTLIST * limit)
     # An identifier's holders come first, as no sum of weights exceeds 1.
     weights = {each.term: each.weight + 2 * each.identifies for each in keywords.terms}
     terms = _rarest({term: held.counts.get(term, 0) for term in weights}, most=MOST_SCORED)
@@ -118,12 +117,26 @@ def _listed_holders(scope: LargeScope, labelled: Labelled, terms: Collection[str
     return dict(rows)
 
 
-def _most_covered(holders: Mapping[str, list[UUID]], keywords: Keywords, *, limit: int) -> list[UUID]:
+def _most_covered(holders: Mapping[str, list[UUID]], keywords: Keywords) -> list[UUID]:
     coverage: dict[UUID, float] = defaultdict(float)
     for each in keywords.terms:
         for passage_id in holders.get(each.term, ()):
             coverage[passage_id] += each.weight + each.identifies
-    return heapq.nlargest(limit, coverage, key=coverage.__getitem__)
+    return sorted(coverage, key=coverage.__getitem__, reverse=True)
+
+
+def _first_admitted(scope: LargeScope, passage_ids: list[UUID], *, limit: int) -> list[UUID]:
+    """Labels answer for only one of a filter's conditions, so the rest must be tried before any cut."""
+    if len(passage_ids) <= limit:
+        return passage_ids
+    bind = Bindings()
+    rows = bind.fetch(f"""
+        SELECT id
+        FROM (SELECT unnest({bind.ids(passage_ids)}) AS id OFFSET 0) ordered
+        WHERE {scope.admits("ordered.id", bind)}
+        LIMIT {bind(limit)}
+    """)
+    return [passage_id for (passage_id,) in rows]
 
 
 def best_of(
