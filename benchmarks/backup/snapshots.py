@@ -13,5 +13,5 @@ def back_up(path: Path) -> Fingerprints:
     with snapshot() as moment, owner_connection().cursor() as cursor, path.open("wb") as file:
         cursor.execute("SELECT pg_export_snapshot()")
         [(name,)] = cursor.fetchall()
-        write_backup(moment, file, tables=moment.tables)
+        write_backup(moment, file)
         return fingerprints(os.environ[OWNER_URL], snapshot=name)

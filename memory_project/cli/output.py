@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
@@ -46,7 +47,7 @@ def written_whole(path: Path) -> Iterator[IO[bytes]]:
     """A private file that takes its name only once it is on disk: a failure must not cost last night's."""
     if not path.parent.is_dir() or (path.exists() and not path.is_file()):
         raise click.ClickException(printable(f"{path} is not a regular file in a folder that exists."))
-    with TemporaryDirectory(dir=path.parent, prefix=".recalld-") as folder:
+    with _interruptible(), TemporaryDirectory(dir=path.parent, prefix=".recalld-") as folder:
         partial = Path(folder, path.name)
         partial.touch(0o600)
         with partial.open("wb") as output:
@@ -54,6 +55,16 @@ def written_whole(path: Path) -> Iterator[IO[bytes]]:
             output.flush()
             os.fsync(output.fileno())
         partial.replace(path)
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """SIGTERM unwinds as Ctrl-C does, so that no partial copy of memory is left behind."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def _cell(value: object) -> str:

@@ -1,4 +1,5 @@
 import json
+import signal
 import zipfile
 from uuid import UUID
 
@@ -13,7 +14,7 @@ from tenants.roles import Actor
 from tests.backups.databases import KEPT, BusyFile, elsewhere, everything, restored, sql, stopped_for
 from tests.cli.running import recalld
 from tests.fixtures import Api, new_tenant, problem
-from transfer.backups.file import reading
+from transfer.backups.file import read_removals, reading
 from transfer.backups.taking import take_backup
 
 
@@ -130,6 +131,59 @@ def test_nothing_is_overwritten_unasked_or_by_a_damaged_backup(example, tmp_path
     assert "Aborted" in stopped_for("restore", KEPT[-1], "--replace", typed="n\n", status=1).stderr
     assert "recall_vector has" in stopped_for("restore", damaged, "--replace", "--yes", status=1).stderr
     assert {**everything(), "tenants_apikey": 0} == {**before, "tenants_apikey": 0}  # less its last use
+
+
+def test_another_django_projects_database_is_never_restored_over():
+    with elsewhere():
+        sql("CREATE TABLE django_migrations AS SELECT 'shop' AS app, '0001_initial' AS name")
+        sql("CREATE TABLE shop_order AS SELECT 1 AS id")
+
+        said = stopped_for("restore", KEPT[-1], "--replace", "--yes", status=1)
+
+        assert "another Django project" in said.stderr
+        assert sql("SELECT id FROM shop_order") == [(1,)]
+
+
+def test_a_new_installation_neither_empties_the_list_of_erasures_nor_passes_for_one(example, tmp_path):
+    backup, erasures = tmp_path / "backup", tmp_path / "erasures"
+    recalld("backup", backup)
+    example.ok("POST", "/v1/erasures", {"user_id": "bo"})
+    recalld("backup", erasures, "--erasures-only")
+    listed = read_removals(erasures)
+    recalld("backup", erasures, "--erasures-only", "--replace")
+    assert read_removals(erasures) == listed
+
+    with elsewhere():
+        recalld("migrate")
+        new_tenant()
+        recalld("backup", erasures, "--erasures-only", "--replace")
+        assert "is back" in stopped_for("restore", backup, "--replace", "--yes").stderr
+        said = stopped_for("restore", backup, "--replace", "--yes", "--erasures", erasures)
+        assert "erasures 1," in said.stdout
+
+
+def test_a_list_that_turns_up_after_a_restore_revokes_its_keys_and_names_its_erasures(example, tmp_path):
+    leaked, backup, erasures = Api(example.tenant, "app"), tmp_path / "backup", tmp_path / "erasures"
+    recalld("backup", backup)
+    erasure = example.ok("POST", "/v1/erasures", {"user_id": "bo"})
+    revoke_key(actor=Actor.system(example.tenant), key=leaked.key)
+    recalld("backup", erasures, "--erasures-only")
+    stopped_for("restore", backup, "--replace", "--yes", "--no-own-erasures")
+    example.add("Written after the restore.")
+    recalld("backup", backup, "--replace")
+
+    said = stopped_for("restore", backup, "--replace", "--yes", "--erasures", erasures)
+
+    [warning] = said.stderr.splitlines()
+    assert f"lacks erasure {erasure['id']} of example" in warning
+    problem(leaked.get("/v1/stats"), 401)
+
+
+def test_a_backup_that_is_told_to_stop_leaves_nothing_behind(database, tmp_path, monkeypatch):
+    monkeypatch.setattr("transfer.backups.taking.list_removals", lambda: signal.raise_signal(signal.SIGTERM))
+
+    assert "Aborted" in recalld("backup", tmp_path / "backup", status=1).stderr
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_file_that_cannot_be_restored_is_refused_with_the_reason(tmp_path):

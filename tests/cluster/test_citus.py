@@ -30,7 +30,7 @@ from tests.cluster import servers
 from tests.files import memories
 from tests.fixtures import Api, at_once, new_tenant, run_jobs
 from tests.service import eventually
-from transfer.backups.taking import take_backup
+from transfer.backups.taking import take_backup, take_removals
 
 FACTS = json.loads(KEPT[-1].with_suffix(".json").read_text())
 QUERIES = ["how long does a refund take?", "stop my subscription", "walnuts", "Leiden"]
@@ -179,7 +179,7 @@ def test_a_backup_that_waits_for_one_long_write_does_not_stop_the_others(example
 
     def back_up():
         held.wait()
-        return bool(take_backup(io.BytesIO(), removals_only=True))
+        return bool(take_removals(io.BytesIO(), keeping=[]))
 
     def write():
         eventually(lambda: sql(waiting))

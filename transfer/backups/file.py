@@ -121,5 +121,10 @@ def reading(path: Path) -> Iterator[Backup]:
         yield Backup(archive, path)
 
 
+def read_removals(path: Path) -> list[Removal]:
+    with reading(path) as backup:
+        return backup.removals()
+
+
 def _member(table: str) -> str:
     return f"tables/{table}.tsv"

@@ -8,7 +8,7 @@ from typing import Any
 from uuid import UUID
 
 from django.contrib.sessions.models import Session as SignIn
-from django.db.models import QuerySet
+from django.db.models import Max, QuerySet
 
 from audit.actions.erasing import erase, finish_queued
 from audit.actions.holds import place_hold, release_hold
@@ -21,11 +21,13 @@ from tenants.actions.members import add_member, remove_member
 from tenants.actions.tenants import clear_tenant, delete_tenant
 from tenants.isolation import in_tenant
 from tenants.ledger import Action
-from tenants.models import DeletedTenant, LedgerHead, Tenant
+from tenants.models import DeletedTenant, LedgerEntry, LedgerHead, Tenant
 from tenants.roles import Actor
 from transfer.backups.removals import TENANT_DELETED, Removal
 
 PLACED_AGAIN = "Placed again by a restore."
+FOR_GOOD = (TENANT_DELETED, Action.KEY_REVOKED)
+"""Nothing undoes these, so their time does not matter."""
 
 
 @dataclass(kw_only=True)
@@ -38,6 +40,8 @@ class Repeated:
     holds_placed: int = 0
     held: list[str] = field(default_factory=list)
     """The erasures that a legal hold in the backup stopped."""
+    overtaken: list[str] = field(default_factory=list)
+    """Those that an earlier restore undid. Their subjects may have written since, so they are only named."""
 
 
 def repeat(removals: Iterable[Removal]) -> Repeated:
@@ -61,9 +65,12 @@ class _Repetition:
         # A ledger's times only ever rise, so its head tells exactly what the backup has missed.
         last = LedgerHead.objects.get().at
         self.missed: dict[str, list[Removal]] = defaultdict(list)
+        self.older_erasures: dict[UUID, datetime] = {}
         for removal in removals:
-            if last is None or _first_made(removal) > last or removal.action == TENANT_DELETED:
+            if last is None or _first_made(removal) > last or removal.action in FOR_GOOD:
                 self.missed[removal.action].append(removal)
+            elif removal.action == Action.ERASURE_DONE:
+                self.older_erasures[UUID(removal.details["erasure"])] = removal.at
         self.released = self._named(Action.HOLD_RELEASED, "hold")
 
     def run(self) -> None:
@@ -80,6 +87,7 @@ class _Repetition:
         self._erase_sources()
         self._place_holds()  # after the erasures, which none of these stopped at the time
         self._close_doors()
+        self._name_the_overtaken()
 
     def _erase_subjects(self) -> None:
         """Each gets its receipt again, under the same id, even where the backup holds nothing of it."""
@@ -143,6 +151,16 @@ class _Repetition:
             for name, _ in _names(kind).filter(id=ours):
                 place_hold(actor=self.actor, subject=Subject(kind, str(name)), reason=PLACED_AGAIN)
                 self.repeated.holds_placed += 1
+
+    def _name_the_overtaken(self) -> None:
+        """A clearing takes the receipts of erasures too, but leaves nothing to erase."""
+        cleared = LedgerEntry.objects.filter(action=Action.TENANT_CLEARED).aggregate(at=Max("at"))["at"]
+        done = set(Erasure.objects.filter(status=Erasure.Status.DONE).values_list("id", flat=True))
+        self.repeated.overtaken += [
+            f"erasure {erasure_id} of {self.tenant}"
+            for erasure_id, at in self.older_erasures.items()
+            if erasure_id not in done and not (cleared and cleared > at)
+        ]
 
     def _clear_the_way(self, kind: str, subject_id: UUID | None) -> bool:
         """Only a hold that stands in an erasure's way is released again: another may have taken its place."""

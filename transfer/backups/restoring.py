@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from uuid import UUID
 
 from django.apps import apps
 from django.core.management.color import no_style
@@ -26,16 +27,28 @@ from transfer.backups.removals import Removal, list_removals
 from transfer.backups.repeating import Repeated, repeat
 from transfer.backups.taking import COPYING, copy_statement
 
+FIRST_MIGRATIONS = {("tenants", "0001_initial"), ("recall", "0001_initial")}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Restored:
     rows: int
     repeated: Repeated
+    over_its_own_tenants: bool
+    """Whether the database that it replaced knew any of them, and so what was erased of them since."""
 
 
 def is_in_use() -> bool:
     """Whether a restore would destroy anything. A schema with no tenant and no member is not in use."""
     owner = owner_connection()
+    applied = applied_migrations(owner)
+    if applied and not applied >= FIRST_MIGRATIONS:
+        raise Conflict(
+            f"The database {owner.settings_dict['NAME']} belongs to another Django project, or its first "
+            "migration was cut short. Nothing was changed. Restore into a new one."
+        )
+    if unknown_migrations(applied):
+        return True
     tables = {Tenant._meta.db_table, Member._meta.db_table} & set(owner.introspection.table_names())
     with owner.cursor() as cursor:
         return any(cursor.execute(f"SELECT FROM {table} LIMIT 1").rowcount for table in tables)
@@ -46,7 +59,7 @@ def restore(
 ) -> Restored:
     """Repeats the `removals` that came after the backup, and those of the database that it replaces."""
     _check(backup)
-    owner = owner_connection()
+    owner, known = owner_connection(), set[UUID]()
     with migration_lock(), transaction.atomic(using=OWNER_ALIAS), owner.cursor() as cursor:
         cursor.execute(COPYING)
         if shards := sharding.shard_count(owner):
@@ -54,9 +67,12 @@ def restore(
         if present := _present_tables():
             cursor.execute(f"LOCK {', '.join(present)}")
             if is_in_use() and not replace:
-                raise Conflict("This database has tenants or members. To overwrite it, add --replace.")
-            if with_own_removals:
-                removals = [*removals, *_own_removals(present)]
+                raise Conflict("This database is in use. To overwrite it, add --replace.")
+            if with_own_removals and Tenant._meta.db_table in present:
+                own = _own_removals()
+                removals = [*removals, *own]
+                tenants = cursor.execute(f"SELECT id FROM {Tenant._meta.db_table}").fetchall()
+                known = {*(tenant_id for (tenant_id,) in tenants), *(removal.tenant_id for removal in own)}
             cursor.execute(f"DROP TABLE {', '.join(present)}")
         _migrate(only=backup.manifest.migrations)
         _load(backup)
@@ -64,11 +80,13 @@ def restore(
         _restart_sequences()
         grant_to_service()
         with acting_as_owner():
+            over_its_own = Tenant.objects.filter(id__in=known).exists()
             repeated = repeat(removals)
         if shards:
             owner.check_constraints()  # a table with checks pending cannot be altered
             sharding.distribute(shards=shards)
-    return Restored(rows=sum(table.rows for table in backup.manifest.tables), repeated=repeated)
+    rows = sum(table.rows for table in backup.manifest.tables)
+    return Restored(rows=rows, repeated=repeated, over_its_own_tenants=over_its_own)
 
 
 def _check(backup: Backup) -> None:
@@ -89,9 +107,7 @@ def _present_tables() -> list[str]:
     return [name for name in owner.introspection.table_names() if name in ours or name.startswith(newer)]
 
 
-def _own_removals(present: list[str]) -> list[Removal]:
-    if Tenant._meta.db_table not in present:
-        return []
+def _own_removals() -> list[Removal]:
     try:
         return list_removals()
     except DatabaseError as error:

@@ -1,7 +1,7 @@
 """Writing a backup from one snapshot, while the service goes on."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -19,7 +19,7 @@ from tenants.database_roles import OWNER_ALIAS, owner_connection
 from tenants.errors import NotFound
 from tenants.schema import Migration, applied_migrations, migration_lock, refuse_if_newer, tables_after
 from transfer.backups.file import BLOCK_BYTES, Manifest, Table, writing
-from transfer.backups.removals import list_removals
+from transfer.backups.removals import Removal, list_removals
 
 # Whatever the server's own settings: no time limit, no row hidden by a policy, and values that read back.
 COPYING = """
@@ -36,9 +36,18 @@ class Snapshot:
     tables: list[str]
 
 
-def take_backup(file: IO[bytes], *, removals_only: bool = False) -> Manifest:
+def take_backup(file: IO[bytes]) -> Manifest:
     with snapshot() as moment:
-        return write_backup(moment, file, tables=[] if removals_only else moment.tables)
+        return write_backup(moment, file)
+
+
+def take_removals(file: IO[bytes], *, keeping: Sequence[Removal]) -> Manifest:
+    """A database that was lost and made anew has forgotten those of the list that this one replaces."""
+    with snapshot() as moment, writing(file) as writer:
+        manifest = Manifest(taken_at=moment.at, migrations=moment.migrations, tables=[])
+        distinct = {removal.as_json(): removal for removal in [*keeping, *list_removals()]}
+        writer.finish(manifest, list(distinct.values()))
+    return manifest
 
 
 @contextmanager
@@ -48,9 +57,9 @@ def snapshot() -> Iterator[Snapshot]:
         yield _fix_the_moment()
 
 
-def write_backup(moment: Snapshot, file: IO[bytes], *, tables: list[str]) -> Manifest:
+def write_backup(moment: Snapshot, file: IO[bytes]) -> Manifest:
     with writing(file) as writer:
-        copied = [_copy_out(name, writer.table(name)) for name in tables]
+        copied = [_copy_out(name, writer.table(name)) for name in moment.tables]
         manifest = Manifest(taken_at=moment.at, migrations=moment.migrations, tables=copied)
         writer.finish(manifest, list_removals())
     return manifest

@@ -5,7 +5,10 @@ from pathlib import Path
 import click
 
 from memory_project.cli.output import printable, written_whole
-from transfer.backups.taking import take_backup
+from tenants.errors import Invalid
+from transfer.backups.file import read_removals
+from transfer.backups.removals import Removal
+from transfer.backups.taking import take_backup, take_removals
 
 
 @click.command("backup")
@@ -18,7 +21,14 @@ def command(file: Path, replace: bool, erasures_only: bool) -> None:
     if file.exists() and not replace:
         raise click.ClickException(printable(f"{file} exists. To overwrite it, add --replace."))
     with written_whole(file) as output:
-        manifest = take_backup(output, removals_only=erasures_only)
+        manifest = take_removals(output, keeping=_listed_in(file)) if erasures_only else take_backup(output)
     rows = sum(table.rows for table in manifest.tables)
     what = "the erasures" if erasures_only else f"{rows:,} rows of {len(manifest.tables)} tables"
     click.echo(printable(f"Wrote {what}, as of {manifest.taken_at:%Y-%m-%d %H:%M:%S} UTC, to {file}."))
+
+
+def _listed_in(file: Path) -> list[Removal]:
+    try:
+        return read_removals(file)
+    except Invalid:  # there is no list yet
+        return []

@@ -11,8 +11,7 @@ from memory_project.cli import bootstrap
 from memory_project.cli.database import Database
 from memory_project.cli.output import printable
 from tenants.models import Tenant
-from transfer.backups.file import reading
-from transfer.backups.removals import Removal
+from transfer.backups.file import read_removals, reading
 from transfer.backups.restoring import Restored, is_in_use, restore
 
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -40,31 +39,27 @@ def command(
     later_files: tuple[Path, ...],
     no_own_erasures: bool,
 ) -> None:
-    removals = [removal for later in later_files for removal in _removals_in(later)]
+    removals = [removal for later in later_files for removal in read_removals(later)]
     with reading(file) as backup:
         taken = f"{backup.manifest.taken_at:%Y-%m-%d %H:%M:%S} UTC"
         database.require_service_stopped()
-        overwriting = is_in_use()
-        if overwriting and replace and not yes:
+        if is_in_use() and replace and not yes:
             click.confirm(f"Replace every tenant here with the backup of {taken}, for good?", abort=True)
         restored = restore(backup, replace=replace, removals=removals, with_own_removals=not no_own_erasures)
     bootstrap.migrate(database)  # for what follows a migration: permissions and schedules
     click.echo(f"Restored {restored.rows:,} rows, as of {taken}.")
-    _report(restored, knew_of_later=bool(later_files) or (overwriting and not no_own_erasures))
-
-
-def _removals_in(path: Path) -> list[Removal]:
-    with reading(path) as later:
-        return later.removals()
+    _report(restored, knew_of_later=bool(later_files) or restored.over_its_own_tenants)
 
 
 def _report(restored: Restored, *, knew_of_later: bool) -> None:
     done = restored.repeated
     if knew_of_later:
-        counts = {name.replace("_", " "): count for name, count in vars(done).items() if name != "held"}
+        counts = {name.replace("_", " "): n for name, n in vars(done).items() if isinstance(n, int)}
         click.echo(f"Applied again: {', '.join(f'{name} {count:,}' for name, count in counts.items())}.")
     else:
         click.echo("Warning: whatever was erased after the backup is back. See --erasures.", err=True)
+    for erasure in done.overtaken:
+        click.echo(f"Warning: the backup lacks {erasure}, which is older. Erase its subject again.", err=True)
     if embedders := sorted(set(Tenant.objects.values_list("embedder", flat=True))):
         click.echo(printable(f"Its tenants need these embedders: {', '.join(embedders)}"))
     if done.held:
