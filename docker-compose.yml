@@ -8,7 +8,10 @@ x-owner-url: &owner-url
 
 # Passed on from .env or the shell when set. Named one by one, so that web never sees the owner's password.
 x-settings: &settings
+  RECALLD_SECRET_KEY:
   RECALLD_EMBEDDER:
+  RECALLD_EMBEDDER_URL:
+  RECALLD_EMBEDDER_KEY:
   RECALLD_PUBLIC_URL:
   RECALLD_TRUSTED_PROXIES:
   RECALLD_METRICS_TOKEN:

@@ -5,11 +5,22 @@ import secrets
 import tempfile
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import environ
 import platformdirs
+from django.core.exceptions import ImproperlyConfigured
 
-env = environ.Env()
+
+class _Env(environ.Env):  # type: ignore[misc]
+    def get_value(self, var: str, *arguments: Any, **options: Any) -> Any:
+        try:
+            return super().get_value(var, *arguments, **options)
+        except ValueError:
+            raise ImproperlyConfigured(f"{var} must be a whole number.") from None
+
+
+env = _Env()
 if Path(".env").is_file():
     env.read_env(Path(".env"), overwrite=False, encoding="utf-8-sig")
 

@@ -32,17 +32,18 @@ class Body:
 
     async def fill(self, receive: ASGIReceiveCallable) -> None:
         self._check(self._declared_size)
-        message = await receive()
-        while message["type"] == "http.request":
-            self._add(message["body"])
-            if not message["more_body"]:
-                self.file.seek(0)
-                return
+        while True:
             try:
                 async with asyncio.timeout(SILENCE_SECONDS):
                     message = await receive()
             except TimeoutError:
                 break
+            if message["type"] != "http.request":
+                break
+            self._add(message["body"])
+            if not message["more_body"]:
+                self.file.seek(0)
+                return
         raise Invalid("The body stopped before its end.")
 
     def close(self) -> None:

@@ -49,6 +49,24 @@ def test_the_role_follows_a_change_of_the_owners_password(outside_postgres, monk
                 assert role_of(database.service_url) == ("rotated_service", False)
 
 
+@pytest.mark.parametrize("made", ["by_hand", "from_another_url"])
+def test_a_privileged_url_does_not_lock_a_running_service_out(outside_postgres, monkeypatch, made):
+    with connect(outside_postgres("postgres")) as admin:
+        admin.execute(f"CREATE ROLE visitor_{made} SUPERUSER LOGIN PASSWORD 'other'")
+    given = outside_postgres(made, f"{made}_service:chosen") if made == "by_hand" else ""
+    monkeypatch.setenv("DATABASE_URL", given)
+    monkeypatch.setenv("RECALLD_OWNER_DATABASE_URL", outside_postgres(made))
+    with open_database() as service:
+        pass
+    monkeypatch.setenv("DATABASE_URL", "")
+    monkeypatch.setenv("RECALLD_OWNER_DATABASE_URL", outside_postgres(made, f"visitor_{made}:other"))
+
+    with pytest.raises(click.ClickException, match="as the service has them"), open_database():
+        pass
+
+    assert role_of(service.service_url) == (f"{made}_service", False)
+
+
 def test_an_owner_who_cannot_add_pgvector_is_told_what_to_ask_for(outside_postgres, monkeypatch):
     with connect(outside_postgres("postgres")) as admin:
         admin.execute("CREATE ROLE modest LOGIN CREATEROLE CREATEDB PASSWORD 'secret'")

@@ -1,3 +1,7 @@
+import json
+import os
+import subprocess
+import sys
 from contextlib import contextmanager
 from datetime import timedelta
 
@@ -75,6 +79,15 @@ def test_doctor_makes_no_database_where_there_is_none(tmp_path, monkeypatch):
     output = recalld("doctor", status=1).stdout
     assert "Fix: Check that Postgres is running" in output
     assert "secret" not in output
+
+
+@pytest.mark.parametrize("name", ["RECALLD_WEB_THREADS", "RECALLD_VECTOR_INDEX"])
+def test_doctor_names_a_setting_that_cannot_be_read(name):
+    command = [sys.executable, "-c", "from memory_project.cli import main; main()", "doctor", "--json"]
+    done = subprocess.run(command, env={**os.environ, name: "many"}, capture_output=True, check=False)
+
+    [finding] = json.loads(done.stdout)
+    assert (done.returncode, finding["check"], finding["detail"].split()[0]) == (1, "settings", name)
 
 
 def test_the_fixes_that_doctor_prints_mend_a_loosened_policy():

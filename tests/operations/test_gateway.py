@@ -69,6 +69,15 @@ def test_callers_who_stop_sending_or_reading_hold_no_thread(served):
         assert [served.get("/v1/stats").status_code for _ in range(25)] == [200] * 25
 
 
+@pytest.mark.parametrize("sent", [b"", b"half"])
+def test_a_body_that_falls_silent_is_given_up(served, monkeypatch, sent):
+    monkeypatch.setattr("memory_project.web.bodies.SILENCE_SECONDS", 0.05)
+    with socket.create_connection((served.base_url.host, served.base_url.port), timeout=10) as sender:
+        sender.sendall(b"POST /v1/recall HTTP/1.1\r\nContent-Length: 100\r\n\r\n" + sent)
+
+        assert sender.recv(12) == b"HTTP/1.1 400"
+
+
 def test_a_body_is_held_to_the_limit_whether_or_not_it_declares_its_length(served):
     body = b'{"text": "A note.", "wait": false}'.ljust(2_000_000)
     with limited(body_bytes=len(body)):

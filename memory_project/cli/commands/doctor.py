@@ -10,6 +10,7 @@ from dataclasses import asdict
 
 import click
 import psycopg
+from django.core.exceptions import ImproperlyConfigured
 from django.db import DatabaseError
 
 from memory_project.cli import bootstrap
@@ -48,6 +49,8 @@ def _findings() -> Iterator[Finding]:
     try:
         with bootstrap.django_on_database(with_owner=True) as database:
             yield from importlib.import_module("memory_project.cli.checkup.everything").findings(database)
+    except ImproperlyConfigured as mistake:
+        yield error("settings", str(mistake), fix="Correct it in the environment, or in .env.")
     except (click.ClickException, OSError, DatabaseError, psycopg.Error) as failure:
         fix = (
             f"Check that Postgres is running, and what is in {SERVICE_URL} and {OWNER_URL}."

@@ -56,7 +56,8 @@ def command(host: str, port: int, fd: int | None, access_log: bool) -> None:
     )
     # uvicorn gives the requests in flight their time, and then raises the signal again. A plain exit would
     # wait without end for a thread that has overrun it.
-    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+    for stop in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(stop, lambda *_: os._exit(0))
     uvicorn.Server(configuration).run(sockets=[listener])
 
 

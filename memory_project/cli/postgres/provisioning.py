@@ -62,11 +62,23 @@ def provision_with_own_role(owner: Connection, *, owner_url: str) -> str:
     service_url = parts._replace(
         netloc=f"{quote(role, safe='')}:{password}@{address}", path=f"/{quote(owner.info.dbname, safe='')}"
     ).geturl()
-    provision(owner, service_url=service_url)
+    origin = f"that of {owner.info.user}" if owner.info.password else "its secret key"
+    mark = f"recalld derives this role's password from {origin}."
+    with _one_at_a_time(owner):
+        _ensure_extension(owner)
+        if _ensure_role(owner, service_url):
+            owner.execute(sql.SQL("COMMENT ON ROLE {} IS {}").format(sql.Identifier(role), mark))
     try:
         connect(service_url).close()
-    except psycopg.OperationalError:  # the owner's password has changed since the role was made
-        with _one_at_a_time(owner):
+    except psycopg.OperationalError as refusal:
+        # Any other password is one that a running service may depend on.
+        marked = "SELECT FROM pg_roles WHERE rolname = %s AND shobj_description(oid, 'pg_authid') = %s"
+        if not owner.execute(marked, [role, mark]).rowcount:
+            raise click.ClickException(
+                f"The role {role} was not made from this URL, so its password is not known. "
+                "Set DATABASE_URL and RECALLD_OWNER_DATABASE_URL as the service has them."
+            ) from refusal
+        with _one_at_a_time(owner):  # the owner's password has changed since
             _write_role(owner, "ALTER", role=role, password=password)
     return service_url
 
@@ -99,17 +111,19 @@ def _ensure_extension(owner: Connection) -> None:
         raise click.ClickException("This Postgres has no pgvector. Install pgvector 0.8 for it.") from error
 
 
-def _ensure_role(owner: Connection, service_url: str) -> None:
+def _ensure_role(owner: Connection, service_url: str) -> bool:
+    """Whether it had to be made."""
     service = conninfo_to_dict(service_url)
     role = str(service.get("user", ""))
     if not role or owner.execute("SELECT FROM pg_roles WHERE rolname = %s", [role]).rowcount:
-        return
+        return False
     if not may_create_roles(owner):
         raise click.ClickException(
             f"The role {role} of DATABASE_URL does not exist, and the owner may not create roles. "
             f"As a superuser, run: CREATE ROLE {role} LOGIN PASSWORD '...';"
         )
     _write_role(owner, "CREATE", role=role, password=str(service.get("password", "")))
+    return True
 
 
 def _write_role(owner: Connection, verb: str, *, role: str, password: str) -> None:
