@@ -111,7 +111,9 @@ def test_lessons_follow_a_new_embedder_of_another_size_under_its_index_of_gists(
     for note in notes(LARGE_FROM // 4):
         tell(large, note["text"], naming=note["text"])
     score(large)
-    start_reembedding(actor=Actor.system(large.tenant), embedder="openai/text-embedding-3-small")
+    start_reembedding(
+        actor=Actor.system(large.tenant), embedder="openai/text-embedding-3-small?dimensions=256"
+    )
     catch_up(large.tenant)
     keep_up(large.tenant)
     assert ("recall_lesson", "hnsw") in indexes_of(large.tenant).values()
@@ -119,7 +121,7 @@ def test_lessons_follow_a_new_embedder_of_another_size_under_its_index_of_gists(
     run_jobs(large.tenant)
 
     sizes = "SELECT DISTINCT vector_dims(gist) FROM recall_lesson WHERE tenant_id = %(tenant)s AND weight > 0"
-    assert as_database_owner(sizes, {"tenant": large.tenant.id}) == [(1536,)]
+    assert as_database_owner(sizes, {"tenant": large.tenant.id}) == [(256,)]
 
 
 def test_an_erased_source_leaves_no_term_or_label_in_a_scope_that_stays(large, monkeypatch):
