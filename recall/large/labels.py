@@ -56,6 +56,17 @@ def covers(request: RecallRequest, metadata_filter: Filter | None) -> list[Cover
     return [sorted(set(cover)) for cover in found]
 
 
+def covered_whole(request: RecallRequest, metadata_filter: Filter | None) -> bool:
+    """Whether nearly all that its one cover finds will pass."""
+    others = bool(request.collections) + bool(request.kind or request.since or request.until)
+    match metadata_filter:
+        case None:
+            return others == 1
+        case Group("AND", [Condition(operator="eq" | "in")]):
+            return others == 0
+    return False
+
+
 def _described(metadata: Mapping[str, Any], *, within: str = "") -> Iterator[str]:
     for key, value in metadata.items():
         name = _name(within + key)

@@ -81,7 +81,14 @@ def test_a_passage_with_many_labels_in_a_filters_cover_takes_one_place(owner, mo
     assert len(owner.texts("zebra", filters={"tags": {"exists": True}}, threshold=-1, top_k=25)) == 25
 
 
-def test_keywords_find_what_passes_a_second_condition_among_many_that_do_not(owner, monkeypatch):
+@pytest.mark.parametrize(
+    "asked",
+    [
+        {"kind": "document", "filters": {"draft": {"ne": True}}},
+        {"filters": {"draft": {"exists": True, "ne": True}}},
+    ],
+)
+def test_keywords_find_what_passes_a_second_condition_among_many_that_do_not(owner, monkeypatch, asked):
     monkeypatch.setattr(labelled, "WORTH_READING", 1000)
     monkeypatch.setattr(postings, "MOST_SIFTED", 1000)
     monkeypatch.setattr(nearest, "nearest", lambda *_, **__: {})
@@ -89,8 +96,7 @@ def test_keywords_find_what_passes_a_second_condition_among_many_that_do_not(own
     owner.add_all([*drafts, {"text": "The lease is final.", "metadata": {"draft": False}}])
     keep_up(owner.tenant)
 
-    asked = {"kind": "document", "filters": {"draft": {"ne": True}}, "threshold": -1, "top_k": 1}
-    assert owner.texts("lease deposit", **asked) == ["The lease is final."]
+    assert owner.texts("lease deposit", threshold=-1, top_k=1, **asked) == ["The lease is final."]
 
 
 def test_a_filter_that_keeps_nothing_is_told_that_there_is_no_memory(memory):

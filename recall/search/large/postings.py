@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from uuid import UUID
 
+from recall.large.labels import covered_whole
 from recall.search.eligible import Eligible
 from recall.search.large.labelled import FEW, Labelled
 from recall.search.large.scopes import LargeScope
@@ -127,8 +128,8 @@ def _most_covered(holders: Mapping[str, list[UUID]], keywords: Keywords) -> list
 
 def _first_admitted(scope: LargeScope, passage_ids: list[UUID], *, limit: int) -> list[UUID]:
     """Labels answer for only one of a filter's conditions, so the rest must be tried before any cut."""
-    if len(passage_ids) <= limit:
-        return passage_ids
+    if len(passage_ids) <= limit or covered_whole(scope.eligible.request, scope.eligible.metadata_filter):
+        return passage_ids[:limit]
     bind = Bindings()
     rows = bind.fetch(f"""
         SELECT id
