@@ -3,6 +3,7 @@
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import timezone
+from django_q.models import Schedule
 
 from tests.console.seats import Seat, words
 
@@ -52,6 +53,7 @@ def test_a_review_is_due_until_it_is_signed_off(clerk, review):
     for _ in range(2):
         assert "Review signed off" in words(page := clerk.do("sign_off", review["url"], once="same"))
         assert page.status_code == 200
+    Schedule.objects.all().delete()  # another test's would be overdue, since no worker runs here
     assert "Nothing needs you" in clerk.read("overview")
 
 
