@@ -32,6 +32,7 @@ COPIES_MEGABYTES: int = env.int("RECALLD_COPIES_MEGABYTES", default=96)
 METRICS_TOKEN: str = env.str("RECALLD_METRICS_TOKEN", "")
 JOB_KINDS = {
     "parse": "recall.tasks.PARSE",
+    "mend_turns": "recall.tasks.MEND_TURNS",
     "index": "recall.tasks.INDEX",
     "keywords": "recall.tasks.KEYWORDS",
     "reembed": "recall.tasks.REEMBED",

@@ -8,6 +8,7 @@ from enum import Enum
 from functools import cached_property
 from typing import Any, ClassVar, Final
 
+from recall import audiences
 from tenants import digests
 from tenants.errors import Invalid
 from tenants.text import storable
@@ -31,6 +32,10 @@ class Address:
     user_id: str | None = None
     case_id: str | None = None
     audience: str | None = None
+
+    @property
+    def parties(self) -> tuple[str | None, str | None]:
+        return self.user_id, self.case_id
 
     @property
     def is_shared(self) -> bool:
@@ -106,6 +111,10 @@ class Draft:
     audience: str | Omitted | None = OMITTED
     shared: bool = False
     """Says that publishing to the whole tenant is meant."""
+    widen: bool = False
+    """Says that the source is meant to reach people whom its audience has kept out."""
+    inherited: frozenset[str] = frozenset()
+    """The audiences of the text that an answer drew on. They are added to its own."""
 
     text: str | Omitted = OMITTED
     sha256: str | Omitted = OMITTED
@@ -140,6 +149,8 @@ class Draft:
             if changes["text"] != base.text and base.turn is None:
                 changes.setdefault("occurred_at", now)
                 changes.setdefault("outline", ())
+            if changes["text"] != base.text and base.expires_at and base.expires_at <= now:
+                changes.setdefault("expires_at", None)  # the date that has passed was the old text's
         return replace(base, address=self.address_over(base.address), **changes)
 
     def address_over(self, earlier: Address) -> Address:
@@ -154,7 +165,14 @@ class Draft:
                 'Null here would share this text with every user. Give an id, or say "shared": true.',
                 code="would_be_shared",
             )
+        names = audiences.names_in(address.audience)
+        if not self.inherited <= names:
+            address = replace(address, audience=audiences.joined(names | self.inherited))
         return address
+
+    def means_to_widen(self, address: Address) -> bool:
+        """`shared` confirms that every user may see the source, so it also covers having no audience."""
+        return self.widen or (self.shared and self.audience is None and address.audience is None)
 
     def _given(self, *names: str) -> dict[str, Any]:
         return {name: value for name in names if (value := getattr(self, name)) is not OMITTED}

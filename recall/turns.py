@@ -4,38 +4,90 @@ from collections.abc import Mapping
 from typing import Any
 from uuid import UUID
 
-from recall import context
+from recall import context, reasoning
 from recall.drafts import Draft
 
+USER, ASSISTANT = "user", "assistant"
 PAIR = "exchange"
 """The role of a turn that holds a question and its answer."""
-ANSWERING_ROLES = ("assistant", PAIR)
+ANSWERING_ROLES = (ASSISTANT, PAIR)
 UNINDEXED_ROLES = ("", "system", "developer", "tool", "function")
+OTHER_ROLE_NAMES = {"human": USER, "ai": ASSISTANT, "model": ASSISTANT}
+"""What LangChain and Gemini call the roles."""
+WRAPPERS = ("data", "kwargs")
+"""LangChain's `messages_to_dict` and `dumpd` put a message's fields under one of these."""
 TEXT_PARTS = ("text", "input_text", "output_text")
-TEXT_FIELDS = ("content", "prompt", "response", "index_text")
+TEXT_FIELDS = ("content", "parts", "prompt", "response", "index_text")
+PLACE_FIELDS = ("user_id", "case_id", "session_id")
 
 
 def draft_of_turn(sent: Mapping[str, Any]) -> Draft:
     """What the message says. Whose it is, and when, is for the caller to add."""
     turn = _without_our_blocks(dict(sent))
-    role = PAIR if is_pair(turn) else turn.get("role") or ""
-    text = _text(turn)
+    message, role, text = unwrapped(turn), role_of(turn), text_of(turn)
     wanted = turn.get("index")
     if wanted is None:
         wanted = role not in UNINDEXED_ROLES or bool(turn.get("index_text"))
+    speaker = message.get("speaker") or message.get("name")
     return Draft(
         turn=turn,
         text=text,
         role=role,
-        speaker=(turn.get("speaker") or turn.get("name") or "").strip(),
+        speaker=speaker.strip() if isinstance(speaker, str) else "",
         indexed=wanted and bool(text.strip()),
     )
 
 
+def unwrapped(turn: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Return the message with its fields at the top, wherever its SDK put them."""
+    if "role" not in turn and "content" not in turn:
+        for name in WRAPPERS:
+            if isinstance(inner := turn.get(name), Mapping) and "content" in inner:
+                return {**{key: value for key, value in turn.items() if key != name}, **inner}
+    return turn
+
+
+def role_of(turn: Mapping[str, Any]) -> str:
+    """The role is empty for an item that nobody said, such as a call of a function."""
+    if is_pair(turn):
+        return PAIR
+    message = unwrapped(turn)
+    if (role := message.get("role")) and isinstance(role, str):
+        return _known_role(role) or role
+    kind = message.get("type")
+    if kind == "constructor" and isinstance(path := message.get("id"), list) and path:
+        kind = path[-1]
+    return _known_role(kind.removesuffix("Chunk").removesuffix("Message")) if isinstance(kind, str) else ""
+
+
+def text_of(turn: Mapping[str, Any], *, with_reasoning: bool = False) -> str:
+    """Return the text by which the turn is recalled. What a user wrote is never taken for reasoning."""
+    answer = str if with_reasoning else reasoning.removed_from_text
+    if turn.get("index_text") or not is_pair(turn):
+        text = _words(turn.get("index_text") or _content(turn))
+        return answer(text) if role_of(turn) == ASSISTANT else text
+    sides = {"Q": _words(turn.get("prompt")), "A": answer(_words(turn.get("response")))}
+    return "\n".join(f"{label}: {words}" for label, words in sides.items() if words.strip())
+
+
+def without_reasoning(turn: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the message as a recall may show it. The caller's own metadata is left alone."""
+    role = role_of(turn)
+    if role not in ANSWERING_ROLES:
+        return dict(turn)
+    untouched = ("metadata", "prompt", "content") if role == PAIR else ("metadata",)
+    return {**reasoning.removed_from(dict(turn)), **{name: turn[name] for name in untouched if name in turn}}
+
+
+def without_place(turn: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the message without the user, case and session that it was sent under."""
+    return {name: value for name, value in turn.items() if name not in PLACE_FIELDS}
+
+
 def corrected(turn: Mapping[str, Any], text: str) -> dict[str, Any]:
     """The message with `text` in place of whatever it said."""
-    kept = {name: value for name, value in turn.items() if name not in TEXT_FIELDS}
-    return {**kept, "role": PAIR if is_pair(turn) else turn.get("role"), "content": text}
+    kept = {name: value for name, value in unwrapped(turn).items() if name not in TEXT_FIELDS}
+    return {**kept, "role": role_of(turn) or None, "content": text}
 
 
 def is_pair(turn: Mapping[str, Any]) -> bool:
@@ -44,27 +96,30 @@ def is_pair(turn: Mapping[str, Any]) -> bool:
 
 def as_query(turn: Mapping[str, Any]) -> str:
     """What a recall for this turn would have asked. The text differs for a pair, or under `index_text`."""
-    return _words(turn.get("prompt" if is_pair(turn) else "content"))
+    return _words(turn.get("prompt") if is_pair(turn) else _content(turn))
 
 
 def cited_recalls(turn: Mapping[str, Any] | None) -> set[UUID]:
     return {UUID(recall_id) for recall_id in (turn or {}).get("recall_ids") or ()}
 
 
-def _text(turn: Mapping[str, Any]) -> str:
-    if turn.get("index_text"):
-        return _words(turn["index_text"])
-    if is_pair(turn):
-        sides = {"Q": _words(turn.get("prompt")), "A": _words(turn.get("response"))}
-        return "\n".join(f"{label}: {words}" for label, words in sides.items() if words.strip())
-    return _words(turn.get("content"))
+def _known_role(name: str) -> str:
+    role = OTHER_ROLE_NAMES.get(name.lower(), name.lower())
+    return role if role in (USER, ASSISTANT, *UNINDEXED_ROLES) else ""
+
+
+def _content(turn: Mapping[str, Any]) -> Any:
+    message = unwrapped(turn)
+    return message.get("content") or message.get("parts")
 
 
 def _words(content: Any) -> str:
     match content:
         case str():
             return context.without_references(content)
-        case {"text": str(text)} if content.get("type", "text") in TEXT_PARTS:
+        case {"text": str(text)} if content.get("type", "text") in TEXT_PARTS and not reasoning.is_part(
+            content
+        ):
             return _words(text)
         case list():
             return "\n".join(words for part in content if (words := _words(part)))

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from itertools import zip_longest
@@ -10,6 +10,7 @@ from typing import Any
 
 from rest_framework.exceptions import ValidationError
 
+from recall import turns
 from recall.api.turns import TurnSerializer
 from recall.drafts import OMITTED, Draft
 from recall.parsers.csv import read_table
@@ -87,17 +88,29 @@ def drafts_of(
             faults[f"Row {row}"] = ["It has no user and no case. Add one, or give --user or --case."]
     if faults:
         raise Invalid.of_fields(faults)
-    return dict(with_steady_ids(drafts))
+    return dict(with_steady_ids(drafts, _as_written))
 
 
-def with_steady_ids(drafts: Mapping[int, Draft]) -> Iterator[tuple[int, Draft]]:
-    """Ids made from what each turn says, so that importing a file again adds only what is new in it."""
+def with_steady_ids(
+    drafts: Mapping[int, Draft], as_written: Callable[[Draft], dict[str, str]]
+) -> Iterator[tuple[int, Draft]]:
+    """Ids made from what each turn says, so that importing a file again adds only what is new in it.
+
+    `as_written` gives the role and the text as the file has them, however they are then read.
+    """
     seen: Counter[str] = Counter()
     for row, draft in drafts.items():
-        said = ("user_id", "case_id", "session_id", "occurred_at", "role", "speaker", "text")
-        key = digest({name: value for name in said if (value := getattr(draft, name)) is not OMITTED})[:32]
+        names = ("user_id", "case_id", "session_id", "occurred_at", "role", "speaker", "text")
+        said = {name: value for name in names if (value := getattr(draft, name)) is not OMITTED}
+        key = digest(said | as_written(draft))[:32]
         seen[key] += 1  # "Thanks" may well be said twice
         yield row, replace(draft, external_id=f"{key}-{seen[key]}") if draft.external_id is OMITTED else draft
+
+
+def _as_written(draft: Draft) -> dict[str, str]:
+    turn = {} if draft.turn is OMITTED else draft.turn
+    role = None if turns.is_pair(turn) else turn.get("role")
+    return {"role": str(role or draft.role), "text": turns.text_of(turn, with_reasoning=True)}
 
 
 def _our_names(names: Sequence[str]) -> dict[str, str]:

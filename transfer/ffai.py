@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import pyarrow.parquet as pq
 from django.conf import settings
 from rest_framework.exceptions import ValidationError
 
-from recall import turns
+from recall import reasoning, turns
 from recall.api.turns import MESSAGE_DEPTH
 from recall.drafts import OMITTED, Draft
 from tenants.api.fields import Metadata, Text, storable_json
@@ -40,7 +41,12 @@ def read_ffai(path: Path, *, placing: Mapping[str, Any]) -> dict[int, Draft]:
             raise Invalid(f"Row {number}: {validation_problem(error).errors['body'][0]}") from None
         except (ValueError, TypeError, AttributeError, OverflowError, OSError, RecursionError):
             raise Invalid(f"Row {number}: Its turn or its metadata is not as FFAI writes them.") from None
-    return dict(with_steady_ids(drafts))
+    return {number: _without_reasoning(draft) for number, draft in with_steady_ids(drafts, lambda _: {})}
+
+
+def _without_reasoning(draft: Draft) -> Draft:
+    text = reasoning.removed_from_text(str(draft.text)) if draft.role == turns.ASSISTANT else str(draft.text)
+    return replace(draft, text=text, indexed=bool(text.strip()))
 
 
 def _rows(path: Path) -> Iterator[dict[str, Any]]:
@@ -68,7 +74,6 @@ def _draft(row: Mapping[str, Any], placing: Mapping[str, Any]) -> Draft:
         turn=turn,
         text=text,
         role=str(turn.get("role") or "assistant"),
-        indexed=bool(text.strip()),
         metadata=Metadata().to_internal_value(_object(row["metadata"])),
         occurred_at=datetime.fromtimestamp(seconds, UTC) if isinstance(seconds, int | float) else OMITTED,
         **placing,

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from typing import Any
 
 from django import forms
@@ -13,6 +14,7 @@ from recall.actions.uploading import upload
 from recall.drafts import DEFAULT_COLLECTION, Draft
 from recall.models import Source, Version
 from recall.queries.sources import list_sources
+from tenants.errors import Conflict
 from tenants.roles import Permission
 
 OPENING_CHARS = 200
@@ -32,7 +34,14 @@ class UploadForm(Form):
     title = line("Title", required=False)
     collection = callers_id("Collection", initial=DEFAULT_COLLECTION, strip=True)
     audience = callers_id(
-        "Audience", strip=True, help_text="Such as staff. Without one, every user's recall can see it."
+        "Audience",
+        strip=True,
+        help_text="Such as staff. Left blank, a known file keeps its own, and a new one is for every user.",
+    )
+    widen = forms.BooleanField(
+        label="Widen who sees it",
+        required=False,
+        help_text="Lifts or replaces the audience of a file of this name.",
     )
 
 
@@ -55,7 +64,15 @@ class Sources(Screen):
     @command(UploadForm, Permission.WRITE)
     def upload(self, file: "UploadedFile[bytes]", **details: Any) -> HttpResponse:
         draft = Draft(external_id=file.name, **{name: value for name, value in details.items() if value})
-        written = upload(actor=self.actor, name=str(file.name), content=file.read(), draft=draft)
+        if draft.widen:
+            draft = replace(draft, audience=details["audience"])
+        try:
+            written = upload(actor=self.actor, name=str(file.name), content=file.read(), draft=draft)
+        except Conflict as refusal:
+            if refusal.code != "would_widen":
+                raise
+            advice = refusal.errors["audience"][0].replace('say "widen": true', 'tick "Widen who sees it"')
+            raise Conflict.of_field("audience", advice) from None
         outcome = (
             f"Stored as version {written.version}."
             if written.changed

@@ -106,6 +106,9 @@ class Timeline(WithThumbs):
         except Conflict:
             with in_tenant(self.actor.tenant.id):
                 latest = get_source(actor=self.actor, source_id=source)
+            if latest.source.state in Source.OUT_OF_USE:
+                advice = "Someone withdrew this turn meanwhile. Restore it on its Source page first."
+                raise Conflict.of_field("corrected", advice) from None
             if (latest.actor, latest.text) != (self.actor.label, corrected):  # else it was a double click
                 advice = (
                     "Someone else changed this turn meanwhile. Theirs is above: save again to replace it."

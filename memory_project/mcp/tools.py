@@ -13,6 +13,7 @@ from rest_framework import serializers
 
 from feedback.actions.signals import give_feedback
 from feedback.models import Signal
+from recall import audiences
 from recall.actions.recalling import recall
 from recall.actions.withdrawing import withdraw
 from recall.actions.writing import write
@@ -42,11 +43,15 @@ class Connection:
     user_id: str | None = None
     case_id: str | None = None
     audiences: tuple[str, ...] = ()
+    shared: bool = False
+    """Says that a connection with no user and no case is meant to change what every user recalls."""
 
     def owns(self, address: Address) -> bool:
         if self.user_id:
             return address.user_id == self.user_id
-        return address.case_id == self.case_id if self.case_id else address.is_shared
+        if self.case_id:
+            return address.case_id == self.case_id
+        return address.is_shared and (self.shared or address.audience is not None)
 
 
 @dataclass(frozen=True)
@@ -116,13 +121,23 @@ def _remember(connection: Connection, *, text: str) -> Outcome:
     if not text.strip():
         raise Invalid.of_field("text", "This is recalled memory, which is stored already. Give a new fact.")
     user_id, case_id = connection.user_id, connection.case_id
+    # The model may have learned the note from any text that the connection can recall.
+    audience = audiences.joined(connection.audiences)
+    if not (user_id or case_id or audience or connection.shared):
+        raise Invalid(
+            "Nothing was remembered: this connection names no user, so every user would recall the note. "
+            "Its address needs a user_id, a case_id or audiences, or else shared=true.",
+            code="would_be_shared",
+        )
+    whose = [user_id, case_id, audience] if audience else [user_id, case_id]
     draft = Draft(
         text=text,
         collection=NOTES,
         # A host sends a broken call again with no idempotency key, so the text names its own note.
-        external_id=f"note-{sha256(json.dumps([user_id, case_id, text]))[:16]}",
+        external_id=f"note-{sha256(json.dumps([*whose, text]))[:16]}",
         user_id=user_id or OMITTED,
         case_id=case_id or OMITTED,
+        audience=audience or OMITTED,
         shared=not (user_id or case_id),
     )
     [written] = write(actor=connection.actor, drafts=[draft])

@@ -23,6 +23,12 @@ class AddressSerializer(StrictSerializer):
     user_id = Identifier(required=False)
     case_id = Identifier(required=False)
     audiences = serializers.CharField(required=False, help_text="Separated by commas.")
+    shared = serializers.BooleanField(required=False, help_text="Lets it write what every user recalls.")
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        if attrs.get("shared") and attrs.keys() & {"user_id", "case_id"}:
+            raise serializers.ValidationError({"shared": ["A shared address has no user_id and no case_id."]})
+        return attrs
 
     def validate_audiences(self, given: str) -> tuple[str, ...]:
         return tuple(Identifier().run_validation(audience) for audience in given.split(","))

@@ -33,7 +33,7 @@ class Accepted:
 
 
 _CHANGEABLE = (
-    *("collection", "external_id", "home", "session_id", "position"),
+    *("collection", "external_id", "home", "namespace", "session_id", "position"),
     *("latest", "state", "pinned", "blocked_digests"),
 )
 
@@ -51,6 +51,14 @@ def accept(
     for revision, content in new:
         revision.source.home = parties.home(content.address)
     _place_turns([(r, content) for r, content in new if content.turn is not None], parties=parties, now=now)
+    for revision, content in new:
+        if revision.moved:
+            session = revision.source.session
+            revision.source.namespace = parties.namespace(
+                content.address,
+                is_turn=content.turn is not None,
+                session_id=session.external_id if session else None,
+            )
     _save_sources([revision.source for revision in changed])
     if known := [r.source for r in changed if (r.number > 1 if r.content else r.source.pinned)]:
         unarchive(known, actor=actor)

@@ -9,6 +9,7 @@ from django.db.models import Q
 
 from recall.drafts import Address
 from recall.models import NOBODY, Case, EndUser, Scope, Session
+from tenants.digests import digest
 from tenants.models import TenantModel
 
 _Row = TypeVar("_Row", bound=TenantModel)
@@ -63,6 +64,13 @@ class Parties:
     def home(self, address: Address) -> UUID:
         user, case = self._ids(address)
         return case or user or NOBODY
+
+    def namespace(self, address: Address, *, is_turn: bool, session_id: str | None) -> str:
+        """Each user of a case, and each session, has external ids of its own."""
+        user, case = self._ids(address)
+        if not is_turn and not (user and case):
+            return ""
+        return digest({"user": user, "session": session_id})[:32]
 
     def scopes(self, addresses: Iterable[Address]) -> dict[Address, Scope]:
         keys = {address: (*self._ids(address), address.audience or "") for address in set(addresses)}

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from recall import turns
+from recall import audiences, turns
 from recall.drafts import OMITTED, Content, Draft
 from recall.models import Source, Version
 from tenants.errors import Conflict, Invalid
@@ -53,7 +53,7 @@ class Standing:
     def revise(self, draft: Draft, *, actor: Actor, now: datetime) -> Revision:
         source, earlier = self.source, self.content
         content = self._checked(draft, actor=actor, now=now)
-        if self._is_blocked(content, actor=actor):
+        if self._is_blocked(draft, content, actor=actor):
             return Revision(source=source, number=source.latest, draft=draft)
 
         if draft.file and content.unread and (source.blocked_digests or (earlier and actor.is_member)):
@@ -82,17 +82,45 @@ class Standing:
             message = turns.draft_of_turn(turns.corrected(earlier.turn, draft.over(earlier, now=now).text))
             draft = replace(draft, turn=message.turn, text=message.text, indexed=message.indexed)
         content = draft.over(earlier, now=now)
-        touched = [content, earlier] if earlier else [content]
-        actor.require_audiences([each.address.audience or "" for each in touched], field="audience")
+        if earlier and content.turn is not None and content.address.parties != earlier.address.parties:
+            content = replace(content, turn=turns.without_place(content.turn))
+        _check_audience(draft, earlier, content, actor=actor)
         if content.turn is not None and content.address.is_shared:
             raise Invalid.of_field("user_id", "A turn needs a user_id or a case_id.")
         if draft.expected_version is not None and draft.expected_version != source.latest:
             raise Conflict.of_field(
                 "expected_version", f"The latest version is {source.latest}.", code="version_mismatch"
             )
+        if draft.expected_version is not None:  # a withdrawal is a change too, though it makes no version
+            self.require_in_use()
         return content
 
-    def _is_blocked(self, content: Content, *, actor: Actor) -> bool:
+    def require_in_use(self) -> None:
+        if self.source.state in Source.OUT_OF_USE:
+            raise Conflict.of_field(
+                "state", f"This source is {self.source.state}: restore it first.", code="out_of_use"
+            )
+
+    def _is_blocked(self, draft: Draft, content: Content, *, actor: Actor) -> bool:
         """A member may take back a correction by typing the old text. Only a restore lifts a block."""
-        binds = self.source.state == Source.State.BLOCKED or not actor.is_member
+        blocked = self.source.state == Source.State.BLOCKED
+        if blocked and draft.turn is not OMITTED:  # correcting a turn does not overrule who withdrew it
+            return True
+        binds = blocked or not actor.is_member
         return binds and not content.text_digests().isdisjoint(self.source.blocked_digests)
+
+
+def _check_audience(draft: Draft, earlier: Content | None, content: Content, *, actor: Actor) -> None:
+    """A key needs no grant for what its answer inherits, also when it sends that answer again."""
+    before = earlier.address.audience if earlier else None
+    had, has = audiences.names_in(before), audiences.names_in(content.address.audience)
+    same_answer = earlier and turns.cited_recalls(earlier.turn) == turns.cited_recalls(content.turn)
+    needed = (had | has) - draft.inherited if same_answer else had | (has - draft.inherited)
+    actor.require_audiences(needed, field="audience")
+    if had - has and not draft.means_to_widen(content.address):
+        raise Conflict.of_field(
+            "audience",
+            f"Only the audience {before!r} sees this source, and this write would show it to others. "
+            'Leave the audience out to keep it, or say "widen": true.',
+            code="would_widen",
+        )

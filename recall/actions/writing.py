@@ -1,21 +1,25 @@
 """Adding sources and changing them."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
 from typing import TypeVar
 from uuid import UUID
 
 from django.utils import timezone
 
-from recall import turns
+from recall import audiences
 from recall.actions.accepting import Accepted, accept
 from recall.actions.archiving import unarchive
+from recall.actions.inheriting import cited_by, read_recalls, with_inheritance
 from recall.actions.locking import lock_by_external_id, lock_visible
 from recall.actions.parties import Parties
 from recall.actions.revising import Revision, Standing
 from recall.actions.storing import Written, store
-from recall.drafts import OMITTED, Address, Draft
-from recall.models import NOBODY, Receipt, Source
-from tenants.errors import Conflict, Forbidden, Invalid, Problem
+from recall.drafts import DEFAULT_COLLECTION, OMITTED, Address, Content, Draft
+from recall.models import NOBODY, Source, Version
+from recall.queries.sources import latest_versions
+from tenants.errors import Conflict, Forbidden, Problem
 from tenants.idempotency import Idempotency
 from tenants.roles import Actor, Permission
 
@@ -38,16 +42,29 @@ def write(
         addresses = _each(drafts, lambda draft: draft.address_over(Address()), batch=batch)
         parties = Parties.of(addresses)
         standings = lock_by_external_id(drafts, addresses, parties)
-        private_ids = _private_ids([standing.source for standing in standings])
-        known_recalls = _known_recalls(drafts)
+        found = zip(drafts, standings, strict=True)
+        sources = [(draft, each.source) for draft, each in found if isinstance(each, Standing)]
+        private_ids, restricted = _private_ids([source for _, source in sources]), _restricted_files(sources)
+        recalls = read_recalls({recall_id for draft in drafts for recall_id in cited_by(draft)})
 
-        def apply(pair: tuple[Draft, Standing]) -> Revision:
-            draft, standing = pair
-            _check_identity(draft, standing.source, private_ids)
-            _check_citations(draft, known_recalls)
-            return standing.revise(draft, actor=actor, now=now)
+        def apply(item: tuple[Draft, Address, Standing | Conflict]) -> Revision:
+            draft, address, standing = item
+            if isinstance(standing, Conflict):
+                raise standing
+            source, earlier = standing.source, standing.content
+            _check_identity(draft, source, private_ids)
+            address = draft.address_over(earlier.address) if earlier else address
+            draft = with_inheritance(draft, address=address, known=recalls, actor=actor)
+            revision = standing.revise(draft, actor=actor, now=now)
+            if revision.content and earlier:
+                _check_date(
+                    source, earlier, revision.content, given=draft.occurred_at is not OMITTED, now=now
+                )
+            elif revision.content and not address.audience and not draft.means_to_widen(address):
+                _check_copy(revision.content, restricted[_file_name(draft), source.home], actor=actor)
+            return revision
 
-        revisions = _each(zip(drafts, standings, strict=True), apply, batch=batch)
+        revisions = _each(zip(drafts, addresses, standings, strict=True), apply, batch=batch)
         return accept(revisions, actor=actor, now=now, parties=parties)
 
     return store(revise, actor=actor, wait=wait, idempotency=idempotency)
@@ -58,8 +75,7 @@ def amend(*, actor: Actor, source_id: UUID, draft: Draft, wait: bool = True) -> 
 
     def revise() -> Accepted:
         standing = lock_visible(actor=actor, source_id=source_id)
-        if standing.source.state in Source.OUT_OF_USE and draft.text is OMITTED:
-            raise Conflict(f"This source is {standing.source.state}: restore it first.", code="out_of_use")
+        standing.require_in_use()
         return _accept_one(standing, draft, actor=actor)
 
     return store(revise, actor=actor, wait=wait)[0]
@@ -125,15 +141,67 @@ def _check_identity(draft: Draft, source: Source, private_ids: set[tuple[str, st
         )
 
 
-def _cited(draft: Draft) -> set[UUID]:
-    return set() if draft.turn is OMITTED else turns.cited_recalls(draft.turn)
+def _file_name(draft: Draft) -> str | None:
+    """A document goes by its id. An uploaded file that has none has its name as its title."""
+    if draft.turn is not OMITTED:
+        return None
+    name = (
+        draft.title
+        if draft.external_id in (OMITTED, None) and draft.sha256 is not OMITTED
+        else draft.external_id
+    )
+    return name if isinstance(name, str) else None
 
 
-def _known_recalls(drafts: Sequence[Draft]) -> set[UUID]:
-    cited = {recall_id for draft in drafts for recall_id in _cited(draft)}
-    return set(Receipt.objects.filter(id__in=cited).values_list("id", flat=True)) if cited else set()
+def _restricted_files(
+    written: Sequence[tuple[Draft, Source]],
+) -> dict[tuple[str | None, UUID], list[Version]]:
+    """Find the documents, in any collection, that have an audience and the name and home of a new one."""
+    new = [
+        (name, source.home) for draft, source in written if not source.latest and (name := _file_name(draft))
+    ]
+    found = defaultdict[tuple[str | None, UUID], list[Version]](list)
+    if not new:
+        return found
+    names, homes = map(set, zip(*new, strict=True))
+    namesakes = Source.objects.filter(kind=Source.Kind.DOCUMENT, external_id__in=names, home__in=homes)
+    if source_ids := [source_id for source_id, latest in namesakes.values_list("id", "latest") if latest]:
+        for version in latest_versions().filter(source_id__in=source_ids).defer("text", "outline"):
+            if version.scope.audience:
+                found[version.external_id, version.source.home].append(version)
+    return found
 
 
-def _check_citations(draft: Draft, known_recalls: set[UUID]) -> None:
-    if unknown := _cited(draft) - known_recalls:
-        raise Invalid.of_field("recall_ids", f"There is no recall {min(unknown)}.")
+def _check_copy(content: Content, restricted: Sequence[Version], *, actor: Actor) -> None:
+    """Refuse a new document without an audience that looks like a restricted one sent to the wrong place.
+
+    Two collections that were both chosen may well hold different files of one name.
+    """
+    for version in restricted:
+        if content.collection in (DEFAULT_COLLECTION, version.collection) or content.sha256 == version.sha256:
+            audience = version.scope.audience
+            may_know = actor.audiences is None or audiences.names_in(audience) <= actor.audiences
+            where = f" in the collection {version.collection!r} is only for {audience!r}"
+            raise Conflict.of_field(
+                "audience",
+                f"A document of this name{where if may_know else ' is restricted'}, and this has no "
+                'audience. Give that collection to replace it, give an audience, or say "widen": true.',
+                code="would_widen",
+            )
+
+
+def _check_date(source: Source, earlier: Content, content: Content, *, given: bool, now: datetime) -> None:
+    """Refuse a write that is older than what is stored, if callers gave both dates."""
+    if not given or content.occurred_at >= earlier.occurred_at:
+        return
+    if content.turn is not None and content.text == earlier.text:
+        return
+    # A date that the service chose is the very moment at which it accepted one of the versions.
+    chosen = Version.objects.filter(source=source, accepted_at=earlier.occurred_at)
+    if earlier.occurred_at != now and not chosen.exists():
+        raise Conflict.of_field(
+            "occurred_at",
+            f"The stored version is dated {earlier.occurred_at.isoformat()}, which is later. "
+            f"To replace it all the same, PATCH /v1/sources/{source.id}.",
+            code="older_than_stored",
+        )

@@ -7,23 +7,28 @@ from recall.models import Source, Version
 from tenants.api.fields import Batch, BlankAsNull, Identifier, Label, Metadata, StrictSerializer, Text, Time
 from tenants.api.pagination import PageQuery
 
+WIDEN = "Confirms that people may see it whom its audience, or that of what it drew on, would keep out."
+
 
 class SourceChangeSerializer(StrictSerializer):
     """Fields that are left out keep their values."""
 
     text = Text(most=settings.LIMITS.text_chars, blank=False, as_sent=True, required=False)
     external_id = Identifier(
-        required=False, allow_null=True, help_text="Yours. Unique in its collection and its case, or user."
+        required=False, allow_null=True, help_text="Yours. Unique in its collection, case and user."
     )
     collection = Identifier(required=False)
     title = Label()
     origin = Label(help_text="Where the original is.")
-    occurred_at = Time(required=False, help_text="Drives recency. New text resets it to now.")
+    occurred_at = Time(
+        required=False, help_text="Drives recency. New text resets it. Only a PATCH back-dates it."
+    )
     expires_at = Time(required=False, allow_null=True, help_text="From then on it is not recalled.")
     user_id = Identifier(required=False, allow_null=True)
     case_id = Identifier(required=False, allow_null=True)
     audience = Identifier(required=False, allow_null=True, help_text="Only a recall that lists it sees it.")
     shared = serializers.BooleanField(required=False, help_text="Confirms that every user may see it.")
+    widen = serializers.BooleanField(required=False, help_text=WIDEN)
     metadata = Metadata(required=False)
     pinned = serializers.BooleanField(required=False, help_text="Never archived for want of use.")
     expected_version = serializers.IntegerField(

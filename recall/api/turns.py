@@ -9,9 +9,10 @@ from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from recall import turns
+from recall import reasoning, turns
 from recall.actions.writing import write
 from recall.api import written
+from recall.api.source_shapes import WIDEN
 from recall.drafts import Draft
 from tenants.api.fields import (
     Batch,
@@ -29,7 +30,8 @@ from tenants.roles import Permission
 
 MESSAGE_DEPTH = 32
 PLACING = ("user_id", "case_id", "session_id", "audience", "collection")
-DETAILS = (*PLACING, "external_id", "occurred_at", "expires_at", "metadata")
+DETAILS = (*PLACING, "external_id", "occurred_at", "expires_at", "metadata", "widen")
+MISNAMED_CONTENT = ("text", "message", "value")
 
 
 @extend_schema_field({"oneOf": [{"type": "string"}, {"type": "array", "items": {}}]})
@@ -53,26 +55,30 @@ class Placing(serializers.Serializer[Any]):
 class TurnSerializer(Placing):
     """A chat message, or a `prompt` with its `response`. Any other field is kept as it is."""
 
-    role = Identifier(required=False)
+    role = Identifier(required=False, allow_null=True, help_text="LangChain's `type` can stand for it.")
     content = MessageContent(required=False, allow_null=True)
     prompt = MessageContent(required=False, allow_null=True)
     response = MessageContent(required=False, allow_null=True)
     speaker = Text(most=settings.LIMITS.id_chars, required=False, allow_null=True)
     name = Text(most=settings.LIMITS.id_chars, required=False, allow_null=True, help_text="As `speaker`.")
-    external_id = Identifier(required=False, allow_null=True, help_text="A known one corrects that turn.")
+    external_id = Identifier(
+        required=False, allow_null=True, help_text="One that its user and session have corrects that turn."
+    )
     occurred_at = Time(required=False, allow_null=True)
     expires_at = Time(required=False, allow_null=True)
     metadata = Metadata(required=False, allow_null=True)
     recall_ids = Batch(child=Uuid(), required=False, allow_null=True, help_text="What an answer drew on.")
     index = serializers.BooleanField(required=False, allow_null=True, help_text="Whether it can be recalled.")
     index_text = Text(most=settings.LIMITS.text_chars, required=False, allow_null=True)
+    widen = serializers.BooleanField(required=False, allow_null=True, help_text=WIDEN)
 
     def to_internal_value(self, data: Any) -> Any:
         fields = super().to_internal_value(data)
-        _check_shape(data)
+        message = storable_json(data, depth=MESSAGE_DEPTH)
+        _check_shape(message)
         # SDKs write null for what they do not have, so here null is the same as left out.
         details = {name: fields[name] for name in DETAILS if fields.get(name) is not None}
-        draft = turns.draft_of_turn(storable_json(data, depth=MESSAGE_DEPTH))
+        draft = turns.draft_of_turn(message)
         if len(str(draft.text)) > (limit := settings.LIMITS.text_chars):
             raise too_large(f"Its text has more than {limit:,} characters.")
         return {"draft": draft, "details": details}
@@ -84,14 +90,27 @@ def _check_shape(turn: Mapping[str, Any]) -> None:
     if turns.is_pair(turn):
         if turn.get("content") is not None:
             raise ValidationError({"content": ["Give either content, or a prompt and its response."]})
-    elif not isinstance(turn.get("role", turn.get("type")), str):
-        raise ValidationError({"role": ["Give a role, or else a prompt and its response."]})
-    elif turn.get("role") == "user" and not turn.keys() & {"content", "index_text"}:
+        return
+    message, role = turns.unwrapped(turn), turns.role_of(turn)
+    has_content = bool(message.keys() & {"content", "parts", "index_text"})
+    misnamed = not has_content and any(message.get(name) for name in MISNAMED_CONTENT)
+    if not role:
+        if not isinstance(message.get("type"), str):
+            raise ValidationError({"role": ["Give a role, or else a prompt and its response."]})
+        decided = turn.get("index") is not None or turn.get("index_text") or reasoning.is_part(message)
+        if not decided and (misnamed or turns.text_of(turn).strip()):
+            advice = 'Without a role this text would never be recalled. Give one, or say "index": false.'
+            raise ValidationError({"role": [advice]})
+    elif role == turns.USER and not has_content:
         raise ValidationError({"content": ["A user's turn needs content."]})
+    elif misnamed and role not in turns.UNINDEXED_ROLES and turn.get("index") is not False:
+        advice = 'Only text under this name is recalled. Give it here, or say "index": false.'
+        raise ValidationError({"content": [advice]})
 
 
 class TurnsSerializer(Placing, StrictSerializer):
     turns = Batch(child=TurnSerializer(), allow_empty=False)
+    widen = serializers.BooleanField(required=False, help_text=WIDEN)
     wait = serializers.BooleanField(default=True, help_text="False queues the indexing.")
 
 
@@ -102,7 +121,7 @@ class TurnsView(TenantView):
     def post(self, request: Request) -> Response:
         """Record turns of a conversation, in order. They are stored whole or refused whole."""
         body = self.body(TurnsSerializer)
-        placing = {name: body[name] for name in PLACING if body.get(name) is not None}
+        placing = {name: body[name] for name in (*PLACING, "widen") if body.get(name) is not None}
         drafts: list[Draft] = [replace(turn["draft"], **placing | turn["details"]) for turn in body["turns"]]
         return written.many(
             write(

@@ -28,6 +28,11 @@ class Source(TenantModel):
     collection = models.TextField()
     external_id = models.TextField(null=True)  # noqa: DJ001 - nulls never clash in a unique index
     home = models.UUIDField(help_text="Within which `external_id` is unique: a case, a user or NOBODY.")
+    namespace = models.TextField(
+        blank=True,
+        default="",
+        help_text="Tells apart the users and sessions of one home that use the same id.",
+    )
     session = TenantForeignKey(Session, null=True, cascade=False, related_name="turns")
     position = models.IntegerField(null=True, help_text="A turn's place in its session, from 0.")
     latest = models.IntegerField(default=0, help_text="The number of the latest accepted version.")
@@ -41,10 +46,17 @@ class Source(TenantModel):
     class Meta(TenantModel.Meta):
         constraints = [
             models.UniqueConstraint(
-                fields=["tenant_id", "collection", "external_id", "home"], name="one_external_id"
+                fields=["tenant_id", "collection", "external_id", "home", "namespace"], name="one_external_id"
             )
         ]
-        indexes = [models.Index(fields=["tenant_id", "session", "position"], name="turns_of_session")]
+        indexes = [
+            models.Index(fields=["tenant_id", "session", "position"], name="turns_of_session"),
+            models.Index(
+                fields=["tenant_id", "external_id", "home"],
+                condition=Q(kind="document", external_id__isnull=False),
+                name="documents_by_id",
+            ),
+        ]
 
 
 class Version(TenantModel):

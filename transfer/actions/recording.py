@@ -1,15 +1,17 @@
 """Storing a file's turns in batches, and embedding them here so that no worker need be running."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping
 
 from django.conf import settings
+from django.db.models import Q
 
 from recall.actions import indexing
 from recall.actions.writing import write
-from recall.drafts import Draft
+from recall.drafts import DEFAULT_COLLECTION, OMITTED, Address, Draft
 from recall.embedders import EmbedderError
-from recall.models import Version
+from recall.models import Case, EndUser, Scope, Source, Version
+from recall.queries.sources import versions_in_full
 from tenants.errors import Problem
 from tenants.isolation import in_tenant
 from tenants.roles import Actor
@@ -21,8 +23,10 @@ def record_turns(*, actor: Actor, drafts: Mapping[int, Draft]) -> Iterator[Count
     """Gives each batch's outcomes. If the embedder fails, the rest are stored for a worker to index."""
     embedding = True
     for batch in _batches(drafts):
+        with in_tenant(actor.tenant.id):
+            news = _news(batch.values(), actor=actor)
         try:
-            results = write(actor=actor, drafts=list(batch.values()), wait=embedding)
+            results = write(actor=actor, drafts=news, wait=embedding)
         except Problem as problem:
             raise type(problem)(
                 f"Rows {min(batch)} to {max(batch)}: {problem} The rows before are stored."
@@ -36,11 +40,46 @@ def record_turns(*, actor: Actor, drafts: Mapping[int, Draft]) -> Iterator[Count
         with in_tenant(actor.tenant.id):
             unready = Version.objects.filter(id__in=ids).exclude(status=Version.Status.READY)
             statuses = dict(unready.values_list("id", "status"))
-        yield Counter(
+        yield Counter(unchanged=len(batch) - len(news)) + Counter(
             statuses.get(each.version_id)
             or ("added" if each.created else "changed" if each.changed else "unchanged")
             for each in results
         )
+
+
+def _news(drafts: Collection[Draft], *, actor: Actor) -> list[Draft]:
+    """Leave out the turns that were stored before and have since been withdrawn, corrected or moved."""
+    addresses = [draft.address_over(Address()) for draft in drafts]
+    users = EndUser.objects.filter(external_id__in={address.user_id for address in addresses})
+    cases = Case.objects.filter(external_id__in={address.case_id for address in addresses})
+    scopes = Scope.objects.filter(
+        Q(user_id__in=list(users.values_list("id", flat=True)))
+        | Q(case_id__in=list(cases.values_list("id", flat=True)))
+    )
+    versions = versions_in_full().filter(
+        scope_id__in=list(scopes.values_list("id", flat=True)),
+        external_id__in={draft.external_id for draft in drafts},
+    )
+    stored = defaultdict[tuple[object, ...], list[Version]](list)
+    for version in versions.order_by("number"):
+        at = version.scope.address
+        stored[version.collection, version.external_id, at.user_id, at.case_id].append(version)
+
+    def is_news(draft: Draft, at: Address) -> bool:
+        collection = DEFAULT_COLLECTION if draft.collection is OMITTED else draft.collection
+        namesakes = stored[collection, draft.external_id, at.user_id, at.case_id]
+        own = [version for version in namesakes if _was_in_session(version, draft.session_id)]
+        if any(version.source.state in Source.OUT_OF_USE for version in own):
+            return False
+        same = [version for version in own if version.text == draft.text or version.turn == draft.turn]
+        return not same or (same[-1].number == same[-1].source.latest and same[-1].actor == actor.label)
+
+    return [draft for draft, at in zip(drafts, addresses, strict=True) if is_news(draft, at)]
+
+
+def _was_in_session(version: Version, session_id: str | None) -> bool:
+    session = version.source.session
+    return session_id is None or (session is not None and session.external_id == session_id)
 
 
 def _batches(drafts: Mapping[int, Draft]) -> Iterator[dict[int, Draft]]:

@@ -15,6 +15,8 @@ from recalld_client.wire import Id, Message, Wire, plain
 
 RECALLS_OF_AN_ANSWER = 20
 CATCH_UP_SECONDS = 1.0
+ASKING_ROLES = ("user", "human")
+ANSWERING_ROLES = ("assistant", "ai", "AIMessageChunk", "model")
 PARTIES = ("user_id", "case_id")
 
 
@@ -152,8 +154,9 @@ class BaseConversation:
 
     def _turns(self, messages: Iterable[Message]) -> list[dict[str, Any]]:
         turns = [{**as_dict(message), **self._placing} for message in messages]
-        if self._unanswered and (answers := [turn for turn in turns if is_answer(turn)]):
-            answers[-1].setdefault("recall_ids", list(self._unanswered))
+        if self._unanswered:
+            for turn in _latest_reply(turns):
+                turn.setdefault("recall_ids", list(self._unanswered))
         return turns
 
     def _note_answers(self, turns: Sequence[Mapping[str, Any]]) -> None:
@@ -189,8 +192,31 @@ def as_dict(message: Message) -> dict[str, Any]:
 
 def is_answer(turn: Mapping[str, Any]) -> bool:
     """A call of a tool is only a step towards one."""
-    calls_a_tool = turn.get("tool_calls") or turn.get("function_call")
-    return "response" in turn or (turn.get("role") == "assistant" and not calls_a_tool)
+    message = _unwrapped(turn)
+    calls_a_tool = message.get("tool_calls") or message.get("function_call")
+    return "response" in turn or (_role(turn) in ANSWERING_ROLES and not calls_a_tool)
+
+
+def _latest_reply(turns: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Return the last answer and all else that the model said for it. Any of it may repeat a recall."""
+    reply: list[dict[str, Any]] = []
+    for turn in reversed(turns):
+        if is_answer(turn) or (_role(turn) in ANSWERING_ROLES and _unwrapped(turn).get("content")):
+            reply.append(turn)
+        if reply and ("prompt" in turn or _role(turn) in ASKING_ROLES):
+            break
+    return reply
+
+
+def _unwrapped(turn: Mapping[str, Any]) -> Mapping[str, Any]:
+    """LangChain's dumps hold the message under `data` or `kwargs`."""
+    wrapped = (turn.get(name) for name in ("data", "kwargs") if "role" not in turn)
+    return next((inner for inner in wrapped if isinstance(inner, Mapping)), turn)
+
+
+def _role(turn: Mapping[str, Any]) -> object:
+    message = _unwrapped(turn)
+    return message.get("role") or message.get("type") or turn.get("type")
 
 
 def _in_use(sources: Iterable[shapes.Source]) -> list[shapes.Source]:

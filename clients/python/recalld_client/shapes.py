@@ -317,13 +317,13 @@ class NewCaseRequest(TypedDict):
 class NewSourceRequest(TypedDict):
     text: str
     external_id: NotRequired[str | int | None]
-    """Yours. Unique in its collection and its case, or user. """
+    """Yours. Unique in its collection, case and user. """
     collection: NotRequired[str | int]
     title: NotRequired[str | None]
     origin: NotRequired[str | None]
     """Where the original is. """
     occurred_at: NotRequired[datetime | str]
-    """Drives recency. New text resets it to now. """
+    """Drives recency. New text resets it. Only a PATCH back-dates it. """
     expires_at: NotRequired[datetime | str | None]
     """From then on it is not recalled. """
     user_id: NotRequired[str | int | None]
@@ -332,6 +332,8 @@ class NewSourceRequest(TypedDict):
     """Only a recall that lists it sees it. """
     shared: NotRequired[bool]
     """Confirms that every user may see it. """
+    widen: NotRequired[bool]
+    """Confirms that people may see it whom its audience, or that of what it drew on, would keep out. """
     metadata: NotRequired[Mapping[str, Any]]
     pinned: NotRequired[bool]
     """Never archived for want of use. """
@@ -664,7 +666,8 @@ class TurnRequest(TypedDict):
     session_id: NotRequired[str | int | None]
     audience: NotRequired[str | int | None]
     collection: NotRequired[str | int]
-    role: NotRequired[str | int]
+    role: NotRequired[str | int | None]
+    """LangChain's `type` can stand for it. """
     content: NotRequired[str | Sequence[Any] | None]
     prompt: NotRequired[str | Sequence[Any] | None]
     response: NotRequired[str | Sequence[Any] | None]
@@ -672,7 +675,7 @@ class TurnRequest(TypedDict):
     name: NotRequired[str | None]
     """As `speaker`. """
     external_id: NotRequired[str | int | None]
-    """A known one corrects that turn. """
+    """One that its user and session have corrects that turn. """
     occurred_at: NotRequired[datetime | str | None]
     expires_at: NotRequired[datetime | str | None]
     metadata: NotRequired[Mapping[str, Any] | None]
@@ -681,6 +684,8 @@ class TurnRequest(TypedDict):
     index: NotRequired[bool | None]
     """Whether it can be recalled. """
     index_text: NotRequired[str | None]
+    widen: NotRequired[bool | None]
+    """Confirms that people may see it whom its audience, or that of what it drew on, would keep out. """
 
 
 class Verification(TypedDict):
@@ -886,6 +891,7 @@ class ListJobsOptions(TypedDict, total=False):
         "expiry",
         "index",
         "keywords",
+        "mend_turns",
         "parse",
         "reembed",
         "relearn",
@@ -1151,13 +1157,13 @@ class ListSourcesOptions(TypedDict, total=False):
 
 class AddSourceOptions(TypedDict, total=False):
     external_id: str | int | None
-    """Yours. Unique in its collection and its case, or user. """
+    """Yours. Unique in its collection, case and user. """
     collection: str | int
     title: str | None
     origin: str | None
     """Where the original is. """
     occurred_at: datetime | str
-    """Drives recency. New text resets it to now. """
+    """Drives recency. New text resets it. Only a PATCH back-dates it. """
     expires_at: datetime | str | None
     """From then on it is not recalled. """
     user_id: str | int | None
@@ -1166,6 +1172,8 @@ class AddSourceOptions(TypedDict, total=False):
     """Only a recall that lists it sees it. """
     shared: bool
     """Confirms that every user may see it. """
+    widen: bool
+    """Confirms that people may see it whom its audience, or that of what it drew on, would keep out. """
     metadata: Mapping[str, Any]
     pinned: bool
     """Never archived for want of use. """
@@ -1179,13 +1187,13 @@ class AddSourceOptions(TypedDict, total=False):
 class ChangeSourceOptions(TypedDict, total=False):
     text: str
     external_id: str | int | None
-    """Yours. Unique in its collection and its case, or user. """
+    """Yours. Unique in its collection, case and user. """
     collection: str | int
     title: str | None
     origin: str | None
     """Where the original is. """
     occurred_at: datetime | str
-    """Drives recency. New text resets it to now. """
+    """Drives recency. New text resets it. Only a PATCH back-dates it. """
     expires_at: datetime | str | None
     """From then on it is not recalled. """
     user_id: str | int | None
@@ -1194,6 +1202,8 @@ class ChangeSourceOptions(TypedDict, total=False):
     """Only a recall that lists it sees it. """
     shared: bool
     """Confirms that every user may see it. """
+    widen: bool
+    """Confirms that people may see it whom its audience, or that of what it drew on, would keep out. """
     metadata: Mapping[str, Any]
     pinned: bool
     """Never archived for want of use. """
@@ -1249,6 +1259,8 @@ class AddTurnsOptions(TypedDict, total=False):
     session_id: str | int | None
     audience: str | int | None
     collection: str | int
+    widen: bool
+    """Confirms that people may see it whom its audience, or that of what it drew on, would keep out. """
     wait: bool
     """False queues the indexing. """
     idempotency_key: str
