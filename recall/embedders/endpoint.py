@@ -25,6 +25,8 @@ _LONGEST_WAIT = 900.0
 _BILLING = re.compile(r"insufficient_quota|credit_balance_exhausted|(spend|usage)_limit_exceeded")
 _DROPPED = (httpx2.ReadError, httpx2.RemoteProtocolError)
 _TOO_LONG = re.compile(r"too (long|large|many tokens)|context (length|size)|maximum.{0,40}tokens", re.I)
+# A 429 with these words asks for more than the rate limit ever allows at once, so waiting would not help.
+_OVER_THE_LIMIT = re.compile(r"request (is )?too large|tokens must be reduced", re.I)
 
 
 class Refused(EmbedderError):
@@ -34,6 +36,13 @@ class Refused(EmbedderError):
         how = "it dropped the connection" if status is None else f"HTTP {status}"
         super().__init__(how + (", too long for the model: lower ?window=" if too_long else ""))
         self.is_final = status is not None and 400 <= status < 500
+
+
+class OverTheRateLimit(Refused):
+    """The request alone holds more tokens than the account's rate limit allows."""
+
+    def __init__(self) -> None:
+        super().__init__(429, too_long=True)
 
 
 class TimedOut(EmbedderUnavailable):
@@ -84,7 +93,14 @@ class Endpoint:
         url, key = address.checked_url(), address.checked_key()
         self._headers = {} if address.key_setting == "OPENAI_API_KEY" else _without_openai_headers(key)
         # Retrying is the job queue's work. Two layers of it would multiply the load on a provider in trouble.
-        self._embeddings = openai.OpenAI(api_key=key, base_url=url, max_retries=0).embeddings
+        self._embeddings = openai.OpenAI(
+            api_key=key,
+            # The SDK adds the route to the very end of its address, even after a query.
+            base_url=url.copy_with(path=url.path.rstrip("/").removesuffix("/embeddings"), query=None),
+            default_query=dict(url.params),
+            default_headers={"api-key": key} if "api-version" in url.params else None,  # as Azure takes it
+            max_retries=0,
+        ).embeddings
 
     def post(self, texts: Sequence[str], *, deadline: float) -> Embedded:
         try:
@@ -125,10 +141,9 @@ class Endpoint:
     def _read(self, reply: Any, texts: Sequence[str]) -> Embedded:
         if reply.get("error"):  # some gateways answer 200 whatever happened
             raise Refused(200)
-        by_index = {item["index"]: _decode(item["embedding"]) for item in reply["data"]}
         if len(reply["data"]) != len(texts):
             raise ValueError
-        vectors = [by_index[index] for index in range(len(texts))]
+        vectors = [_decode(item["embedding"]) for item in _in_order(reply["data"])]
         expected = self._dimensions or min(len(vectors[0]), MOST_DIMENSIONS)
         if wrong := [len(vector) for vector in vectors if len(vector) != expected]:
             raise EmbedderMisconfigured(
@@ -149,6 +164,8 @@ class Endpoint:
             return EmbedderMisconfigured(
                 f"The account of {address.key_setting} is out of credit (HTTP {status})."
             )
+        if status == 429 and _OVER_THE_LIMIT.search(response.text):
+            return OverTheRateLimit()
         if status in (404, 405):
             return EmbedderMisconfigured(
                 f"The embedder has no such model or route (HTTP {status}). "
@@ -171,6 +188,14 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
     except (KeyError, ValueError):
         return None
     return min(seconds, _LONGEST_WAIT) if seconds > 0 else None
+
+
+def _in_order(items: list[Any]) -> list[Any]:
+    """Some servers give no `index` and keep the order of the texts. Gemini leaves out only an index of 0."""
+    if all(item.get("index") is None for item in items):
+        return items
+    by_index = {item.get("index") or 0: item for item in items}
+    return [by_index[index] for index in range(len(items))]
 
 
 def _decode(embedding: Any) -> Vectors:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from recall.chunking import Tokenizer
 from recall.embedders.base import Embedded, Embedder, Model, Outcome
 from recall.embedders.breaker import Breaker
-from recall.embedders.endpoint import Endpoint, Refused, TimedOut
+from recall.embedders.endpoint import Endpoint, OverTheRateLimit, Refused, TimedOut
 from recall.embedders.errors import EmbedderError, EmbedderMisconfigured, EmbedderUnavailable, TextRejected
 from recall.embedders.names import whole_setting
 
@@ -49,7 +49,7 @@ class HostedEmbedder(Embedder):
     ) -> None:
         super().__init__(embedder_id, model=model, tokenizer=tokenizer)
         self._endpoint, self._limits = endpoint, limits.as_configured()
-        self._batch_size = self._limits.texts
+        self._batch_size, self._batch_tokens = self._limits.texts, self._limits.tokens
         self.round_chars = min(MOST_ROUND_CHARS, 4 * self._limits.tokens * self._limits.concurrency)
         self._breaker = Breaker(lambda: self._probe(deadline=time.monotonic() + PROBE_SECONDS))
 
@@ -71,13 +71,16 @@ class HostedEmbedder(Embedder):
         batch: list[str] = []
         tokens = 0
         for text in texts:
-            needed = self.tokenizer.count(text) + 2
-            if batch and (len(batch) >= self._batch_size or tokens + needed > self._limits.tokens):
+            needed = self._tokens(text)
+            if batch and (len(batch) >= self._batch_size or tokens + needed > self._batch_tokens):
                 yield batch
                 batch, tokens = [], 0
             batch.append(text)
             tokens += needed
         yield batch
+
+    def _tokens(self, text: str) -> int:
+        return self.tokenizer.count(text) + 2
 
     def _adapt(self, batches: Sequence[Sequence[str]], outcomes: Sequence[Outcome]) -> None:
         """A slow server that never finishes a full batch in time would otherwise never finish anything."""
@@ -115,6 +118,8 @@ class HostedEmbedder(Embedder):
                 call.found.update(zip(texts, result.outcomes, strict=True))
                 call.tokens.append(result.tokens)
                 return
+            if isinstance(refusal, OverTheRateLimit) and len(texts) > 1:
+                self._batch_tokens = min(self._batch_tokens, sum(map(self._tokens, texts)) // 2)
             self._probe(deadline=call.deadline)
             if len(texts) > 1:
                 self._isolate(texts[: len(texts) // 2], call)
