@@ -25,6 +25,7 @@ class Policy:
     usage_half_life_days: int = 365
     usage_boost: float = 0.02
     usage_sink: float = 0.1
+    expiry_enabled: bool = True
     expiry_days: int = 180
     expiry_score: float = 5
 

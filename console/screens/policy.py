@@ -73,6 +73,8 @@ def _field(name: str, rule: serializers.Field[Any, Any, Any, Any]) -> Checked:
     widget: forms.Widget = forms.TextInput()
     if isinstance(rule, serializers.ChoiceField):
         widget = forms.Select(choices=[(value, value) for value in rule.choices])
+    if isinstance(rule, serializers.BooleanField):
+        widget = forms.Select(choices=[(_typed(value), _typed(value)) for value in (True, False)])
     about = f"{about} Default: {_typed(getattr(Policy(), name)) or 'blank'}.".strip()
     return Checked(rule, label=label, help_text=about, required=not rule.allow_null, widget=widget)
 
@@ -80,6 +82,8 @@ def _field(name: str, rule: serializers.Field[Any, Any, Any, Any]) -> Checked:
 def _typed(value: object) -> str:
     if isinstance(value, list | tuple):
         return ", ".join(value)
+    if isinstance(value, bool):
+        return "on" if value else "off"
     return "" if value is None else str(value)
 
 

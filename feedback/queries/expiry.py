@@ -7,7 +7,18 @@ from django.db.models.functions import Coalesce, Greatest, Power
 from django.utils import timezone
 
 from feedback.queries.runs import covered_until
-from recall.models import STILL, ArchivePeriod, Chunk, Hit, Hold, Lesson, Passage, Receipt, Version
+from recall.models import (
+    STILL,
+    ArchivePeriod,
+    Chunk,
+    Confirmation,
+    Hit,
+    Hold,
+    Lesson,
+    Passage,
+    Receipt,
+    Version,
+)
 from recall.usage import WEEK, week_of
 from tenants.policy import Policy
 from tenants.roles import Actor, Permission
@@ -31,9 +42,11 @@ def unused(*, at: datetime, policy: Policy) -> QuerySet[Passage]:
     mine = OuterRef("id")
     old_version = Version.objects.filter(id=OuterRef("version"), valid_from__lte=since, valid_until=None)
     settled = Chunk.objects.filter(LookedUp(old_version), passage=mine)
+    passages = Passage.objects.all() if policy.expiry_enabled else Passage.objects.none()
     return (
-        Passage.objects.filter(LookedUp(settled), live=True, source__pinned=False)
+        passages.filter(LookedUp(settled), live=True, source__pinned=False)
         .exclude(Exists(ArchivePeriod.objects.filter(passage=mine, until__gt=since)))
+        .exclude(Exists(Confirmation.objects.filter(source=OuterRef("source"), at__gt=since)))
         .exclude(scope__case__last_turn_at__gt=since)
         .exclude(Exists(Hold.objects.filter(source=OuterRef("source"))))
         .exclude(Exists(Hold.objects.filter(case=OuterRef("scope__case"))))

@@ -1,10 +1,13 @@
 """The files that paths on a command line stand for, and the id that each gets."""
 
+import hashlib
 import os
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from django.conf import settings
 
 HIDDEN = (".", "~$")  # Office keeps a ~$ file beside each one that is open
 
@@ -12,6 +15,8 @@ HIDDEN = (".", "~$")  # Office keeps a ~$ file beside each one that is open
 @dataclass(frozen=True)
 class File:
     path: Path
+    folder: Path
+    """The absolute path of the folder that its id starts from."""
     external_id: str
     named: bool
     """Given by itself, not found in a folder."""
@@ -21,18 +26,45 @@ class File:
 class Listing:
     files: list[File] = field(default_factory=list)
     unlisted: list[OSError] = field(default_factory=list)
+    refused_links: list[File] = field(default_factory=list)
+    """The links that lead out of their folder, or to a hidden file."""
 
 
-def list_files(paths: Sequence[Path]) -> Listing:
+def list_files(paths: Sequence[Path], *, follow_links: bool = False) -> Listing:
     """A file in a folder is known by its path from there; one given by itself, by its name."""
     listing = Listing()
     for path in paths:
-        if not path.is_file():  # a path that is missing may have been a folder, and is reported as one
-            found = _walk(path, listing.unlisted)
-            listing.files += [File(each, _id(each.relative_to(path)), named=False) for each in found]
-        else:
-            listing.files.append(File(path, _id(Path(path.name)), named=True))
+        named = path.is_file()  # a path that is missing may have been a folder, and is reported as one
+        root = path.parent if named else path
+        for each in [path] if named else _walk(root, listing.unlisted):
+            file = File(each, Path(os.path.abspath(root)), _id(each.relative_to(root)), named=named)
+            (listing.files if follow_links or _is_safe(file, root) else listing.refused_links).append(file)
     return listing
+
+
+def sha256_of(path: Path) -> str:
+    """Return the digest of a file, or an empty string if it is too large to store or cannot be read."""
+    try:
+        if not path.is_file() or path.stat().st_size > settings.LIMITS.file_bytes:
+            return ""
+        with path.open("rb") as content:
+            return hashlib.file_digest(content, "sha256").hexdigest()
+    except OSError:
+        return ""
+
+
+def _is_safe(file: File, root: Path) -> bool:
+    """A link may lead to a visible file in its folder.
+
+    One that was given by itself may also lead out of it, but not to a hidden file: a wildcard may have given it.
+    """
+    if not os.path.islink(file.path):
+        return True
+    target, folder = Path(os.path.realpath(file.path)), Path(os.path.realpath(root))
+    way = target.relative_to(os.path.commonpath([target, folder]))
+    return (file.named or target.is_relative_to(folder)) and not any(
+        part.startswith(HIDDEN) for part in way.parts
+    )
 
 
 def _walk(root: Path, errors: list[OSError]) -> Iterator[Path]:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from uuid import UUID
@@ -10,17 +10,19 @@ from uuid import UUID
 import click
 from django.conf import settings
 
+from memory_project.cli.clashes import StoredFolders
 from memory_project.cli.folders import File
 from memory_project.cli.options import validated
 from memory_project.cli.output import printable
 from recall.actions import indexing
+from recall.actions.confirming import confirm
 from recall.actions.storing import Written
-from recall.actions.sync import synced_documents
+from recall.actions.sync import blocked_under_old_names, synced_documents
 from recall.actions.writing import write
 from recall.api.source_shapes import SourceChangeSerializer
 from recall.drafts import OMITTED, Draft
 from recall.embedders import EmbedderError
-from recall.models import Source, Version
+from recall.models import Confirmation, Source, Version
 from recall.parsers import SUFFIXES
 from recall.parsers.child import Reader, check_file
 from recall.parsers.document import EmptyFile, UnreadableFile
@@ -42,29 +44,42 @@ class Ingestion:
 
     actor: Actor
     collection: str
+    manifest: Mapping[str, str]
+    """The digest of each file of this run, by its id."""
     pin: bool
+    replace: bool
     dry_run: bool
     reader: Reader
     outcomes: Counter[str] = field(default_factory=Counter)
     embedder_error: EmbedderError | None = None
+    clashed: bool = False
+    """Whether a file was refused because its id belongs to another folder's document."""
+    _unstored: set[str] = field(default_factory=set)
+    _confirmed: set[UUID] = field(default_factory=set)
+    _folders: dict[UUID, str] = field(default_factory=dict)
     _paths: dict[str, Path] = field(default_factory=dict)
     _batch: list[tuple[File, Draft]] = field(default_factory=list)
     _batch_chars: int = 0
 
     def __post_init__(self) -> None:
         with in_tenant(self.actor.tenant.id):
-            documents = synced_documents(self.actor, collection=self.collection)
-            self._stored = {version.external_id: version for version in documents}
+            self._stored = synced_documents(self.actor, collection=self.collection)
+            confirmations = Confirmation.objects.filter(source__collection=self.collection)
+            folders = dict(confirmations.values_list("source_id", "folder"))
+        self._earlier = StoredFolders(self._stored, folders, files=sum(map(bool, self.manifest.values())))
+        self._blocked = blocked_under_old_names(self._stored, self.manifest)
+        self._unstored = set(self.manifest.values())
 
     def add(self, file: File) -> None:
-        if (first := self._paths.setdefault(file.external_id, file.path)) is not file.path:
+        if first := self._paths.get(file.external_id):
             if first.resolve() != file.path.resolve():
                 self.fail(file.path, f"{first} has the same id. Give the folder that holds them both.")
             return
         try:
             self._take(file, _read(file))
         except EmptyFile:
-            self.note("empty", file.path, "It holds no text, so it was skipped.")
+            stays = " Its earlier version stays in use." if file.external_id in self._stored else ""
+            self.note("empty", file.path, f"It holds no text, so it was skipped.{stays}")
         except OSError as error:
             self.fail(file.path, f"{error.strerror}.")
         except (UnreadableFile, Problem) as fault:
@@ -74,6 +89,14 @@ class Ingestion:
         batch, self._batch, self._batch_chars = self._batch, [], 0
         if batch:
             self._write(batch)
+        if not self.dry_run:
+            with in_tenant(self.actor.tenant.id):
+                confirm(self._confirmed, actor=self.actor, folders=self._folders)
+        self._confirmed, self._folders = set(), {}
+
+    def ids_to_keep(self) -> set[str]:
+        """Return the documents whose content failed to be stored under a new name. A prune must spare them."""
+        return {key for key, version in self._stored.items() if version.sha256 in self._unstored}
 
     def fail(self, path: Path, cause: str) -> None:
         self.note("failed", path, cause)
@@ -85,14 +108,26 @@ class Ingestion:
     def _take(self, file: File, content: bytes) -> None:
         sha256, stored = hashlib.sha256(content).hexdigest(), self._stored.get(file.external_id)
         if stored and sha256 in stored.source.blocked_digests:
+            self._paths[file.external_id] = file.path
+            self._confirm(file, stored.source_id, sha256)
+            self.note("blocked", file.path, BLOCKED)
+            return
+        if not self.replace and (clash := self._earlier.clash(file, sha256)):
+            self.clashed = True
+            self.fail(file.path, clash)
+            return
+        self._paths[file.external_id] = file.path
+        if sha256 in self._blocked and (not stored or stored.source.state == Source.State.WITHDRAWN):
             self.note("blocked", file.path, BLOCKED)
             return
         if stored and stored.sha256 == sha256 and self._is_settled(stored):
+            self._confirm(file, stored.source_id, sha256)
             self.outcomes["unchanged"] += 1
             return
         validated(SourceChangeSerializer, external_id=file.external_id)
         document = self.reader.read(content, name=file.path.name)
         if self.dry_run:
+            self._unstored.discard(sha256)
             outcome = "changed" if stored else "added"
             self.note(outcome, file.path, f"It would be {outcome}.")
             return
@@ -109,6 +144,13 @@ class Ingestion:
             self.flush()
         self._batch.append((file, draft))
         self._batch_chars += chars
+
+    def _confirm(self, file: File, source_id: UUID, sha256: str) -> None:
+        """A file that is only a copy of another folder's does not take the document from that folder."""
+        self._unstored.discard(sha256)
+        self._confirmed.add(source_id)
+        if self.replace or not self._earlier.is_held_elsewhere(file):
+            self._folders[source_id] = file.folder.as_uri()
 
     def _is_settled(self, stored: Version) -> bool:
         """Whether sending the same file again would do nothing."""
@@ -144,7 +186,9 @@ class Ingestion:
     def _count(self, file: File, result: Written, version: Version) -> None:
         if version.status == Version.Status.FAILED:
             self.fail(file.path, version.error)
-        elif result.state == Source.State.BLOCKED:
+            return
+        self._confirm(file, result.id, result.sha256)
+        if result.state == Source.State.BLOCKED:
             self.note("blocked", file.path, BLOCKED)
         elif version.status == Version.Status.PENDING:
             self.outcomes["pending"] += 1

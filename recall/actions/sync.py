@@ -1,18 +1,25 @@
 """Holding a collection against a manifest of what it should contain."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import TypedDict
 
-from django.db.models import QuerySet
-
-from recall.actions.locking import lock_standings
+from recall.actions.confirming import confirm
+from recall.actions.locking import lock_sources, lock_standings
 from recall.actions.withdrawing import take_out_of_use
 from recall.models import NOBODY, Source, Version
 from recall.queries.sources import granted, latest_versions
+from tenants.errors import Conflict
 from tenants.idempotency import Idempotency, once
 from tenants.isolation import in_tenant
 from tenants.roles import Actor, Permission
+
+SMALL_COLLECTION = 10
+"""A collection of at most this many documents can be pruned by any amount without `force`."""
+
+
+class PruneTooLarge(Conflict):
+    code = "prune_too_large"
 
 
 @dataclass(frozen=True)
@@ -38,34 +45,50 @@ def sync(
     collection: str,
     manifest: Mapping[str, str],
     prune: bool = False,
+    force: bool = False,
     dry_run: bool = False,
     user_id: str | None = None,
     case_id: str | None = None,
     idempotency: Idempotency | None = None,
 ) -> Differences:
-    """Covers the collection's shared documents, or else those of one case or one user."""
+    """Compare the manifest with the collection's shared documents, or with those of a user, a case or both."""
     actor.require(Permission.WRITE)
+    manifest = {external_id: sha256.lower() for external_id, sha256 in manifest.items()}
     listed = sorted(manifest)
 
     def compare() -> _Record:
-        documents = synced_documents(actor, collection=collection, user_id=user_id, case_id=case_id)
-        stored = {version.external_id: version for version in documents}
-        record = _Record(missing=[], changed=[], withdrawn=[])
+        stored = synced_documents(actor, collection=collection, user_id=user_id, case_id=case_id)
+        blocked = blocked_under_old_names(stored, manifest)
+        record, confirmed = _Record(missing=[], changed=[], withdrawn=[]), []
         for place, external_id in enumerate(listed):
-            version, sha256 = stored.get(external_id), manifest[external_id].lower()
+            version, sha256 = stored.get(external_id), manifest[external_id]
             if version is not None and sha256 in version.source.blocked_digests:
-                continue
-            if version is None or version.source.state == Source.State.WITHDRAWN:
-                record["missing"].append(place)
+                confirmed.append(version.source_id)  # a member's correction stands for this file
+            elif version is None or version.source.state == Source.State.WITHDRAWN:
+                if sha256 not in blocked:
+                    record["missing"].append(place)
             elif version.sha256 != sha256 or version.status == Version.Status.FAILED:
                 record["changed"].append(place)
-        # An empty manifest is far more likely a folder that failed to mount than a wish to forget everything.
-        if prune and manifest:
-            gone = [v.source for key, v in stored.items() if key not in manifest]
-            gone = [source for source in gone if source.state not in Source.OUT_OF_USE]
-            if not dry_run:
-                gone = _withdraw_unless_rewritten(gone, actor=actor)
-            record["withdrawn"] = [str(source.id) for source in gone]
+            else:
+                confirmed.append(version.source_id)
+
+        in_use = {key: each for key, each in stored.items() if each.source.state not in Source.OUT_OF_USE}
+        gone = []
+        for version in (each for key, each in in_use.items() if key not in manifest):
+            if not blocked.isdisjoint({version.sha256, *version.source.blocked_digests}):
+                confirmed.append(version.source_id)  # its new name is not asked for, so the old one stays
+            # An empty manifest is far more likely a folder that failed to mount than a wish to forget it all.
+            elif prune and manifest:
+                gone.append(version)
+        if not force:
+            _refuse_a_large_loss(gone, held=len(in_use), digests=set(manifest.values()))
+
+        withdrawn = [version.source for version in gone]
+        if not dry_run:
+            lock_sources([*confirmed, *(source.id for source in withdrawn)])  # at once, to keep their order
+            confirm(confirmed, actor=actor)
+            withdrawn = _withdraw_unless_rewritten(withdrawn, actor=actor)
+        record["withdrawn"] = [str(source.id) for source in withdrawn]
         return record
 
     with in_tenant(actor.tenant.id):
@@ -80,17 +103,41 @@ def sync(
 
 def synced_documents(
     actor: Actor, *, collection: str, user_id: str | None = None, case_id: str | None = None
-) -> QuerySet[Version]:
+) -> dict[str, Version]:
+    """Return the latest version of each document that a sync covers, by its external id."""
     versions = granted(latest_versions(), actor).filter(
         source__kind=Source.Kind.DOCUMENT, source__collection=collection, source__external_id__isnull=False
     )
     if case_id:
         versions = versions.filter(scope__case__external_id=case_id)
+        if user_id:
+            versions = versions.filter(scope__user__external_id=user_id)
     elif user_id:
         versions = versions.filter(scope__user__external_id=user_id, scope__case=None)
     else:
         versions = versions.filter(source__home=NOBODY)
-    return versions.defer("text", "outline", "metadata", "turn")
+    return {str(each.external_id): each for each in versions.defer("text", "outline", "metadata", "turn")}
+
+
+def blocked_under_old_names(stored: Mapping[str, Version], manifest: Mapping[str, str]) -> set[str]:
+    """Return the manifest's digests that a member blocked in a document that the manifest no longer names.
+
+    Such a file was renamed. Storing it under its new name would undo the withdrawal or the correction.
+    """
+    left_out = (version for external_id, version in stored.items() if external_id not in manifest)
+    return {digest for version in left_out for digest in version.source.blocked_digests} & {
+        *manifest.values()
+    }
+
+
+def _refuse_a_large_loss(gone: Collection[Version], *, held: int, digests: set[str]) -> None:
+    """A document whose content is in the manifest under another name was renamed, and is not a loss."""
+    left = held - sum(version.sha256 not in digests for version in gone)
+    if held > SMALL_COLLECTION and 2 * left < held:
+        raise PruneTooLarge(
+            f"Pruning would leave {left:,} of the collection's {held:,} documents, so nothing was changed. "
+            'If you mean it, say "force": true (on a command line, --force).'
+        )
 
 
 def _withdraw_unless_rewritten(sources: list[Source], *, actor: Actor) -> list[Source]:

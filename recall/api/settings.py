@@ -46,6 +46,7 @@ class PolicySerializer(StrictSerializer):
         min_value=0, max_value=1, help_text="The most that usage adds to a score, as a share."
     )
     usage_sink = Number(min_value=0, max_value=1, help_text="The most that it takes away.")
+    expiry_enabled = serializers.BooleanField(help_text="Whether text that nobody uses is archived.")
     expiry_days = serializers.IntegerField(
         min_value=1, max_value=A_CENTURY, help_text="What is not recalled for this long is archived."
     )

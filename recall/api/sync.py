@@ -23,9 +23,16 @@ class SyncSerializer(StrictSerializer):
     prune = serializers.BooleanField(
         default=False, help_text="Withdraw the rest, unless the manifest is empty."
     )
-    dry_run = serializers.BooleanField(default=False)
+    force = serializers.BooleanField(
+        default=False,
+        help_text="Prune even if that leaves under half of a collection of more than ten documents.",
+    )
+    dry_run = serializers.BooleanField(default=False, help_text="Give the same answer, and change nothing.")
     user_id = Identifier(required=False, help_text="Sync this user's documents, not the shared ones.")
-    case_id = Identifier(required=False, help_text="Sync this case's documents, not the shared ones.")
+    case_id = Identifier(
+        required=False,
+        help_text="Sync this case's documents, or with `user_id` only that user's in the case.",
+    )
 
     def validate_manifest(self, manifest: dict[str, str]) -> dict[str, str]:
         identifier = Identifier()

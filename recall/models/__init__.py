@@ -1,3 +1,4 @@
+from recall.models.confirmations import Confirmation
 from recall.models.embedders import EmbedderUse
 from recall.models.holds import Hold
 from recall.models.learning import STILL, Lesson, Run
@@ -15,6 +16,7 @@ __all__ = [
     "Chunk",
     "Citation",
     "CommonTerm",
+    "Confirmation",
     "EmbedderUse",
     "EndUser",
     "Hit",

@@ -86,6 +86,8 @@ def add_rarer_rows(owner, member):
         QueryVector.objects.create(
             receipt=asked, embedder="openai/text-embedding-3-small", embedding=[0.6, 0.8]
         )
+    hours = owner.add("The office opens at nine.", collection="help", external_id="hours")
+    owner.ok("POST", "/v1/sources/sync", {"collection": "help", "manifest": {"hours": hours["sha256"]}})
     owner.post("/v1/sources", json={"text": "Lockers are free."}, headers={"Idempotency-Key": "lockers"})
     owner.recall("your refund takes 30 days", user_id="ana", case_id="c1")  # passes an answer's basis on
     seal(owner.tenant.id)

@@ -68,6 +68,11 @@ def test_saving_the_policy_leaves_alone_what_someone_else_changed_meanwhile(boss
     assert (saved["threshold"], saved["ranking_steps_off"]) == (None, [])
 
 
+def test_expiry_is_switched_off_on_the_policy_screen(boss, owner):
+    boss.do("save", boss.url("policy"), **as_typed(boss, expiry_enabled="off"))
+    assert owner.read("/v1/settings")["expiry_enabled"] is False
+
+
 def test_a_setting_out_of_range_saves_nothing(boss, owner):
     response = boss.do("save", boss.url("policy"), **as_typed(boss, top_k="8", floor="nan"))
     assert 'id="id_floor_error"' in response.text

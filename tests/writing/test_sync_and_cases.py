@@ -41,7 +41,7 @@ def test_a_prune_takes_all_that_is_gone_and_nothing_outside_its_reach(owner, app
     add(owner, "the staff's", audience="staff")
 
     assert sync(app, {}, prune=True) == NOTHING
-    assert len(sync(app, {"kept": "kept"}, prune=True)["withdrawn"]) == 148
+    assert len(sync(app, {"kept": "kept"}, prune=True, force=True)["withdrawn"]) == 148
     assert owner.everything(user_id="u1", audiences=["staff"]) == {
         "kept",
         "a user's",

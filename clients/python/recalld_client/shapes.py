@@ -449,6 +449,8 @@ class Policy(TypedDict):
     """The most that usage adds to a score, as a share. """
     usage_sink: float
     """The most that it takes away. """
+    expiry_enabled: bool
+    """Whether text that nobody uses is archived. """
     expiry_days: int
     """What is not recalled for this long is archived. """
     expiry_score: float
@@ -1131,6 +1133,8 @@ class ChangeSettingsOptions(TypedDict, total=False):
     """The most that usage adds to a score, as a share. """
     usage_sink: float
     """The most that it takes away. """
+    expiry_enabled: bool
+    """Whether text that nobody uses is archived. """
     expiry_days: int
     """What is not recalled for this long is archived. """
     expiry_score: float
@@ -1240,11 +1244,14 @@ class AddSourcesOptions(TypedDict, total=False):
 class SyncSourcesOptions(TypedDict, total=False):
     prune: bool
     """Withdraw the rest, unless the manifest is empty. """
+    force: bool
+    """Prune even if that leaves under half of a collection of more than ten documents. """
     dry_run: bool
+    """Give the same answer, and change nothing. """
     user_id: str | int
     """Sync this user's documents, not the shared ones. """
     case_id: str | int
-    """Sync this case's documents, not the shared ones. """
+    """Sync this case's documents, or with `user_id` only that user's in the case. """
     idempotency_key: str
 
 

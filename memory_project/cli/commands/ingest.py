@@ -12,7 +12,7 @@ from django.conf import settings
 from rich.console import Console
 from rich.progress import track
 
-from memory_project.cli.folders import Listing, list_files
+from memory_project.cli.folders import Listing, list_files, sha256_of
 from memory_project.cli.ingestion import Ingestion, is_supported
 from memory_project.cli.options import json_option, tenant_option, validated
 from memory_project.cli.output import echo_json, printable
@@ -32,8 +32,10 @@ OUTCOMES = (
     "pending",
     "empty",
     "unsupported",
+    "skipped",
     "failed",
 )
+LINK = "This link leads out of its folder or to a hidden file, so it was not read. --follow-links reads it."
 
 
 @click.command("ingest")
@@ -41,6 +43,11 @@ OUTCOMES = (
 @click.option("--collection", default=DEFAULT_COLLECTION, metavar="NAME", help="The collection to store in.")
 @click.option(
     "--prune", is_flag=True, help="Withdraw the collection's documents that are not among the files."
+)
+@click.option("--force", is_flag=True, help="Prune even if that leaves under half of the collection.")
+@click.option("--replace", is_flag=True, help="Let a file replace another folder's document of the same id.")
+@click.option(
+    "--follow-links", is_flag=True, help="Read links that lead out of the folder or to hidden files."
 )
 @click.option("--pin", is_flag=True, help="Never archive these for want of use.")
 @click.option("--dry-run", is_flag=True, help="Say what would change, and change nothing.")
@@ -51,20 +58,41 @@ def command(
     paths: tuple[Path, ...],
     collection: str,
     prune: bool,
+    force: bool,
+    replace: bool,
+    follow_links: bool,
     pin: bool,
     dry_run: bool,
     as_json: bool,
 ) -> None:
     validated(SourceChangeSerializer, collection=collection)
-    listing = list_files(paths)
-    if not any(file.named or is_supported(file) for file in listing.files) and not listing.unlisted:
+    listing = list_files(paths, follow_links=follow_links)
+    found = [*listing.files, *listing.refused_links]
+    if not any(file.named or is_supported(file) for file in found) and not listing.unlisted:
         raise click.ClickException(f"Found no file that can be read. These can: {' '.join(SUFFIXES)}")
 
+    # Every file that is there keeps its source, even if it cannot be read.
+    # Of two files with one id, the first counts.
+    manifest = {
+        file.external_id: sha256_of(file.path) if is_supported(file) else ""
+        for file in reversed(listing.files)
+    }
+    if prune and not force and not listing.unlisted:
+        # This raises before anything is stored: later, a wrong folder's files would count as kept.
+        sync(actor=actor, collection=collection, manifest=manifest, prune=True, dry_run=True)
     with Reader(settings.LIMITS) as reader:
-        ingestion = Ingestion(actor=actor, collection=collection, pin=pin, dry_run=dry_run, reader=reader)
+        ingestion = Ingestion(
+            actor=actor,
+            collection=collection,
+            manifest=manifest,
+            pin=pin,
+            replace=replace,
+            dry_run=dry_run,
+            reader=reader,
+        )
         _store(listing, ingestion)
     if prune:
-        ingestion.outcomes["withdrawn"] = _prune(listing, actor=actor, collection=collection, dry_run=dry_run)
+        ingestion.outcomes["withdrawn"] = _prune(listing, ingestion)
 
     counts = {outcome: ingestion.outcomes[outcome] for outcome in OUTCOMES}
     if as_json:
@@ -83,6 +111,8 @@ def command(
 def _store(listing: Listing, ingestion: Ingestion) -> None:
     for error in listing.unlisted:
         ingestion.fail(Path(error.filename), f"{error.strerror}.")
+    for link in listing.refused_links:
+        ingestion.note("failed" if link.named else "skipped", link.path, LINK)
     console = Console(stderr=True)
     files = track(listing.files, "Storing", console=console, transient=True, disable=not console.is_terminal)
     for file in files:
@@ -93,14 +123,21 @@ def _store(listing: Listing, ingestion: Ingestion) -> None:
     ingestion.flush()
 
 
-def _prune(listing: Listing, *, actor: Actor, collection: str, dry_run: bool) -> int:
+def _prune(listing: Listing, ingestion: Ingestion) -> int:
     if listing.unlisted:
         click.echo("Nothing was pruned, since not every path could be listed.", err=True)
         return 0
-    # Every file that is there keeps its source, whether or not it could be read. Only the ids matter here.
-    manifest = {file.external_id: "" for file in listing.files}
+    if ingestion.clashed:
+        click.echo("Nothing was pruned, since the collection holds another folder's documents.", err=True)
+        return 0
+    dry_run = ingestion.dry_run
     withdrawn = sync(
-        actor=actor, collection=collection, manifest=manifest, prune=True, dry_run=dry_run
+        actor=ingestion.actor,
+        collection=ingestion.collection,
+        manifest={**dict.fromkeys(ingestion.ids_to_keep(), ""), **ingestion.manifest},
+        prune=True,
+        force=True,  # its size was checked before the files were stored
+        dry_run=dry_run,
     ).withdrawn
     for external_id in withdrawn:
         click.echo(printable(f"{'Would withdraw' if dry_run else 'Withdrew'} {external_id}"), err=True)
