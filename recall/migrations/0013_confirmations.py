@@ -7,7 +7,7 @@ import tenants.operations
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("recall", "0010_changes_by_scope"),
+        ("recall", "0012_mend_turns"),
     ]
 
     operations = [
