@@ -12,7 +12,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from tenants.actions.keys import create_key, revoke_key
-from tenants.actions.members import add_member, remove_member
+from tenants.actions.members import add_member, end_ownership, notice_of_keys, remove_member
 from tenants.actions.tenants import create_tenant
 from tenants.models import ApiKey, Job, Member, Membership, Role, Tenant
 from tenants.roles import Actor, ActorKind
@@ -25,6 +25,11 @@ admin.site.unregister(Group)
 
 def administrator(request: HttpRequest, tenant: Tenant) -> Actor:
     return Actor(tenant=tenant, kind=ActorKind.MEMBER, id=request.user.pk, role=Role.OWNER)
+
+
+def warn_of_keys(request: HttpRequest, membership: Membership) -> None:
+    if notice := notice_of_keys(tenant=membership.tenant, username=membership.member.username):
+        messages.warning(request, notice)
 
 
 class AddOnlyAdmin(admin.ModelAdmin[Any]):
@@ -55,6 +60,13 @@ class TenantAdmin(AddOnlyAdmin):
 
 @admin.register(Member)
 class MemberAdmin(UserAdmin[Member]):
+    def save_model(self, request: HttpRequest, obj: Member, form: Any, change: bool) -> None:
+        super().save_model(request, obj, form, change)
+        if "is_active" in form.changed_data and not obj.is_active:
+            for membership in obj.memberships.all():
+                end_ownership(actor=administrator(request, membership.tenant), member=obj)
+                warn_of_keys(request, membership)
+
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         """Ledgers name members by id, so an account is deactivated instead."""
         return False
@@ -78,6 +90,7 @@ class MembershipAdmin(AddOnlyAdmin):
             remove_member(
                 actor=administrator(request, membership.tenant), username=membership.member.username
             )
+            warn_of_keys(request, membership)
 
 
 @admin.register(ApiKey)

@@ -7,7 +7,7 @@ from django.urls import reverse
 from console import invitations
 from console.forms import Form, choice, line, our_id
 from console.screen import Context, Screen, command
-from tenants.actions.members import add_member, remove_member
+from tenants.actions.members import add_member, notice_of_keys, remove_member
 from tenants.errors import Conflict, NotFound
 from tenants.models import MEMBER_ROLES, Membership, Role
 from tenants.roles import Permission
@@ -62,13 +62,17 @@ class Members(Screen):
         colleague = self._colleague(member)
         if colleague.role != role:
             add_member(actor=self.actor, username=colleague.member.username, role=role)
-        return self.done(f"{colleague.member.username} is now an {role}.")
+        return self._changed(colleague.member.username, f"is now an {role}")
 
     @command(MemberForm, Permission.MANAGE)
     def remove(self, member: UUID) -> HttpResponse:
         username = self._colleague(member).member.username
         remove_member(actor=self.actor, username=username)
-        return self.done(f"{username} is no longer a member.")
+        return self._changed(username, "is no longer a member")
+
+    def _changed(self, username: str, change: str) -> HttpResponse:
+        notice = notice_of_keys(tenant=self.actor.tenant, username=username)
+        return self.done(f"{username} {change}. {notice}".strip())
 
     def _colleague(self, member_id: UUID) -> Membership:
         if member_id == self.actor.id:

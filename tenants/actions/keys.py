@@ -2,14 +2,15 @@ import secrets
 from collections.abc import Sequence
 from datetime import timedelta
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from tenants import ledger, prepared
 from tenants.digests import sha256
 from tenants.errors import Invalid, NotFound
 from tenants.isolation import in_tenant
-from tenants.models import KEY_ROLES, ApiKey, Role, Tenant
-from tenants.roles import ROLES_WITH_GRANTED_AUDIENCES, Actor, Permission
+from tenants.models import KEY_ROLES, ApiKey, LedgerEntry, Member, Role, Tenant
+from tenants.roles import ROLES_WITH_GRANTED_AUDIENCES, Actor, ActorKind, Permission
 
 PREFIX = "rcd_"
 SHOWN_CHARS = 10
@@ -63,6 +64,16 @@ def revoke_key(*, actor: Actor, key: ApiKey) -> None:
     with in_tenant(actor.tenant.id):
         if ApiKey.objects.filter(id=key.id, revoked_at=None).update(revoked_at=timezone.now()):
             ledger.record(ledger.Action.KEY_REVOKED, actor=actor, key=key.id)
+
+
+def keys_made_by(member: Member, *, tenant: Tenant) -> QuerySet[ApiKey]:
+    """Find the keys that the ledger says this member created, oldest first."""
+    with in_tenant(tenant.id):
+        entries = LedgerEntry.objects.filter(
+            action=ledger.Action.KEY_CREATED, actor=f"{ActorKind.MEMBER}:{member.id}"
+        )
+        key_ids = [details["key"] for details in entries.values_list("details", flat=True)]
+    return tenant.keys.filter(id__in=key_ids).order_by("id")
 
 
 def use_key(secret: str) -> Actor | None:

@@ -4,8 +4,8 @@ import click
 from django.db.models import F
 
 from memory_project.cli.options import json_option, tenant_option
-from memory_project.cli.output import echo_json, echo_rows
-from tenants.actions.members import add_member, remove_member, reset_password
+from memory_project.cli.output import echo_json, echo_rows, printable
+from tenants.actions.members import add_member, notice_of_keys, remove_member, reset_password
 from tenants.models import MEMBER_ROLES, Role
 from tenants.roles import Actor
 
@@ -21,6 +21,7 @@ command = click.Group("member")
 def create(actor: Actor, username: str, role: str, instance_admin: bool, as_json: bool) -> None:
     """Give someone a role in the tenant, or change theirs."""
     member, password = add_member(actor=actor, username=username, role=role, instance_admin=instance_admin)
+    _warn_of_keys(actor, username)
     if as_json:
         echo_json({"id": member.id, "username": member.username, "password": password})
         return
@@ -46,9 +47,15 @@ def list_members(actor: Actor, as_json: bool) -> None:
 @click.argument("username")
 @tenant_option
 def revoke(actor: Actor, username: str) -> None:
-    """Take away someone's role in the tenant."""
+    """Take away someone's role in the tenant, with their invitations and the owner keys that they made."""
     remove_member(actor=actor, username=username)
     click.echo(f"{username} is no longer a member of {actor.tenant}.")
+    _warn_of_keys(actor, username)
+
+
+def _warn_of_keys(actor: Actor, username: str) -> None:
+    if notice := notice_of_keys(tenant=actor.tenant, username=username):
+        click.echo(printable(notice), err=True)
 
 
 @command.command("reset-password")
