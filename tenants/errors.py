@@ -74,3 +74,19 @@ class TooLarge(Problem):
 class Unavailable(Problem):
     status = 503
     code = "unavailable"
+
+
+class TenantLocked(Unavailable):
+    code = "tenant_locked"
+
+
+class TenantCleared(Conflict):
+    code = "tenant_cleared"
+
+
+class TenantDeleted(Unauthorized):
+    code = "tenant_deleted"
+
+
+TENANT_REMOVED = (TenantLocked, TenantCleared, TenantDeleted)
+"""What `in_tenant` raises for work that a clearing or a deletion has overtaken."""

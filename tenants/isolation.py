@@ -1,12 +1,14 @@
 """Which tenant the code is working for. The ORM and the database's policies both go by it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, cast
 from uuid import UUID
 
 from django.db import connection
+
+from tenants.errors import TenantCleared, TenantDeleted, TenantLocked
 
 if TYPE_CHECKING:
     from tenants.backend.base import DatabaseWrapper
@@ -19,8 +21,22 @@ _SNAPSHOT = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; "
 _FIXED_PLANS = (
     "SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL enable_seqscan = off; SET LOCAL jit = off; "
 )
+# Every transaction shares its tenant's lock, which a clearing or a deletion takes for itself. The others
+# never wait for it: they would hold a web thread, and read from a snapshot that was taken before the wait.
+_SHARE_LOCK = "SELECT pg_try_advisory_xact_lock_shared(hashtextextended('tenant {id}', 0)); "
+_TAKE_LOCK = "SELECT true FROM pg_advisory_xact_lock(hashtextextended('tenant {id}', 0)); "
+# This is a statement of its own, so that it sees what was committed before the lock was granted.
+_STATE = """
+    SELECT coalesce(
+        (SELECT clearings FROM tenants_tenant WHERE id = '{id}'),
+        (SELECT -1 FROM tenants_deletedtenant WHERE id = '{id}'),
+        0
+    )
+"""
+_DELETED = -1
 
 _current: ContextVar[UUID | None] = ContextVar("tenant", default=None)
+_clearings_seen: ContextVar[dict[UUID, int] | None] = ContextVar("clearings", default=None)
 
 
 class IsolationError(RuntimeError):
@@ -35,11 +51,14 @@ def current_tenant() -> UUID:
 
 
 @contextmanager
-def in_tenant(tenant_id: UUID, *, snapshot: bool = False, fixed_plans: bool = False) -> Iterator[None]:
+def in_tenant(
+    tenant_id: UUID, *, snapshot: bool = False, fixed_plans: bool = False, exclusive: bool = False
+) -> Iterator[None]:
     """One transaction that sees one tenant. Nested in another, it joins that one.
 
     With `snapshot`, all its statements see the database at the same moment.
     With `fixed_plans`, a prepared statement is planned once, and not again for each tenant's values.
+    With `exclusive`, it waits for the tenant's other transactions to end, and new ones are refused meanwhile.
     """
     if (outer := _current.get()) is not None:
         if outer != tenant_id:
@@ -54,8 +73,34 @@ def in_tenant(tenant_id: UUID, *, snapshot: bool = False, fixed_plans: bool = Fa
     token = _current.set(tenant_id)
     try:
         # A statement, not set_config(): Citus passes only SET LOCAL on to its workers.
-        opening = f"{modes}SET LOCAL {TENANT_SETTING} = '{UUID(str(tenant_id))}'"
-        with database.transaction_opening_with(opening):
+        opening = f"{modes}SET LOCAL {TENANT_SETTING} = '{{id}}'; "
+        opening += (_TAKE_LOCK if exclusive else _SHARE_LOCK) + _STATE
+        with database.transaction_opening_with(opening.format(id=UUID(str(tenant_id)))) as (admitted, state):
+            _refuse_if_removed(tenant_id, admitted=admitted, clearings=state)
             yield
     finally:
         _current.reset(token)
+
+
+@contextmanager
+def unit_of_work(clearings: Mapping[UUID, int] | None = None) -> Iterator[None]:
+    """Mark a request or a job's slice, whose later transactions are refused if the tenant is cleared midway.
+
+    Otherwise it could write back what it had read before the clearing. `clearings` gives the count that the
+    caller has already seen for a tenant.
+    """
+    token = _clearings_seen.set(dict(clearings or {}))
+    try:
+        yield
+    finally:
+        _clearings_seen.reset(token)
+
+
+def _refuse_if_removed(tenant_id: UUID, *, admitted: bool, clearings: int) -> None:
+    if clearings == _DELETED:
+        raise TenantDeleted("This tenant has been deleted.")
+    if not admitted:
+        raise TenantLocked("This tenant is being cleared or deleted. Try again shortly.")
+    seen = _clearings_seen.get()
+    if seen is not None and seen.setdefault(tenant_id, clearings) != clearings:
+        raise TenantCleared("This tenant's memory was cleared while the request ran. Nothing of it was kept.")

@@ -20,6 +20,8 @@ from django.utils.module_loading import import_string
 from django_q.models import OrmQ
 from django_q.tasks import async_task
 
+from tenants.errors import TENANT_REMOVED
+from tenants.isolation import unit_of_work
 from tenants.models import Job, Tenant
 from tenants.roles import Actor
 
@@ -112,6 +114,15 @@ def kind_of(job: Job) -> JobKind:
 
 
 def run_claimed(job: Job) -> None:
+    try:
+        with unit_of_work({job.tenant_id: job.tenant.clearings}):
+            _run_slice(job)
+    except TENANT_REMOVED:
+        # The job goes with the tenant's memory. If the removal fails, it runs again when its lease ends.
+        _leased(job).update(attempts=job.attempts - 1)
+
+
+def _run_slice(job: Job) -> None:
     kind = kind_of(job)
     if job.attempts > MOST_ATTEMPTS:
         with _renewing(job):
@@ -122,6 +133,8 @@ def run_claimed(job: Job) -> None:
     try:
         with _renewing(job):
             answer = kind.run_slice(job)
+    except TENANT_REMOVED:
+        raise
     except Exception as error:
         logger.exception("Job %s failed on attempt %d", job, job.attempts)
         backoff = timedelta(seconds=2**job.attempts)

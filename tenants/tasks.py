@@ -2,12 +2,14 @@
 
 import faulthandler
 import time
+from contextlib import suppress
 from datetime import timedelta
 
 from django.utils import timezone
 from django_q.models import Task
 
 from tenants import jobs
+from tenants.errors import TENANT_REMOVED
 from tenants.idempotency import forget_old_keys
 from tenants.isolation import in_tenant
 from tenants.models import Job, Tenant
@@ -44,5 +46,5 @@ def tidy() -> None:
     Job.objects.filter(finished_at__lt=long_ago).delete()
     Task.objects.filter(stopped__lt=long_ago).delete()  # django-q2 keeps every task that failed
     for tenant_id in Tenant.objects.values_list("id", flat=True):
-        with in_tenant(tenant_id):
+        with suppress(*TENANT_REMOVED), in_tenant(tenant_id):
             forget_old_keys()

@@ -1,6 +1,10 @@
 """Asking for scoring and expiry, now or by the clock."""
 
+from contextlib import suppress
+
 from tenants import jobs
+from tenants.errors import TENANT_REMOVED
+from tenants.isolation import in_tenant
 from tenants.models import Job, Tenant
 from tenants.roles import Actor, Permission
 
@@ -22,4 +26,5 @@ def request_for_every_tenant(kind: str) -> None:
     """A tenant whose last such job has not even begun needs no second one: that one will cover it all."""
     waiting = Job.objects.filter(kind=kind, status=Job.Status.QUEUED).values("tenant")
     for tenant in Tenant.objects.exclude(id__in=waiting):
-        _request(kind, actor=Actor.system(tenant))
+        with suppress(*TENANT_REMOVED), in_tenant(tenant.id):
+            _request(kind, actor=Actor.system(tenant))

@@ -1,11 +1,13 @@
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from graphlib import TopologicalSorter
 
 from django.conf import settings
 from django.db import IntegrityError, transaction
 from django.db.backends.utils import CursorWrapper
+from django.db.models import F
 from django.utils.module_loading import import_string
 
 from tenants import ledger
@@ -59,26 +61,34 @@ def clear_tenant(tenant: Tenant, *, first_at: datetime | None = None) -> None:
     """
     details = {"first_at": first_at} if first_at else {}
     memory = [model for model in tenant_tables() if model not in (LedgerEntry, LedgerHead)]
-    with in_tenant(tenant.id), transaction.get_connection().cursor() as cursor:
-        _check_removal(tenant)
+    with _removing(tenant), transaction.get_connection().cursor() as cursor:
         _delete_rows(cursor, tenant, memory)
         tenant.jobs.all().delete()
-        Tenant.objects.filter(id=tenant.id).update(next_embedder="")  # its job has just gone
+        StorageTally.objects.filter(tenant=tenant).delete()
+        # The job that was moving it to another embedder has just gone.
+        Tenant.objects.filter(id=tenant.id).update(next_embedder="", clearings=F("clearings") + 1)
         ledger.record(ledger.Action.TENANT_CLEARED, actor=Actor.system(tenant), **details)
 
 
 def delete_tenant(tenant: Tenant) -> None:
     """Delete the tenant and its ledger, which only the database's owner can."""
     owner = owner_connection()
-    with in_tenant(tenant.id), transaction.atomic(using=OWNER_ALIAS), owner.cursor() as cursor:
-        _check_removal(tenant)
-        Tenant.objects.using(OWNER_ALIAS).filter(id=tenant.id).delete()
+    with _removing(tenant), transaction.atomic(using=OWNER_ALIAS), owner.cursor() as cursor:
+        # Locking the row first keeps out a job or an invitation that is being added outside `in_tenant`.
+        Tenant.objects.using(OWNER_ALIAS).select_for_update().get(id=tenant.id).delete()
         _delete_rows(cursor, tenant, tenant_tables())
         DeletedTenant.objects.using(OWNER_ALIAS).get_or_create(id=tenant.id)
 
 
-def _check_removal(tenant: Tenant) -> None:
-    import_string(settings.TENANT_REMOVAL_CHECK)(tenant)
+@contextmanager
+def _removing(tenant: Tenant) -> Iterator[None]:
+    """Open a transaction that has the tenant to itself, unless a legal hold forbids the removal."""
+    refuse_if_held = import_string(settings.TENANT_REMOVAL_CHECK)
+    with in_tenant(tenant.id):  # a removal that is bound to be refused must not interrupt the tenant's work
+        refuse_if_held(tenant)
+    with in_tenant(tenant.id, exclusive=True):
+        refuse_if_held(tenant)
+        yield
 
 
 def _delete_rows(cursor: CursorWrapper, tenant: Tenant, models: Iterable[type[TenantTable]]) -> None:

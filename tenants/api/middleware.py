@@ -5,6 +5,8 @@ from django.http import HttpRequest, HttpResponseBase
 from django.template.response import SimpleTemplateResponse
 from django.urls import resolve
 
+from tenants.isolation import unit_of_work
+
 Handler = Callable[[HttpRequest], HttpResponseBase]
 
 FOR_PROGRAMS = ("/v1/", "/mcp", "/healthz", "/readyz", "/metrics")
@@ -19,6 +21,7 @@ def straight_to_the_api(handler: Handler) -> Handler:
     Both spellings of a route are served. A redirect would cost a round trip, and some clients the body.
     """
 
+    @unit_of_work()
     def middleware(request: HttpRequest) -> HttpResponseBase:
         if not request.path_info.startswith(FOR_PROGRAMS):
             return handler(request)

@@ -37,6 +37,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
     features_class = DatabaseFeatures
     ops_class = DatabaseOperations
     _opening = ""
+    _opening_values: tuple[Any, ...] = ()
     _sharded = False
 
     def is_sharded(self) -> bool:
@@ -45,14 +46,17 @@ class DatabaseWrapper(base.DatabaseWrapper):
         return self._sharded
 
     @contextmanager
-    def transaction_opening_with(self, statements: str) -> Iterator[None]:
-        """`atomic()`, with these sent in the same round trip as its BEGIN."""
+    def transaction_opening_with(self, statements: str) -> Iterator[tuple[Any, ...]]:
+        """Like `atomic()`, but send these statements in the same round trip as its BEGIN.
+
+        It yields the values that the statements selected, in order.
+        """
         self._opening = statements
         try:
             with transaction.atomic():
                 if self._opening:  # it was in a transaction already
                     self._send_opening(after="")
-                yield
+                yield self._opening_values
         finally:
             self._opening = ""
 
@@ -64,6 +68,13 @@ class DatabaseWrapper(base.DatabaseWrapper):
         statements, self._opening = self._opening, ""
         with self.cursor() as cursor:
             cursor.execute(after + statements)
+            values: list[Any] = []
+            while True:
+                if cursor.rowcount > 0:
+                    values += cursor.fetchone()
+                if not cursor.nextset():
+                    break
+        self._opening_values = tuple(values)
 
     def init_connection_state(self) -> None:
         super().init_connection_state()

@@ -17,6 +17,7 @@ class Tenant(models.Model):
     own_storage_limit = models.PositiveBigIntegerField(
         null=True, blank=True, help_text="In bytes, in place of the installation's."
     )
+    clearings = models.IntegerField(default=0, db_default=0, help_text="How often its memory was cleared.")
 
     def __str__(self) -> str:
         return self.name
