@@ -23,9 +23,9 @@ EMBEDDER_RESOLVER = "recall.embedders.resolve_embedder_id"
 LIMITS = Limits(**{f.name: env.int(f"RECALLD_MAX_{f.name.upper()}", f.default) for f in fields(Limits)})
 WEB_THREADS: int = env.int("RECALLD_WEB_THREADS", 8)
 LARGE_SCOPE_VECTORS: int = env.int("RECALLD_LARGE_SCOPE_VECTORS", 20_000)
-VECTOR_INDEX: str = env.str("RECALLD_VECTOR_INDEX", "hnsw")
-if VECTOR_INDEX not in ("hnsw", "ivfflat"):
-    raise ImproperlyConfigured(f"RECALLD_VECTOR_INDEX is {VECTOR_INDEX!r}. Set it to hnsw or ivfflat.")
+VECTOR_INDEX: str = env.str("RECALLD_VECTOR_INDEX", "auto")
+if VECTOR_INDEX not in ("auto", "hnsw", "ivfflat"):
+    raise ImproperlyConfigured(f"RECALLD_VECTOR_INDEX is {VECTOR_INDEX!r}. Set it to auto, hnsw or ivfflat.")
 MOST_VECTOR_INDEXES: int = env.int("RECALLD_MOST_VECTOR_INDEXES", 64)
 INDEX_BUILD_MEGABYTES: int = env.int("RECALLD_INDEX_BUILD_MEGABYTES", 1024)
 COPIES_MEGABYTES: int = env.int("RECALLD_COPIES_MEGABYTES", default=96)

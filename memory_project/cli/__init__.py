@@ -9,7 +9,7 @@ import click
 
 COMMANDS = Path(__file__).parent / "commands"
 
-WITHOUT_DJANGO = {"dbshell", "doctor", "model"}
+WITHOUT_DJANGO = {"dbshell", "doctor", "model", "postgres"}
 WITHOUT_OWNER = {"web"}
 MIGRATING = {"backup", "migrate", "restore", "serve"}  # they take the schema as they find it
 

@@ -35,7 +35,8 @@ def django_on_database(*, with_owner: bool) -> Iterator[Database]:
 def migrate(database: Database, *, verbosity: int = 0) -> None:
     database.require_owner()
     call_command("migrate", interactive=False, verbosity=verbosity)
-    # It names models, so it cannot be imported before Django is set up.
+    # These name models, so they cannot be imported before Django is set up.
+    importlib.import_module("recall.large.indexes").discard_those_at_risk()
     importlib.import_module("memory_project.schedules").install()
 
 

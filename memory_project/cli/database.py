@@ -16,7 +16,6 @@ from memory_project.environment import data_dir
 
 SERVICE_URL = "DATABASE_URL"
 OWNER_URL = "RECALLD_OWNER_DATABASE_URL"
-SOUND_PGVECTOR = (0, 8, 4)
 PARTING_SECONDS = 1  # Postgres lists a session for a moment after it was closed
 
 
@@ -43,16 +42,6 @@ class Database:
                         "Stop it and any pooler, and run this on Postgres directly. Nothing was changed."
                     )
                 time.sleep(0.05)
-
-    def warn_of_old_pgvector(self) -> None:
-        with provisioning.connect(self.service_url) as connection:
-            version = provisioning.pgvector_version(connection)
-        if version and version < SOUND_PGVECTOR:
-            click.echo(
-                f"Warning: pgvector is {'.'.join(map(str, version))}. Before 0.8.4, vacuum can damage the "
-                "HNSW index that a large tenant gets. Exact search is not affected.",
-                err=True,
-            )
 
 
 @contextmanager

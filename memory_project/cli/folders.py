@@ -36,8 +36,9 @@ def list_files(paths: Sequence[Path], *, follow_links: bool = False) -> Listing:
     for path in paths:
         named = path.is_file()  # a path that is missing may have been a folder, and is reported as one
         root = path.parent if named else path
+        folder = Path(os.path.abspath(root))  # noqa: PTH100 - a link such as `current` stays one folder
         for each in [path] if named else _walk(root, listing.unlisted):
-            file = File(each, Path(os.path.abspath(root)), _id(each.relative_to(root)), named=named)
+            file = File(each, folder, _id(each.relative_to(root)), named=named)
             (listing.files if follow_links or _is_safe(file, root) else listing.refused_links).append(file)
     return listing
 
@@ -56,9 +57,9 @@ def sha256_of(path: Path) -> str:
 def _is_safe(file: File, root: Path) -> bool:
     """A link may lead to a visible file in its folder.
 
-    One that was given by itself may also lead out of it, but not to a hidden file: a wildcard may have given it.
+    A link that was named may also lead out of it, but not to a hidden file, as a wildcard may have named it.
     """
-    if not os.path.islink(file.path):
+    if not os.path.islink(file.path):  # noqa: PTH114 - pathlib's raises for a file that may not be read
         return True
     target, folder = Path(os.path.realpath(file.path)), Path(os.path.realpath(root))
     way = target.relative_to(os.path.commonpath([target, folder]))

@@ -95,7 +95,7 @@ class Ingestion:
         self._confirmed, self._folders = set(), {}
 
     def ids_to_keep(self) -> set[str]:
-        """Return the documents whose content failed to be stored under a new name. A prune must spare them."""
+        """Return the ids that a prune must spare, because their content failed under its new name."""
         return {key for key, version in self._stored.items() if version.sha256 in self._unstored}
 
     def fail(self, path: Path, cause: str) -> None:

@@ -51,7 +51,7 @@ def sync(
     case_id: str | None = None,
     idempotency: Idempotency | None = None,
 ) -> Differences:
-    """Compare the manifest with the collection's shared documents, or with those of a user, a case or both."""
+    """Compare the manifest with the collection's shared documents, or those of a user, a case or both."""
     actor.require(Permission.WRITE)
     manifest = {external_id: sha256.lower() for external_id, sha256 in manifest.items()}
     listed = sorted(manifest)

@@ -16,6 +16,8 @@ from recall.large.owner import IN_SCOPE, ScopeKey, run
 from recall.large.sketches import sketch
 
 PREFIX = "nearest_"
+SOUND_PGVECTOR = (0, 8, 4)
+"""Before this version, a vacuum can damage an HNSW index. IVFFlat is not affected."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,10 +48,17 @@ class Index:
     target: Target
     dimensions: int
     size: int
+    hnsw_is_sound: bool
+
+    @property
+    def method(self) -> str:
+        if settings.VECTOR_INDEX != "auto":
+            return settings.VECTOR_INDEX
+        return "hnsw" if self.hnsw_is_sound else "ivfflat"
 
     @property
     def definition(self) -> str:
-        scope, kind = self.scope, settings.VECTOR_INDEX
+        scope, kind = self.scope, self.method
         rows = self.target.rows(tenant_id=scope.tenant_id, scope_id=scope.scope_id, embedder=scope.embedder)
         key = f"{sketch(self.target.column, dimensions=self.dimensions)} bit_hamming_ops"
         options = f"WITH (lists = {lists_for(self.size)})" if kind == "ivfflat" else ""
@@ -62,7 +71,9 @@ class Index:
 
     @property
     def name(self) -> str:
-        return self.family + _digest(self.definition)
+        """An HNSW index gets another name on a sound pgvector, so one that may be damaged is replaced."""
+        sound = self.method == "hnsw" and self.hnsw_is_sound
+        return self.family + _digest(self.definition + ("sound" if sound else ""))
 
 
 def lists_for(size: int) -> int:
@@ -70,13 +81,36 @@ def lists_for(size: int) -> int:
     return 1 << round(math.log2(max(size, 1)) / 2)
 
 
+def hnsw_is_sound() -> bool:
+    [(version,)] = run("SELECT extversion FROM pg_extension WHERE extname = 'vector'")
+    return tuple(map(int, version.split("."))) >= SOUND_PGVECTOR
+
+
+def at_risk() -> set[str]:
+    """Return the names of the indexes that a vacuum could damage."""
+    hnsw = run(f"""SELECT relname FROM pg_class JOIN pg_am ON pg_am.oid = relam
+                   WHERE amname = 'hnsw' AND starts_with(relname, '{PREFIX}')""")
+    return {name for (name,) in hnsw} if hnsw and not hnsw_is_sound() else set()
+
+
+def discard_those_at_risk() -> None:
+    """Autovacuum can come at any moment, so these cannot serve until their replacements are built."""
+    if settings.VECTOR_INDEX != "hnsw":
+        discard(at_risk())
+
+
+def discard(names: set[str]) -> None:
+    """Drop these indexes. Their scopes are searched exactly until `bring_in_line` has built new ones."""
+    if names:
+        whole = {name for name, valid in _present().items() if valid} - names
+        _announce([index for index in _wanted(whole) if any(name.startswith(index.family) for name in whole)])
+        _drop(names)
+
+
 def bring_in_line() -> None:
-    """An index serves until the one that replaces it is whole."""
-    present = dict(
-        run(f"""SELECT indexrelid::regclass::text, indisvalid FROM pg_index
-                WHERE indrelid IN ('{VECTORS.table}'::regclass, '{GISTS.table}'::regclass)
-                    AND starts_with(indexrelid::regclass::text, '{PREFIX}')""")
-    )
+    """A sound index serves until the one that replaces it is whole."""
+    discard_those_at_risk()
+    present = _present()
     whole = {name for name, valid in present.items() if valid}
     wanted = _wanted(whole)
     serving = {index: {name for name in whole if name.startswith(index.family)} for index in wanted}
@@ -89,6 +123,15 @@ def bring_in_line() -> None:
         _drop(serving[index] - {index.name})
 
 
+def _present() -> dict[str, bool]:
+    """Map the name of each index to whether its build has finished."""
+    return dict(
+        run(f"""SELECT indexrelid::regclass::text, indisvalid FROM pg_index
+                WHERE indrelid IN ('{VECTORS.table}'::regclass, '{GISTS.table}'::regclass)
+                    AND starts_with(indexrelid::regclass::text, '{PREFIX}')""")
+    )
+
+
 def _wanted(whole: set[str]) -> list[Index]:
     """The largest, since every index of a table slows the planning of every query on it."""
 
@@ -96,14 +139,16 @@ def _wanted(whole: set[str]) -> list[Index]:
         built = any(name.startswith(index.family) for name in whole)
         return index.size * (GIST_COST if index.target is GISTS else 1) * (2 if built else 1)
 
-    possible = []
+    possible, sound = [], hnsw_is_sound()
     for tenant_id, scope_id, embedder, dimensions, vectors in run(
         "SELECT tenant_id, scope_id, embedder, dimensions, vectors FROM recall_survey"
     ):
         scope = ScopeKey(tenant_id=tenant_id, scope_id=scope_id, embedder=embedder)
         [(gists,)] = scope.run(f"SELECT count(*) FROM {GISTS.table} WHERE {IN_SCOPE} AND {GISTS.condition}")
-        possible.append(Index(scope=scope, target=VECTORS, dimensions=dimensions, size=vectors))
-        of_gists = Index(scope=scope, target=GISTS, dimensions=dimensions, size=gists)
+        possible.append(
+            Index(scope=scope, target=VECTORS, dimensions=dimensions, size=vectors, hnsw_is_sound=sound)
+        )
+        of_gists = Index(scope=scope, target=GISTS, dimensions=dimensions, size=gists, hnsw_is_sound=sound)
         if merit(of_gists) >= settings.LARGE_SCOPE_VECTORS:
             possible.append(of_gists)
     return sorted(possible, key=merit, reverse=True)[: settings.MOST_VECTOR_INDEXES]

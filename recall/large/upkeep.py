@@ -75,13 +75,18 @@ def start() -> None:
         threading.Thread(target=_repeat, args=(make_round, lock), daemon=True).start()
 
 
-def unless_another_is(make_round: Callable[[], None], *, lock: int) -> None:
-    """The lock is a transaction's, on the service's connection, so that it holds behind a pooler too."""
+def unless_another_is(make_round: Callable[[], None], *, lock: int) -> bool:
+    """Make the round unless another process is making it, and return whether this one did.
+
+    The lock is a transaction's, on the service's connection, so that it holds behind a pooler too.
+    """
     with transaction.atomic(), connection.cursor() as cursor:
         cursor.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
         cursor.execute("SELECT pg_try_advisory_xact_lock(%s)", [lock])
-        if cursor.fetchall() == [(True,)]:
+        free: bool = cursor.fetchall() == [(True,)]
+        if free:
             make_round()
+    return free
 
 
 def _repeat(make_round: Callable[[], None], lock: int) -> None:

@@ -5,7 +5,7 @@ from tenants.models import TenantForeignKey, TenantTable
 
 
 class Confirmation(TenantTable):
-    """The last time that a sync or `ingest` found a document to be current. Expiry counts its days from then."""
+    """When a sync or `ingest` last found a document to be current. Expiry counts its days from then."""
 
     pk = models.CompositePrimaryKey("tenant_id", "source")
     source = TenantForeignKey(Source, related_name="confirmations")

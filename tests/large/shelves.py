@@ -38,6 +38,10 @@ def indexes_of(tenant):
     return {name: (table, method) for name, table, method in rows}
 
 
+def default_method():
+    return "hnsw" if indexes.hnsw_is_sound() else "ivfflat"
+
+
 def scores(api, query, **fields):
     """Not the texts: notes as alike as these can tie."""
     results = api.recall(query, **{"threshold": -1, "top_k": 10, "learn": False, **fields})["results"]

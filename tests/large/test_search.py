@@ -5,7 +5,7 @@ import pytest
 from recall.large import counting
 from recall.search.large import labelled, nearest, postings
 from tests.fixtures import Api, new_tenant
-from tests.large.shelves import LARGE_FROM, exact_scores, indexes_of, keep_up, notes, scores
+from tests.large.shelves import LARGE_FROM, default_method, exact_scores, indexes_of, keep_up, notes, scores
 from tests.learning.weeks import CANCELLING, WAY_OUT, help_centre, ranking, score, tell
 
 QUERIES = ["who cancelled the lease?", "a courier lost my parcel", "deposit"]
@@ -141,6 +141,6 @@ def test_a_cue_is_served_through_the_index_of_gists(owner):
 
     keep_up(owner.tenant)
 
-    assert ("recall_lesson", "hnsw") in indexes_of(owner.tenant).values()
+    assert ("recall_lesson", default_method()) in indexes_of(owner.tenant).values()
     assert ranking(owner, WAY_OUT)[CANCELLING] == taught
     assert taught["meaning"] > 0.9

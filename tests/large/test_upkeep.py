@@ -13,7 +13,7 @@ from tests.audit.test_erasure import columns_holding
 from tests.embedding.catching_up import catch_up
 from tests.embedding.conftest import provider  # noqa: F401
 from tests.fixtures import at_once, run_jobs
-from tests.large.shelves import LARGE_FROM, exact_scores, indexes_of, keep_up, notes, scores
+from tests.large.shelves import LARGE_FROM, default_method, exact_scores, indexes_of, keep_up, notes, scores
 from tests.learning.weeks import score, tell
 
 QUERY = "who disputed the invoice?"
@@ -39,14 +39,15 @@ def test_a_scope_earns_an_index_by_its_own_size_and_not_by_its_tenants(owner):
     surveyor.make_round()
     indexes.bring_in_line()
 
-    assert list(indexes_of(owner.tenant).values()) == [("recall_vector", "hnsw")]
+    assert list(indexes_of(owner.tenant).values()) == [("recall_vector", default_method())]
 
 
-def test_the_setting_replaces_hnsw_by_ivfflat(large):
-    with override_settings(VECTOR_INDEX="ivfflat"):
+@pytest.mark.parametrize("method", ["hnsw", "ivfflat"])
+def test_the_setting_replaces_an_index_by_one_of_its_method(large, method):
+    with override_settings(VECTOR_INDEX=method):
         keep_up(large.tenant)
 
-        assert list(indexes_of(large.tenant).values()) == [("recall_vector", "ivfflat")]
+        assert list(indexes_of(large.tenant).values()) == [("recall_vector", method)]
         assert scores(large, QUERY) == exact_scores(large, QUERY)
 
 
@@ -116,7 +117,7 @@ def test_lessons_follow_a_new_embedder_of_another_size_under_its_index_of_gists(
     )
     catch_up(large.tenant)
     keep_up(large.tenant)
-    assert ("recall_lesson", "hnsw") in indexes_of(large.tenant).values()
+    assert ("recall_lesson", default_method()) in indexes_of(large.tenant).values()
 
     run_jobs(large.tenant)
 

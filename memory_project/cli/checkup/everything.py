@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from memory_project.cli.checkup import Finding, risks, schema, server, work
+from memory_project.cli.checkup import Finding, large, risks, schema, server, work
 from memory_project.cli.database import Database
 
 
@@ -14,6 +14,7 @@ def findings(database: Database) -> Iterator[Finding]:
         return  # the rest reads tables
     yield schema.roles()
     yield from schema.policies()
+    yield from large.findings(database)
     yield from work.embedders()
     yield from work.schedules()
     yield work.worker()

@@ -8,9 +8,10 @@ from pathlib import Path
 from django.conf import settings
 
 from memory_project.cli.checkup import Finding, error, ok, warning
-from memory_project.cli.database import SOUND_PGVECTOR, Database
+from memory_project.cli.database import Database
 from memory_project.cli.postgres import provisioning
 from memory_project.environment import env
+from recall.large.indexes import SOUND_PGVECTOR
 
 OLDEST_PGVECTOR = (0, 8)
 GIGABYTE = 2**30
@@ -34,7 +35,7 @@ def findings(database: Database) -> Iterator[Finding]:
         values: dict[str, str] = dict(connection.execute("SELECT name, setting FROM pg_settings").fetchall())
         pgvector = provisioning.pgvector_version(connection)
     yield ok("database", f"Postgres {values['server_version']}{', embedded' if database.embedded else ''}.")
-    yield _pgvector(pgvector)
+    yield _pgvector(pgvector, embedded=database.embedded is not None)
     yield from list(_unsafe(values)) or [ok("postgres", "Commits are durable, and its log quotes no text.")]
     yield _connections(int(values["max_connections"]) - int(values["superuser_reserved_connections"]))
     if database.embedded:
@@ -42,15 +43,20 @@ def findings(database: Database) -> Iterator[Finding]:
     yield _disk(Path(tempfile.gettempdir()), setting="TMPDIR")
 
 
-def _pgvector(version: tuple[int, ...]) -> Finding:
+def _pgvector(version: tuple[int, ...], *, embedded: bool) -> Finding:
     named = f"pgvector {'.'.join(map(str, version))}"
     upgrade = "Install pgvector 0.8.4 or later, and as a superuser run: ALTER EXTENSION vector UPDATE;"
+    if embedded:
+        upgrade = "Stop the service, and run `recalld postgres update`."
     if not version:
         return error("pgvector", "It is not installed.", fix="As a superuser, run: CREATE EXTENSION vector;")
     if version < OLDEST_PGVECTOR:
         return error("pgvector", f"{named} is too old to search with.", fix=upgrade)
+    if version < SOUND_PGVECTOR and settings.VECTOR_INDEX == "hnsw":
+        detail = f"In {named}, vacuum can damage the HNSW index that RECALLD_VECTOR_INDEX asks for."
+        return warning("pgvector", detail, fix=f"Unset it, or update pgvector. {upgrade}")
     if version < SOUND_PGVECTOR:
-        return warning("pgvector", f"In {named}, vacuum can damage a large tenant's index.", fix=upgrade)
+        return ok("pgvector", f"{named}. Before 0.8.4, large scopes get IVFFlat indexes in place of HNSW.")
     return ok("pgvector", f"{named}.")
 
 

@@ -9,5 +9,4 @@ from memory_project.cli.database import Database
 @click.command("migrate")
 @click.pass_obj
 def command(database: Database) -> None:
-    database.warn_of_old_pgvector()
     bootstrap.migrate(database, verbosity=1)

@@ -49,7 +49,6 @@ logger = logging.getLogger(__name__)
 def command(database: Database, host: str, port: int, processes: int, demo: bool) -> None:
     # Held here, the socket outlives any web process: while one restarts, requests wait and are not refused.
     with listen(host=host, port=port) as listener, _folder_for_metrics() as metrics_folder:
-        database.warn_of_old_pgvector()
         bootstrap.migrate(database)
         check_database_roles()
         demo_passwords = set_up_demo() if demo else None

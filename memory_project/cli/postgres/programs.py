@@ -1,4 +1,4 @@
-"""Postgres's programs: an existing build, or conda-forge's, installed once into the cache folder."""
+"""Postgres's programs: an existing build, or conda-forge's, installed into the cache folder."""
 
 import asyncio
 import os
@@ -6,6 +6,8 @@ import re
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -14,6 +16,7 @@ import platformdirs
 from memory_project.cli.postgres.locks import locked
 
 NEW_DATABASE_MAJOR = 18
+COMPLETE = ".complete"  # the last file that an install writes
 
 
 def find_programs(major: int | None) -> Path:
@@ -21,6 +24,17 @@ def find_programs(major: int | None) -> Path:
     if named := os.environ.get("RECALLD_POSTGRES_BIN"):
         return _checked(Path(named).expanduser().resolve(), major)
     return _installed(major or NEW_DATABASE_MAJOR)
+
+
+def update(major: int) -> bool:
+    """Install the newest build of this major version, and return whether it differs from the present one.
+
+    It goes into a new folder, because the server of another data folder may be running from the old one.
+    """
+    with _installing(major):
+        builds = _builds(major)
+        number = max(builds, default=-1) + 1
+        return _install(major, _prefix(major, number), present=builds.get(number - 1))
 
 
 def major_version(programs: Path) -> int:
@@ -54,39 +68,72 @@ def _cache_dir() -> Path:
     )
 
 
+def _prefix(major: int, number: int) -> Path:
+    return _cache_dir() / (f"postgres-{major}-update-{number}" if number else f"postgres-{major}")
+
+
+def _builds(major: int) -> dict[int, Path]:
+    """Return the finished installs by their numbers. The first is 0, and each update takes the next."""
+    updates = _cache_dir().glob(f"postgres-{major}-update-*")
+    numbers = [0, *(int(end) for path in updates if (end := path.name.rpartition("-")[2]).isdigit())]
+    return {
+        number: _prefix(major, number) for number in numbers if (_prefix(major, number) / COMPLETE).exists()
+    }
+
+
 def _installed(major: int) -> Path:
-    prefix = _cache_dir() / f"postgres-{major}"
-    complete = prefix / ".complete"
-    if complete.exists():
-        return prefix / "bin"
+    if not _builds(major):
+        with _installing(major):
+            if not _builds(major):
+                _install(major, _prefix(major, 0), present=None)
+    builds = _builds(major)
+    return builds[max(builds)] / "bin"
+
+
+@contextmanager
+def _installing(major: int) -> Iterator[None]:
+    """Let one process install at a time, and turn any failure into a sentence."""
+    cache = _cache_dir()
     umask = os.umask(0o022)  # that other user must be able to read the install too
     try:
-        prefix.parent.mkdir(parents=True, exist_ok=True)
-        with locked(prefix.parent / "install.lock"):
-            if not complete.exists():
-                click.echo(f"Installing Postgres {major} and pgvector into {prefix} (once)...", err=True)
-                shutil.rmtree(prefix, ignore_errors=True)
-                with tempfile.TemporaryDirectory(dir=prefix.parent) as downloads:
-                    asyncio.run(_install(major, prefix, Path(downloads)))
-                complete.touch()
+        cache.mkdir(parents=True, exist_ok=True)
+        with locked(cache / "install.lock"):
+            yield
     except Exception as error:  # rattler's errors share no base class
         raise click.ClickException(
-            f"Could not install Postgres into {prefix}: {str(error).rstrip('.')}. Without a network, set "
-            "RECALLD_POSTGRES_BIN to a build that has pgvector, or DATABASE_URL to a server."
+            f"Could not install Postgres {major} into {cache}: {str(error).rstrip('.')}. Without a network, "
+            "set RECALLD_POSTGRES_BIN to a build that has pgvector, or DATABASE_URL to a server."
         ) from error
     finally:
         os.umask(umask)
-    return prefix / "bin"
 
 
-async def _install(major: int, prefix: Path, downloads: Path) -> None:
-    import rattler  # a large library that only the first run needs
+def _install(major: int, prefix: Path, *, present: Path | None) -> bool:
+    """Install the newest packages, unless `present` has them all. Neither program goes back a version."""
+    import rattler  # a large library that only an install needs
 
-    records = await rattler.solve(
-        ["conda-forge"],
-        [f"postgresql {major}.*", "pgvector 0.8.*"],
-        gateway=rattler.Gateway(cache_dir=downloads / "index"),
-        virtual_packages=rattler.VirtualPackage.detect(),
-    )
-    await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=True)
+    # conda keeps a file called NAME-VERSION-BUILD.json for each package.
+    had = {path.stem for path in present.glob("conda-meta/*.json")} if present else set()
+    wanted = {"postgresql": f"{major}.*", "pgvector": "0.8.*"}
+    for name, version, _ in (package.rsplit("-", 2) for package in had):
+        if name in wanted:
+            wanted[name] += f",>={version}"
+    with tempfile.TemporaryDirectory(dir=prefix.parent) as downloads:
+        records = asyncio.run(
+            rattler.solve(
+                ["conda-forge"],
+                [f"{name} {versions}" for name, versions in wanted.items()],
+                gateway=rattler.Gateway(cache_dir=Path(downloads, "index")),
+                virtual_packages=rattler.VirtualPackage.detect(),
+            )
+        )
+        if had == {f"{record.name.normalized}-{record.version}-{record.build}" for record in records}:
+            return False
+        click.echo(f"Installing Postgres {major} and pgvector into {prefix}...", err=True)
+        shutil.rmtree(prefix, ignore_errors=True)
+        asyncio.run(
+            rattler.install(records, prefix, cache_dir=Path(downloads, "packages"), show_progress=True)
+        )
     click.echo(err=True)  # the progress bar leaves its line open
+    (prefix / COMPLETE).touch()
+    return True

@@ -20,8 +20,8 @@ LEAST_DEPTH = 3
 MOST_LIKENESS = 0.75
 BREADTH = 300
 """HNSW's least `ef_search`. Its most is 1,000."""
-SHARE_OF_LISTS = 1 / 8
-"""That IVFFlat reads."""
+PROBES_A_ROOT = 8
+"""IVFFlat reads this many times the square root of its number of lists: half of 256, a quarter of 1,024."""
 MOST_TRIED = 10_000
 """A filter that leaves too few of this many gets an exact search."""
 
@@ -98,7 +98,7 @@ def _walk(
             SET LOCAL hnsw.max_scan_tuples = {5 * MOST_TRIED};
             SET LOCAL hnsw.scan_mem_multiplier = 8;
             SET LOCAL ivfflat.iterative_scan = relaxed_order;
-            SET LOCAL ivfflat.probes = {math.ceil(SHARE_OF_LISTS * lists_for(scope.vectors))}
+            SET LOCAL ivfflat.probes = {math.ceil(PROBES_A_ROOT * math.sqrt(lists_for(scope.vectors)))}
         """)
         found = bind.fetch(f"""
             SELECT near.passage_id, -(near.{target.column} <#> {vector})
