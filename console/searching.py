@@ -9,7 +9,7 @@ from recall.models import Scope
 from recall.queries.results import results_of
 from recall.ranking import Miss, Score
 from recall.request import RecallRequest
-from recall.results import Result, Scored
+from recall.results import Result
 from recall.search.memory import Search, prepare_search
 from tenants.isolation import in_tenant
 from tenants.roles import Actor, Permission
@@ -34,11 +34,6 @@ def candidates(*, actor: Actor, request: RecallRequest) -> tuple[Search, list[Ca
     with in_tenant(actor.tenant.id, snapshot=True):
         selection = search.run()
         scores: list[tuple[Score, Any]] = [*((hit, None) for hit in selection.hits), *selection.misses]
-        results = results_of([_scored(score) for score, _ in scores], as_of=request.as_of)
+        results = results_of([score for score, _ in scores], as_of=request.as_of)
     misses = {score.candidate.chunk_id: miss for score, miss in scores}
     return search, [Candidate(result, misses[result.chunk_id]) for result in results]
-
-
-def _scored(score: Score) -> Scored:
-    found = score.candidate
-    return Scored(chunk_id=found.chunk_id, similarity=found.similarity, score=score.total, parts=score.parts)

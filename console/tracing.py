@@ -46,7 +46,9 @@ def _scored(source: Version, search: Search, found: Sequence[Candidate]) -> tupl
         case None:
             return "returned", f"It came in place {place + 1}."
         case Miss.BELOW_FLOOR:
-            return "floor", f"Even the best candidate means less than the floor, {rules.floor:.2f}."
+            return "floor", f"It does not match well enough to reach the floor, {rules.floor:.2f}."
+        case Miss.OUTDATED:
+            return "basis", "It is an answer that rests on a passage which has since changed."
         case Miss.BELOW_THRESHOLD:
             return "threshold", f"Its similarity is under the threshold, {rules.threshold:.2f}."
     return "ranking", f"It scored {result.score:.2f}, in place {place + 1}, and {rules.top_k} are returned."

@@ -1,13 +1,13 @@
 """What a recall gives back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 from typing import Any
 from uuid import UUID
 
-from recall.ranking import Miss
+from recall.ranking import Miss, Score
 
 
 class EmptyReason(StrEnum):
@@ -23,6 +23,8 @@ class Basis(StrEnum):
     CURRENT = "current"
     STALE = "stale"
     UNKNOWN = "unknown"
+    WITHHELD = "withheld"
+    """Only the question of a pair is given, because its answer rests on a passage that has changed."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +35,11 @@ class Scored:
     similarity: float | None
     score: float
     parts: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, score: Score) -> "Scored":
+        found = score.candidate
+        return cls(chunk_id=found.chunk_id, similarity=found.similarity, score=score.total, parts=score.parts)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,3 +85,5 @@ class Answer:
     degraded: bool
     near_misses: Sequence[NearMiss] = ()
     """Only with `explain`. A receipt does not keep them."""
+    from_archive: Collection[UUID] = ()
+    """The sources of those results that were found in the archive."""

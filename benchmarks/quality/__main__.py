@@ -6,12 +6,13 @@ from pathlib import Path
 import click
 
 from benchmarks.quality import comparing
-from benchmarks.quality.asking import ask, ask_at_the_last_turn, store
+from benchmarks.quality.asking import ask, ask_at_the_last_turn, ask_off_topic, store
 from benchmarks.quality.datasets import DATASETS, locomo
 from benchmarks.service import start_service, url_option
 from recall.ranking import Step
 
 WARM_UP = 20
+OFF_TOPIC_QUESTIONS = 300
 FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)
 RUN = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -42,6 +43,11 @@ main = click.Group(help=__doc__, context_settings={"show_default": True})
     type=click.FloatRange(0, 1),
     help="Ask them again with this cut, and the clock at each conversation's last turn. May be repeated.",
 )
+@click.option(
+    "--off-topic",
+    type=click.Choice(list(DATASETS)),
+    help="Also ask the questions of this unrelated set, and report how many get any result.",
+)
 def run(
     dataset: str,
     data: Path,
@@ -50,6 +56,7 @@ def run(
     sample: int | None,
     without: tuple[str, ...],
     penalties: tuple[float, ...],
+    off_topic: str | None,
 ) -> None:
     """Store DATASET in a new tenant, and ask its questions."""
     suite = DATASETS[dataset](data).sampled(sample)
@@ -62,6 +69,11 @@ def run(
             comparing.save(outcomes, out)
         _report("All questions", comparing.summary(outcomes))
         _report("Held out", comparing.summary([outcome for outcome in outcomes if not outcome.tuning]))
+        if off_topic:
+            others = DATASETS[off_topic](data).sampled(OFF_TOPIC_QUESTIONS).questions
+            found = [len(outcome.found) for outcome in ask_off_topic(client, suite, others)]
+            answered = sum(map(bool, found)) / len(found)
+            _report("Off topic", f"{answered:.1%} got results, {statistics.mean(found):.2f} on average")
 
         for step in without:
             client.request(

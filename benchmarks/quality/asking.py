@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from itertools import groupby
+from itertools import cycle, groupby
 
 from benchmarks.quality.suites import Question, Span, Suite, Turn
 from benchmarks.service import Client
@@ -67,6 +67,12 @@ def ask(client: Client, suite: Suite, question: Question) -> Outcome:
         milliseconds=round(1000 * elapsed, 2),
         found=[span.source for span in found],
     )
+
+
+def ask_off_topic(client: Client, suite: Suite, questions: Sequence[Question]) -> Iterator[Outcome]:
+    """Have the suite's own users ask questions that were written for another set."""
+    for asker, question in zip(cycle(suite.questions), questions, strict=False):
+        yield ask(client, suite, replace(asker, text=question.text))
 
 
 def ask_at_the_last_turn(client: Client, suite: Suite, questions: Sequence[Question]) -> Iterator[Outcome]:

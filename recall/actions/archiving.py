@@ -8,8 +8,10 @@ from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
 from recall.actions import serving
+from recall.actions.locking import lock_sources
 from recall.models import ArchivePeriod, Passage, Source, Version
 from tenants import ledger
+from tenants.isolation import in_tenant
 from tenants.roles import Actor
 
 
@@ -46,6 +48,12 @@ def unarchive(sources: Collection[Source], *, actor: Actor) -> None:
         ending.update(until=page.at)
         for source_id, ids in by_source.items():
             page.append(ledger.Action.PASSAGES_RESTORED, actor=actor.label, source=source_id, passages=ids)
+
+
+def restore_from_archive(source_ids: Collection[UUID], *, actor: Actor) -> None:
+    """Bring back sources that a recall found in the archive. This function takes their locks itself."""
+    with in_tenant(actor.tenant.id):
+        unarchive(list(Source.objects.filter(id__in=lock_sources(source_ids))), actor=actor)
 
 
 def _by_source(pairs: Iterable[tuple[UUID, UUID]]) -> dict[UUID, list[UUID]]:

@@ -7,8 +7,11 @@ from functools import cached_property
 from itertools import pairwise
 from uuid import UUID
 
+from django.db.models import Q
+
 from recall.chunking import Tokenizer, cut
 from recall.embedders import PassageText
+from recall.masking import mask
 from recall.models import Chunk, Version
 from recall.parsers import Section
 from tenants.digests import sha256
@@ -39,8 +42,20 @@ class Pending:
     version: Version
     pieces: Sequence[Piece] | None
     """Its chunks, if an earlier slice has cut it."""
+    is_turn: bool
     earlier_texts: Sequence[str]
     """The chunks of the last version that was cut. Keeping them saves their vectors and their learning."""
+
+    def to_embed(self, piece: Piece) -> PassageText:
+        """Return a chunk as the embedder may see it."""
+        if not self.is_turn:
+            return piece.passage
+        return PassageText(self._masked[piece.start : piece.end], piece.passage.speaker)
+
+    @cached_property
+    def _masked(self) -> str:
+        # The whole turn is masked at once, because a secret can span two chunks.
+        return mask(self.version.text)
 
     def cut(self, *, tokenizer: Tokenizer, policy: Policy) -> Sequence[Piece]:
         if self.pieces is not None:
@@ -79,12 +94,14 @@ def next_pending(version_ids: Collection[UUID], *, most_chars: int) -> list[Pend
             break
         chosen[source_id] = version_id
         most_chars -= work_in(length)
-    versions = list(Version.objects.filter(id__in=chosen.values()).order_by("id").defer("turn", "metadata"))
+    rows = Version.objects.filter(id__in=chosen.values()).order_by("id").defer("turn", "metadata")
+    versions = list(rows.annotate(is_turn=Q(turn__isnull=False)))
     spans, earlier_texts = _stored_spans(versions), _earlier_texts(versions)
     return [
         Pending(
             version,
             pieces=None if version.chunk_count is None else [_piece(version, *s) for s in spans[version.id]],
+            is_turn=version.is_turn,
             earlier_texts=earlier_texts[version.source_id],
         )
         for version in versions

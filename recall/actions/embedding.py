@@ -7,6 +7,7 @@ from uuid import UUID
 from django.db import connection
 
 from recall.embedders import Embedded, Embedder, EmbedderError, EmbedderMisconfigured, PassageText, Vectors
+from recall.masking import mask
 from tenants.isolation import in_tenant
 
 _ADD_USE = """
@@ -17,7 +18,8 @@ _ADD_USE = """
 
 
 def embed_query(text: str, *, tenant_id: UUID, embedder: Embedder) -> Vectors:
-    return _accounted(embedder.attempt_query(text), tenant_id=tenant_id, embedder_id=embedder.id).vectors()[0]
+    result = embedder.attempt_query(mask(text))
+    return _accounted(result, tenant_id=tenant_id, embedder_id=embedder.id).vectors()[0]
 
 
 def embed_round(

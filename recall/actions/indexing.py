@@ -59,7 +59,7 @@ def index_slice(*, tenant_id: UUID, version_ids: Collection[UUID], seconds: floa
 
     cuts = [(pending, pending.cut(tokenizer=embedder.tokenizer, policy=tenant.policy)) for pending in batch]
     lacking = {
-        key: piece.passage
+        key: pending.to_embed(piece)
         for pending, pieces in cuts
         for piece in pieces
         if (key := (pending.version.source_id, piece.digest)) not in embedded

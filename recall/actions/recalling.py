@@ -8,6 +8,7 @@ from uuid import UUID
 from django.utils import timezone
 
 from recall import context
+from recall.actions.archiving import restore_from_archive
 from recall.actions.receipts import leave_receipt
 from recall.chunking import Tokenizer
 from recall.embedders import EmbedderError, get_embedder
@@ -16,7 +17,7 @@ from recall.models import Receipt
 from recall.queries.results import results_of
 from recall.ranking import Miss, Score
 from recall.request import Reach, RecallRequest
-from recall.results import Answer, EmptyReason, NearMiss, Result, Scored
+from recall.results import Answer, EmptyReason, NearMiss, Result
 from recall.search.memory import Search, prepare_search
 from tenants.idempotency import Idempotency
 from tenants.isolation import in_tenant
@@ -29,21 +30,25 @@ NEAR_MISSES = 5
 
 def recall(*, actor: Actor, request: RecallRequest, idempotency: Idempotency | None = None) -> Answer:
     _authorize(actor, request)
+    purpose = _purpose(actor, request)
     started, now = time.perf_counter(), timezone.now()
     search = prepare_search(request, tenant=actor.tenant, now=now)
     # A copy needs no snapshot, so one transaction can both read the results and write the receipt.
     with in_tenant(actor.tenant.id, fixed_plans=True) if search.copy else nullcontext():
         answer = _answer(search, request, tenant=actor.tenant, recall_id=new_id())
         with stage("receipt"):
-            return leave_receipt(
+            given = leave_receipt(
                 answer,
                 actor=actor,
                 search=search,
-                purpose=_purpose(actor, request),
+                purpose=purpose,
                 at=now,
                 milliseconds=1000 * (time.perf_counter() - started),
                 idempotency=idempotency,
             )
+    if answer.from_archive and given is answer and request.learn and purpose is Receipt.Purpose.LIVE:
+        restore_from_archive(answer.from_archive, actor=actor)
+    return given
 
 
 def _authorize(actor: Actor, request: RecallRequest) -> None:
@@ -77,6 +82,7 @@ def _answer(search: Search, request: RecallRequest, *, tenant: Tenant, recall_id
         *(NearMiss(result=result, reason=Miss.OVER_BUDGET) for result in found if result not in results),
         *(NearMiss(result=result, reason=why_missed[result.chunk_id]) for result in missed),
     ]
+    archived = {hit.candidate.chunk_id for hit in selection.hits if hit.candidate.archived}
     why_empty = EmptyReason.OVER_BUDGET if found else search.why_empty(selection)
     return Answer(
         recall_id=recall_id,
@@ -86,6 +92,7 @@ def _answer(search: Search, request: RecallRequest, *, tenant: Tenant, recall_id
         empty_reason=None if results else why_empty,
         degraded=search.query is None,
         near_misses=near_misses[:NEAR_MISSES] if request.explain else (),
+        from_archive={result.source_id for result in results if result.chunk_id in archived},
     )
 
 
@@ -97,14 +104,5 @@ def _tokenizer(tenant: Tenant) -> Tokenizer:
 
 
 def _results(scores: Sequence[Score], request: RecallRequest) -> list[Result]:
-    ranked = [
-        Scored(
-            chunk_id=score.candidate.chunk_id,
-            similarity=score.candidate.similarity,
-            score=score.total,
-            parts=score.parts,
-        )
-        for score in scores
-    ]
     with stage("results"):
-        return results_of(ranked, as_of=request.as_of) if ranked else []
+        return results_of(scores, as_of=request.as_of) if scores else []

@@ -11,7 +11,7 @@ from recall.actions.patience import pause_after, seconds_to_wait
 from recall.actions.vectors import add_vectors
 from recall.embedders import Embedder, EmbedderError, PassageText, TextRejected, Vectors, get_embedder
 from recall.models import Passage, Vector
-from recall.queries.embedders import passages_lacking
+from recall.queries.embedders import passages_lacking, texts_to_embed
 from tenants import jobs, ledger
 from tenants.isolation import in_tenant
 from tenants.jobs import Again, Stop
@@ -37,8 +37,9 @@ def run_slice(job: Job) -> Again | Stop | None:
             job.counts = {"passages": lacking.count(), "embedded": 0, "rejected": 0}
         ahead = lacking.filter(id__gt=job.params["after"]) if job.params["after"] else lacking
         passages = list(ahead.order_by("id")[:ROUND_PASSAGES])
+        texts = texts_to_embed(passages)
     if passages and len(job.params["rejected"]) <= MOST_REJECTED:
-        return _embed(job, passages, embedder)
+        return _embed(job, passages, texts, embedder)
     if job.params["rejected"] and (
         len(job.params["rejected"]) > MOST_REJECTED or not job.params["allow_missing"]
     ):
@@ -47,8 +48,7 @@ def run_slice(job: Job) -> Again | Stop | None:
     return None if _switch(job) else Again()
 
 
-def _embed(job: Job, passages: list[Passage], embedder: Embedder) -> Again:
-    texts = {passage.id: PassageText(passage.text, passage.speaker) for passage in passages}
+def _embed(job: Job, passages: list[Passage], texts: dict[UUID, PassageText], embedder: Embedder) -> Again:
     found = embed_round(
         texts.values(), tenant_id=job.tenant_id, embedder=embedder, seconds=seconds_to_wait(job)
     )

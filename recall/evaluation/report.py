@@ -39,7 +39,7 @@ class Report:
 
     @classmethod
     def of(cls, trials: Sequence[Trial]) -> Self:
-        floor = trials[0].floor
+        floor = trials[0].rules.floor
         answerable = sum(bool(trial.question.sources) for trial in trials)
         hits = _at_floor(trials, floor).hits
         others = (round(floor + FLOOR_STEP * step, 4) for step in range(-STEPS_EACH_WAY, STEPS_EACH_WAY + 1))
@@ -66,10 +66,10 @@ def _at_floor(trials: Sequence[Trial], floor: float) -> AtFloor:
 
 def _fault(trial: Trial) -> str | None:
     if not trial.question.sources:
-        return None if trial.is_silenced(trial.floor) else "should_be_silent"
-    if trial.is_hit(trial.floor):
+        return None if trial.is_silenced(trial.rules.floor) else "should_be_silent"
+    if trial.is_hit(trial.rules.floor):
         return None
-    return "below_floor" if trial.is_hit(floor=-1.0) else "not_found"
+    return "below_floor" if trial.is_hit(floor=None) else "not_found"
 
 
 def _missed(trial: Trial, reason: str) -> Missed:
@@ -79,5 +79,5 @@ def _missed(trial: Trial, reason: str) -> Missed:
         question=question.text,
         reason=reason,
         expected=list(question.sources),
-        found=list(dict.fromkeys(trial.found)),
+        found=list(dict.fromkeys(trial.found(floor=None))),
     )

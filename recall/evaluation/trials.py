@@ -1,7 +1,8 @@
 """Putting questions to a tenant's memory. Nobody is told anything, so no receipt is left."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from uuid import UUID
 
 from django.conf import settings
 from django.utils import timezone
@@ -9,6 +10,7 @@ from django.utils import timezone
 from recall.embedders import EmbedderUnavailable
 from recall.evaluation.questions import Question
 from recall.models import Chunk, Source
+from recall.ranking import Reading, Rules, Score, select
 from recall.request import RecallRequest
 from recall.search.memory import prepare_search
 from tenants.errors import Invalid
@@ -19,17 +21,23 @@ from tenants.roles import Actor, Permission
 @dataclass(frozen=True, kw_only=True)
 class Trial:
     question: Question
-    found: list[str]
-    """The sources of the best chunks with no floor, by `external_id` where they have one."""
-    silenced_above: float | None
-    floor: float
-    """The one in force."""
+    scores: Sequence[Score]
+    reading: Reading
+    rules: Rules
+    names: Mapping[UUID, str]
+    """Each chunk's source, by `external_id` where it has one."""
+
+    def found(self, floor: float | None) -> list[str]:
+        """Return the sources that a recall gives under this floor. None gives the nearest, however far."""
+        threshold = -1.0 if floor is None and self.rules.threshold is None else self.rules.threshold
+        rules = replace(self.rules, floor=floor or 0.0, threshold=threshold)
+        return [self.names[hit.candidate.chunk_id] for hit in select(self.scores, self.reading, rules).hits]
 
     def is_silenced(self, floor: float) -> bool:
-        return not self.found or (self.silenced_above is not None and self.silenced_above < floor)
+        return not self.found(floor)
 
-    def is_hit(self, floor: float) -> bool:
-        return not self.is_silenced(floor) and not set(self.found).isdisjoint(self.question.sources)
+    def is_hit(self, floor: float | None) -> bool:
+        return not set(self.found(floor)).isdisjoint(self.question.sources)
 
 
 def check_questions(questions: Sequence[Question], *, actor: Actor) -> None:
@@ -62,16 +70,12 @@ def try_question(question: Question, *, actor: Actor, top_k: int | None, audienc
             "The embedder did not answer, and keywords alone would give a false figure."
         )
     with in_tenant(actor.tenant.id, snapshot=True):
-        selection = replace(search, rules=replace(search.rules, floor=0.0)).run()
-        chunk_ids = [hit.candidate.chunk_id for hit in selection.hits]
+        selection = search.run()
+        scores = [*selection.hits, *(score for score, _ in selection.misses)]
+        chunk_ids = [score.candidate.chunk_id for score in scores]
         chunks = Chunk.objects.filter(id__in=chunk_ids).values_list(
             "id", "version__external_id", "version__source"
         )
         names = {chunk_id: external_id or str(source_id) for chunk_id, external_id, source_id in chunks}
-    return Trial(
-        question=question,
-        found=[names[chunk_id] for chunk_id in chunk_ids],
-        # A threshold takes the floor's place.
-        silenced_above=selection.silenced_above if search.rules.threshold is None else None,
-        floor=search.rules.floor,
-    )
+    scores.sort(key=lambda score: score.total, reverse=True)
+    return Trial(question=question, scores=scores, reading=search.reading, rules=search.rules, names=names)

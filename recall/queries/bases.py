@@ -1,30 +1,92 @@
 """Whether memory still says what an answer drew on."""
 
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Mapping
 from datetime import datetime
+from typing import Any, NamedTuple
 from uuid import UUID
 
+from django.utils import timezone
+
+from recall import turns
+from recall.models import Chunk, Version
+from recall.ranking.attribution import GivenHit, used_changed_hit
+from recall.ranking.candidates import Outdated
 from recall.results import Basis
 from recall.search.eligible import version_is_valid
 from recall.search.statement import Bindings, row_of
 
+LONGEST_CHAIN = 20
+"""An answer can draw on an answer that drew on another. This many steps are followed."""
+
+
+class _Hit(NamedTuple):
+    """A hit of a recall that an answer named."""
+
+    chunk_id: UUID | None
+    """None stands for a recall that returned nothing."""
+    version_id: UUID | None
+    match: float
+    changed: bool
+
 
 def bases_of(answers: Collection[UUID], *, as_of: datetime | None) -> dict[UUID, Basis]:
-    """An answer is stale once a passage that it drew on is in no valid version, or is erased."""
+    """An answer is stale once any hit of its recalls has changed, or is itself a stale answer."""
+    hits = _hits_behind(answers, as_of=as_of)
+    stale = _stale(hits)
+    return {
+        answer: Basis.STALE if answer in stale else Basis.CURRENT if answer in hits else Basis.UNKNOWN
+        for answer in answers
+    }
+
+
+def outdated_chunks(chunk_ids: Collection[UUID], *, knee: float, language: str) -> dict[UUID, Outdated]:
+    """Of these chunks of answers, return those whose answer really used a passage that has changed."""
     bind = Bindings()
-    rows = bind.fetch(f"""
-        SELECT citation.version_id, bool_or(EXISTS (
-            SELECT FROM recall_hit hit
-            WHERE hit.tenant_id = %(tenant)s AND hit.receipt_id = receipt.id AND NOT EXISTS (
-                SELECT FROM {row_of("chunk", "hit.chunk_id")} WHERE {_still_said(bind, as_of=as_of)} OFFSET 0
-            )
-        ))
-        FROM recall_citation citation, {row_of("receipt", "citation.receipt_id")}
-        WHERE citation.tenant_id = %(tenant)s AND citation.version_id = ANY({bind.ids(answers)})
-        GROUP BY citation.version_id
+    cited = bind.fetch(f"""
+        SELECT chunk.id, chunk.version_id, chunk.start FROM recall_chunk chunk
+        WHERE chunk.tenant_id = %(tenant)s AND chunk.id = ANY({bind.ids(chunk_ids)}) AND (
+            SELECT true FROM recall_citation
+            WHERE tenant_id = %(tenant)s AND version_id = chunk.version_id
+            LIMIT 1
+        )
     """)
-    known = {version_id: Basis.STALE if is_stale else Basis.CURRENT for version_id, is_stale in rows}
-    return dict.fromkeys(answers, Basis.UNKNOWN) | known
+    hits = _hits_behind({answer for _, answer, _ in cited}, as_of=None)
+    if not (stale := _stale(hits)):
+        return {}
+
+    given = Chunk.objects.filter(id__in={hit.chunk_id for answer in stale for hit in hits[answer]})
+    chunks = {
+        id: (text, role) for id, text, role in given.values_list("id", "passage__text", "version__role")
+    }
+    outdated: dict[UUID, int] = {}  # where each one's own words begin
+    # The oldest goes first, since an answer can draw only on those before it.
+    for answer in Version.objects.filter(id__in=stale).order_by("accepted_at").only("text", "turn"):
+        drawn_on = [
+            GivenHit(
+                text=text,
+                match=hit.match,
+                is_users=role == turns.USER,
+                changed=hit.changed or hit.version_id in outdated,
+            )
+            for hit in hits[answer.id]
+            if hit.chunk_id
+            for text, role in [chunks.get(hit.chunk_id, (None, ""))]
+        ]
+        begins = question_length(answer.text, answer.turn or {})
+        if used_changed_hit(answer.text[begins:], drawn_on, knee=knee, language=language):
+            outdated[answer.id] = begins
+    return {
+        chunk_id: Outdated.AFTER_THE_QUESTION if start < outdated[answer] else Outdated.WHOLLY
+        for chunk_id, answer, start in cited
+        if answer in outdated
+    }
+
+
+def question_length(text: str, turn: Mapping[str, Any]) -> int:
+    """Return how many characters at the start of a pair's text are the user's. For other turns it is 0."""
+    question = f"Q: {turns.as_query(turn)}"
+    return len(question) if turns.is_pair(turn) and text.startswith(question) else 0
 
 
 def replaced_chunks(chunk_ids: Collection[UUID]) -> set[UUID]:
@@ -38,11 +100,55 @@ def replaced_chunks(chunk_ids: Collection[UUID]) -> set[UUID]:
     return {chunk_id for (chunk_id,) in rows}
 
 
+def _hits_behind(answers: Collection[UUID], *, as_of: datetime | None) -> dict[UUID, list[_Hit]]:
+    """Return the hits behind these answers, best first, and behind the answers among those hits."""
+    hits: dict[UUID, list[_Hit]] = defaultdict(list)
+    for _ in range(LONGEST_CHAIN):
+        if not answers:
+            break
+        bind, further = Bindings(), set()
+        rows = bind.fetch(f"""
+            SELECT citation.version_id, hit.chunk_id, hit.version_id, coalesce(hit.match, 0),
+                hit.chunk_id IS NOT NULL AND NOT EXISTS (
+                    SELECT FROM {row_of("chunk", "hit.chunk_id")}
+                    WHERE {_still_said(bind, as_of=as_of)}
+                    OFFSET 0
+                ),
+                hit.basis IN ('{Basis.CURRENT}', '{Basis.STALE}')
+            FROM recall_citation citation CROSS JOIN {row_of("receipt", "citation.receipt_id")}
+            LEFT JOIN LATERAL (
+                SELECT chunk_id, version_id, rank, basis, (parts ->> 'match')::float8 AS match FROM recall_hit
+                WHERE tenant_id = %(tenant)s AND receipt_id = receipt.id
+                OFFSET 0
+            ) hit ON true
+            WHERE citation.tenant_id = %(tenant)s AND citation.version_id = ANY({bind.ids(answers)})
+            ORDER BY hit.rank
+        """)
+        for answer, *columns, has_a_basis in rows:
+            hits[answer].append(hit := _Hit(*columns))
+            if has_a_basis and hit.version_id:
+                further.add(hit.version_id)
+        answers = further - hits.keys()
+    return dict(hits)
+
+
+def _stale(hits: dict[UUID, list[_Hit]]) -> set[UUID]:
+    stale: set[UUID] = set()
+    while more := {
+        answer
+        for answer in hits.keys() - stale
+        if any(hit.changed or hit.version_id in stale for hit in hits[answer])
+    }:
+        stale |= more
+    return stale
+
+
 def _still_said(bind: Bindings, *, as_of: datetime | None) -> str:
-    """SQL for whether the passage of `chunk` is in a valid version."""
-    valid = version_is_valid(bind, as_of=as_of)
+    """SQL for whether the passage of `chunk` is in a valid version that has not expired."""
+    valid, at = version_is_valid(bind, as_of=as_of), bind(as_of or timezone.now())
     return f"""EXISTS (
         SELECT FROM recall_chunk same, {row_of("version", "same.version_id")}
         WHERE same.tenant_id = %(tenant)s AND same.passage_id = chunk.passage_id AND {valid}
+            AND (version.expires_at IS NULL OR version.expires_at > {at})
         OFFSET 0
     )"""

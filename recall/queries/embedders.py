@@ -1,12 +1,15 @@
 """What moving a tenant to another embedder would take, and what its embedders have cost."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from uuid import UUID
 
 from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Sum
 from django.db.models.functions import Length
 
-from recall.embedders import Embedder
-from recall.models import EmbedderUse, Passage, Vector
+from recall.embedders import Embedder, PassageText
+from recall.masking import MASK, mask
+from recall.models import Chunk, EmbedderUse, Passage, Vector, Version
 from tenants.models import Job, Tenant
 
 SAMPLED_PASSAGES = 200
@@ -25,6 +28,19 @@ def passages_lacking(embedder_id: str, *, tenant: Tenant) -> QuerySet[Passage]:
         ~Exists(vectors.filter(embedder=embedder_id)),
         Q(live=True) | Exists(vectors.filter(embedder=tenant.embedder)),
     )
+
+
+def texts_to_embed(passages: Sequence[Passage]) -> dict[UUID, PassageText]:
+    """Return each passage as an embedder may see it, which for a turn is with its secrets masked."""
+    texts = {passage.id: passage.text for passage in passages}
+    of_turns = Chunk.objects.filter(passage_id__in=texts, version__turn__isnull=False)
+    places = list(of_turns.values_list("passage_id", "version_id", "start", "end"))
+    turns = Version.objects.filter(id__in={version_id for _, version_id, _, _ in places})
+    masked = {version_id: mask(text) for version_id, text in turns.values_list("id", "text")}
+    for passage_id, version_id, start, end in places:
+        # A version that was erased between the two reads has nothing to send.
+        texts[passage_id] = masked[version_id][start:end] if version_id in masked else MASK
+    return {passage.id: PassageText(texts[passage.id], passage.speaker) for passage in passages}
 
 
 def estimate_reembedding(embedder: Embedder, *, tenant: Tenant) -> Estimate:

@@ -7,8 +7,11 @@ from typing import Any
 from uuid import UUID
 
 from recall import context
+from recall.masking import mask, mask_json
 from recall.models import Hit, Receipt
-from recall.queries.bases import bases_of
+from recall.queries.bases import bases_of, question_length
+from recall.ranking import Score
+from recall.ranking.candidates import Outdated
 from recall.results import Answer, Basis, EmptyReason, Result, Scored
 from recall.search.statement import Bindings, row_of
 from recall.turns import ANSWERING_ROLES
@@ -25,21 +28,24 @@ _SHOWN = {
     "session": "source.session_id",
     "position": "source.position",
     "text": "(SELECT text FROM recall_passage WHERE tenant_id = %(tenant)s AND id = chunk.passage_id)",
+    "whole_text": "CASE WHEN version.turn IS NOT NULL THEN version.text END",
     "user_id": "(SELECT external_id FROM recall_enduser WHERE tenant_id = %(tenant)s AND id = scope.user_id)",
     "case_id": "(SELECT external_id FROM recall_case WHERE tenant_id = %(tenant)s AND id = scope.case_id)",
 }
 
 
-def results_of(ranked: Sequence[Scored], *, as_of: datetime | None = None) -> list[Result]:
+def results_of(scores: Sequence[Score], *, as_of: datetime | None = None) -> list[Result]:
     """Less any chunk that has been erased since it was ranked."""
-    rows = _chunks([scored.chunk_id for scored in ranked])
+    rows = _chunks([score.candidate.chunk_id for score in scores])
     answers = {row["version_id"] for row in rows.values() if row["role"] in ANSWERING_ROLES}
     bases = bases_of(answers, as_of=as_of) if answers else {}
-    return [
-        Result(**vars(scored), **rows[scored.chunk_id], basis=bases.get(rows[scored.chunk_id]["version_id"]))
-        for scored in ranked
-        if scored.chunk_id in rows
-    ]
+    results = []
+    for score in scores:
+        if row := rows.get(score.candidate.chunk_id):
+            is_trimmed = score.candidate.outdated is Outdated.AFTER_THE_QUESTION
+            basis = Basis.WITHHELD if is_trimmed else bases.get(row["version_id"])
+            results.append(_result(Scored.of(score), row, basis=basis, renderer=context.VERSION))
+    return results
 
 
 def answer_of(receipt: Receipt) -> Answer:
@@ -61,13 +67,11 @@ def answers_of(receipts: Sequence[Receipt], hits: Mapping[UUID, Sequence[Hit]]) 
 
 def _answer(receipt: Receipt, hits: Sequence[Hit], rows: Mapping[UUID, dict[str, Any]]) -> Answer:
     results = [
-        Result(
-            chunk_id=hit.chunk_id,
-            similarity=hit.similarity,
-            score=hit.score,
-            parts=hit.parts,
+        _result(
+            Scored(chunk_id=hit.chunk_id, similarity=hit.similarity, score=hit.score, parts=hit.parts),
+            rows[hit.chunk_id],
             basis=Basis(hit.basis) if hit.basis else None,
-            **rows[hit.chunk_id],
+            renderer=receipt.renderer,
         )
         for hit in hits
         if hit.chunk_id in rows
@@ -80,6 +84,21 @@ def _answer(receipt: Receipt, hits: Sequence[Hit], rows: Mapping[UUID, dict[str,
         empty_reason=EmptyReason(receipt.empty_reason) if receipt.empty_reason else None,
         degraded=receipt.degraded,
     )
+
+
+def _result(scored: Scored, row: Mapping[str, Any], *, basis: Basis | None, renderer: int) -> Result:
+    """Build a result as the given renderer shows it. Renderer 1 shows turns exactly as they were stored."""
+    shown = dict(row)
+    whole_text = shown.pop("whole_text") or shown["text"]
+    if shown["turn"] is not None and renderer > 1:
+        turn = shown["turn"]
+        if basis is Basis.WITHHELD:
+            shown["end"] = min(shown["end"], question_length(whole_text, turn))
+            turn = {name: value for name, value in turn.items() if name != "response"}
+        # The whole turn is masked at once, because a secret can span two chunks.
+        shown["text"] = mask(whole_text)[shown["start"] : shown["end"]]
+        shown["turn"], shown["metadata"] = mask_json(turn), mask_json(shown["metadata"])
+    return Result(**vars(scored), **shown, basis=basis)
 
 
 def _chunks(chunk_ids: Collection[UUID]) -> dict[UUID, dict[str, Any]]:

@@ -6,8 +6,11 @@ from django.db.models import QuerySet
 
 from recall.models import Case, EndUser, Scope
 from recall.request import Reach
-from recall.search.statement import Bindings
+from recall.search.statement import Bindings, row_of
+from recall.turns import PAIR
 from tenants.roles import Actor, Permission
+
+_ASKING_ROLES = f"'user', 'human', 'customer', '{PAIR}'"
 
 
 def visible_scopes_sql(
@@ -18,10 +21,12 @@ def visible_scopes_sql(
     `audiences` of None means all. The caller has checked that the actor may ask for this much.
     """
     shared, of_user, of_case = "user_id IS NULL AND case_id IS NULL", f"user_id = {user}", f"case_id = {case}"
+    # What is recalled in a shared case ends up in an answer that the other users can read.
+    of_user_unless_shared = f"{of_user} AND (case_id IS NULL OR NOT {_is_shared_case(user=user, case=case)})"
     seen = {
-        Reach.DEFAULT: (shared, of_user, of_case),
+        Reach.DEFAULT: (shared, of_user_unless_shared, of_case),
         Reach.CASE: (shared, f"{of_user} AND case_id IS NULL", of_case),
-        Reach.OWN: (of_user, of_case),
+        Reach.OWN: (of_user_unless_shared, of_case),
         Reach.TENANT: ("true",),
     }[reach]
     heard = "true" if audiences is None else f"audience = ANY({bind(['', *audiences])}::text[])"
@@ -30,6 +35,19 @@ def visible_scopes_sql(
         f"SELECT id, user_id, case_id FROM recall_scope WHERE tenant_id = %(tenant)s AND {whose} AND {heard}"
         for whose in seen
     )
+
+
+def _is_shared_case(*, user: str, case: str) -> str:
+    """Return SQL for whether another end user has spoken in the case. An agent's replies do not count."""
+    return f"""EXISTS (
+        SELECT FROM recall_scope other
+        WHERE other.tenant_id = %(tenant)s AND other.case_id = {case} AND other.user_id <> {user} AND EXISTS (
+            SELECT FROM recall_version version, {row_of("source", "version.source_id")}
+            WHERE version.tenant_id = %(tenant)s AND version.scope_id = other.id
+                AND version.role IN ({_ASKING_ROLES}) AND version.number = source.latest
+            OFFSET 0
+        )
+    )"""
 
 
 def party_sql(bind: Bindings, model: type[EndUser | Case], external_id: str | None) -> str:

@@ -6,19 +6,44 @@ A recall makes a hundred of each, so they are not frozen: that would triple the 
 import re
 from dataclasses import dataclass
 from datetime import datetime
+from enum import Enum, auto
 from uuid import UUID
 
 _SENTENCE = re.compile(r"[^.!?\n\u3002\uff01\uff1f\u061f]+.?")
 _QUESTION_MARKS = ("?", "\uff1f", "\u061f")
+MOST_TERMS_BESIDE_A_QUESTION = 4
 
 
 @dataclass(slots=True, kw_only=True)
 class Turn:
     stated: float
     """As `stated_terms` gives it."""
+    asks: bool = False
+    """Whether it holds a question."""
     speaker: str = ""
+    role: str = ""
+    position: int | None = None
+    """Its place in its session."""
     beside: tuple[UUID, ...] = ()
     """The passages, among the best matches, that stand near it in its session."""
+
+    @property
+    def is_question(self) -> bool:
+        """Whether it says next to nothing outside its questions."""
+        return self.asks and self.stated <= MOST_TERMS_BESIDE_A_QUESTION
+
+    def follows(self, other: "Turn") -> bool:
+        """Say whether this turn comes after a nearby one, and from somebody else."""
+        is_later = (self.position or 0) > (other.position or 0)
+        return is_later and (self.role, self.speaker) != (other.role, other.speaker)
+
+
+class Outdated(Enum):
+    """How much of a chunk belongs to an answer that rests on a passage which has since changed."""
+
+    WHOLLY = auto()
+    AFTER_THE_QUESTION = auto()
+    """The chunk opens a question-and-answer pair. The user's question can still be recalled."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -43,6 +68,12 @@ class Candidate:
     """A multiplier: over 1 for a passage that has served well, under 1 for one that has not."""
     recalled_often: bool = False
     """It is exempt from the recency cut."""
+    archived: bool = False
+    outdated: Outdated | None = None
+
+    @property
+    def is_left_out(self) -> bool:
+        return self.outdated is Outdated.WHOLLY
 
 
 def stated_terms(text: str, *, length: int) -> float:

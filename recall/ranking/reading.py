@@ -7,7 +7,7 @@ from datetime import date
 
 import regex
 
-from recall.keywords import fold
+from recall.keywords import fold, terms
 from recall.ranking.dates import NamedDate, named_dates
 
 _WORD = regex.compile(r"(\w+)(?:['\u2019]s\b)?")
@@ -18,6 +18,10 @@ _LABELS = frozenset(
 )
 # In lower case or first in a query, these are far more often words than names.
 _ALSO_WORDS = frozenset({"an", "bill", "can", "do", "grant", "he", "mark", "may", "my", "so", "will"})
+_ASKING = terms(
+    "about all anything ask everything know mention remember said say talk tell told us write wrote",
+    language="english",
+).keys()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +30,14 @@ class Reading:
     """The query without speakers' names, which would pull its vector towards every turn of theirs."""
     speakers: frozenset[str] = frozenset()
     dates: frozenset[NamedDate] = frozenset()
+
+    @property
+    def is_about_speakers(self) -> bool:
+        """Whether the speakers are all that it asks about, as in "What did Ana say?"."""
+        named = terms(" ".join(self.speakers), language="english")
+        return (
+            bool(self.speakers) and terms(self.subject, language="english").keys() <= _ASKING | named.keys()
+        )
 
     def names(self, day: date) -> bool:
         return any(named.covers(day) for named in self.dates)

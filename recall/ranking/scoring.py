@@ -109,14 +109,16 @@ def _substance(turn: Turn, meaning: float, rules: Rules) -> float:
 def _without_repeats(scores: list[Score]) -> list[Score]:
     best: dict[str | UUID, Score] = {}
     for each in scores:
-        best.setdefault(each.candidate.likeness or each.candidate.passage_id, each)
+        # The same words may stand in an outdated answer and in a current one.
+        likeness = None if each.candidate.outdated else each.candidate.likeness
+        best.setdefault(likeness or each.candidate.passage_id, each)
     return list(best.values())
 
 
 def _make_turns_give_way(scores: list[Score], *, knee: float) -> None:
     """Press every turn but the best down towards the knee, or talk about a policy would bury the policy."""
     sure = list(takewhile(lambda each: each.total > knee, scores))
-    for each in [each for each in sure if each.candidate.turn][1:]:
+    for each in [each for each in sure if each.candidate.turn and not each.candidate.is_left_out][1:]:
         each.gave_way = (each.total - knee) * (1 - KEPT_ABOVE_KNEE)
     scores[: len(sure)] = sorted(sure, key=_order, reverse=True)
 

@@ -1,16 +1,22 @@
 """Which of the scored candidates make the answer, and why the others do not."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from itertools import islice
+from uuid import UUID
 
+from recall.ranking.candidates import Candidate
 from recall.ranking.reading import Reading
 from recall.ranking.rules import Rules, Step
 from recall.ranking.scoring import Score
 
 FEWEST_PLACES_TO_RESERVE_ONE = 3
 NEARLY_ALL_TERMS = 0.9
+SHARE_OF_BEST_MATCH = 0.3
+"""A match that is weaker than this share of the best is left out, also where the floor is lower."""
+# How far under the floor a turn's meaning may be when its context vouches for it, as a share of the distance
+# from the floor to the knee. Chosen on LoCoMo.
+SLACK_IN_CONTEXT, SLACK_FOR_NAMED_SPEAKER = 0.5, 0.75
 
 
 class Miss(StrEnum):
@@ -18,6 +24,7 @@ class Miss(StrEnum):
     BELOW_THRESHOLD = "below_threshold"
     OUTRANKED = "outranked"
     OVER_BUDGET = "over_budget"
+    OUTDATED = "outdated"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,47 +32,93 @@ class Selection:
     hits: list[Score]
     misses: list[tuple[Score, Miss]]
     """Best first."""
-    silenced_above: float | None
-    """Any floor higher than this would empty the answer. None when no floor would."""
 
 
 def select(scores: Sequence[Score], reading: Reading, rules: Rules) -> Selection:
-    """`scores` are best first. Neither the floor nor the threshold changes one."""
-    silenced_above = _silenced_above(scores, reading)
-    if rules.threshold is None and silenced_above is not None and silenced_above < rules.floor:
-        misses = [(each, Miss.BELOW_FLOOR) for each in scores]
-        return Selection(hits=[], misses=misses, silenced_above=silenced_above)
-
-    hits = list(islice((each for each in scores if _passes(each, rules.threshold)), rules.top_k))
-    if (turn := _turn_owed_a_place(scores, rules)) and turn not in hits:
+    """Choose the results from `scores`, which are best first."""
+    current = [each for each in scores if not each.candidate.is_left_out]
+    if rules.threshold is None:
+        qualified, too_weak = _with_a_reason(current, reading, rules), Miss.BELOW_FLOOR
+    else:
+        qualified = [each for each in current if _reaches(each.candidate, rules.threshold)]
+        too_weak = Miss.BELOW_THRESHOLD
+    hits = qualified[: rules.top_k]
+    if (turn := _turn_owed_a_place(qualified, rules)) and turn not in hits:
         hits[-1] = turn
-    chosen = set(map(id, hits))
+    chosen, passed = set(map(id, hits)), set(map(id, qualified))
     misses = [
-        (each, Miss.OUTRANKED if _passes(each, rules.threshold) else Miss.BELOW_THRESHOLD)
+        (
+            each,
+            Miss.OUTRANKED
+            if id(each) in passed
+            else Miss.OUTDATED
+            if each.candidate.is_left_out
+            else too_weak,
+        )
         for each in scores
         if id(each) not in chosen
     ]
-    return Selection(hits=hits, misses=misses, silenced_above=silenced_above)
+    return Selection(hits=hits, misses=misses)
 
 
-def _silenced_above(scores: Sequence[Score], reading: Reading) -> float | None:
-    """The floor judges by meaning, which misses a name, a code, and one sentence amid other prose."""
+def holds_the_query(candidate: Candidate) -> bool:
+    """Say whether its words prove a match. Meaning misses a code, and one sentence amid other prose."""
+    return candidate.identified or candidate.coverage >= NEARLY_ALL_TERMS
+
+
+def _with_a_reason(scores: Sequence[Score], reading: Reading, rules: Rules) -> list[Score]:
+    """Keep the scores that have their own reason to be results. None has one if the query is off topic."""
     candidates = [each.candidate for each in scores]
-    if reading.speakers or any(
-        each.identified or each.coverage >= NEARLY_ALL_TERMS or each.similarity is None for each in candidates
-    ):
-        return None
-    return max((each.meaning for each in candidates), default=None)
+    degraded = any(each.similarity is None for each in candidates)
+    on_topic = any(each.meaning >= rules.floor or holds_the_query(each) for each in candidates)
+    if not (scores and (on_topic or degraded or reading.speakers)):
+        return []
+    least = max(rules.floor, SHARE_OF_BEST_MATCH * max(each.match for each in scores))
+    matching = {
+        each.candidate.passage_id: each.candidate
+        for each in scores
+        if each.match >= least
+        or holds_the_query(each.candidate)
+        or (each.candidate.similarity is None and each.match > 0)
+    }
+    wanted = {*matching, *_replies(candidates, matching.values())}
+    return [
+        each
+        for each in scores
+        if each.candidate.passage_id in wanted
+        or each.date
+        or (each.speaker and reading.is_about_speakers)
+        or _matches_in_context(each, least=least, knee=rules.knee)
+    ]
 
 
-def _passes(each: Score, threshold: float | None) -> bool:
-    similarity = each.candidate.similarity
-    return threshold is None or (similarity is not None and similarity >= threshold)
+def _replies(candidates: Sequence[Candidate], questions: Iterable[Candidate]) -> Iterator[UUID]:
+    """Find the reply to each question. One such as "Tuesday, please" matches nothing by itself."""
+    for question in questions:
+        if (asked := question.turn) and asked.is_question:
+            later = [
+                (turn.position, each.passage_id)
+                for each in candidates
+                if (turn := each.turn) and question.passage_id in turn.beside and turn.follows(asked)
+            ]
+            if later:
+                yield min(later)[1]
 
 
-def _turn_owed_a_place(scores: Sequence[Score], rules: Rules) -> Score | None:
+def _matches_in_context(score: Score, *, least: float, knee: float) -> bool:
+    """Neighbours and a speaker's name can lift a turn over the floor only if it comes close by itself."""
+    slack = (SLACK_FOR_NAMED_SPEAKER if score.speaker else SLACK_IN_CONTEXT) * max(0.0, knee - least)
+    lifted = (score.match + score.neighbours) * (1 + score.speaker)
+    return score.candidate.meaning > max(0.0, least - slack) and lifted >= least
+
+
+def _reaches(candidate: Candidate, threshold: float) -> bool:
+    return candidate.similarity is not None and candidate.similarity >= threshold
+
+
+def _turn_owed_a_place(qualified: Sequence[Score], rules: Rules) -> Score | None:
     """The best turn, if it is a sure match: one thing that the user said outweighs a fifth document."""
     if Step.RESERVED_PLACE not in rules.steps or rules.top_k < FEWEST_PLACES_TO_RESERVE_ONE:
         return None
-    best = next((each for each in scores if each.candidate.turn), None)
-    return best if best and best.candidate.meaning >= rules.knee and _passes(best, rules.threshold) else None
+    best = next((each for each in qualified if each.candidate.turn), None)
+    return best if best and best.candidate.meaning >= rules.knee else None

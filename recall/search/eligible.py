@@ -28,6 +28,8 @@ class Eligible:
     hidden_sources: list[UUID]
     """The session's own turns that the prompt holds already."""
     some_expired: bool
+    has_archive: bool = False
+    """Whether the scopes may hold archived passages that the recall would otherwise not see."""
     passage_ids: str | None = None
     """All of them as an array literal, once `listed`."""
 

@@ -1,11 +1,13 @@
 """A recall's candidates: the best by meaning, the best by keywords, and the turns around those."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from uuid import UUID
 
 from recall.ranking import Candidate, Rules, Step, Turn, bm25, follow_ups
+from recall.ranking.scoring import match
+from recall.search.archive import search_archive
 from recall.search.census import Census
 from recall.search.conversation import earlier_turns
 from recall.search.corpus import Corpus
@@ -45,7 +47,8 @@ def gather(
     limit = rules.top_k + SPARE_CANDIDATES
     cosines = corpus.nearest(query, limit=limit) if query else {}
     follow_up = _follow_up(eligible, query, cosines, rules) if query else _FollowUp()
-    weighing = bm25.weigh(terms, holders=corpus.count_holders(terms), passages=census.passages)
+    holders = corpus.count_holders(terms)
+    weighing = bm25.weigh(terms, holders=holders, passages=census.passages)
     keywords = Keywords(terms=weighing.terms, mean_length=census.mean_length)
     searches: list[Collection[UUID]] = [cosines, corpus.best_worded(keywords, limit=limit)]
     if follow_up.probe:
@@ -58,7 +61,7 @@ def gather(
     measured = corpus.measure(
         found.union(learned), query=query, in_context=follow_up.probe, keywords=keywords
     )
-    return [
+    candidates = [
         _candidate(
             row,
             learned.get(row.passage_id, _NOTHING_LEARNED),
@@ -68,6 +71,19 @@ def gather(
         )
         for row in measured
     ]
+    if not eligible.has_archive or any(_is_sure_answer(each, rules) for each in candidates):
+        return candidates
+    rows, weighing = search_archive(
+        eligible, query=query, terms=terms, holders=holders, census=census, limit=limit
+    )
+    archived = (_candidate(row, _NOTHING_LEARNED, follow_up=_FollowUp(), weighing=weighing) for row in rows)
+    sure = [each for each in archived if match(each.meaning, each.keywords) >= rules.knee or each.identified]
+    return candidates + [replace(each, archived=True) for each in sure]
+
+
+def _is_sure_answer(candidate: Candidate, rules: Rules) -> bool:
+    """Only a document counts. A turn may be an earlier asking of the question, or "I don't know"."""
+    return candidate.meaning >= rules.knee and candidate.turn is None
 
 
 def _follow_up(eligible: Eligible, query: Probe, cosines: Mapping[UUID, float], rules: Rules) -> _FollowUp:
@@ -83,13 +99,27 @@ def _follow_up(eligible: Eligible, query: Probe, cosines: Mapping[UUID, float], 
 
 
 def _candidate(
-    row: Measured, learned: Learned, *, beside: Sequence[UUID], follow_up: _FollowUp, weighing: bm25.Weighing
+    row: Measured,
+    learned: Learned,
+    *,
+    follow_up: _FollowUp,
+    weighing: bm25.Weighing,
+    beside: Sequence[UUID] = (),
 ) -> Candidate:
     meaning = (row.cosine if learned.cosine is None else learned.cosine) or 0.0
     # The turns that the query was read with would match themselves.
     if row.cosine_in_context and row.passage_id not in follow_up.read_with:
         meaning = max(meaning, row.cosine_in_context)
-    turn = None if row.stated is None else Turn(stated=row.stated, speaker=row.speaker, beside=tuple(beside))
+    turn = None
+    if row.stated is not None:
+        turn = Turn(
+            stated=row.stated,
+            asks=row.stated < row.length,
+            speaker=row.speaker,
+            role=row.role,
+            position=row.position,
+            beside=tuple(beside),
+        )
     # Half precision can put a cosine just past 1.
     return Candidate(
         passage_id=row.passage_id,

@@ -23,6 +23,9 @@ class Measured(NamedTuple):
     identified: bool
     likeness: str | None
     speaker: str
+    role: str
+    position: int | None
+    length: int
     stated: float | None
     """As `stated_terms` gives it. None for a document."""
 
@@ -48,6 +51,8 @@ def measure(
             coalesce(worded.identified, false),
             placed.likeness,
             passage.speaker,
+            placed.role,
+            placed.position,
             placed.turn_text,
             passage.length
         FROM recall_passage passage, {placed(eligible, bind)},
@@ -55,7 +60,7 @@ def measure(
         WHERE passage.tenant_id = %(tenant)s AND passage.id = ANY({bind.ids(passage_ids)})
     """)
     return [
-        Measured._make((*row, None if text is None else stated_terms(text, length=length)))
+        Measured._make((*row, length, None if text is None else stated_terms(text, length=length)))
         for *row, text, length in rows
     ]
 
@@ -65,6 +70,7 @@ def placed(eligible: Eligible, bind: Bindings) -> str:
     labels = "version.collection, version.title, version.origin, version.role, version.metadata"
     return f"""LATERAL (
         SELECT chunk.id, version.occurred_at, version.expires_at, source.session_id, source.position,
+            version.role,
             CASE WHEN version.external_id IS NULL
                 THEN md5((passage.digest, passage.scope_id, {labels})::text) END AS likeness,
             CASE WHEN source.kind = 'turn' THEN passage.text END AS turn_text

@@ -2,14 +2,17 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from uuid import UUID
 
 from recall import keywords, ranking
 from recall.actions.embedding import embed_query
 from recall.embedders import EmbedderError, EmbedderUnavailable, Vectors, get_embedder
 from recall.embedders.base import Model
-from recall.ranking import Rules, Selection, Step
+from recall.queries.bases import outdated_chunks
+from recall.ranking import Candidate, Rules, Selection, Step
+from recall.ranking.candidates import Outdated
 from recall.request import RecallRequest
 from recall.results import EmptyReason
 from recall.search.census import Census
@@ -22,6 +25,7 @@ from recall.search.large.scopes import LargeScope, large_scopes
 from recall.search.lessons import Lessons
 from recall.search.nearest import Probe
 from recall.search.outset import Asker, outset
+from recall.turns import ANSWERING_ROLES
 from tenants.isolation import in_tenant
 from tenants.models import Tenant
 from tenants.stopwatch import stage
@@ -43,6 +47,7 @@ class Search:
     census: Census
     reading: ranking.Reading
     terms: frozenset[str]
+    language: str
     query: Probe | None
     """None when the embedder could not be reached."""
     rules: Rules
@@ -62,9 +67,22 @@ class Search:
                 lessons=self.lessons,
                 large=self.large,
             )
+        selection = self._select(candidates)
+        if self.eligible.request.as_of or not self._outdated([hit.candidate for hit in selection.hits]):
+            return selection
+        # Those that move up may be outdated too, so all are checked now.
+        outdated = self._outdated(candidates)
+        return self._select([replace(each, outdated=outdated.get(each.chunk_id)) for each in candidates])
+
+    def _select(self, candidates: Sequence[Candidate]) -> Selection:
         with stage("rank"):
             scores = ranking.score(candidates, self.reading, self.rules)
             return ranking.select(scores, self.reading, self.rules)
+
+    def _outdated(self, candidates: Sequence[Candidate]) -> dict[UUID, Outdated]:
+        answers = [each.chunk_id for each in candidates if each.turn and each.turn.role in ANSWERING_ROLES]
+        with stage("search"):
+            return outdated_chunks(answers, knee=self.rules.knee, language=self.language) if answers else {}
 
     def _stored(self) -> Stored:
         if self.large:
@@ -73,7 +91,7 @@ class Search:
 
     def why_empty(self, selection: Selection) -> EmptyReason:
         # A large scope's census is an estimate, but a search by meaning finds something if there is anything.
-        if not self.census.passages or (self.large and self.query and not selection.misses):
+        if not selection.misses and (not self.census.passages or (self.large and self.query)):
             return EmptyReason.NO_MEMORY
         return EmptyReason.BELOW_FLOOR if self.rules.threshold is None else EmptyReason.BELOW_THRESHOLD
 
@@ -111,6 +129,7 @@ def prepare_search(
         census=census,
         reading=reading,
         terms=frozenset(terms),
+        language=policy.language,
         query=query,
         rules=rules,
         lessons=found.lessons,

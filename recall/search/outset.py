@@ -39,7 +39,7 @@ def outset(request: RecallRequest, *, policy: Policy, now: datetime) -> Outset:
     visible = visible_scopes_sql(bind, reach=request.scope, user=user, case=case, audiences=request.audiences)
     session_user = "IS NULL" if request.case_id else f"= {user}"
     session_case = f"= {case}" if request.case_id else "IS NULL"
-    [(user_id, case_id, session_id, scope_ids, own_scope_ids, large, some_expired, *run)] = bind.fetch(f"""
+    [row] = bind.fetch(f"""
         WITH asker AS MATERIALIZED (
             SELECT {party_sql(bind, EndUser, request.user_id)} AS user_id,
                 {party_sql(bind, Case, request.case_id)} AS case_id
@@ -60,9 +60,11 @@ def outset(request: RecallRequest, *, policy: Policy, now: datetime) -> Outset:
                 WHERE tenant_id = %(tenant)s AND (scope_id IN (SELECT id FROM visible)) IS TRUE
             ),
             EXISTS ({expired_sources("ARRAY(SELECT id FROM visible)", at=at, bind=bind)}),
+            EXISTS (SELECT FROM recall_archiveperiod WHERE tenant_id = %(tenant)s AND until IS NULL),
             run.id, run.number, run.cutoff
         FROM asker LEFT JOIN recall_run run ON run.tenant_id = %(tenant)s AND run.in_force
     """)
+    user_id, case_id, session_id, scope_ids, own_scope_ids, large, some_expired, archived, *run = row
     own_scope_ids = own_scope_ids if request.session_id else []
     run_id, number, cutoff = run
     lessons = Lessons(run_id=run_id, number=number, cutoff=cutoff, policy=policy) if run_id else None
@@ -75,6 +77,7 @@ def outset(request: RecallRequest, *, policy: Policy, now: datetime) -> Outset:
             own_scope_ids=own_scope_ids,
             hidden_sources=_already_in_the_prompt(request, own_scope_ids) if own_scope_ids else [],
             some_expired=some_expired,
+            has_archive=archived and not (request.as_of or request.include_archived),
         ),
         large_scope_ids=[] if request.as_of or request.include_archived else large,
         lessons=None if request.as_of else lessons,

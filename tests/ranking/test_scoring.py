@@ -111,16 +111,17 @@ def test_a_turn_under_the_threshold_is_owed_no_place():
     assert hits([turn(0.6)], threshold=0.7) == []
 
 
-def test_the_floor_judges_the_answer_as_a_whole():
-    weak = document(0.1)
-    assert weak in hits([document(0.3), weak])
+def test_the_floor_judges_the_answer_as_a_whole_and_then_each_result():
+    sure, worded, weak = document(0.3), document(0.1, keywords=0.3), document(0.1)
+    assert hits([sure, worded, weak]) == [worded, sure]
+    assert weak not in hits([document(0.9), weak], floor=0.0)
     assert [reason for _, reason in rank([document(0.29, keywords=0.9), weak]).misses] == [
         Miss.BELOW_FLOOR
     ] * 2
 
 
 def test_a_name_or_a_code_passes_the_floor_but_not_a_threshold():
-    assert hits([turn(0.1)], query="and Ana?")
+    assert hits([turn(0.1, speaker="Ana")], query="and Ana?")
     assert hits([document(0.1, identified=True)])
     assert not hits([turn(0.1, identified=True)], query="and Ana?", threshold=0.2)
 

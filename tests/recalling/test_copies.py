@@ -41,7 +41,7 @@ def shelf_of(most_bytes):
 
 
 def told(api, query, **fields):
-    answer = api.recall(query, explain=True, **fields)
+    answer = api.recall(query, explain=True, learn=False, **fields)
     results = answer["results"]
     numbers = [number for each in results for number in (each["similarity"], *each["parts"].values())]
     return [answer["empty_reason"], *(each["chunk_id"] for each in results)], numbers

@@ -189,14 +189,16 @@ def test_as_of_recalls_what_was_held_then(owner, app):
     assert "2026-03-04T00:00:00Z" in refused["detail"]
 
 
-def test_an_answer_goes_stale_when_what_it_drew_on_changes(app):
+def test_an_answer_goes_stale_when_what_it_drew_on_changes(app, owner):
     app.add("Refunds take 30 days.", external_id="refunds")
     asked = app.recall("how long do refunds take?")
     linked = {"role": "assistant", "content": "Thirty days.", "recall_ids": [asked["recall_id"]]}
     app.say(linked, {"role": "assistant", "content": "A month."}, "Thanks.", user_id="u1")
 
     def bases():
-        answer = app.recall("days", user_id="u1", scope="own", threshold=-1)
+        answer = owner.recall(
+            "days", user_id="u1", scope="own", threshold=-1, as_of=datetime.now(UTC).isoformat()
+        )
         return {result["text"]: result["basis"] for result in answer["results"]}, answer["context"]
 
     app.add("Refunds take 30 days.", external_id="refunds", title="Only the title changes")

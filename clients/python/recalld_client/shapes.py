@@ -158,7 +158,7 @@ class ExplainedResult(TypedDict):
     heading: str | None
     turn: dict[str, Any] | None
     """The turn as it was sent. """
-    basis: Literal["current", "stale", "unknown"] | None
+    basis: Literal["current", "stale", "unknown", "withheld"] | None
     occurred_at: str
     user_id: str | None
     case_id: str | None
@@ -220,7 +220,7 @@ class GivenResult(TypedDict):
     heading: str | None
     turn: dict[str, Any] | None
     """The turn as it was sent. """
-    basis: Literal["current", "stale", "unknown"] | None
+    basis: Literal["current", "stale", "unknown", "withheld"] | None
     occurred_at: str | None
     user_id: str | None
     case_id: str | None
@@ -295,7 +295,7 @@ class Move(TypedDict):
 
 
 class NearMiss(TypedDict):
-    reason: Literal["below_floor", "below_threshold", "outranked", "over_budget"]
+    reason: Literal["below_floor", "below_threshold", "outranked", "over_budget", "outdated"]
     chunk_id: str
     source_id: str
     external_id: str | None
@@ -592,7 +592,7 @@ class Said(TypedDict):
     text: str
     linked: bool
     """False if it was sent with no `recall_ids`. """
-    basis: Literal["current", "stale", "unknown"]
+    basis: Literal["current", "stale", "unknown", "withheld"]
     recalls: list[Cited]
 
 

@@ -28,6 +28,7 @@ class Entry(NamedTuple):
     expires_at: datetime | None
     likeness: str | None
     speaker: str
+    role: str
     length: int
     stated: float | None
     session: UUID | None

@@ -82,8 +82,8 @@ def read_copy(
     rows = bind.fetch(f"""
         SELECT
             passage.id, passage.source_id, placed.id, placed.occurred_at, placed.expires_at, placed.likeness,
-            passage.speaker, passage.length, placed.turn_text, placed.session_id, placed.position,
-            said.windows, said.vectors
+            passage.speaker, placed.role, passage.length, placed.turn_text, placed.session_id,
+            placed.position, said.windows, said.vectors
         FROM recall_passage passage, {placed(whole, bind)}, LATERAL (
             SELECT count(*) AS windows, string_agg(substr(halfvec_send(embedding), 5), '') AS vectors
             FROM recall_vector

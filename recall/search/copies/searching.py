@@ -179,7 +179,10 @@ class Copied:
             entries = [part.copy.entries[row] for row in rows.tolist()]
             measured += [
                 Measured._make(
-                    (it.passage_id, it.chunk_id, it.occurred_at, *found, it.likeness, it.speaker, it.stated)
+                    (
+                        *(it.passage_id, it.chunk_id, it.occurred_at, *found),
+                        *(it.likeness, it.speaker, it.role, it.position, it.length, it.stated),
+                    )
                 )
                 for it, found in zip(entries, zip(*cosines, *worded, strict=True), strict=True)
             ]

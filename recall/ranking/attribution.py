@@ -1,0 +1,57 @@
+"""Work out which of a recall's hits an answer really used.
+
+A product names the recall that an answer drew on, but the answer seldom uses every hit of it.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from recall import keywords
+
+_SENTENCE_END = re.compile(r"(?<=[.!?\u3002])\s+|\n")
+# A sentence repeats a hit that holds at least this many of its terms, and this share of them.
+FEWEST_TERMS, LEAST_SHARE = 2, 0.4
+
+
+@dataclass(frozen=True, kw_only=True)
+class GivenHit:
+    """A chunk that the model was given before it answered."""
+
+    text: str | None
+    """None if the chunk has been erased."""
+    match: float
+    """How well it matched the recall's query."""
+    is_users: bool
+    """Whether it is something that a user said."""
+    changed: bool
+
+
+def used_changed_hit(answer: str, hits: Sequence[GivenHit], *, knee: float, language: str) -> bool:
+    """Say whether the answer rests on a hit that has changed since. `hits` are best first."""
+    # An erased hit cannot be compared with the answer, so a sure match is assumed to have been used.
+    if any(hit.text is None and hit.match >= knee for hit in hits):
+        return True
+    repeated = _repeated_hits(answer, hits, language=language)
+    if any(hit.changed for hit in repeated):
+        return True
+    if any(not hit.is_users for hit in repeated):
+        return False
+    # The answer is all in its own words, so it is taken to rest on the best hit, if that was a sure match.
+    best = next((hit for hit in hits if not hit.is_users), None)
+    return best is not None and best.changed and best.match >= knee
+
+
+def _repeated_hits(answer: str, hits: Sequence[GivenHit], *, language: str) -> list[GivenHit]:
+    """For each sentence, find the hit that holds most of it. An unchanged hit wins a tie."""
+    terms_of = [(hit, keywords.terms(hit.text or "", language=language).keys()) for hit in hits]
+    repeated = []
+    for sentence in _SENTENCE_END.split(answer):
+        terms = keywords.terms(sentence, language=language).keys()
+        shared, hit = max(
+            ((len(terms & held), hit) for hit, held in terms_of),
+            key=lambda each: (each[0], not each[1].changed),
+        )
+        if shared >= max(FEWEST_TERMS, LEAST_SHARE * len(terms)):
+            repeated.append(hit)
+    return repeated
