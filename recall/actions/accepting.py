@@ -33,7 +33,7 @@ class Accepted:
 
 
 _CHANGEABLE = (
-    *("collection", "external_id", "home", "namespace", "session_id", "position"),
+    *("collection", "external_id", "home", "namespace", "session_id", "position", "in_former_session"),
     *("latest", "state", "pinned", "blocked_digests"),
 )
 
@@ -53,12 +53,7 @@ def accept(
     _place_turns([(r, content) for r, content in new if content.turn is not None], parties=parties, now=now)
     for revision, content in new:
         if revision.moved:
-            session = revision.source.session
-            revision.source.namespace = parties.namespace(
-                content.address,
-                is_turn=content.turn is not None,
-                session_id=session.external_id if session else None,
-            )
+            _move(revision.source, content, parties=parties)
     _save_sources([revision.source for revision in changed])
     if known := [r.source for r in changed if (r.number > 1 if r.content else r.source.pinned)]:
         unarchive(known, actor=actor)
@@ -109,6 +104,15 @@ def accept(
         for source in (revision.source for revision in changed if revision.repinned):
             page.append(Action.SOURCE_PINNED, actor=actor.label, source=source.id, pinned=source.pinned)
     return Accepted(revisions, versions)
+
+
+def _move(source: Source, content: Content, *, parties: Parties) -> None:
+    session, user = source.session, parties.users.get(content.address.user_id)
+    source.namespace = parties.namespace(
+        content.address, is_turn=content.turn is not None, session_id=session.external_id if session else None
+    )
+    if session and user and session.user_id == user.id:
+        source.in_former_session = False
 
 
 def _place_turns(written: Sequence[tuple[Revision, Content]], *, parties: Parties, now: datetime) -> None:

@@ -5,9 +5,12 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from uuid import UUID
 
+from django.db.models import QuerySet
+
 from recall import audiences, turns
 from recall.drafts import OMITTED, Address, Draft
 from recall.models import Hit, Receipt, Scope, Version
+from recall.queries.sources import latest_versions
 from tenants.errors import Invalid
 from tenants.roles import Actor
 
@@ -38,18 +41,19 @@ def read_recalls(recall_ids: Collection[UUID]) -> dict[UUID, CitedRecall]:
     """Return those of the recalls that exist."""
     if not recall_ids:
         return {}
-    hits = list(Hit.objects.filter(receipt_id__in=recall_ids).values_list("receipt_id", "version_id"))
-    versions = Version.objects.filter(id__in={version_id for _, version_id in hits})
-    scope_ids = dict(versions.values_list("id", "scope_id"))
-    scopes = Scope.objects.select_related("user", "case").in_bulk(set(scope_ids.values()))
-    returned = defaultdict(list)
-    for receipt_id, version_id in hits:
-        returned[receipt_id].append(scopes.get(scope_ids[version_id]) if version_id in scope_ids else None)
+    hits = Hit.objects.filter(receipt_id__in=recall_ids).values_list("receipt_id", "version_id", "source_id")
+    given_then = _addresses(Version.objects.filter(id__in={hit[1] for hit in hits}), by="id")
+    stored_now = _addresses(latest_versions().filter(source_id__in={hit[2] for hit in hits}), by="source_id")
+    returned = defaultdict[UUID, set[Address | None]](set)
+    for receipt_id, version_id, source_id in hits:
+        returned[receipt_id].add(given_then.get(version_id))
+        if source_id in stored_now:  # it may have been restricted since
+            returned[receipt_id].add(Address(audience=stored_now[source_id].audience))
     recalls = {}
     for receipt_id, user_id, case_id, request in Receipt.objects.filter(id__in=recall_ids).values_list(
         "id", "user__external_id", "case__external_id", "request"
     ):
-        given = {scope.address for scope in returned[receipt_id] if scope}
+        given = {address for address in returned[receipt_id] if address}
         if None in returned[receipt_id]:  # text that has been erased may have had any audience that was asked
             given |= {Address(audience=name) for name in request.get("audiences", ())}
         recalls[receipt_id] = CitedRecall(
@@ -80,6 +84,12 @@ def with_inheritance(
         actor.require_audiences({name for recall in recalls for name in recall.audiences()}, field="widen")
         return draft
     return replace(draft, inherited=inherited_audiences(recalls, answer=address))
+
+
+def _addresses(versions: QuerySet[Version], *, by: str) -> dict[UUID, Address]:
+    scope_ids = dict(versions.values_list(by, "scope_id"))
+    scopes = Scope.objects.select_related("user", "case").in_bulk(set(scope_ids.values()))
+    return {key: scopes[scope_id].address for key, scope_id in scope_ids.items() if scope_id in scopes}
 
 
 def _overlap(one: Address, other: Address) -> bool:

@@ -1,20 +1,26 @@
-"""The job that holds stored turns to the present rules, and gives a new version to each that breaks one.
+"""The job that holds older turns to the present rules, and gives a new version to each that breaks one.
 
-It restricts an answer that drew on restricted text, takes reasoning out of what is recalled, and reads a
-message whose role was not understood. An upgrade queues it for every tenant.
+It restricts an answer that drew on restricted text, takes reasoning out of what is recalled, reads a message
+whose role was not understood, and takes a former owner's ids off a turn that was moved. An upgrade and an
+import queue it.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from uuid import UUID
 
-from recall import audiences, reasoning, turns
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from recall import reasoning, turns
+from recall.actions.accepting import Accepted, accept
 from recall.actions.inheriting import inherited_audiences, read_recalls
-from recall.actions.writing import amend
+from recall.actions.locking import lock_standings
+from recall.actions.revising import Standing
+from recall.actions.storing import store
 from recall.drafts import Draft
 from recall.models import Source, Version
-from recall.queries.sources import latest_versions
 from tenants import jobs
-from tenants.errors import Conflict, NotFound
 from tenants.isolation import in_tenant
 from tenants.models import Job
 from tenants.roles import Actor
@@ -22,42 +28,68 @@ from tenants.roles import Actor
 TURNS_A_SLICE = 200
 
 
+def queue_mending(*, actor: Actor) -> None:
+    if _older_turns().exists():
+        jobs.enqueue(actor=actor, kind="mend_turns", priority=Job.Priority.BULK)
+
+
 def run_slice(job: Job) -> jobs.Again | None:
+    actor = Actor.system(job.tenant)
     with in_tenant(job.tenant_id):
-        sources = Source.objects.filter(kind=Source.Kind.TURN, id__gt=job.params.get("after", UUID(int=0)))
-        source_ids = list(sources.order_by("id").values_list("id", flat=True)[:TURNS_A_SLICE])
-        versions = list(latest_versions().filter(source_id__in=source_ids).order_by("source_id"))
-    for version in versions:
-        if version.source.state in Source.OUT_OF_USE:
-            continue
-        with in_tenant(job.tenant_id):
-            draft = _mended(version)
-        if draft == Draft():
-            continue
-        try:
-            draft = replace(draft, expected_version=version.number)
-            amend(actor=Actor.system(job.tenant), source_id=version.source_id, draft=draft, wait=False)
-        except (Conflict, NotFound):  # it was changed meanwhile, so the slice is read again
-            return jobs.Again()
-    if len(source_ids) < TURNS_A_SLICE:
+        remaining = _older_turns().filter(id__gt=job.params.get("after", UUID(int=0))).order_by("id")
+        source_ids = list(remaining.values_list("id", flat=True)[:TURNS_A_SLICE])
+    if not source_ids:
         return None
-    job.params["after"] = str(source_ids[-1])
+
+    restricted = False
+
+    def revise() -> Accepted:
+        nonlocal restricted
+        now, standings = timezone.now(), list(lock_standings(source_ids).values())
+        _note_moves(standings)
+        # A turn that is out of use is mended when it is restored.
+        drafts = [
+            (each, mending_of(each)) for each in standings if each.source.state not in Source.OUT_OF_USE
+        ]
+        revisions = [each.revise(draft, actor=actor, now=now) for each, draft in drafts if draft != Draft()]
+        restricted = any(revision.moved for revision in revisions)
+        return accept(revisions, actor=actor, now=now)
+
+    store(revise, actor=actor, wait=False)
+    if not restricted:  # otherwise the same turns are read again, since one answer may have drawn on another
+        job.params["after"] = str(source_ids[-1])
     return jobs.Again()
 
 
-def _mended(version: Version) -> Draft:
-    """Return the changes that the turn needs, which are usually none."""
-    draft, address = Draft(), version.scope.address
-    if (
-        version.role in ("", *turns.OTHER_ROLE_NAMES)
-        or reasoning.removed_from_text(version.text) != version.text
-    ):
-        read = turns.draft_of_turn(version.turn or {})
-        if read.role and (read.role, read.text) != (version.role, version.text):
-            draft = read
-    if turns.role_of(version.turn or {}) != turns.USER:
-        recalls = read_recalls(turns.cited_recalls(version.turn))
-        inherited = inherited_audiences(recalls.values(), answer=address)
-        if not inherited <= audiences.names_in(address.audience):
-            draft = replace(draft, inherited=inherited)
+def mending_of(standing: Standing) -> Draft:
+    """Return the changes that a source needs, which are usually none."""
+    draft, content = Draft(), standing.content
+    if standing.source.namespace or content is None or content.turn is None:
+        return draft
+    has_reasoning = reasoning.removed_from_text(content.text) != content.text
+    if has_reasoning or content.role in ("", *turns.OTHER_ROLE_NAMES):
+        read = turns.draft_of_turn(content.turn)
+        if read.role and (read.role, read.text) != (content.role, content.text):
+            draft = replace(read, expires_at=content.expires_at)
+    named = content.turn.get("user_id")
+    if standing.source.in_former_session or (named is not None and str(named) != content.address.user_id):
+        draft = replace(draft, turn=turns.without_place(content.turn))
+    if turns.role_of(content.turn) != turns.USER:
+        recalls = read_recalls(turns.cited_recalls(content.turn))
+        draft = replace(draft, inherited=inherited_audiences(recalls.values(), answer=content.address))
     return draft
+
+
+def _older_turns() -> QuerySet[Source]:
+    """A turn that was written under the present rules has a namespace."""
+    return Source.objects.filter(kind=Source.Kind.TURN, namespace="")
+
+
+def _note_moves(standings: Sequence[Standing]) -> None:
+    revised = [each.source.id for each in standings if each.source.latest > 1 and each.source.session_id]
+    firsts = Version.objects.filter(source_id__in=revised, number=1)
+    first_users = dict(firsts.values_list("source_id", "scope__user__external_id"))
+    for each in standings:
+        if each.content and first_users.get(each.source.id) not in (None, each.content.address.user_id):
+            each.source.in_former_session = True
+            each.source.save(update_fields=["in_former_session"])

@@ -71,6 +71,8 @@ class Standing:
         source.latest, source.state = source.latest + 1, Source.State.ACTIVE
         source.collection, source.external_id = content.collection, content.external_id
         self.content, self.failed = content, False
+        if earlier and source.session_id and earlier.address.user_id not in (None, content.address.user_id):
+            source.in_former_session = True
         moved = earlier is not None and earlier.address != content.address
         return Revision(
             source=source, number=source.latest, content=content, moved=moved, repinned=repinned, draft=draft
@@ -82,8 +84,8 @@ class Standing:
             message = turns.draft_of_turn(turns.corrected(earlier.turn, draft.over(earlier, now=now).text))
             draft = replace(draft, turn=message.turn, text=message.text, indexed=message.indexed)
         content = draft.over(earlier, now=now)
-        if earlier and content.turn is not None and content.address.parties != earlier.address.parties:
-            content = replace(content, turn=turns.without_place(content.turn))
+        if earlier and content.address.parties != earlier.address.parties:
+            content = _moved(content, former_user=earlier.address.user_id)
         _check_audience(draft, earlier, content, actor=actor)
         if content.turn is not None and content.address.is_shared:
             raise Invalid.of_field("user_id", "A turn needs a user_id or a case_id.")
@@ -108,6 +110,17 @@ class Standing:
             return True
         binds = blocked or not actor.is_member
         return binds and not content.text_digests().isdisjoint(self.source.blocked_digests)
+
+
+def _moved(content: Content, *, former_user: str | None) -> Content:
+    """Take the ids of the place that a turn has left out of its message."""
+    if content.turn is None:
+        return content
+    turn = turns.without_place(content.turn)
+    if former_user != content.address.user_id and content.speaker == former_user:
+        turn = {name: value for name, value in turn.items() if name not in ("speaker", "name")}
+        return replace(content, turn=turn, speaker="")
+    return replace(content, turn=turn)
 
 
 def _check_audience(draft: Draft, earlier: Content | None, content: Content, *, actor: Actor) -> None:

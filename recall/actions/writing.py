@@ -13,6 +13,7 @@ from recall.actions.accepting import Accepted, accept
 from recall.actions.archiving import unarchive
 from recall.actions.inheriting import cited_by, read_recalls, with_inheritance
 from recall.actions.locking import lock_by_external_id, lock_visible
+from recall.actions.mending import mending_of
 from recall.actions.parties import Parties
 from recall.actions.revising import Revision, Standing
 from recall.actions.storing import Written, store
@@ -89,8 +90,8 @@ def restore(*, actor: Actor, source_id: UUID, idempotency: Idempotency | None = 
         if standing.source.state == Source.State.BLOCKED:
             if not actor.may(Permission.REVIEW):
                 raise Forbidden("A member blocked this source, so an app key cannot restore it.")
-            standing.source.blocked_digests = []
-        accepted = _accept_one(standing, Draft(), actor=actor)
+            standing.source.state, standing.source.blocked_digests = Source.State.WITHDRAWN, []
+        accepted = _accept_one(standing, mending_of(standing), actor=actor)
         unarchive([standing.source], actor=actor)
         return accepted
 

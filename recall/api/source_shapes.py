@@ -87,7 +87,7 @@ class SourceSerializer(ContentSerializer):
     kind = serializers.ChoiceField(Source.Kind.values, source="source.kind")
     state = serializers.ChoiceField(Source.State.values, source="source.state")
     pinned = serializers.BooleanField(source="source.pinned")
-    session_id = serializers.CharField(source="source.session.external_id", allow_null=True)
+    session_id = serializers.CharField(source="source.session_name", allow_null=True)
     created_at = Time(source="source.created_at")
     updated_at = Time(source="accepted_at")
 

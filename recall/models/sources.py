@@ -35,6 +35,9 @@ class Source(TenantModel):
     )
     session = TenantForeignKey(Session, null=True, cascade=False, related_name="turns")
     position = models.IntegerField(null=True, help_text="A turn's place in its session, from 0.")
+    in_former_session = models.BooleanField(
+        default=False, help_text="The turn was moved away from the user in whose session it was said."
+    )
     latest = models.IntegerField(default=0, help_text="The number of the latest accepted version.")
     state = models.TextField(choices=State, default=State.ACTIVE)
     pinned = models.BooleanField(default=False)
@@ -57,6 +60,11 @@ class Source(TenantModel):
                 name="documents_by_id",
             ),
         ]
+
+    @property
+    def session_name(self) -> str | None:
+        """A moved turn keeps its place among its neighbours, but a session's id may say whose it was."""
+        return self.session.external_id if self.session and not self.in_former_session else None
 
 
 class Version(TenantModel):

@@ -4,9 +4,12 @@ import json
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
+from httpx import WSGITransport
 
+from recalld_client import Recalld
+from tests.cli.running import recalld
 from tests.console.seats import Seat, words
-from tests.fixtures import Api, problem
+from tests.fixtures import APPLICATION, Api, problem
 
 SECRET = "The staff discount is 20%."
 CHANGED = "The staff discount is 25%."
@@ -186,12 +189,17 @@ def test_what_a_staff_assistant_remembers_is_for_the_staff(tenant, address):
     assert assistant.everything(case_id="c1", audiences=["staff"]) == {SECRET}
 
 
-def test_a_moved_turns_message_no_longer_names_its_former_user(app):
-    [turn] = app.say({"role": "user", "content": "Hello", "user_id": "visitor-7", "session_id": "visit-7"})
+@pytest.mark.parametrize("case", [{}, {"case_id": "c1"}])
+def test_a_moved_turn_no_longer_names_its_former_user_or_session(owner, case):
+    whose = {"user_id": "visitor-7", "name": "visitor-7", "session_id": "visitor-7-chat"}
+    [turn] = owner.say({"role": "user", "content": "Hello", **whose}, **case)
 
-    app.ok("PATCH", f"/v1/sources/{turn['id']}", {"user_id": "ana"})
+    owner.ok("PATCH", f"/v1/sources/{turn['id']}", {"user_id": "ana"})
 
-    assert app.recall("Hello", user_id="ana")["results"][0]["turn"] == {"role": "user", "content": "Hello"}
+    [stored], recalled = owner.listed("/v1/sources", user_id="ana"), owner.recall("Hello", user_id="ana")
+    assert "visitor-7" not in json.dumps([stored, recalled])
+    assert recalled["results"][0]["turn"] == {"role": "user", "content": "Hello"}
+    recalld("verify", "--tenant", owner.tenant.name)
 
 
 @pytest.mark.parametrize(
@@ -223,3 +231,23 @@ def test_talk_about_the_tag_is_not_taken_for_reasoning(app):
 
     assert app.everything(user_id="u1") == {asked, told}
     assert "<think>this" in json.dumps(app.recall(asked, user_id="u1")["results"][0]["turn"])
+
+
+def test_the_client_links_all_that_the_model_said_to_the_recall(owner):
+    owner.add(SECRET, audience="staff")
+    key = owner.headers["Authorization"].removeprefix("Bearer ")
+    call = {"id": "1", "type": "function", "function": {"name": "lookup", "arguments": "{}"}}
+
+    with Recalld(
+        "http://localhost", api_key=key, http_options={"transport": WSGITransport(APPLICATION)}
+    ) as memory:
+        chat = memory.conversation(case_id="c1")
+        chat.recall(QUESTION, audiences=["staff"])
+        chat.record(
+            {"role": "user", "content": QUESTION},
+            {"role": "assistant", "content": "20%, I think.", "tool_calls": [call]},
+        )
+        chat.record({"type": "ai", "content": ANSWER})
+
+    assert owner.everything(case_id="c1") == {QUESTION}
+    assert owner.everything(case_id="c1", audiences=["staff"]) >= {"20%, I think.", ANSWER}
