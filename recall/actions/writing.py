@@ -76,7 +76,13 @@ def amend(*, actor: Actor, source_id: UUID, draft: Draft, wait: bool = True) -> 
 
     def revise() -> Accepted:
         standing = lock_visible(actor=actor, source_id=source_id)
-        standing.require_in_use()
+        # Sending its text brings back a document that a key withdrew. Nothing else is brought back so.
+        is_withdrawn_document = (standing.source.kind, standing.source.state) == (
+            Source.Kind.DOCUMENT,
+            Source.State.WITHDRAWN,
+        )
+        if draft.text is OMITTED or not is_withdrawn_document:
+            standing.require_in_use()
         return _accept_one(standing, draft, actor=actor)
 
     return store(revise, actor=actor, wait=wait)[0]
