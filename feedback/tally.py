@@ -4,6 +4,7 @@ The sum of queries is kept in whole numbers. It is then the same in whatever ord
 credit that is taken back, as erasure does, leaves no trace in it.
 """
 
+import zlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -28,6 +29,19 @@ HANDICAP = 0.12
 from crowding out passages that nobody has taught."""
 MOST_CUES, CUES_A_TEACHER = 20, 2
 LEAST_WEIGHT_FOR_A_GIST = 1_000
+UNKNOWN_ASKER = 0
+
+
+class Recalled(NamedTuple):
+    """One time that a passage was recalled."""
+
+    at: datetime
+    asker: int
+
+
+def asker_of(teacher_id: UUID, *, passage_id: UUID) -> int:
+    """Tell a passage's askers apart by a checksum, so that its lesson keeps no id of a person."""
+    return zlib.crc32(teacher_id.bytes + passage_id.bytes) >> 1 or 1
 
 
 class CuedBy(NamedTuple):
@@ -73,7 +87,7 @@ class Tally:
     week: int
     score: float = 0.0
     standing: float = 0.0
-    recalled_at: list[datetime] = field(default_factory=list)
+    recalled: list[Recalled] = field(default_factory=list)
     weight: int = 0
     pull: Pull | None = None
     cued_by: list[CuedBy] = field(default_factory=list)
@@ -84,10 +98,8 @@ class Tally:
         self.bad_count += sign * (share.mark < 0)
         self.score += sign * worth
         self.standing += sign * worth * abs(share.vote)
-        if teaching.live and sign > 0:
-            self.recalled_at.append(teaching.at)
-        elif teaching.live and teaching.at in self.recalled_at:
-            self.recalled_at.remove(teaching.at)
+        if teaching.live:
+            self._change_recalls(teaching, share, sign=sign)
         if share.weight:
             self.weight += sign * share.weight * (2 if teaching.failed_id else 1)
             self.add_pull(pull, weight=sign * share.weight)
@@ -97,6 +109,21 @@ class Tally:
     def add_pull(self, pull: Pull | None, *, weight: int) -> None:
         if pull is not None:
             self.pull = weight * pull if self.pull is None else self.pull + weight * pull
+
+    def _change_recalls(self, teaching: Teaching, share: Share, *, sign: int) -> None:
+        asker = asker_of(teaching.teacher_id or teaching.recall_id, passage_id=share.passage_id)
+        this, unattributed = Recalled(teaching.at, asker), Recalled(teaching.at, UNKNOWN_ASKER)
+        if sign > 0:
+            self.recalled.append(this)
+        elif this in self.recalled:
+            self.recalled.remove(this)
+        elif unattributed in self.recalled:
+            self.recalled.remove(unattributed)
+
+    def count_each_asker_once(self) -> None:
+        """Keep only the latest recall of each asker whom we know."""
+        latest = {each.asker: each for each in sorted(self.recalled) if each.asker != UNKNOWN_ASKER}
+        self.recalled = [*latest.values(), *(each for each in self.recalled if each.asker == UNKNOWN_ASKER)]
 
     def _change_cues(self, teaching: Teaching, share: Share, *, sign: int) -> None:
         credit = str(teaching.recall_id)

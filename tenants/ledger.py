@@ -43,6 +43,7 @@ class Action(models.TextChoices):
     PASSAGES_ARCHIVED = "passages.archived", "archived passages that nobody used"
     PASSAGES_RESTORED = "passages.restored", "brought archived passages back"
     RUN_ACTIVATED = "run.activated", "put a scoring run in force"
+    RUN_ROLLED_BACK = "run.rolled_back", "rolled back a scoring run"
 
     RECEIPTS_SEALED = "receipts.sealed", "sealed receipts"
     RECEIPTS_EXPIRED = "receipts.expired", "deleted receipts at the end of their retention"

@@ -79,9 +79,21 @@ class InMemory:
         return Found(str(recall_id), {str(UUID(int=place)): self.documents[place].id for place in best})
 
     def _meaning(self, query: Vectors) -> Vectors:
-        meaning = self.shifted @ query
-        for place in self.cues.keys() & np.argsort(-self.gists @ query)[: cues.DRAWN_IN].tolist():
-            meaning[place] = cues.with_cue(meaning[place], best_cue=(self.cues[place] @ query).max())
+        meaning, shifted, gists = self.own @ query, self.shifted @ query, self.gists @ query
+        drawn = self.cues.keys() & np.argsort(-gists)[: cues.DRAWN_IN].tolist()
+        taught = {
+            place: cues.Taught(
+                shifted=cosine,
+                gist=gist,
+                cues=(self.cues[place] @ query).tolist() if place in drawn else (),
+                weight=tally.weight,
+            )
+            for place, (cosine, gist, tally) in enumerate(
+                zip(shifted.tolist(), gists.tolist(), self.tallies, strict=True)
+            )
+        }
+        learned = cues.learned_cosines(taught)
+        meaning[list(learned)] = list(learned.values())
         return np.asarray(meaning.clip(0, 1))
 
     def _keywords(self, query: str) -> Vectors:

@@ -9,7 +9,7 @@ from console import charts
 from console.forms import Form, our_id
 from console.paging import newest_first, page_of
 from console.screen import Context, Screen, command
-from feedback.actions.runs import activate
+from feedback.actions.runs import activate, roll_back
 from feedback.actions.scheduling import request_scoring
 from feedback.queries.expiry import expiring
 from feedback.queries.gaps import describe, list_gaps
@@ -46,6 +46,13 @@ class Runs(Screen):
     @command(RunForm, Permission.MANAGE)
     def activate(self, run: UUID) -> HttpResponse:
         return self.done(f"Run {activate(actor=self.actor, run_id=run).number} is in force.")
+
+    @command(RunForm, Permission.MANAGE)
+    def roll_back(self, run: UUID) -> HttpResponse:
+        number = roll_back(actor=self.actor, run_id=run, idempotency=self.idempotency).number
+        return self.done(
+            f"Run {number} is rolled back. Later runs leave out the feedback that it learned from."
+        )
 
     @command(Form, Permission.MANAGE)
     def score(self) -> HttpResponse:

@@ -4,7 +4,7 @@ from django.http import HttpResponse
 
 from console.forms import Form, hidden_choice, our_id
 from console.screen import Screen, command
-from feedback.actions.signals import give_feedback
+from feedback.actions.signals import press_thumb
 from feedback.models import Signal
 from tenants.roles import Permission
 
@@ -20,8 +20,11 @@ class WithThumbs(Screen):
 
     @command(ThumbForm, Permission.FEEDBACK)
     def thumb(self, recall: UUID, chunk: UUID | None, signal: str) -> HttpResponse:
-        give_feedback(actor=self.actor, recall_id=recall, signal=signal, chunk_ids=[chunk] if chunk else [])
+        stands = press_thumb(
+            actor=self.actor, recall_id=recall, signal=signal, chunk_id=chunk, idempotency=self.idempotency
+        )
+        marked = f"Marked {signal}. It counts from the next scoring run. Press again to take it back."
         return self.done(
-            f"Marked {signal}. It counts from the next scoring run.",
+            marked if stands else "Your thumb is taken back. The next scoring run leaves it out.",
             to=f"{self.here(open=recall)}#recall-{recall}",
         )

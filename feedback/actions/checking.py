@@ -37,8 +37,7 @@ def check(step: Step) -> None:
 
 def _folds() -> list[list[str]]:
     """Of the latest recalls with a vote, since the run in force. So no one user can fill them."""
-    in_force = Run.objects.filter(in_force=True).values_list("number", flat=True).first() or 0
-    voted = Credit.objects.filter(since__gt=in_force, until=STILL, votes__overlap=[1, -1])
+    voted = Credit.objects.filter(since__gt=Run.number_in_force(), until=STILL, votes__overlap=[1, -1])
     latest = [
         str(key)
         for key in voted.order_by("-since", "-receipt_id").values_list("receipt_id", flat=True)[:REPLAYED]

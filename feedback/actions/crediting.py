@@ -10,7 +10,7 @@ from feedback.actions.gaps import add_to_gaps, remove_from_gaps
 from feedback.actions.judging import Outcome, Recall, beside, outcomes_of
 from feedback.actions.steps import Step
 from feedback.crediting import Allowance
-from feedback.models import Credit, Signal
+from feedback.models import WITHDRAWN, Credit, Signal
 from feedback.queries.credits import COLUMNS, teachings
 from recall.models import STILL, Receipt
 from recall.usage import FIRST_MONDAY, WEEK, week_of
@@ -30,6 +30,9 @@ def credit_late_signals(step: Step) -> None:
     recalled_at = Subquery(Receipt.objects.filter(id=OuterRef("receipt_id")).values("at"))
     late = Signal.objects.alias(recalled_at=recalled_at).filter(recalled_at__lt=step.since)
     recall_ids = {row[2] for row in step.next_rows(late, "receipt_id", by="at", limit=RECALLS_A_STEP)}
+    recall_ids.update(
+        Credit.objects.filter(basis=WITHDRAWN, until=STILL).values_list("receipt_id", flat=True)
+    )
     following = Receipt.objects.filter(id__in=recall_ids).values_list(beside(before=False), flat=True)
     _credit(step, {*recall_ids, *filter(None, following)})
 
@@ -39,9 +42,8 @@ def _credit(step: Step, recall_ids: Collection[UUID]) -> None:
     current = Credit.objects.filter(receipt_id__in=recall_ids, until=STILL)
     bases = dict(current.values_list("receipt_id", "basis"))
     receipts = Receipt.objects.filter(id__in=recall_ids, learn=True, at__lte=step.run.cutoff)
-    outcomes = [
-        each for each in outcomes_of(receipts, step.run.embedder) if each.basis != bases.get(each.recall.id)
-    ]
+    judged = outcomes_of(receipts, tenant=step.tenant, credited=bases)
+    outcomes = [each for each in judged if each.basis != bases.get(each.recall.id)]
 
     revised = [each.recall.id for each in outcomes if each.recall.id in bases]
     Credit.objects.filter(receipt_id__in=revised, since=number).delete()
@@ -49,10 +51,8 @@ def _credit(step: Step, recall_ids: Collection[UUID]) -> None:
     allowances = _allowances([each.recall for each in outcomes])
     insert_rows(Credit, (*COLUMNS, "basis"), (_row(each, allowances, number=number) for each in outcomes))
 
-    remove_from_gaps(revised)
-    add_to_gaps(
-        {each.recall.id: each.recall.at for each in outcomes if each.is_gap}, embedder_id=step.run.embedder
-    )
+    remove_from_gaps([each.recall.id for each in outcomes])
+    add_to_gaps([each for each in outcomes if each.is_gap], embedder_id=step.run.embedder)
     step.count(
         recalls=len(outcomes) - len(revised),
         revised=len(revised),

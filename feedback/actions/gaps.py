@@ -1,33 +1,37 @@
 """Grouping the queries that memory failed, and noticing when it no longer does."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import timedelta
 from uuid import UUID
 
 import numpy as np
 from django.db.models import Count, Exists, F, Max, OuterRef, Subquery
 
+from feedback.actions.echoes import ABOVE_THE_KNEE, Found, real_answers
+from feedback.actions.judging import Outcome
 from feedback.actions.replaying import searches_of
 from feedback.actions.steps import Step
 from feedback.actions.vectors import query_vectors
 from feedback.models import Gap, GapQuery
 from recall.embedders import Vectors, get_embedder
-from recall.models import Chunk, Hit, Passage
+from recall.models import Chunk, Hit, Passage, Receipt
 from recall.search.lessons import Lessons
 from recall.search.memory import Search
 from tenants.bulk import insert_rows
+from tenants.models import Tenant
 
 JOINABLE = 2_000
 """A query is compared with this many of the open gaps, those asked most recently."""
-ABOVE_THE_KNEE = 0.1
-"""By this much, a query must be more like a gap's first query than a sure match is."""
+ROOM_FOR_ECHOES = 20
+"""A gap's query is asked again for this many more results, since its own echoes may take the first places."""
 LARGEST_REVIEWED = OTHERS_REVIEWED = 50
 REVIEWED_A_STEP = 25
 
 
-def add_to_gaps(failed: Mapping[UUID, datetime], *, embedder_id: str) -> None:
-    """`failed` gives each recall's time, in order."""
+def add_to_gaps(outcomes: Sequence[Outcome], *, embedder_id: str) -> None:
+    """The outcomes are those of failed recalls, in order of time."""
+    failed = {outcome.recall.id: outcome for outcome in outcomes}
     if not failed:
         return
     open_gaps = Gap.objects.filter(closed_at=None).order_by("-last_at", "id")[:JOINABLE]
@@ -38,19 +42,19 @@ def add_to_gaps(failed: Mapping[UUID, datetime], *, embedder_id: str) -> None:
     matrix = np.array([vectors[key] for key in (*leaders, *failed) if key in vectors])
     alike = get_embedder(embedder_id).knee + ABOVE_THE_KNEE
     new_gaps, members = [], []
-    for recall_id, at in failed.items():
+    for recall_id, outcome in failed.items():
         if recall_id not in vectors:
             continue
         place = _likest(matrix[: len(gap_ids)], vectors[recall_id], at_least=alike)
         if place is None:
             place = len(gap_ids)
             matrix[place] = vectors[recall_id]
-            new_gaps.append(Gap(leader_id=recall_id, last_at=at))
+            new_gaps.append(Gap(leader_id=recall_id, last_at=outcome.recall.at))
             gap_ids.append(new_gaps[-1].id)
-        members.append((recall_id, gap_ids[place], at))
+        members.append((recall_id, gap_ids[place], outcome.recall.at, outcome.only_echoes))
     Gap.objects.bulk_create(new_gaps)
-    insert_rows(GapQuery, ("receipt_id", "gap_id", "at"), members)
-    _recount({gap_id for _, gap_id, _ in members})
+    insert_rows(GapQuery, ("receipt_id", "gap_id", "at", "only_echoes"), members)
+    _recount({gap_id for _, gap_id, *_ in members})
 
 
 def _likest(leaders: Vectors, query: Vectors, *, at_least: float) -> int | None:
@@ -83,16 +87,19 @@ def review_gaps(step: Step) -> None:
     run.bookmark = waiting[REVIEWED_A_STEP:] or None
     gaps = list(Gap.objects.filter(id__in=waiting[:REVIEWED_A_STEP]))
     leaders = [gap.leader_id for gap in gaps]
-    searches = searches_of(leaders, tenant=tenant, now=run.cutoff)
+    asked = {gap.id: [gap.leader_id, *_asked_by_another(gap)] for gap in gaps}
+    searches = searches_of([key for keys in asked.values() for key in keys], tenant=tenant, now=run.cutoff)
+    if not run.refusal:
+        lessons = Lessons.of(run, tenant.policy)
+        searches = {key: replace(search, lessons=lessons) for key, search in searches.items()}
     any_archived = Passage.objects.filter(archive_periods__isnull=False, archive_periods__until=None).exists()
     # No index holds the archive, and reading a large scope whole would outlast the step.
-    small = [leader for leader, search in searches.items() if any_archived and not search.large]
+    small = [key for key in leaders if any_archived and key in searches and not searches[key].large]
     wider = searches_of(small, tenant=tenant, now=run.cutoff, include_archived=True)
     for gap in gaps:
         gap.reviewed_at, gap.archived_match_id, gap.archived_similarity = run.cutoff, None, None
-        if search := searches.get(gap.leader_id):
-            search = search if run.refusal else replace(search, lessons=Lessons.of(run, tenant.policy))
-            gap.closed_at = run.cutoff if _is_answered(gap, search) else None
+        if all(key in searches and _is_answered(key, searches[key], tenant) for key in asked[gap.id]):
+            gap.closed_at = run.cutoff
         if gap.leader_id in wider and (match := _best_archived(wider[gap.leader_id])):
             gap.archived_similarity, gap.archived_match_id = match
     Gap.objects.bulk_update(gaps, ["reviewed_at", "closed_at", "archived_match_id", "archived_similarity"])
@@ -108,15 +115,27 @@ def _due_for_review(step: Step) -> list[str]:
     return sorted(map(str, {*largest, *others}))
 
 
-def _is_answered(gap: Gap, search: Search) -> bool:
-    """By anything, where it had found nothing. Otherwise by a sure match that had not been offered."""
-    hits = search.run().hits
-    if not hits:
+def _is_answered(recall_id: UUID, search: Search, tenant: Tenant) -> bool:
+    """Any real answer will do where the recall had found none. Otherwise it takes a new, sure match."""
+    hits = replace(search, rules=replace(search.rules, top_k=search.rules.top_k + ROOM_FOR_ECHOES)).run().hits
+    found = [Found.of(hit.candidate.chunk_id, hit.candidate.similarity, hit.parts) for hit in hits]
+    answers = real_answers({recall_id: found}, tenant=tenant)[recall_id]
+    if not answers:
         return False
-    offered = Chunk.objects.filter(id__in=Hit.objects.filter(receipt_id=gap.leader_id).values("chunk_id"))
+    offered = Chunk.objects.filter(id__in=Hit.objects.filter(receipt_id=recall_id).values("chunk_id"))
     passage_ids = set(offered.values_list("passage_id", flat=True))
-    best = hits[0].candidate
-    return not passage_ids or (best.passage_id not in passage_ids and best.meaning >= search.rules.knee)
+    if not passage_ids or GapQuery.objects.filter(receipt_id=recall_id, only_echoes=True).exists():
+        return True
+    best = hits[found.index(answers[0])].candidate
+    return best.passage_id not in passage_ids and best.meaning >= search.rules.knee
+
+
+def _asked_by_another(gap: Gap) -> list[UUID]:
+    """Find the gap's latest recall by someone other than its first asker, who may hold a private answer."""
+    user_id, case_id = Receipt.objects.values_list("user_id", "case_id").get(id=gap.leader_id)
+    same_asker = {"receipt__user": user_id} if user_id else {"receipt__user": None, "receipt__case": case_id}
+    others = GapQuery.objects.filter(gap=gap).exclude(**same_asker).order_by("-at", "-receipt_id")
+    return list(others.values_list("receipt_id", flat=True)[:1])
 
 
 def _best_archived(search: Search) -> tuple[float, UUID] | None:

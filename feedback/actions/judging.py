@@ -10,11 +10,13 @@ from uuid import UUID
 
 from django.db.models import OuterRef, Q, QuerySet, Subquery
 
+from feedback.actions.echoes import Found, real_answers
 from feedback.actions.vectors import passage_windows, query_vectors
 from feedback.crediting import FailedTry, Heard, Returned, Share, decisive, shares_of, went_well
 from feedback.models import Signal
 from recall.models import Chunk, Hit, Receipt
 from recall.results import EmptyReason
+from tenants.models import Tenant
 
 FOUND_NOTHING = (EmptyReason.NO_MEMORY, EmptyReason.BELOW_FLOOR, EmptyReason.BELOW_THRESHOLD)
 
@@ -48,32 +50,51 @@ class Outcome:
     shares: list[Share]
     failed_id: UUID | None
     is_gap: bool
+    only_echoes: bool
+    """It returned something, but only the question itself or earlier replies to it."""
     basis: int
     """Changes with the signals that it was judged by."""
 
 
-def outcomes_of(receipts: QuerySet[Receipt], embedder_id: str) -> Iterable[Outcome]:
+def outcomes_of(
+    receipts: QuerySet[Receipt], *, tenant: Tenant, credited: Collection[UUID]
+) -> Iterable[Outcome]:
+    """A member's own recall is left out unless it has a thumb, or had one when it was `credited`."""
     recalls = [Recall(*row) for row in receipts.order_by("at", "id").values_list(*Recall._fields)]
     signals = _signals([recall.id for recall in recalls])
     succeeded = [r.id for r in recalls if r.live and r.session_id and went_well(signals[r.id])]
     failures = _failures_before(succeeded)
     hits = _hits([*(recall.id for recall in recalls), *failures.values()])
-    tries = _failed_tries(failures, hits, embedder_id)
+    tries = _failed_tries(failures, hits, tenant.embedder)
+    echoing = _with_only_echoes([r.id for r in recalls if r.live and not r.degraded], tenant)
     for recall in recalls:
         heard = [signal for signal in signals[recall.id] if recall.live or signal.kind in Signal.THUMBS]
-        if not (recall.live or heard):
+        if not (recall.live or heard or recall.id in credited):
             continue
         failed_id = failures.get(recall.id)
         shares = shares_of(hits[recall.id], heard, failed=tries.get(recall.id))
         unanswered = recall.empty_reason in FOUND_NOTHING and not recall.degraded
+        thanked = any(signal.kind == Signal.Kind.HELPFUL for signal in heard)
+        only_echoes = recall.id in echoing and not thanked
         marks = {share.mark for share in shares}
         yield Outcome(
             recall=recall,
             shares=shares,
             failed_id=failed_id,
-            is_gap=recall.live and (unanswered or marks == {-1}),
+            is_gap=recall.live and (unanswered or only_echoes or marks == {-1}),
+            only_echoes=only_echoes,
             basis=zlib.crc32(repr((decisive(heard), failed_id)).encode()),
         )
+
+
+def _with_only_echoes(recall_ids: Collection[UUID], tenant: Tenant) -> set[UUID]:
+    found = defaultdict(list)
+    hits = Hit.objects.filter(receipt_id__in=recall_ids)
+    for recall_id, chunk_id, similarity, parts in hits.values_list(
+        "receipt_id", "chunk_id", "similarity", "parts"
+    ):
+        found[recall_id].append(Found.of(chunk_id, similarity, parts))
+    return {recall_id for recall_id, answers in real_answers(found, tenant=tenant).items() if not answers}
 
 
 def _signals(recall_ids: Collection[UUID]) -> dict[UUID, list[Heard]]:

@@ -1,11 +1,15 @@
 """The stages of a run that turn its credits into lessons."""
 
-from django.db.models import QuerySet
+from datetime import timedelta
+from uuid import UUID
+
+from django.db.models import Q, QuerySet
 
 from feedback.actions import lessons
 from feedback.actions.steps import Step
 from feedback.models import Credit
 from feedback.queries.credits import teachings
+from feedback.tally import UNKNOWN_ASKER, Recalled, asker_of
 from recall.models import STILL, Lesson, Run
 
 CREDITS_A_STEP = 10_000
@@ -35,6 +39,36 @@ def _teach(step: Step, credits: QuerySet[Credit], *, sign: int) -> None:
     run.bookmark = str(taken[-1].recall_id) if more else None
     if taken:
         lessons.teach(run, taken, sign=sign, policy=step.tenant.policy)
+
+
+def find_askers(step: Step) -> None:
+    """Recount, from the credits, the recent recalls of shared passages whose lessons do not say who asked.
+
+    Release 1.0.0 stored only the times, so one user's recalls could pass for those of several.
+    """
+    run, policy = step.run, step.tenant.policy
+    recent = run.cutoff - timedelta(days=policy.recency_days)
+    unattributed = Lesson.objects.filter(
+        Q(recalled_by=[]) | Q(recalled_by__contains=[UNKNOWN_ASKER]),
+        until=STILL,
+        recalled_at__1__gte=recent,
+        scope_id__in=list(lessons.shared_scopes().values_list("id", flat=True)),
+    )
+    ahead = unattributed.filter(passage_id__gt=run.bookmark) if run.bookmark else unattributed
+    passage_ids = list(ahead.order_by("passage_id").values_list("passage_id", flat=True)[:SHAPED_A_STEP])
+    run.bookmark = str(passage_ids[-1]) if len(passage_ids) == SHAPED_A_STEP else None
+    if not passage_ids:
+        return
+    found: dict[UUID, list[Recalled]] = {passage_id: [] for passage_id in passage_ids}
+    credits = Credit.objects.filter(live=True, until=STILL, at__gte=recent, passage_ids__overlap=passage_ids)
+    rows = credits.values_list("receipt_id", "teacher_id", "at", "passage_ids")
+    for recall_id, teacher_id, at, returned in rows.iterator():
+        for passage_id in found.keys() & returned:
+            found[passage_id].append(Recalled(at, asker_of(teacher_id or recall_id, passage_id=passage_id)))
+    with lessons.revising(run, passage_ids, policy=policy) as tallies:
+        for key, tally in tallies.items():
+            # Where the receipts have passed their retention, expiry still needs the latest time.
+            tally.recalled = found[key.passage_id] or [max(tally.recalled)]
 
 
 def shape(step: Step) -> None:

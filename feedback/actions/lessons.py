@@ -2,7 +2,9 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import zip_longest
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -11,9 +13,9 @@ from django.db import connection
 from django.db.models import QuerySet
 
 from feedback.actions.vectors import passage_windows, query_vectors
-from feedback.tally import CuedBy, Pull, Tally, Teaching, as_pull, shift
+from feedback.tally import UNKNOWN_ASKER, CuedBy, Pull, Recalled, Tally, Teaching, as_pull, shift
 from recall.embedders import Vectors
-from recall.models import STILL, Lesson, Passage, Run
+from recall.models import STILL, Lesson, Passage, Run, Scope
 from recall.usage import faded, week_of
 from tenants.bulk import array, insert_rows
 from tenants.isolation import current_tenant
@@ -22,8 +24,8 @@ from tenants.policy import Policy
 SPARE_RECALL_TIMES = 3
 """Kept beyond those that the recency exemption needs, since erasure may take some away."""
 
-_PLAIN = ("count", "bad_count", "week", "score", "standing", "recalled_at", "weight")
-_TALLIED = (*_PLAIN, "pull", "cued_by", "embedder")
+_PLAIN = ("count", "bad_count", "week", "score", "standing", "weight")
+_TALLIED = (*_PLAIN, "recalled_at", "recalled_by", "pull", "cued_by", "embedder")
 _SHAPED = ("shifted", '"window"', "gist", "cues")
 
 Pulls = Mapping[tuple[UUID, int], Pull | None]
@@ -39,11 +41,12 @@ def read(lessons: QuerySet[Lesson]) -> dict[Key, Tally]:
     return {
         Key(passage_id, since): Tally(
             **dict(zip(_PLAIN, plain, strict=True)),
+            recalled=[Recalled(*each) for each in zip_longest(times, askers, fillvalue=UNKNOWN_ASKER)],
             pull=np.frombuffer(pull, dtype="<i8") if pull else None,
             cued_by=[CuedBy(*cue) for cue in cued_by],
         )
-        for passage_id, since, pull, cued_by, *plain in lessons.values_list(
-            *Key._fields, "pull", "cued_by", *_PLAIN
+        for passage_id, since, times, askers, pull, cued_by, *plain in lessons.values_list(
+            *Key._fields, "recalled_at", "recalled_by", "pull", "cued_by", *_PLAIN
         )
     }
 
@@ -88,15 +91,27 @@ def apply(
 
 def teach(run: Run, teachings: Sequence[Teaching], *, sign: int, policy: Policy) -> None:
     """Give the passages lessons of this run that hold these credits too, or no longer do."""
-    pulls, week = pulls_of(teachings, run.embedder), week_of(run.cutoff)
-    scopes = dict(Passage.objects.filter(id__in=passages_of(teachings)).values_list("id", "scope_id"))
+    pulls = pulls_of(teachings, run.embedder)
+    with revising(run, passages_of(teachings), policy=policy) as tallies:
+        apply(teachings, tallies, pulls=pulls, sign=sign, policy=policy)
+
+
+@contextmanager
+def revising(run: Run, passage_ids: Collection[UUID], *, policy: Policy) -> Iterator[dict[Key, Tally]]:
+    """Yield the passages' latest tallies to be changed, and then store them as lessons of this run."""
+    week = week_of(run.cutoff)
+    scopes = dict(Passage.objects.filter(id__in=passage_ids).values_list("id", "scope_id"))
+    shared = set(shared_scopes().filter(id__in=set(scopes.values())).values_list("id", flat=True))
     latest = Lesson.objects.filter(passage_id__in=list(scopes), until=STILL)
     tallies = {Key(passage_id, run.number): Tally(week=week) for passage_id in scopes}
     for key, tally in read(latest).items():
         share_left = faded(1, weeks=week - tally.week, half_life_days=policy.usage_half_life_days)
         tally.score, tally.standing, tally.week = tally.score * share_left, tally.standing * share_left, week
         tallies[Key(key.passage_id, run.number)] = tally
-    apply(teachings, tallies, pulls=pulls, sign=sign, policy=policy)
+    yield tallies
+    for key, tally in tallies.items():
+        if scopes[key.passage_id] in shared:
+            tally.count_each_asker_once()
     latest.filter(since=run.number).delete()
     latest.update(until=run.number)
     insert_rows(
@@ -107,6 +122,10 @@ def teach(run: Run, teachings: Sequence[Teaching], *, sign: int, policy: Policy)
             for key, tally in tallies.items()
         ),
     )
+
+
+def shared_scopes() -> QuerySet[Scope]:
+    return Scope.objects.filter(user=None, case=None)
 
 
 def rewrite(tallies: Mapping[Key, Tally], *, embedder_id: str, policy: Policy) -> None:
@@ -150,10 +169,16 @@ def _literal(vector: Vectors) -> str:
 
 
 def _stored(tally: Tally, *, embedder_id: str, policy: Policy) -> tuple[object, ...]:
-    latest = sorted(tally.recalled_at, reverse=True)[: policy.often_recalled + SPARE_RECALL_TIMES]
+    latest = sorted(tally.recalled, reverse=True)[: policy.often_recalled + SPARE_RECALL_TIMES]
     pull = tally.pull.astype("<i8").tobytes() if tally.pull is not None and tally.weight else b""
-    plain = (array(latest) if name == "recalled_at" else getattr(tally, name) for name in _PLAIN)
-    return *plain, pull, json.dumps(tally.latest_cues()), embedder_id
+    recalled = array(each.at for each in latest), array(each.asker for each in latest)
+    return (
+        *(getattr(tally, name) for name in _PLAIN),
+        *recalled,
+        pull,
+        json.dumps(tally.latest_cues()),
+        embedder_id,
+    )
 
 
 def _update(columns: Sequence[str], rows: Mapping[Key, Sequence[Any]]) -> None:

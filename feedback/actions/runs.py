@@ -7,11 +7,12 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from feedback.actions.erasing import lock_learning
+from feedback.actions.rollback import restart_run_in_progress
 from feedback.actions.steps import Step
 from feedback.models import Credit
-from feedback.queries.runs import get_run
-from recall.models import Lesson, Run
-from recall.usage import WEEK
+from feedback.queries.runs import get_run, list_runs
+from recall.models import STILL, Lesson, Run
+from recall.usage import WEEK, week_of
 from tenants import ledger
 from tenants.errors import Conflict
 from tenants.idempotency import Idempotency, once
@@ -29,17 +30,46 @@ def activate(*, actor: Actor, run_id: UUID, idempotency: Idempotency | None = No
     def switch() -> None:
         lock_learning()
         run = get_run(actor=actor, run_id=run_id)
-        if not run.kept:
-            raise Conflict(f"This run is too old: only the last {RUNS_KEPT} are kept.", code="run_not_kept")
         if not run.in_force:
-            _put_in_force(run, actor=actor)
-            # A run in progress was comparing itself with the one that has just left.
-            checked = (Run.Stage.CHECK, Run.Stage.REVIEW_GAPS, Run.Stage.PUBLISH)
-            Run.objects.filter(stage__in=checked).update(stage=Run.Stage.CHECK, bookmark=None, refusal="")
+            _go_to(run, actor=actor)
 
     with in_tenant(actor.tenant.id):
         once(actor, idempotency, switch)
         return get_run(actor=actor, run_id=run_id)
+
+
+def roll_back(*, actor: Actor, run_id: UUID, idempotency: Idempotency | None = None) -> Run:
+    """Take the run out of force, in favour of the last good run before it, or of no learning at all."""
+    actor.require(Permission.MANAGE)
+
+    def switch() -> None:
+        lock_learning()
+        run = get_run(actor=actor, run_id=run_id)
+        if not run.in_force:
+            raise Conflict("Only the run that is in force can be rolled back.", code="run_not_in_force")
+        earlier = list_runs(actor=actor).filter(number__lt=run.number, refusal="", rolled_back=False).first()
+        if earlier:
+            _go_to(earlier, actor=actor)
+        else:
+            list_runs(actor=actor).update(in_force=False, rolled_back=True)
+            restart_run_in_progress()
+        ledger.record(ledger.Action.RUN_ROLLED_BACK, actor=actor, run=run.id)
+
+    with in_tenant(actor.tenant.id):
+        once(actor, idempotency, switch)
+        return get_run(actor=actor, run_id=run_id)
+
+
+def _go_to(run: Run, *, actor: Actor) -> None:
+    """Put a run in force at an owner's wish. What the later runs learned stays out of future ones."""
+    if not run.kept:
+        raise Conflict(
+            f"Run {run.number} is too old to be put in force: only the last {RUNS_KEPT} are kept.",
+            code="run_not_kept",
+        )
+    list_runs(actor=actor).filter(number__gt=run.number).update(rolled_back=True)
+    restart_run_in_progress()
+    _put_in_force(run, actor=actor)
 
 
 def publish(step: Step) -> None:
@@ -53,8 +83,8 @@ def publish(step: Step) -> None:
 
 def _put_in_force(run: Run, *, actor: Actor) -> None:
     Run.objects.filter(in_force=True).update(in_force=False)
-    run.in_force = True
-    run.save(update_fields=["in_force"])
+    run.in_force, run.rolled_back = True, False
+    run.save(update_fields=["in_force", "rolled_back"])
     ledger.record(ledger.Action.RUN_ACTIVATED, actor=actor, run=run.id)
 
 
@@ -69,10 +99,13 @@ def _drop_old_runs(*, latest: int) -> None:
 
 
 def _moves(run: Run, policy: Policy) -> dict[str, float]:
-    half_lives = (OuterRef("week") - F("week")) * (WEEK.days / policy.usage_half_life_days)
-    earlier = Lesson.objects.filter(passage=OuterRef("passage"), until=run.number)
-    before = Coalesce(Subquery(earlier.values(faded=F("standing") * 0.5**half_lives)), 0.0)
-    own = Lesson.objects.filter(since=run.number).annotate(change=F("standing") - before)
+    """Compare the run with the one in force, which need not be the one before it."""
+    in_force = Run.number_in_force()
+    half_lives = (week_of(run.cutoff) - F("week")) * (WEEK.days / policy.usage_half_life_days)
+    standing = F("standing") * 0.5**half_lives
+    earlier = Lesson.objects.filter(passage=OuterRef("passage"), since__lte=in_force, until__gt=in_force)
+    before = Coalesce(Subquery(earlier.values(faded=standing)), 0.0)
+    own = Lesson.objects.filter(since__gt=in_force, until=STILL).annotate(change=standing - before)
     ends = (
         own.order_by(order, "passage_id").values_list("passage_id", "change")
         for order in ("change", "-change")

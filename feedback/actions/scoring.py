@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from django.utils import timezone
 
-from feedback.actions import checking, crediting, gaps, inferring, learning, relearning, runs
+from feedback.actions import checking, crediting, gaps, inferring, learning, relearning, rollback, runs
 from feedback.actions.erasing import lock_learning
 from feedback.actions.steps import Step
 from feedback.actions.vectors import NotEmbedded, embed_again
@@ -23,10 +23,12 @@ COUNTS = ("recalls", "revised", "inferred", "went_well", "went_badly", "passages
 STAGES: dict[str, Callable[[Step], None]] = {
     Run.Stage.INFER_FROM_RECALLS: inferring.infer_from_recalls,
     Run.Stage.INFER_FROM_TURNS: inferring.infer_from_turns,
+    Run.Stage.FOLLOW_ROLLBACK: rollback.follow_rollback,
     Run.Stage.CREDIT: crediting.credit_new_recalls,
     Run.Stage.CREDIT_LATE_SIGNALS: crediting.credit_late_signals,
     Run.Stage.TAKE_BACK: learning.take_back_revised,
     Run.Stage.LEARN: learning.learn,
+    Run.Stage.FIND_ASKERS: learning.find_askers,
     Run.Stage.SHAPE: learning.shape,
     Run.Stage.CHECK: checking.check,
     Run.Stage.REVIEW_GAPS: gaps.review_gaps,

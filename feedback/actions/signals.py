@@ -5,7 +5,9 @@ from uuid import UUID
 
 from django.utils import timezone
 
-from feedback.models import Signal
+from feedback.actions.erasing import lock_learning
+from feedback.models import WITHDRAWN, Credit, Signal
+from feedback.queries.thumbs import thumbs_on_question
 from recall.models import Hit, Receipt
 from tenants.errors import Invalid, NotFound
 from tenants.idempotency import Idempotency, once
@@ -53,6 +55,52 @@ def give_feedback(
     if stored is None:
         raise NotFound("This feedback was stored, and its recall has since been erased.", code="erased")
     return stored
+
+
+def press_thumb(
+    *,
+    actor: Actor,
+    recall_id: UUID,
+    signal: str,
+    chunk_id: UUID | None,
+    idempotency: Idempotency | None = None,
+) -> bool:
+    """Give a thumb, or take it back if the member has given it already. Return whether it now stands."""
+    actor.require(Permission.FEEDBACK)
+
+    def press() -> bool:
+        lock_learning()
+        same_kind = [
+            each for each in thumbs_on_question(actor=actor, recall_id=recall_id) if each.kind == signal
+        ]
+        if chunk_id is None:
+            given = [each for each in same_kind if each.receipt_id == recall_id]
+        else:
+            given = [each for each in same_kind if each.named and chunk_id in each.chunk_ids]
+        for thumb in given:
+            _take_back(thumb, chunk_id=chunk_id)
+        if not given:
+            beside = [
+                key
+                for each in same_kind
+                if each.named and each.receipt_id == recall_id
+                for key in each.chunk_ids
+            ]
+            chunk_ids = [*beside, chunk_id] if chunk_id else []
+            give_feedback(actor=actor, recall_id=recall_id, signal=signal, chunk_ids=chunk_ids)
+        return not given
+
+    with in_tenant(actor.tenant.id):
+        return once(actor, idempotency, press)
+
+
+def _take_back(thumb: Signal, *, chunk_id: UUID | None) -> None:
+    Credit.objects.filter(receipt_id=thumb.receipt_id).update(basis=WITHDRAWN)
+    thumb.chunk_ids = [key for key in thumb.chunk_ids if chunk_id and key != chunk_id]
+    if thumb.chunk_ids:
+        thumb.save(update_fields=["chunk_ids"])
+    else:
+        thumb.delete()
 
 
 def _returned_chunks(actor: Actor, recall_id: UUID) -> list[UUID]:

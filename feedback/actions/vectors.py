@@ -36,7 +36,7 @@ def unpacked(packed: bytes) -> Vectors:
 
 
 def query_vectors(recall_ids: Collection[UUID], embedder_id: str) -> dict[UUID, Vectors]:
-    """A query that the embedder rejects is left out."""
+    """A query that the embedder rejects is left out, and so is a recall that has been erased."""
     found, others = {}, set()
     receipts = Receipt.objects.filter(id__in=recall_ids)
     for recall_id, made_by, packed in receipts.values_list("id", "embedder", Packed("query_vector")):

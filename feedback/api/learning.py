@@ -8,7 +8,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from feedback.actions.runs import activate
+from feedback.actions.runs import activate, roll_back
 from feedback.queries.expiry import expiring
 from feedback.queries.gaps import describe, list_gaps
 from feedback.queries.runs import get_run, list_runs, moves_of
@@ -43,6 +43,9 @@ class RunSerializer(serializers.Serializer[Any]):
     cutoff = serializers.DateTimeField(help_text="It covers what was recorded up to this time.")
     finished_at = serializers.DateTimeField()
     in_force = serializers.BooleanField()
+    rolled_back = serializers.BooleanField(
+        help_text="Later runs leave out the feedback that it learned from."
+    )
     kept = serializers.BooleanField(help_text="Whether it can still be activated.")
     counts = serializers.DictField(child=serializers.IntegerField())
     replay = ReplaySerializer()
@@ -115,6 +118,18 @@ class ActivateView(TenantView):
         self.body(StrictSerializer)
         return Response(
             RunSerializer(activate(actor=self.actor, run_id=id, idempotency=self.idempotency)).data
+        )
+
+
+class RollbackView(TenantView):
+    needs = {"POST": Permission.MANAGE}
+
+    @extend_schema("roll_back_run", request=None, responses=RunSerializer)
+    def post(self, request: Request, id: UUID) -> Response:
+        """Take the run in force out of force. The run before it takes its place, if there is one."""
+        self.body(StrictSerializer)
+        return Response(
+            RunSerializer(roll_back(actor=self.actor, run_id=id, idempotency=self.idempotency)).data
         )
 
 

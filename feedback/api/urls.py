@@ -10,6 +10,7 @@ urlpatterns = [
     path("runs", learning.RunsView.as_view()),
     path("runs/<uuid:id>", learning.RunView.as_view()),
     path("runs/<uuid:id>/activate", learning.ActivateView.as_view()),
+    path("runs/<uuid:id>/rollback", learning.RollbackView.as_view()),
     path("gaps", learning.GapsView.as_view()),
     path("expiring", learning.ExpiringView.as_view()),
 ]

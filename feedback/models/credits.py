@@ -5,6 +5,9 @@ from pgvector.django import HalfVectorField
 from recall.models import STILL, Receipt
 from tenants.models import TenantForeignKey, TenantTable
 
+WITHDRAWN = -1
+"""The `basis` of a credit that the next run must judge again, because one of its signals was deleted."""
+
 
 class Credit(TenantTable):
     """What one recall taught the runs numbered from `since` up to `until`.
@@ -35,6 +38,11 @@ class Credit(TenantTable):
                 fields=["tenant_id", "until", "receipt"],
                 condition=models.Q(until__lt=STILL),
                 name="credits_revised",
+            ),
+            models.Index(
+                fields=["tenant_id", "receipt"],
+                condition=models.Q(basis=WITHDRAWN, until=STILL),
+                name="credits_withdrawn",
             ),
             models.Index(fields=["tenant_id", "teacher_id", "at"], name="credits_of_teacher"),
             models.Index(

@@ -24,6 +24,9 @@ class GapQuery(TenantTable):
     receipt = TenantForeignKey(Receipt, related_name="gap_queries")
     gap = TenantForeignKey(Gap, related_name="queries")
     at = models.DateTimeField(help_text="The recall's.")
+    only_echoes = models.BooleanField(
+        default=False, help_text="The recall found nothing but the question itself, or earlier replies to it."
+    )
 
     class Meta(TenantTable.Meta):
         indexes = [models.Index(fields=["tenant_id", "gap", "at"], name="queries_of_gap")]

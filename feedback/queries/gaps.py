@@ -21,7 +21,7 @@ class GapReport:
     id: UUID
     count: int
     unanswered: int
-    """Of those, the recalls that returned nothing. The others went badly."""
+    """Of those, the recalls that found nothing. The others went badly."""
     users: int
     queries: list[str]
     """The earliest few, without repeats."""
@@ -42,7 +42,7 @@ def describe(gaps: Iterable[Gap]) -> list[GapReport]:
     gaps = list(gaps)
     members = GapQuery.objects.filter(gap__in=gaps)
     totals = members.values("gap_id").annotate(
-        unanswered=Count("at", filter=~Q(receipt__empty_reason="")),
+        unanswered=Count("at", filter=~Q(receipt__empty_reason="") | Q(only_echoes=True)),
         users=Count("receipt__user", distinct=True),
         first_at=Min("at"),
     )

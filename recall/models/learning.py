@@ -22,15 +22,17 @@ class HalfVectorsField(models.TextField[str | None, str | None]):
 
 
 class Run(TenantModel):
-    """One scoring. It builds on the run before it, whether or not that one was put in force."""
+    """One scoring. It builds on the run before it, or after a rollback on the run that is in force."""
 
     class Stage(models.TextChoices):
         INFER_FROM_RECALLS = "infer_from_recalls"
         INFER_FROM_TURNS = "infer_from_turns"
+        FOLLOW_ROLLBACK = "follow_rollback"
         CREDIT = "credit"
         CREDIT_LATE_SIGNALS = "credit_late_signals"
         TAKE_BACK = "take_back"
         LEARN = "learn"
+        FIND_ASKERS = "find_askers"
         SHAPE = "shape"
         CHECK = "check"
         REVIEW_GAPS = "review_gaps"
@@ -44,6 +46,7 @@ class Run(TenantModel):
     bookmark = models.JSONField(null=True, help_text="Where the stage's last step stopped.")
     finished_at = models.DateTimeField(null=True)
     in_force = models.BooleanField(default=False)
+    rolled_back = models.BooleanField(default=False, help_text="Whether an owner went back to before it.")
     kept = models.BooleanField(default=True, help_text="Whether its lessons are still stored.")
     counts = models.JSONField(default=dict)
     replay = models.JSONField(default=dict)
@@ -59,6 +62,11 @@ class Run(TenantModel):
                 fields=["tenant_id"], condition=Q(in_force=True), name="one_run_in_force"
             ),
         ]
+
+    @classmethod
+    def number_in_force(cls) -> int:
+        """Give the number of the run in force, or 0 if there is none."""
+        return cls.objects.filter(in_force=True).values_list("number", flat=True).first() or 0
 
 
 class Lesson(TenantTable):
@@ -79,6 +87,9 @@ class Lesson(TenantTable):
     score = models.FloatField()
     standing = models.FloatField(help_text="The score with each user counted once a week. Ranking uses this.")
     recalled_at = ArrayField(models.DateTimeField(), help_text="The latest few times, newest first.")
+    recalled_by = ArrayField(
+        models.IntegerField(), default=list, help_text="For each of those times, a checksum of who asked."
+    )
 
     embedder = models.TextField()
     weight = models.BigIntegerField(help_text="Of all its credits, in thousandths.")

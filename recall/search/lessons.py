@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 from uuid import UUID
 
 from recall import usage
-from recall.cues import DRAWN_IN, with_cue
+from recall.cues import DRAWN_IN, Taught, learned_cosines
 from recall.models import Run
 from recall.search.eligible import Eligible
 from recall.search.large.nearest import nearest_gists
@@ -81,8 +81,15 @@ class Lessons:
                     WHERE other.tenant_id = %(tenant)s AND other.passage_id = lesson.passage_id
                         AND other.embedder = {embedder} AND other.window <> lesson.window
                 ) END,
-                CASE WHEN lesson.passage_id IN (SELECT passage_id FROM drawn) THEN (
-                    SELECT -min(cue <#> query.vector) FROM unnest(lesson.cues) cue
+                CASE WHEN lesson.passage_id IN (SELECT passage_id FROM drawn) THEN ARRAY(
+                    SELECT -(cue <#> query.vector) FROM unnest(lesson.cues) cue
+                ) END,
+                CASE WHEN lesson.embedder = {embedder} THEN -(lesson.gist <#> query.vector) END,
+                lesson.weight,
+                CASE WHEN lesson.shifted IS NOT NULL THEN (
+                    SELECT scope.user_id IS NOT NULL
+                    FROM recall_scope scope
+                    WHERE scope.tenant_id = %(tenant)s AND scope.id = lesson.scope_id
                 ) END,
                 lesson.standing,
                 {bind(usage.week_of(self.cutoff))}::int - lesson.week,
@@ -95,11 +102,26 @@ class Lessons:
                 LIMIT 1
             ) lesson
         """)
+        all_eligible = not (eligible.is_narrowed or eligible.some_expired)
+        cosines = learned_cosines(
+            {
+                passage_id: Taught(
+                    shifted=shifted if other_window is None else max(shifted, other_window),
+                    gist=gist or 0.0,
+                    cues=cues or (),
+                    weight=weight,
+                    private=private,
+                    eligible=all_eligible or passage_id in passage_ids,
+                )
+                for passage_id, shifted, other_window, cues, gist, weight, private, *_ in rows
+                if shifted is not None
+            }
+        )
         return {
             passage_id: Learned(
-                cosine=_best(shifted, other, cue), usage=self._usage(standing, age), recalled_often=often
+                cosine=cosines.get(passage_id), usage=self._usage(standing, age), recalled_often=often
             )
-            for passage_id, shifted, other, cue, standing, age, often in rows
+            for passage_id, *_, standing, age, often in rows
         }
 
     def _with_gists(
@@ -122,9 +144,3 @@ class Lessons:
         policy = self.policy
         standing = usage.faded(standing, weeks=age, half_life_days=policy.usage_half_life_days)
         return usage.multiplier(standing, boost=policy.usage_boost, sink=policy.usage_sink)
-
-
-def _best(shifted: float | None, other_window: float | None, cue: float | None) -> float | None:
-    if shifted is None:
-        return None
-    return with_cue(shifted if other_window is None else max(shifted, other_window), best_cue=cue)

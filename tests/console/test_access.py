@@ -25,7 +25,7 @@ TABLE = {
     "exposure": (EVERYONE, {}),
     "reviews": (EVERYONE, {"start": STAFF}),
     "review": (EVERYONE, {"judge": STAFF, "undo": STAFF, "compare": STAFF, "sign_off": STAFF}),
-    "learning": (EVERYONE, {"activate": OWNER, "score": OWNER}),
+    "learning": (EVERYONE, {"activate": OWNER, "roll_back": OWNER, "score": OWNER}),
     "gaps": (EVERYONE, {}),
     "expiring": (EVERYONE, {}),
     "history": (EVERYONE, {}),

@@ -128,6 +128,43 @@ def test_recalls_see_the_old_run_until_the_new_one_is_whole_however_it_is_sliced
 
 
 @pytest.mark.usefixtures("small_steps")
+@pytest.mark.parametrize("stage", [Run.Stage.CREDIT_LATE_SIGNALS, Run.Stage.PUBLISH])
+def test_a_rollback_during_a_run_lasts_too(owner, clock, stage):
+    help_centre(owner)
+    untaught = ranking(owner, WAY_OUT)[CANCELLING]
+    tell(owner, WAY_OUT, naming=CANCELLING)
+    bad = score(owner)
+    clock.shift(WEEK)
+    tell(owner, QUERIES[1], naming=DELIVERY)
+    owner.recall("who won the cup?")
+    owner.ok("POST", "/v1/jobs", {"kind": "scoring"})
+    step_until(owner, stage)
+
+    owner.ok("POST", f"/v1/runs/{bad['id']}/rollback")
+    run_jobs(owner.tenant)
+
+    assert ranking(owner, WAY_OUT)[CANCELLING] == untaught
+    assert usage(owner, DELIVERY).count == 1
+    assert [gap["count"] for gap in owner.listed("/v1/gaps")] == [1]
+
+
+@pytest.mark.parametrize(("users", "recency"), [("aaaaa", 0.85), ("abcde", 1)])
+def test_the_next_run_recounts_lessons_that_do_not_say_who_asked(owner, clock, users, recency):
+    owner.add(DELIVERY, occurred_at="2020-01-01")
+    for user in users:
+        owner.recall("when are parcels delivered?", user_id=user)
+    clock.shift(WEEK)
+    score(owner)
+    with in_tenant(owner.tenant.id):  # as release 1.0.0 stored it
+        Lesson.objects.update(recalled_at=list(Receipt.objects.values_list("at", flat=True)), recalled_by=[])
+    assert ranking(owner, "parcels")[DELIVERY]["recency"] == 1
+
+    score(owner)
+
+    assert ranking(owner, "parcels")[DELIVERY]["recency"] == recency
+
+
+@pytest.mark.usefixtures("small_steps")
 def test_the_next_job_finishes_a_run_whose_job_was_given_up(owner):
     help_centre(owner)
     a_week_of_use(owner)
@@ -150,11 +187,12 @@ def test_a_run_is_checked_on_recalls_that_it_has_not_learned_from(owner):
     assert score(owner)["replay"] == {"recalls": 2, "before": 0, "after": 1, "won": 2, "lost": 0}
 
 
-def test_a_run_that_is_clearly_worse_is_kept_but_not_put_in_force(owner, clock):
+def test_a_run_that_is_clearly_worse_is_kept_but_not_put_in_force(owner, clock, monkeypatch):
+    monkeypatch.setattr("recall.cues.OUTVOTED_AT", 100)
     help_centre(owner)
     query = "where is my order?"
     good = score(owner)
-    tell(owner, query, naming=PLANS)  # a slip of the thumb, whose cue outweighs everyone else
+    tell(owner, query, naming=PLANS)  # a slip of the thumb, which is not outvoted here
     for _ in range(10):
         tell(owner, query, "follow_up", top_k=1)
 

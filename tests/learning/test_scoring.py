@@ -110,8 +110,8 @@ def test_five_recalls_in_the_ninety_days_before_the_run_spare_an_old_chunk(
     owner, clock, recalls, ago, recency
 ):
     owner.add(DELIVERY, occurred_at="2020-01-01")
-    for _ in range(recalls):
-        owner.recall("when are parcels delivered?", user_id="ana")
+    for number in range(recalls):
+        owner.recall("when are parcels delivered?", user_id=f"u{number}")
     clock.shift(ago)
 
     assert ranking(owner, "parcels")[DELIVERY]["recency"] == 0.85

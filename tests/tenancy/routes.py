@@ -80,6 +80,7 @@ ROUTES = [
     Route("GET",    "/v1/runs",                      (200, 403, 403, 200)),
     Route("GET",    "/v1/runs/{run}",                (200, 403, 403, 200)),
     Route("POST",   "/v1/runs/{run}/activate",       (200, 403, 403, 403)),
+    Route("POST",   "/v1/runs/{run}/rollback",       (200, 403, 403, 403)),
     Route("GET",    "/v1/gaps",                      (200, 403, 403, 200)),
     Route("GET",    "/v1/expiring",                  (200, 403, 403, 200)),
     Route("GET",    "/v1/recalls",                   (200, 403, 403, 200)),

@@ -34,7 +34,7 @@ PASSAGES_AT_ONCE = 1_000
 SETTING_UP = (
     *(Action.TENANT_CREATED, Action.TENANT_EXPORTED, Action.SETTINGS_CHANGED, Action.EMBEDDER_CHANGED),
     *(Action.KEY_CREATED, Action.KEY_REVOKED, Action.MEMBER_ADDED, Action.MEMBER_REMOVED),
-    *(Action.RUN_ACTIVATED, Action.REVIEW_OPENED),
+    *(Action.RUN_ACTIVATED, Action.RUN_ROLLED_BACK, Action.REVIEW_OPENED),
 )
 """A ledger with nothing but these vouches for no memory, and may give way to an export's."""
 

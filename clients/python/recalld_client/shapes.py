@@ -557,6 +557,8 @@ class Run(TypedDict):
     """It covers what was recorded up to this time. """
     finished_at: str
     in_force: bool
+    rolled_back: bool
+    """Later runs leave out the feedback that it learned from. """
     kept: bool
     """Whether it can still be activated. """
     counts: dict[str, int]
@@ -572,6 +574,8 @@ class RunDetail(TypedDict):
     """It covers what was recorded up to this time. """
     finished_at: str
     in_force: bool
+    rolled_back: bool
+    """Later runs leave out the feedback that it learned from. """
     kept: bool
     """Whether it can still be activated. """
     counts: dict[str, int]
@@ -941,6 +945,7 @@ class ListLedgerOptions(TypedDict, total=False):
         "passages.archived",
         "passages.restored",
         "run.activated",
+        "run.rolled_back",
         "receipts.sealed",
         "receipts.expired",
         "receipts.erased",
@@ -1051,6 +1056,10 @@ class ListRunsOptions(TypedDict, total=False):
 
 
 class ActivateRunOptions(TypedDict, total=False):
+    idempotency_key: str
+
+
+class RollBackRunOptions(TypedDict, total=False):
     idempotency_key: str
 
 

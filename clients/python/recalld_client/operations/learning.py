@@ -51,6 +51,11 @@ class LearningOperations:
         """Put this run in force."""
         return self._wire.call("POST", f"/v1/runs/{segment(id)}/activate", options)
 
+    @operation
+    def roll_back_run(self, id: Id, **options: Unpack[shapes.RollBackRunOptions]) -> Flow[shapes.Run]:
+        """Take this run out of force. Later runs leave out the feedback that it learned from."""
+        return self._wire.call("POST", f"/v1/runs/{segment(id)}/rollback", options)
+
     @listing
     def list_gaps(self, **options: Unpack[shapes.ListGapsOptions]) -> Pages[shapes.Gap]:
         """What memory fails to answer, the most asked first."""
