@@ -6,7 +6,7 @@ from django.db import migrations, models
 class Migration(migrations.Migration):
     dependencies = [
         ("feedback", "0002_credit_basis"),
-        ("recall", "0014_fair_learning"),
+        ("recall", "0015_fair_learning"),
     ]
 
     operations = [

@@ -6,7 +6,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("recall", "0013_confirmations"),
+        ("recall", "0014_former_sessions"),
     ]
 
     operations = [
