@@ -34,7 +34,7 @@ def leave_receipt(
     request = search.eligible.request
 
     def save() -> str:
-        user, case, session = _parties(request, search.asker)
+        user, case, session = _parties(request, search.asker, create=purpose is Receipt.Purpose.LIVE)
         receipt = Receipt(
             id=answer.recall_id,
             at=at,
@@ -86,14 +86,19 @@ def leave_receipt(
         return answer_of(first)
 
 
-def _parties(request: RecallRequest, asker: Asker) -> tuple[EndUser | None, Case | None, Session | None]:
-    """Only a first recall has to make them."""
+def _parties(
+    request: RecallRequest, asker: Asker, *, create: bool
+) -> tuple[EndUser | None, Case | None, Session | None]:
+    """An end user's first recall creates them. Any other recall names only those that exist already.
+
+    Otherwise an id that an auditor typed would be stored, even one that has been erased.
+    """
     named = (
         (request.user_id, asker.user),
         (request.case_id, asker.case),
         (request.session_id, asker.session),
     )
-    if all(ours for theirs, ours in named if theirs):
+    if not create or all(ours for theirs, ours in named if theirs):
         return (
             EndUser(id=asker.user, external_id=request.user_id or "") if asker.user else None,
             Case(id=asker.case, external_id=request.case_id or "") if asker.case else None,
