@@ -49,6 +49,8 @@ class Action(models.TextChoices):
     RECEIPTS_EXPIRED = "receipts.expired", "deleted receipts at the end of their retention"
     RECEIPTS_ERASED = "receipts.erased", "erased receipts"
     SOURCE_ERASED = "source.erased", "erased a source"
+    VERSIONS_ERASED = "versions.erased", "erased a former owner's versions of a source"
+    VERSION_REDACTED = "version.redacted", "took an erased id out of a version"
     ERASURE_DONE = "erasure.done", "completed an erasure"
     HOLD_PLACED = "hold.placed", "placed a legal hold"
     HOLD_RELEASED = "hold.released", "released a legal hold"

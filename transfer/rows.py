@@ -38,7 +38,10 @@ def read_table(model: type[TenantTable], file: IO[bytes], *, name: str) -> int:
     fields, parquet = fields_of(model), pq.ParquetFile(file)
     given = parquet.schema_arrow.names
     if unknown := set(given) - fields.keys():
-        raise Damaged(f"{name} has a column that this release does not know, {min(unknown)}.")
+        raise Damaged(
+            f"{name} has a column that this release does not know, {min(unknown)}. "
+            "If a later release made the export, upgrade first."
+        )
     absent = [column for column in fields if column not in given]
     for group in range(parquet.num_row_groups):
         for batch in parquet.iter_batches(GROUP_ROWS, row_groups=[group], use_threads=False):

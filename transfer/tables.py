@@ -1,6 +1,6 @@
 """Which tenant tables an export holds, and under what names. docs/export.md describes each."""
 
-from audit.models import Erasure, ErasureKey, Relay, Review, ReviewItem
+from audit.models import Derivation, Erasure, ErasureKey, Relay, Review, ReviewItem
 from feedback.models import Credit, Gap, GapQuery, QueryVector, Signal
 from recall.models import (
     ArchivePeriod,
@@ -47,6 +47,7 @@ EXPORTED: dict[str, type[TenantTable]] = {
     "receipts": Receipt,
     "hits": Hit,
     "relays": Relay,
+    "derivations": Derivation,
     "signals": Signal,
     "runs": Run,
     "lessons": Lesson,

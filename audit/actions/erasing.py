@@ -9,6 +9,8 @@ from django.db import OperationalError
 from django.utils import timezone
 from psycopg.errors import DeadlockDetected
 
+from audit.actions.redacting import erase_from_moved_sources
+from audit.actions.relaying import keep_derivations
 from audit.actions.sealing import RECEIPTS_AN_ENTRY
 from audit.models import Erasure, ErasureKey
 from audit.queries.footprint import Footprint, footprint_of
@@ -110,7 +112,10 @@ def _carry_out(erasure: Erasure, subject_id: UUID | None, *, actor: Actor) -> No
     refuse_if_held(footprint.holds(), actor=actor)
     erasure.counts, erasure.survives = footprint.counts(), footprint.survives()
 
+    version_ids = list(footprint.versions().values_list("id", flat=True))
+    keep_derivations(receipt_ids=footprint.receipts, version_ids=version_ids)
     delete_receipts(footprint.receipts)
+    of_moved_sources = erase_from_moved_sources(footprint, language=actor.tenant.policy.language)
     Source.objects.filter(id__in=footprint.sources).delete()
     Session.objects.filter(id__in=footprint.sessions).delete()
     Scope.objects.filter(id__in=footprint.scopes).delete()
@@ -121,6 +126,8 @@ def _carry_out(erasure: Erasure, subject_id: UUID | None, *, actor: Actor) -> No
     with ledger.new_page() as page:
         for source_id in sorted(footprint.sources):
             page.append(Action.SOURCE_ERASED, actor=by, erasure=erasure.id, source=source_id)
+        for action, details in of_moved_sources:
+            page.append(action, actor=by, erasure=erasure.id, **details)
         for start in range(0, len(receipt_ids), RECEIPTS_AN_ENTRY):
             some = receipt_ids[start : start + RECEIPTS_AN_ENTRY]
             page.append(Action.RECEIPTS_ERASED, actor=by, erasure=erasure.id, receipts=some)
@@ -139,7 +146,7 @@ def _locked_footprint(kind: str, subject_id: UUID | None) -> Footprint:
     locked, found = None, footprint_of(kind, subject_id)
     while found != locked:
         for model, ids in (
-            (Source, found.sources),
+            (Source, found.sources | found.moved_sources),
             (EndUser, found.users),
             (Session, found.sessions),
             (Case, found.cases | found.shared_cases),

@@ -6,6 +6,7 @@ from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from audit.actions.erasing import delete_receipts
+from audit.actions.relaying import keep_derivations
 from audit.actions.sealing import RECEIPTS_AN_ENTRY
 from feedback.actions.erasing import lock_learning
 from recall.models import Hit, Hold, Receipt
@@ -30,6 +31,7 @@ def expire_some(*, actor: Actor) -> int:
             old.order_by("at").select_for_update().values_list("id", flat=True)[:RECEIPTS_AN_ENTRY]
         )
         if receipt_ids:
+            keep_derivations(receipt_ids=receipt_ids)
             delete_receipts(receipt_ids, keep_times=True)  # or expiry would take their passages for unused
             ledger.record(ledger.Action.RECEIPTS_EXPIRED, actor=actor, receipts=receipt_ids, days=days)
     return len(receipt_ids)

@@ -113,7 +113,10 @@ def sign_off(*, actor: Actor, review_id: UUID, idempotency: Idempotency | None =
             raise Conflict(
                 f"Items with no verdict yet: {tally[UNJUDGED]}. Judge or skip each.", code="unjudged"
             )
-        entry = ledger.record(Action.REVIEW_SIGNED_OFF, actor=actor, review=review_id, tally=tally)
+        items = {str(item.id): item.digest() for item in items_in_full().filter(review=review)}
+        entry = ledger.record(
+            Action.REVIEW_SIGNED_OFF, actor=actor, review=review_id, tally=tally, items=items
+        )
         review.signed_off_at, review.signed_off_by = entry.at, actor.label
         review.save()
 

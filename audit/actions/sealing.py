@@ -4,7 +4,7 @@ from uuid import UUID
 
 from audit.checkpoints import Checkpoint
 from audit.models import Relay
-from audit.queries.exposure import relays_of
+from audit.queries.relays import relays_of
 from recall.models import Receipt
 from tenants import ledger
 from tenants.isolation import in_tenant

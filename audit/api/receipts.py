@@ -25,7 +25,11 @@ class ReceiptQuerySerializer(RangeQuery, PartyQuery):
 
 
 class ExposureQuerySerializer(SheetQuery):
-    version = serializers.IntegerField(required=False, min_value=1)
+    version = serializers.IntegerField(
+        required=False,
+        min_value=1,
+        help_text="It stands for its chunks' words, in every version that has them.",
+    )
     chunk_id = Uuid(required=False, help_text="It stands for its text, in every version that kept it.")
 
 

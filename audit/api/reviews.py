@@ -30,7 +30,8 @@ class NewReviewSerializer(StrictSerializer):
 
 class VerdictSerializer(StrictSerializer):
     verdict = serializers.ChoiceField(
-        ReviewItem.Verdict.values, help_text="`outdated` and `wrong` block the source."
+        ReviewItem.Verdict.values,
+        help_text="`outdated` and `wrong` withdraw and block the whole source, if it still has this text.",
     )
     note = Label()
 

@@ -1,6 +1,7 @@
 from django.db import models
 
 from recall.models import Chunk
+from tenants.digests import digest
 from tenants.models import TenantForeignKey, TenantModel
 
 
@@ -56,3 +57,11 @@ class ReviewItem(TenantModel):
             models.UniqueConstraint(fields=["tenant_id", "review", "position"], name="one_position")
         ]
         indexes = [models.Index(fields=["tenant_id", "chunk"], name="review_items_of_chunk")]
+
+    def digest(self) -> str:
+        """What a sign-off vouches for. The salt is erased with the item, so the digest betrays no note."""
+        covered = (
+            *("id", "review_id", "position", "chunk_id", "usage", "bad", "unverified_days", "reasons"),
+            *("in_original", "closest", "verdict", "note", "judged_by", "judged_at", "blocked_version"),
+        )
+        return digest({**{name: getattr(self, name) for name in covered}, "salt": self.chunk.version.salt})

@@ -1,4 +1,4 @@
-"""Who was given a source: directly, or through an answer that was based on it."""
+"""Who was given a source: directly, or through any number of answers that were based on it."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -6,15 +6,17 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from django.db.models import QuerySet, Value
+from django.db.models import Q, QuerySet, Value
 
 from audit.listing import Listing
 from audit.models import Relay
 from audit.queries.receipts import receipts_in_full
-from recall.models import Chunk, Citation, Hit, Receipt, Version
+from audit.queries.relays import relays_of
+from recall.models import Chunk, Hit, Receipt, Version
 from recall.queries.sources import get_source
-from recall.results import Basis
 from tenants.errors import NotFound
+from tenants.ledger import Action
+from tenants.models import LedgerEntry
 from tenants.roles import Actor, Permission
 
 
@@ -42,16 +44,23 @@ class _Row(NamedTuple):
 def exposure(
     *, actor: Actor, source_id: UUID, version: int | None = None, chunk_id: UUID | None = None
 ) -> Listing[Exposure]:
-    """The live recalls, oldest first. A chunk stands for its text, in every version that kept it."""
+    """The live recalls, oldest first. A version or a chunk stands for its words, under any version number."""
     actor.require(Permission.HISTORY)
     get_source(actor=actor, source_id=source_id)
-    wanted = _wanted(source_id, number=version, chunk_id=chunk_id)
-    direct, relayed = Hit.objects.filter(**wanted), Relay.objects.filter(**wanted)
-    unsealed = relays_of(Receipt.objects.filter(sealed_in=None), **wanted)
+    alike = _chunks_like(source_id, number=version, chunk_id=chunk_id)
+    wanted = Q(source_id=source_id)
+    if alike is not None:
+        wanted = Q(version_id__in=set(alike.values()), chunk_id__in=list(alike))
+    direct, relayed = Hit.objects.filter(wanted), Relay.objects.filter(wanted)
+    unsealed = [
+        relay
+        for relay in relays_of(Receipt.objects.filter(sealed_in=None))
+        if relay.source_id == source_id and (alike is None or relay.chunk_id in alike)
+    ]
 
     def load(rows: list[_Row]) -> list[Exposure]:
         receipts = receipts_in_full().in_bulk({row.receipt_id for row in rows})
-        numbers = dict(Version.objects.filter(source_id=source_id).values_list("id", "number"))
+        numbers = _version_numbers(source_id, {row.version_id for row in rows})
         chunks, answers = defaultdict(set), defaultdict(set)
         for hit in direct.filter(receipt__in=receipts).defer("parts"):
             chunks[_Row(hit.receipt_id, hit.version_id, Via.DIRECT)].add(hit.chunk_id)
@@ -80,44 +89,37 @@ def exposure(
     )
 
 
-def relays_of(receipts: QuerySet[Receipt], **of_chunks: Any) -> list[Relay]:
-    """What the live ones among these recalls passed on, as rows that are not saved yet."""
-    live = receipts.filter(purpose=Receipt.Purpose.LIVE)
-    linked = Hit.objects.filter(receipt__in=live, basis__in=[Basis.CURRENT, Basis.STALE])
-    returned = set(linked.values_list("receipt_id", "version_id", "source_id"))
-    citations = Citation.objects.filter(version_id__in={version_id for _, version_id, _ in returned})
-    answers_by_recall = defaultdict(list)
-    for version_id, receipt_id in citations.values_list("version_id", "receipt_id"):
-        answers_by_recall[receipt_id].append(version_id)
-    drawn_on = defaultdict(set)
-    hits = Hit.objects.filter(receipt_id__in=answers_by_recall, **of_chunks)
-    for receipt_id, *chunk in hits.values_list("receipt_id", "source_id", "version_id", "chunk_id"):
-        for version_id in answers_by_recall[receipt_id]:
-            drawn_on[version_id].add(tuple(chunk))
-    return [
-        Relay(
-            receipt_id=receipt_id, answer_id=answer_id, source_id=source, version_id=version, chunk_id=chunk
-        )
-        for receipt_id, answer_version, answer_id in returned
-        for source, version, chunk in drawn_on[answer_version]
-    ]
+def _chunks_like(source_id: UUID, *, number: int | None, chunk_id: UUID | None) -> dict[UUID, UUID] | None:
+    """The source's chunks that have the words asked for, each with its version. None stands for all.
 
-
-def _wanted(source_id: UUID, *, number: int | None, chunk_id: UUID | None) -> dict[str, Any]:
-    """Conditions that fit hits and relays alike."""
-    wanted: dict[str, Any] = {"source_id": source_id}
+    Given both a version and a chunk, they are those of that version alone.
+    """
+    if number is None and chunk_id is None:
+        return None
+    chunks = alike = Chunk.objects.filter(passage__source_id=source_id)
     if number is not None:
         version = Version.objects.filter(source_id=source_id, number=number).only("id").first()
         if version is None:
             raise NotFound.of_field("version", f"This source has no version {number}.")
-        wanted = {"version_id": version.id}
+        alike = Chunk.objects.filter(version=version)
+        if chunk_id is None:
+            # By digest, since a source that moves gets new passages for the same words.
+            alike = chunks.filter(passage__digest__in=list(alike.values_list("passage__digest", flat=True)))
     if chunk_id is not None:
-        chunk = Chunk.objects.filter(id=chunk_id, passage__source_id=source_id).first()
-        if chunk is None:
+        text = chunks.filter(id=chunk_id).values_list("passage__text", flat=True).first()
+        if text is None:
             raise NotFound.of_field("chunk_id", "This source has no such chunk.")
-        alike = Chunk.objects.filter(passage_id=chunk.passage_id)
-        wanted["chunk_id__in"] = list(alike.values_list("id", flat=True))
-    return wanted
+        alike = alike.filter(passage__text__contains=text)
+    return dict(alike.values_list("id", "version_id"))
+
+
+def _version_numbers(source_id: UUID, version_ids: set[UUID]) -> dict[UUID, int]:
+    """The ledger still knows the number of a version that was erased with a former owner."""
+    numbers = dict(Version.objects.filter(source_id=source_id).values_list("id", "number"))
+    if erased := [str(version_id) for version_id in version_ids - numbers.keys()]:
+        entries = LedgerEntry.objects.filter(action=Action.VERSION_ACCEPTED, details__version__in=erased)
+        numbers |= {UUID(entry.details["version"]): entry.details["number"] for entry in entries}
+    return numbers
 
 
 def _rows(table: QuerySet[Hit] | QuerySet[Relay], via: Via) -> QuerySet[Any, Any]:

@@ -4,6 +4,7 @@ from django.db.models import Count, QuerySet
 
 from audit.listing import Listing
 from audit.models import Review, ReviewItem
+from recall.models import Source
 from tenants.errors import NotFound
 from tenants.roles import Actor, Permission
 
@@ -40,6 +41,12 @@ def get_item(*, actor: Actor, review_id: UUID, item_id: UUID) -> ReviewItem:
 def items_in_full() -> QuerySet[ReviewItem]:
     joined = ReviewItem.objects.select_related("chunk__passage", "chunk__version__source")
     return joined.defer("chunk__version__text")
+
+
+def is_blocked(item: ReviewItem) -> bool:
+    """Whether the item's source is now out of use, with the sampled text blocked."""
+    version = item.chunk.version
+    return version.source.state == Source.State.BLOCKED and version.sha256 in version.source.blocked_digests
 
 
 def _with_tallies(reviews: list[Review]) -> list[Review]:

@@ -8,6 +8,7 @@ from audit.verification.archive import ArchiveCheck
 from audit.verification.chain import Chain
 from audit.verification.faults import Fault
 from audit.verification.receipts import ErasureCheck, ReceiptCheck
+from audit.verification.reviews import ReviewCheck
 from audit.verification.versions import VersionCheck
 from tenants.isolation import in_tenant
 from tenants.roles import Actor, Permission
@@ -34,7 +35,7 @@ def verify(*, actor: Actor, checkpoint: Checkpoint | None = None) -> Verificatio
     actor.require(Permission.LEDGER)
     seal(actor.tenant.id)
     chain, versions, receipts = Chain(checkpoint), VersionCheck(), ReceiptCheck()
-    checks = (versions, ArchiveCheck(), receipts, ErasureCheck())
+    checks = (versions, ArchiveCheck(), receipts, ErasureCheck(), ReviewCheck())
     with in_tenant(actor.tenant.id, snapshot=True):
         for entries in chain.batches():
             for check in checks:

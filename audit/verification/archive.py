@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from django.db.models import Count
 
-from audit.verification.faults import Check, all_named, named
+from audit.verification.faults import SourceCheck, all_named
 from recall.models import ArchivePeriod
 from tenants.ledger import Action
 from tenants.models import LedgerEntry
@@ -12,7 +12,7 @@ from tenants.models import LedgerEntry
 _EDGES: dict[str, str] = {Action.PASSAGES_ARCHIVED: "since", Action.PASSAGES_RESTORED: "until"}
 
 
-class ArchiveCheck(Check):
+class ArchiveCheck(SourceCheck):
     noun = "archive period"
 
     def __init__(self) -> None:
@@ -29,11 +29,9 @@ class ArchiveCheck(Check):
                     if (edge, passage_id, entry.at) in stored:
                         self.seen[edge] += 1
                     else:
-                        self.missing.setdefault(named(entry, "source"), entry.sequence)
-            elif entry.action == Action.SOURCE_ERASED:
-                self.missing.pop(named(entry, "source"), None)
-            elif entry.action == Action.TENANT_CLEARED:
-                self.missing.clear()
+                        self.note_missing(passage_id, entry)
+            else:
+                self.note_removal(entry, detail="passages")
 
     def has_unrecorded_rows(self) -> bool:
         return any(ArchivePeriod.objects.aggregate(n=Count(edge))["n"] > n for edge, n in self.seen.items())

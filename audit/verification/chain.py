@@ -19,12 +19,18 @@ _IDS: dict[str, dict[str, type]] = {
     Action.SOURCE_WITHDRAWN: {"source": str},
     Action.SOURCE_BLOCKED: {"source": str},
     Action.SOURCE_ERASED: {"source": str},
+    Action.VERSIONS_ERASED: {"source": str, "versions": list, "passages": list},
+    Action.VERSION_REDACTED: {"source": str, "version": str},
     Action.PASSAGES_ARCHIVED: {"source": str, "passages": list},
     Action.PASSAGES_RESTORED: {"source": str, "passages": list},
     Action.RECEIPTS_SEALED: {"receipts": dict},
     Action.RECEIPTS_ERASED: {"receipts": list},
     Action.RECEIPTS_EXPIRED: {"receipts": list},
     Action.ERASURE_DONE: {"erasure": str},
+    Action.REVIEW_OPENED: {"review": str, "chunks": list},
+    Action.REVIEW_JUDGED: {"review": str, "chunk": str},
+    Action.REVIEW_UNDONE: {"review": str, "chunk": str},
+    Action.REVIEW_SIGNED_OFF: {"review": str},
 }
 
 

@@ -1,10 +1,12 @@
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from uuid import UUID
 
 from rfc8785 import CanonicalizationError
 
+from tenants.ledger import Action
 from tenants.models import LedgerEntry
 
 
@@ -42,6 +44,31 @@ class Check(ABC):
     def report(self, entry: int, reason: str) -> None:
         if self.fault is None or entry < self.fault.entry:
             self.fault = Fault(entry, reason)
+
+
+class SourceCheck(Check):
+    """A check of rows that belong to a source, and that are erased with it or on their own."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._missing_of: defaultdict[UUID, list[UUID]] = defaultdict(list)
+
+    def note_missing(self, row_id: UUID, entry: LedgerEntry) -> None:
+        if row_id not in self.missing:
+            self.missing[row_id] = entry.sequence
+            self._missing_of[named(entry, "source")].append(row_id)
+
+    def note_removal(self, entry: LedgerEntry, *, detail: str) -> None:
+        """Stop missing what the entry removed. `detail` is where `versions.erased` lists these rows."""
+        if entry.action == Action.TENANT_CLEARED:
+            self.missing.clear()
+            self._missing_of.clear()
+        elif entry.action == Action.SOURCE_ERASED:
+            for row_id in self._missing_of.pop(named(entry, "source"), ()):
+                self.missing.pop(row_id, None)
+        elif entry.action == Action.VERSIONS_ERASED:
+            for row_id in all_named(entry, detail):
+                self.missing.pop(row_id, None)
 
 
 def named(entry: LedgerEntry, detail: str) -> UUID:

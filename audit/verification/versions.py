@@ -9,7 +9,7 @@ from uuid import UUID
 
 from django.db.models import Count, F
 
-from audit.verification.faults import Check, named, recomputed
+from audit.verification.faults import SourceCheck, all_named, named, recomputed
 from recall.digests import chunks_digest, version_digest
 from recall.models import Chunk, Citation, Source, Version
 from recall.queries.sources import versions_in_full
@@ -19,7 +19,7 @@ from tenants.models import LedgerEntry
 
 CHARS_AT_ONCE = 2_000_000
 
-_VOUCHING = (Action.VERSION_ACCEPTED, Action.VERSION_READ, Action.VERSION_PUBLISHED)
+_VOUCHING = (Action.VERSION_ACCEPTED, Action.VERSION_READ, Action.VERSION_REDACTED, Action.VERSION_PUBLISHED)
 _ENDING = (Action.VERSION_PUBLISHED, Action.VERSION_RETIRED, Action.SOURCE_WITHDRAWN, Action.SOURCE_BLOCKED)
 
 
@@ -33,14 +33,14 @@ class _Stored:
     valid_until: datetime | None
 
 
-class VersionCheck(Check):
+class VersionCheck(SourceCheck):
     noun = "version"
 
     def __init__(self) -> None:
         super().__init__()
         self.accepted = self.published = 0
-        self.differing: dict[UUID, int] = {}
-        """Versions that differ from their digest. An upload does, until the entry for its reading."""
+        self.differing: dict[UUID, LedgerEntry] = {}
+        """Versions that differ from their digest. A later entry may yet read or redact one."""
         self.ending: dict[UUID, tuple[datetime, int]] = {}
         """By source: when the version that is valid at this point claims to end, and its entry."""
 
@@ -57,15 +57,15 @@ class VersionCheck(Check):
             if entry.action in _VOUCHING:
                 self._vouch(entry, stored.get(named(entry, "version")))
             elif entry.action == Action.SOURCE_ERASED:
-                self.missing.pop(named(entry, "source"), None)
                 if named(entry, "source") in undead:
                     self.report(entry.sequence, "The source that it erased is stored.")
-            elif entry.action == Action.TENANT_CLEARED:
-                self.missing.clear()
+            elif entry.action == Action.VERSIONS_ERASED and _names_a_stored_version(entry):
+                self.report(entry.sequence, "A version that it erased is stored.")
+            self.note_removal(entry, detail="versions")
 
     def finish(self, *, next_entry: int) -> None:
-        for version_id, sequence in self.differing.items():
-            self.report(sequence, f"Version {version_id} is not as it was sent.")
+        for version_id, entry in self.differing.items():
+            self.report(entry.sequence, f"Version {version_id} is not as it was sent.")
         for _, sequence in self.ending.values():
             self.report(sequence, "The version that it published has an end that no entry gave it.")
         super().finish(next_entry=next_entry)
@@ -77,14 +77,17 @@ class VersionCheck(Check):
     def _vouch(self, entry: LedgerEntry, version: _Stored | None) -> None:
         version_id = named(entry, "version")
         if version is None:
-            self.missing.setdefault(named(entry, "source"), entry.sequence)
+            self.note_missing(version_id, entry)
         elif entry.action == Action.VERSION_PUBLISHED:
             self._publish(entry, version)
         else:
             self.accepted += entry.action == Action.VERSION_ACCEPTED
-            self.differing.pop(version_id, None)
+            earlier = self.differing.pop(version_id, None)
+            redacted = entry.action == Action.VERSION_REDACTED
+            if earlier and redacted and entry.details.get("before") != earlier.details.get("digest"):
+                self.report(earlier.sequence, f"Version {version_id} was changed before it was redacted.")
             if version.digest is None or version.digest != entry.details.get("digest"):
-                self.differing[version_id] = entry.sequence
+                self.differing[version_id] = entry
 
     def _publish(self, entry: LedgerEntry, version: _Stored) -> None:
         self.published += 1
@@ -99,6 +102,10 @@ class VersionCheck(Check):
         end, _ = self.ending.pop(named(entry, "source"), (entry.at, None))
         if end != entry.at or (current_since and current_since < entry.at):
             self.report(entry.sequence, "The version that it took out of use is valid until another time.")
+
+
+def _names_a_stored_version(entry: LedgerEntry) -> bool:
+    return Version.objects.filter(id__in=all_named(entry, "versions")).exists()
 
 
 def _stored(version_ids: Collection[UUID]) -> dict[UUID, _Stored]:

@@ -40,6 +40,7 @@ class Ledger(ListScreen):
     columns = columns.LEDGER
 
     verification: Verification | None = None
+    kept: Checkpoint | None = None
 
     def listing(self, **wanted: Any) -> Listing[Any]:
         return entries(actor=self.actor, **wanted).reversed()
@@ -47,13 +48,12 @@ class Ledger(ListScreen):
     def read(self) -> Context:
         context = super().read()
         said = [(entry, sentence(entry)) for entry in context["page"].rows]
-        return context | {"entries": said, "verification": self.verification}
+        return context | {"entries": said, "verification": self.verification, "kept": self.kept}
 
     @command(VerifyForm, Permission.LEDGER)
     def verify(self, kept: dict[str, Any] | None) -> HttpResponse:
-        self.verification = verify(
-            actor=self.actor, checkpoint=None if kept is None else _checkpoint_of(kept)
-        )
+        self.kept = None if kept is None else _checkpoint_of(kept)
+        self.verification = verify(actor=self.actor, checkpoint=self.kept)
         return self.show()
 
     @command(Form, Permission.LEDGER)

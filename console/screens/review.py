@@ -9,7 +9,7 @@ from django.http import HttpResponse
 from audit import comparison
 from audit.actions import reviewing
 from audit.models import Review, ReviewItem
-from audit.queries.reviews import get_review, items_in_full, list_reviews
+from audit.queries.reviews import get_review, is_blocked, items_in_full, list_reviews
 from console import diffs
 from console.forms import Form, Upload, hidden_choice, line, our_id, prose
 from console.paging import page_of
@@ -74,6 +74,8 @@ class ReviewScreen(Screen):
         waiting = [item for item in items if not item.verdict and not review.signed_off_at]
         item = next((each for each in items if each.position + 1 == number), waiting[0] if waiting else None)
         mine = [each for each in items if each.verdict and each.judged_by == self.actor.label]
+        latest = max(mine, key=lambda each: each.judged_at or review.opened_at, default=None)
+        last = item if item and item.verdict else latest
         return {
             "review": review,
             "steps": [(each, MARKS.get(each.verdict, "")) for each in items],
@@ -83,9 +85,8 @@ class ReviewScreen(Screen):
             },
             "left": len(waiting),
             "judging": self.actor.may(Permission.REVIEW) and not review.signed_off_at,
-            "last": item
-            if item and item.verdict
-            else max(mine, key=lambda each: each.judged_at or review.opened_at, default=None),
+            "last": last,
+            "blocked": last and is_blocked(last),
             **(self._comparison(item) if item else {}),
         }
 

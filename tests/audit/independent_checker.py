@@ -14,6 +14,9 @@ RECEIPT = """id salt at actor purpose exchange_id query request learn embedder r
     degraded renderer"""
 HIT = "rank chunk_id version_id source_id similarity score parts basis"
 ERASURE = "id subject subject_hash status actor requested_at erased_at counts survives"
+ITEM = """id review_id position chunk_id usage bad unverified_days reasons in_original closest verdict note
+    judged_by judged_at blocked_version"""
+VERDICTS = ("review.judged", "review.undone")
 ENDINGS = ("version.published", "version.retired", "source.withdrawn", "source.blocked")
 JSONB = 3802
 
@@ -97,6 +100,13 @@ def holds(entry, *, earlier, later, tables):
     action, details, at = entry["action"], entry["details"], entry["at"]
     cleared = having(later, "tenant.cleared")
     source_gone = cleared or having(later, "source.erased", source=details.get("source"))
+    erased = {
+        row_id
+        for each in having(later, "versions.erased")
+        for row_id in (*each["details"]["versions"], *each["details"]["passages"])
+    }
+    if action.startswith("review."):
+        return cleared or review_holds(entry, later=later, tables=tables)
     if action in ENDINGS:
         for last in having(earlier, *ENDINGS, source=details["source"])[-1:]:
             ended = last["action"] == "version.published" and tables.row(
@@ -105,19 +115,22 @@ def holds(entry, *, earlier, later, tables):
             if ended and ended["valid_until"] != at:
                 return False
     match action:
-        case "version.accepted" | "version.read" | "version.published":
+        case "version.accepted" | "version.read" | "version.redacted" | "version.published":
             if not (version := tables.row("recall_version", details["version"])):
-                return source_gone
+                return source_gone or details["version"] in erased
             if action != "version.published":
                 read_later = having(later, "version.read", version=version["id"])
-                return read_later or version_digest(version, tables) == details["digest"]
+                redacted = having(later, "version.redacted", version=version["id"])
+                found = redacted[0]["details"]["before"] if redacted else version_digest(version, tables)
+                return read_later or found == details["digest"]
             open_ended = not having(later, *ENDINGS, source=details["source"])
             valid = version["valid_from"] == at and not (open_ended and version["valid_until"])
             return valid and chunks_digest(version, tables) == details["chunks"]
         case "passages.archived" | "passages.restored":
             edge = {"since" if action == "passages.archived" else "until": at}
             return source_gone or all(
-                tables.rows("recall_archiveperiod", passage_id=p, **edge) for p in details["passages"]
+                p in erased or tables.rows("recall_archiveperiod", passage_id=p, **edge)
+                for p in details["passages"]
             )
         case "receipts.sealed":
             deletions = having(later, "receipts.erased", "receipts.expired")
@@ -133,9 +146,45 @@ def holds(entry, *, earlier, later, tables):
             return digest(pick(erasure, ERASURE)) == details["digest"] if erasure else cleared
         case "source.erased":
             return not tables.row("recall_source", details["source"])
+        case "versions.erased":
+            return not any(tables.row("recall_version", version_id) for version_id in details["versions"])
         case "receipts.erased" | "receipts.expired":
             return not any(tables.row("recall_receipt", receipt_id) for receipt_id in details["receipts"])
     return True
+
+
+def review_holds(entry, *, later, tables):
+    action, details = entry["action"], entry["details"]
+    if not (review := tables.row("audit_review", details["review"])):
+        return action != "review.opened"
+    items = tables.rows("audit_reviewitem", review_id=review["id"])
+    signature = (review["signed_off_by"], review["signed_off_at"])
+
+    def last_judged_here(items):
+        return [i for i in items if not having(later, *VERDICTS, review=review["id"], chunk=i["chunk_id"])]
+
+    if action == "review.opened":
+        sampled = {
+            (n, chunk) for n, chunk in enumerate(details["chunks"]) if tables.row("recall_chunk", chunk)
+        }
+        return (
+            review["opened_by"] == entry["actor"]
+            and {(item["position"], item["chunk_id"]) for item in items} == sampled
+            and not any(item["verdict"] or item["judged_by"] for item in last_judged_here(items))
+            and (having(later, "review.signed_off", review=review["id"]) or signature == ("", None))
+        )
+    if action in VERDICTS:
+        given = (details["verdict"], entry["actor"]) if action == "review.judged" else ("", "")
+        judged = last_judged_here([item for item in items if item["chunk_id"] == details["chunk"]])
+        return all((item["verdict"], item["judged_by"]) == given for item in judged)
+    return signature == (entry["actor"], entry["at"]) and (
+        "items" not in details or all(details["items"].get(i["id"]) == item_digest(i, tables) for i in items)
+    )
+
+
+def item_digest(item, tables):
+    version = tables.row("recall_version", tables.row("recall_chunk", item["chunk_id"])["version_id"])
+    return digest(pick(item, ITEM) | pick(version, "salt"))
 
 
 def version_digest(version, tables):
@@ -191,6 +240,8 @@ def all_accounted_for(entries, tables):
             ]
             if period[edge] and period[edge] not in times:
                 return False
+    if not all(having(entries, "review.opened", review=each["id"]) for each in tables.rows("audit_review")):
+        return False
     sealed = {each for entry in having(entries, "receipts.sealed") for each in entry["details"]["receipts"]}
     return all(r["id"] in sealed for r in tables.rows("recall_receipt") if r["sealed_in"]) and all(
         having(entries, "erasure.done", erasure=e["id"]) for e in tables.rows("audit_erasure", status="done")

@@ -1,7 +1,7 @@
 """Random histories, against a model that keeps a plain list of what could be recalled after each step."""
 
 import random
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import timedelta
 
 import pytest
@@ -27,7 +27,6 @@ class Known:
     latest: str
     served: tuple[str, str | None] | None
     """The text that is valid, and whose it is."""
-    ever_of: set[str | None] = field(default_factory=set)
     withdrawn: bool = False
     archived: bool = False
 
@@ -36,7 +35,6 @@ class Known:
             if user != self.user:
                 self.served = None  # never in a scope that it has left
             self.latest, self.user, self.withdrawn, self.archived = text, user, False, False
-            self.ever_of.add(user)
         if wait:
             self.index()
 
@@ -69,7 +67,7 @@ class History:
         text, user = self.chance.choice(TEXTS), self.chance.choice([None, *USERS])
         text = f"{text} ({len(self.moments)})"  # a recall gives a text that two sources share only once
         source_id = self.api.add(text, **({"user_id": user} if user else {}))["id"]
-        self.sources.append(Known(source_id, user, text, (text, user), {user}))
+        self.sources.append(Known(source_id, user, text, (text, user)))
         self.remember()
 
     def update(self):
@@ -121,8 +119,9 @@ class History:
 
     def erase_a_user(self):
         user = self.chance.choice(USERS)
-        theirs = [source for source in self.sources if user in source.ever_of]
+        theirs = [source for source in self.sources if source.user == user]
         assert erase(self.api, user_id=user)["counts"]["sources"] == len(theirs)
+        self.moments = [(at, {each for each in held if each[2] != user}) for at, held in self.moments]
         self.forget(theirs)
 
     def check_every_moment(self):

@@ -59,7 +59,7 @@ def plant(owner, m):
     body = {"text": f"{m} 1", "external_id": m, **whose, **labels}
     owner.post("/v1/sources", json=body, headers=headers).raise_for_status()
     note, moved = owner.add_all([{"text": f"{m} lives at number {n}.", "user_id": m} for n in (2, 3)])
-    owner.ok("PATCH", f"/v1/sources/{moved['id']}", {"text": f"{m} has moved.", "shared": True})
+    owner.ok("PATCH", f"/v1/sources/{moved['id']}", {"text": f"{m} has moved.", "case_id": f"case-{m}"})
     owner.ok("POST", "/v1/sources/sync", {"collection": m, "manifest": {m: "0" * 64}, "user_id": m})
     for placing in ({**whose, "session_id": m}, {"user_id": m, "case_id": "shared", "session_id": f"in-{m}"}):
         turn = {"role": "user", "content": f"I am {m}", "speaker": m, "external_id": f"t-{m}", "extra": m}
@@ -182,7 +182,7 @@ def test_erasure_goes_past_any_page_size_and_back_through_time(owner):
 def test_a_user_takes_the_cases_that_are_theirs_alone(owner):
     for case_id in ("alone", "written", "asked"):
         owner.say(f"Ana in {case_id}", user_id="ana", case_id=case_id)
-    owner.add("A staff note on Ana.", case_id="alone")
+    owner.add("A staff note on Ana.", user_id="ana", case_id="alone", audience="staff")
     owner.say("Bo too", user_id="bo", case_id="written")
     answer(
         owner, "As Ana said.", owner.recall("Ana", user_id="bo", case_id="asked", threshold=-1), user_id="bo"

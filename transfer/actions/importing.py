@@ -9,6 +9,7 @@ import pyarrow as pa
 from django.db import DEFAULT_DB_ALIAS, DataError, IntegrityError, ProgrammingError, connection, transaction
 from django.db.models import Q
 
+from audit.actions.relaying import complete_relays
 from audit.models import Erasure, Review
 from recall import keywords
 from recall.actions.postings import add_postings
@@ -66,6 +67,8 @@ def import_export(*, path: Path, name: str | None = None) -> Imported:
             tenant.policy_changes = manifest.policy
             tenant.save()
             rows = _load(export)
+            if "derivations" not in rows:  # such an export followed a text through one answer only
+                complete_relays()
             _rebuild_postings(language=tenant.policy.language)
             _resume_work(actor=Actor.system(tenant))
             ledger.record(Action.TENANT_IMPORTED, actor=Actor.system(tenant), export=manifest.id)

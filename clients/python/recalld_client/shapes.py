@@ -950,6 +950,8 @@ class ListLedgerOptions(TypedDict, total=False):
         "receipts.expired",
         "receipts.erased",
         "source.erased",
+        "versions.erased",
+        "version.redacted",
         "erasure.done",
         "hold.placed",
         "hold.released",
@@ -1233,6 +1235,7 @@ class ListExposureOptions(TypedDict, total=False):
     """From a page's `next` or `previous`. """
     limit: int
     version: int
+    """It stands for its chunks' words, in every version that has them. """
 
 
 class RestoreSourceOptions(TypedDict, total=False):
