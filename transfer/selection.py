@@ -1,17 +1,22 @@
 """The rows that an export takes: a tenant's, or one user's or case's. Call these inside `in_tenant`."""
 
 from typing import Any
+from uuid import UUID
 
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet
 
 from audit.queries.footprint import footprint_of
-from audit.subjects import Subject
-from recall.models import Scope, Version
+from audit.subjects import Kind, Subject
+from recall.models import Passage, Receipt, Scope, Source, Version
+from recall.request import Reach
 from tenants.errors import NotFound
-from tenants.roles import Actor
+from tenants.roles import Actor, ActorKind
 from transfer.tables import EXPORTED
 
 Selection = dict[str, QuerySet[Any]]
+
+# A turn is stored as it was first sent, so after a move these keys may name its former owner.
+_TURN = "CASE WHEN number = 1 THEN turn ELSE turn - 'user_id' - 'case_id' - 'session_id' END"
 
 
 def of_tenant(*, embedder: str) -> Selection:
@@ -21,29 +26,51 @@ def of_tenant(*, embedder: str) -> Selection:
 
 
 def of_subject(subject: Subject, *, actor: Actor) -> Selection:
-    """What erasing it would take, less the versions that a source had while it was someone else's."""
+    """The sources that are the subject's now, less the versions that they had while they were someone else's.
+
+    A user's export is handed to that user, so it also leaves out all that only staff may see.
+    """
     subject_id = subject.find(actor=actor)
     if subject_id is None:
         raise NotFound.of_field(f"{subject.kind}_id", f"There is no such {subject.kind}.")
-    theirs = footprint_of(subject.kind, subject_id)
+    theirs, of_user = footprint_of(subject.kind, subject_id), subject.kind is Kind.USER
     scopes = Scope.objects.filter(id__in=theirs.scopes)
-    versions = Version.objects.filter(scope__in=scopes)
-    in_scope, asked = Q(passage__scope__in=scopes), Q(receipt_id__in=theirs.receipts)
+    receipts = Receipt.objects.filter(id__in=theirs.receipts)
+    if of_user:
+        scopes, receipts = (
+            scopes.filter(user_id=subject_id, audience=""),
+            receipts.filter(_own_recall(subject_id)),
+        )
+    else:
+        receipts = receipts.filter(case_id=subject_id)
+    latest = Version.objects.filter(scope__in=scopes, number=F("source__latest"))
+    sources = Source.objects.filter(id__in=list(latest.values_list("source_id", flat=True)))
+    held = Q(scope__in=scopes, source__in=sources)
+    versions, passages = Version.objects.filter(held), Passage.objects.filter(held)
+    # A turn that was moved here still points to its former owner's session, whose id may name them.
+    said_here = versions.filter(number=1).values("source__session_id")
+    asked = Q(receipt__in=receipts)
     conditions = {
         "users": Q(id__in=theirs.users) | Q(id__in=scopes.values("user_id")),
         "cases": Q(id__in=theirs.cases),
-        "sessions": Q(id__in=theirs.sessions),
+        "sessions": Q(id__in=said_here) | Q(id__in=receipts.values("session_id")),
         "scopes": Q(id__in=scopes),
-        "sources": Q(id__in=theirs.sources),
-        "versions": Q(scope__in=scopes),
-        "uploads": Q(source_id__in=theirs.sources, sha256__in=versions.values("sha256")),
+        "sources": Q(id__in=sources),
+        "uploads": Q(source__in=sources, sha256__in=versions.values("sha256")),
         "citations": Q(version__in=versions),
-        "passages": Q(scope__in=scopes),
-        "chunks": in_scope,
-        "vectors": in_scope,
-        "receipts": Q(id__in=theirs.receipts),
+        "passages": held,
+        "chunks": Q(passage__in=passages),
+        "vectors": Q(passage__in=passages),
+        "receipts": Q(id__in=receipts),
         "hits": asked,
-        "signals": asked,
-        "review_items": Q(chunk__version__in=versions),
+        "signals": asked & ~Q(actor__startswith=f"{ActorKind.MEMBER.value}:") if of_user else asked,
+        "review_items": Q(id__in=[]) if of_user else Q(chunk__version__in=versions),
     }
-    return {name: EXPORTED[name].objects.filter(condition) for name, condition in conditions.items()}
+    tables = {name: EXPORTED[name].objects.filter(condition) for name, condition in conditions.items()}
+    return {**tables, "versions": versions.defer("turn").extra(select={"turn": _TURN})}
+
+
+def _own_recall(user_id: UUID) -> Q:
+    """A recall with an audience or over the whole tenant is one that staff made about the user."""
+    for_staff = Q(request__has_key="audiences") | Q(request__contains={"scope": Reach.TENANT.value})
+    return Q(user_id=user_id, purpose=Receipt.Purpose.LIVE) & ~for_staff

@@ -63,8 +63,8 @@ def pass_on_twice(owner):
     """Ana is given the policy, Bo her answer, and Cy the answer to Bo."""
     source = owner.add(OLD)
     answer(owner, RETOLD, told(owner, OLD, user_id="ana"), case_id="c1")
-    answer(owner, RETOLD_AGAIN, told(owner, RETOLD, user_id="bo", case_id="c1"), case_id="c2")
-    told(owner, RETOLD_AGAIN, user_id="cy", case_id="c2")
+    answer(owner, RETOLD_AGAIN, told(owner, RETOLD, user_id="bo", case_id="c1"), case_id="c1")
+    told(owner, RETOLD_AGAIN, user_id="cy", case_id="c1")
     return source
 
 
