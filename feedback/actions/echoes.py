@@ -69,7 +69,7 @@ def real_answers(found: Mapping[UUID, Sequence[Found]], *, tenant: Tenant) -> di
         id__in={each.chunk_id for results in found.values() for each in results}, version__turn__isnull=False
     )
     rows = chunks.values_list("id", "version_id", "version__role", "passage__text")
-    turns = {chunk_id: _Turn(*turn) for chunk_id, *turn in rows}
+    turns = {chunk_id: _Turn(version_id, role, text) for chunk_id, version_id, role, text in rows}
     with_turns = [key for key, results in found.items() if any(each.chunk_id in turns for each in results)]
     replied_to = _recalls_replied_to(
         {turn.version_id for turn in turns.values() if turn.role in ANSWERING_ROLES}

@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import zip_longest
+from itertools import repeat
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -41,7 +41,7 @@ def read(lessons: QuerySet[Lesson]) -> dict[Key, Tally]:
     return {
         Key(passage_id, since): Tally(
             **dict(zip(_PLAIN, plain, strict=True)),
-            recalled=[Recalled(*each) for each in zip_longest(times, askers, fillvalue=UNKNOWN_ASKER)],
+            recalled=list(map(Recalled, times, askers or repeat(UNKNOWN_ASKER))),
             pull=np.frombuffer(pull, dtype="<i8") if pull else None,
             cued_by=[CuedBy(*cue) for cue in cued_by],
         )
