@@ -193,7 +193,11 @@ def test_a_user_takes_the_cases_that_are_theirs_alone(owner):
     receipt = erase(owner, user_id="ana")
 
     assert [case["case_id"] for case in owner.listed("/v1/cases")] == ["written", "asked", "read"]
-    assert owner.everything(scope="tenant") == {"Bo too", "As Ana said.", "A file that Ana only read."}
+    assert {each["text"] for each in owner.listed("/v1/history")} == {
+        "Bo too",
+        "As Ana said.",
+        "A file that Ana only read.",
+    }
     assert receipt["survives"] == {"shared_cases": 3, "receipts": 1, "answers": 1}
     assert_sound(owner)
 

@@ -70,8 +70,9 @@ def test_exposure_names_who_was_given_a_version_directly_or_through_an_answer(ap
     source = app.add(OLD, external_id="refunds")
     first = app.recall(QUESTION, user_id="ana", case_id="c1")
     reply = answer(app, REPLY, first, user_id="ana", case_id="c1")
+    app.recall(QUESTION, user_id="bo", case_id="c1", kind="turn", threshold=-1)
     app.add(NEW, external_id="refunds")
-    app.recall(QUESTION, user_id="bo", case_id="c1", threshold=-1)
+    app.recall(QUESTION, user_id="bo", case_id="c1", kind="document")
     app.recall(QUESTION, user_id="cy")
     app.recall("volcano eruptions in Iceland", user_id="di")
     auditor.recall(QUESTION, user_id="ana", threshold=-1)
@@ -111,7 +112,7 @@ def test_an_answer_turns_stale_when_what_it_drew_on_is_replaced(owner):
 
     assert basis() == "current"
     owner.add(NEW, external_id="refunds")
-    assert (basis(), basis(as_of=before)) == ("stale", "current")
+    assert (basis(as_of=now()), basis(as_of=before)) == ("stale", "current")
 
 
 def test_answers_are_found_by_meaning_and_date_each_with_its_sources_or_unlinked(owner):

@@ -43,10 +43,12 @@ def build(owner):
     owner.say("When is my refund paid?", answer, user_id="ana", case_id="c1", session_id="s1")
     owner.say("I am allergic to walnuts.", user_id="bo")
     owner.say("Please forget me.", user_id="gone")
+    shipping = owner.recall("where do orders ship from?", user_id="gone")["recall_id"]
+    owner.say({"role": "assistant", "content": "From our depot.", "recall_ids": [shipping]}, user_id="di")
     before = timezone.now().isoformat()
 
-    owner.add(NEW, external_id="refunds")
     owner.recall("how long does a refund take?", case_id="c1")
+    owner.add(NEW, external_id="refunds")
     withdraw(actor=actor, source_id=UUID(owner.add("The shop closes at noon.", audience="staff")["id"]))
     for user, query in {"ana": "can I get out of the plan?", "bo": "how do I stop my subscription?"}.items():
         recall_id = owner.recall(query, user_id=user, threshold=-1)["recall_id"]

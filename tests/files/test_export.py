@@ -97,7 +97,10 @@ def test_an_imported_memory_has_every_row_and_gives_the_same_answers(original):
     copy = imported(original.export)
 
     before, after = tables_of(original.export.read_bytes()), tables_of(copy.get("/v1/export").content)
-    assert all(before[name] for name in ("lessons", "credits", "gaps", "relays", "review_items", "erasures"))
+    assert all(
+        before[name]
+        for name in ("lessons", "credits", "gaps", "relays", "derivations", "review_items", "erasures")
+    )
     assert any(lesson["cues"] for lesson in before["lessons"])
     assert after.pop("ledger")[: len(before["ledger"])] == before.pop("ledger")
     assert {**after, "ledger_head": None} == {**before, "ledger_head": None}
