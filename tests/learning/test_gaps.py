@@ -50,12 +50,12 @@ def test_a_gap_names_its_best_archived_match_and_restoring_that_closes_it(owner,
     owner.add(DELIVERY)
     clock.shift(timedelta(days=181))
     finish(owner, "expiry")
-    owner.recall(PASSWORD[0])
+    owner.recall("the site will not let me in")  # a sure match would be returned from the archive
 
     [gap] = gaps(owner)
 
     assert gap["archived_match"].items() >= {"source_id": source_id, "text": RESETTING}.items()
-    assert gap["archived_similarity"] > 0.5
+    assert 0.2 < gap["archived_similarity"] < 0.5
     owner.ok("POST", f"/v1/sources/{source_id}/restore")
     assert gaps(owner) == []
 
