@@ -1,12 +1,14 @@
 """This app's kinds of job, and what django-q2 calls by the clock."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from uuid import UUID
 
 from audit.actions import erasing, retention, reviewing, sealing
 from audit.models import Erasure, Review
 from recall.models import Passage
 from tenants import jobs
+from tenants.errors import TENANT_REMOVED
 from tenants.isolation import in_tenant
 from tenants.jobs import Again, JobKind, Stop
 from tenants.models import Job, Tenant
@@ -29,8 +31,9 @@ def open_reviews() -> None:
 def _enqueue_where(kind: str, is_due: Callable[[Tenant], bool]) -> None:
     under_way = Job.objects.filter(kind=kind, finished_at=None).values("tenant")
     for tenant in Tenant.objects.exclude(id__in=under_way):
-        if is_due(tenant):
-            jobs.enqueue(actor=Actor.system(tenant), kind=kind)
+        with suppress(*TENANT_REMOVED):
+            if is_due(tenant):
+                jobs.enqueue(actor=Actor.system(tenant), kind=kind)
 
 
 def _review_is_due(tenant: Tenant) -> bool:

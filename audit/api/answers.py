@@ -39,7 +39,7 @@ class SaidSerializer(serializers.Serializer[Any]):
     occurred_at = Time(source="version.occurred_at")
     user_id = serializers.CharField(source="version.scope.address.user_id", allow_null=True)
     case_id = serializers.CharField(source="version.scope.address.case_id", allow_null=True)
-    session_id = serializers.CharField(source="version.source.session.external_id", allow_null=True)
+    session_id = serializers.CharField(source="version.source.session_name", allow_null=True)
     text = serializers.CharField(source="version.text")
     linked = serializers.BooleanField(help_text="False if it was sent with no `recall_ids`.")
     basis = serializers.ChoiceField(list(Basis))

@@ -18,6 +18,7 @@ from console.screen import Context, command
 from console.screens.thumbs import WithThumbs
 from console.searching import every_audience
 from feedback.models import Signal
+from feedback.queries.thumbs import liked_chunks
 from recall.actions.recalling import recall
 from recall.actions.writing import amend
 from recall.drafts import Draft
@@ -146,6 +147,7 @@ class Related(WithThumbs):
 
     def read(self) -> Context:
         return {
+            "liked": liked_chunks(actor=self.actor, recall_id=self.answer.recall_id) if self.answer else (),
             "case": self.case,
             "answer": self.answer,
             "results": self._shown(self.answer.results) if self.answer else [],

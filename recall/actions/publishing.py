@@ -67,13 +67,13 @@ def store_prepared(prepared: Sequence[Prepared], *, tenant: Tenant) -> None:
 
 
 def _still_wanted(prepared: Sequence[Prepared]) -> list[Prepared]:
-    """Lock the sources, and drop what was meanwhile cut, published, overtaken, withdrawn or erased."""
+    """Lock the sources, and drop what was meanwhile cut, published, overtaken, withdrawn or redacted."""
     lock_sources([each.version.source_id for each in prepared])
     pending = Version.objects.filter(
         id__in=[each.version.id for each in prepared], status=Version.Status.PENDING
     )
-    unchanged = set(pending.values_list("id", "chunk_count"))
-    return [each for each in prepared if (each.version.id, each.version.chunk_count) in unchanged]
+    unchanged = set(pending.values_list("id", "chunk_count", "speaker"))
+    return [it for it in prepared if (it.version.id, it.version.chunk_count, it.version.speaker) in unchanged]
 
 
 def _stored_passages(versions: Sequence[Version]) -> _Passages:

@@ -22,7 +22,7 @@ from recall.search.memory import Search, prepare_search
 from tenants.idempotency import Idempotency
 from tenants.isolation import in_tenant
 from tenants.models import Role, Tenant, new_id
-from tenants.roles import Actor, Permission
+from tenants.roles import Actor, ActorKind, Permission
 from tenants.stopwatch import stage
 
 NEAR_MISSES = 5
@@ -63,7 +63,7 @@ def _authorize(actor: Actor, request: RecallRequest) -> None:
 def _purpose(actor: Actor, request: RecallRequest) -> Receipt.Purpose:
     if actor.role is Role.AUDITOR or request.as_of:
         return Receipt.Purpose.AUDIT
-    return Receipt.Purpose.STAFF if actor.is_member else Receipt.Purpose.LIVE
+    return Receipt.Purpose.LIVE if actor.kind is ActorKind.KEY else Receipt.Purpose.STAFF
 
 
 def _answer(search: Search, request: RecallRequest, *, tenant: Tenant, recall_id: UUID) -> Answer:

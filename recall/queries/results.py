@@ -14,7 +14,7 @@ from recall.ranking import Score
 from recall.ranking.candidates import Outdated
 from recall.results import Answer, Basis, EmptyReason, Result, Scored
 from recall.search.statement import Bindings, row_of
-from recall.turns import ANSWERING_ROLES
+from recall.turns import ANSWERING_ROLES, without_reasoning
 
 _SHOWN = {
     "version_id": "chunk.version_id",
@@ -91,7 +91,7 @@ def _result(scored: Scored, row: Mapping[str, Any], *, basis: Basis | None, rend
     shown = dict(row)
     whole_text = shown.pop("whole_text") or shown["text"]
     if shown["turn"] is not None and renderer > 1:
-        turn = shown["turn"]
+        turn = without_reasoning(shown["turn"])
         if basis is Basis.WITHHELD:
             shown["end"] = min(shown["end"], question_length(whole_text, turn))
             turn = {name: value for name, value in turn.items() if name != "response"}

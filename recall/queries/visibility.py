@@ -29,7 +29,11 @@ def visible_scopes_sql(
         Reach.OWN: (of_user_unless_shared, of_case),
         Reach.TENANT: ("true",),
     }[reach]
-    heard = "true" if audiences is None else f"audience = ANY({bind(['', *audiences])}::text[])"
+    heard = "true"
+    if audiences is not None:
+        listed = f"{bind(['', *audiences])}::text[]"
+        # An answer that drew on several audiences has their names joined, and its reader needs them all.
+        heard = f"(audience = ANY({listed}) OR string_to_array(audience, ' & ') <@ {listed})"
     # A union rather than OR, so that each part has its index whatever the planner believes.
     return " UNION ".join(
         f"SELECT id, user_id, case_id FROM recall_scope WHERE tenant_id = %(tenant)s AND {whose} AND {heard}"

@@ -14,7 +14,7 @@ MOST_QUERIES = {
     "overview": 14,
     "cases": 8,
     "case": 17,
-    "related": 21,
+    "related": 22,
     "inspector": 32,
     "sources": 5,
     "source": 12,

@@ -12,6 +12,7 @@ from django.db.models import Q
 from audit.actions.relaying import complete_relays
 from audit.models import Erasure, Review
 from recall import keywords
+from recall.actions.mending import queue_mending
 from recall.actions.postings import add_postings
 from recall.actions.resuming import resume_pending
 from recall.embedders import PassageText, resolve_embedder_id
@@ -174,6 +175,7 @@ def _rebuild_postings(*, language: str) -> None:
 def _resume_work(*, actor: Actor) -> None:
     """Jobs stay behind, so what was waiting for one gets another, or says that it was not done."""
     resume_pending(actor=actor)
+    queue_mending(actor=actor)
     Erasure.objects.filter(status=Erasure.Status.QUEUED).update(
         status=Erasure.Status.FAILED, error="The export was made before this was carried out. Ask again."
     )
