@@ -17,7 +17,7 @@ from memory_project.cli.output import printable
 from recall.actions import indexing
 from recall.actions.confirming import confirm
 from recall.actions.storing import Written
-from recall.actions.sync import blocked_under_old_names, synced_documents
+from recall.actions.sync import blocked_under_old_names, by_external_id, synced_documents
 from recall.actions.writing import write
 from recall.api.source_shapes import SourceChangeSerializer
 from recall.drafts import OMITTED, Draft
@@ -63,7 +63,7 @@ class Ingestion:
 
     def __post_init__(self) -> None:
         with in_tenant(self.actor.tenant.id):
-            self._stored = synced_documents(self.actor, collection=self.collection)
+            self._stored = by_external_id(synced_documents(self.actor, collection=self.collection))
             confirmations = Confirmation.objects.filter(source__collection=self.collection)
             folders = dict(confirmations.values_list("source_id", "folder"))
         self._earlier = StoredFolders(self._stored, folders, files=sum(map(bool, self.manifest.values())))

@@ -1,6 +1,6 @@
 """Holding a collection against a manifest of what it should contain."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypedDict
 
@@ -57,7 +57,8 @@ def sync(
     listed = sorted(manifest)
 
     def compare() -> _Record:
-        stored = synced_documents(actor, collection=collection, user_id=user_id, case_id=case_id)
+        documents = synced_documents(actor, collection=collection, user_id=user_id, case_id=case_id)
+        stored = by_external_id(documents)
         blocked = blocked_under_old_names(stored, manifest)
         record, confirmed = _Record(missing=[], changed=[], withdrawn=[]), []
         for place, external_id in enumerate(listed):
@@ -72,9 +73,9 @@ def sync(
             else:
                 confirmed.append(version.source_id)
 
-        in_use = {key: each for key, each in stored.items() if each.source.state not in Source.OUT_OF_USE}
+        in_use = [each for each in documents if each.source.state not in Source.OUT_OF_USE]
         gone = []
-        for version in (each for key, each in in_use.items() if key not in manifest):
+        for version in (each for each in in_use if each.external_id not in manifest):
             if not blocked.isdisjoint({version.sha256, *version.source.blocked_digests}):
                 confirmed.append(version.source_id)  # its new name is not asked for, so the old one stays
             # An empty manifest is far more likely a folder that failed to mount than a wish to forget it all.
@@ -103,8 +104,8 @@ def sync(
 
 def synced_documents(
     actor: Actor, *, collection: str, user_id: str | None = None, case_id: str | None = None
-) -> dict[str, Version]:
-    """Return the latest version of each document that a sync covers, by its external id."""
+) -> list[Version]:
+    """Return the latest version of each document that a sync covers."""
     versions = granted(latest_versions(), actor).filter(
         source__kind=Source.Kind.DOCUMENT, source__collection=collection, source__external_id__isnull=False
     )
@@ -116,7 +117,13 @@ def synced_documents(
         versions = versions.filter(scope__user__external_id=user_id, scope__case=None)
     else:
         versions = versions.filter(source__home=NOBODY)
-    return {str(each.external_id): each for each in versions.defer("text", "outline", "metadata", "turn")}
+    return list(versions.defer("text", "outline", "metadata", "turn"))
+
+
+def by_external_id(documents: Iterable[Version]) -> dict[str, Version]:
+    """Where several documents of a case have one id, the one that has no user stands for it."""
+    ordered = sorted(documents, key=lambda each: (each.scope.user_id is None, each.source_id))
+    return {str(each.external_id): each for each in ordered}
 
 
 def blocked_under_old_names(stored: Mapping[str, Version], manifest: Mapping[str, str]) -> set[str]:

@@ -51,6 +51,16 @@ def test_a_sync_for_a_user_in_a_case_leaves_the_other_files_of_the_case(app):
     assert sync(app, {"kept": "Kept."}, prune=True, user_id="ana", case_id="c1")["withdrawn"] == ["gone"]
 
 
+def test_a_sync_of_a_whole_case_covers_each_document_of_an_id_that_users_share(app):
+    add(app, {"notes": "The case's."}, case_id="c1")
+    for user_id in ("ana", "ben"):
+        add(app, {"notes": f"Notes of {user_id}."}, user_id=user_id, case_id="c1")
+
+    assert sync(app, {"notes": "The case's."}, case_id="c1")["changed"] == []
+    sync(app, {"other": "Other."}, prune=True, case_id="c1")
+    assert app.listed("/v1/sources", case_id="c1", state="active") == []
+
+
 @pytest.mark.parametrize("dry_run", [False, True])
 @pytest.mark.parametrize("strangers", [1, 30])
 def test_an_unrelated_manifest_withdraws_a_collection_only_with_force(app, strangers, dry_run):
