@@ -90,6 +90,7 @@ _OTHER_NUMBER = re.compile(
         (?: [\s:#.=_"'-]++ | number | num | no | id | code | is | was )*+ $""",
     re.VERBOSE | re.IGNORECASE,
 )
+_CARD_WORD = re.compile(r"\b(?:card|visa|mastercard|amex|credit|debit|cc)\b", re.IGNORECASE)
 
 
 def mask(text: str) -> str:
@@ -143,6 +144,7 @@ def _named_secrets(text: str) -> Iterator[Span]:
 def _cards(text: str) -> Iterator[Span]:
     for found in _CARD.finditer(text):
         start, end = found.span()
-        is_valid = luhn.is_valid(re.sub(r"\D", "", found[0]))
-        if is_valid and not _OTHER_NUMBER.search(text, max(0, start - 40), start):
+        before = text[max(0, start - 60) : start]
+        is_other_number = _OTHER_NUMBER.search(before) and not _CARD_WORD.search(before)
+        if luhn.is_valid(re.sub(r"\D", "", found[0])) and not is_other_number:
             yield start, end - CARD_DIGITS_SHOWN

@@ -24,7 +24,7 @@ class Basis(StrEnum):
     STALE = "stale"
     UNKNOWN = "unknown"
     WITHHELD = "withheld"
-    """Only the question of a pair is given, because its answer rests on a passage that has changed."""
+    """Only the question of a pair is given, because its answer is outdated or private."""
 
 
 @dataclass(frozen=True, kw_only=True)

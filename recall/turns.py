@@ -65,7 +65,7 @@ def text_of(turn: Mapping[str, Any], *, with_reasoning: bool = False) -> str:
     answer = str if with_reasoning else reasoning.removed_from_text
     if turn.get("index_text") or not is_pair(turn):
         text = _words(turn.get("index_text") or _content(turn))
-        return answer(text) if role_of(turn) == ASSISTANT else text
+        return text if role_of(turn) in (USER, PAIR) else answer(text)
     sides = {"Q": _words(turn.get("prompt")), "A": answer(_words(turn.get("response")))}
     return "\n".join(f"{label}: {words}" for label, words in sides.items() if words.strip())
 
@@ -73,7 +73,7 @@ def text_of(turn: Mapping[str, Any], *, with_reasoning: bool = False) -> str:
 def without_reasoning(turn: Mapping[str, Any]) -> dict[str, Any]:
     """Return the message as a recall may show it. The caller's own metadata is left alone."""
     role = role_of(turn)
-    if role not in ANSWERING_ROLES:
+    if role == USER:
         return dict(turn)
     untouched = ("metadata", "prompt", "content") if role == PAIR else ("metadata",)
     return {**reasoning.removed_from(dict(turn)), **{name: turn[name] for name in untouched if name in turn}}

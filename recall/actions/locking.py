@@ -16,6 +16,7 @@ from recall.actions.revising import Standing
 from recall.drafts import DEFAULT_COLLECTION, OMITTED, Address, Draft
 from recall.models import Source
 from recall.queries.sources import get_source, latest_versions, versions_in_full
+from recall.turns import USER
 from tenants.bulk import insert_unless_taken
 from tenants.errors import Conflict
 from tenants.roles import Actor
@@ -111,7 +112,8 @@ def _among(namesakes: Sequence[_Namesake], draft: Draft, proposed: Source) -> So
     possible = exact[:1] or [
         each
         for each in alike
-        if user_id in (None, each.user_id)
+        # A user's turn that names nobody is an anonymous visitor's, and no correction of a named user's.
+        if (user_id == each.user_id or (user_id is None and draft.role != USER))
         and draft.session_id in (None, each.session_id)
         and draft.role in (OMITTED, each.role)
     ]

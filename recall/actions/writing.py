@@ -199,16 +199,17 @@ def _check_copy(content: Content, restricted: Sequence[Version], *, actor: Actor
 
 def _check_date(source: Source, earlier: Content, content: Content, *, given: bool, now: datetime) -> None:
     """Refuse a write that is older than what is stored, if callers gave both dates."""
-    if not given or content.occurred_at >= earlier.occurred_at:
+    if not given or (content.turn is not None and content.text == earlier.text):
         return
-    if content.turn is not None and content.text == earlier.text:
-        return
+    stored = list(source.versions.order_by("-number").values_list("occurred_at", "accepted_at"))
     # A date that the service chose is the very moment at which it accepted one of the versions.
-    chosen = Version.objects.filter(source=source, accepted_at=earlier.occurred_at)
-    if earlier.occurred_at != now and not chosen.exists():
+    chosen = {now, *(accepted_at for _, accepted_at in stored)}
+    dates = (earlier.occurred_at, *(occurred_at for occurred_at, _ in stored))
+    last_given = next((date for date in dates if date not in chosen), None)
+    if last_given and content.occurred_at < last_given:
         raise Conflict.of_field(
             "occurred_at",
-            f"The stored version is dated {earlier.occurred_at.isoformat()}, which is later. "
+            f"A stored version is dated {last_given.isoformat()}, which is later. "
             f"To replace it all the same, PATCH /v1/sources/{source.id}.",
             code="older_than_stored",
         )

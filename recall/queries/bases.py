@@ -1,7 +1,7 @@
 """Whether memory still says what an answer drew on."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -11,7 +11,7 @@ from django.utils import timezone
 from recall import turns
 from recall.models import Chunk, Version
 from recall.ranking.attribution import GivenHit, used_changed_hit
-from recall.ranking.candidates import Outdated
+from recall.ranking.candidates import Withheld
 from recall.results import Basis
 from recall.search.eligible import version_is_valid
 from recall.search.statement import Bindings, row_of
@@ -28,20 +28,36 @@ class _Hit(NamedTuple):
     version_id: UUID | None
     match: float
     changed: bool
+    asker: UUID | None
+    """The user who made the recall, if the hit was their own text."""
+    case: UUID | None
 
 
 def bases_of(answers: Collection[UUID], *, as_of: datetime | None) -> dict[UUID, Basis]:
     """An answer is stale once any hit of its recalls has changed, or is itself a stale answer."""
     hits = _hits_behind(answers, as_of=as_of)
-    stale = _stale(hits)
+    stale = _tainted(hits, lambda hit: hit.changed)
     return {
         answer: Basis.STALE if answer in stale else Basis.CURRENT if answer in hits else Basis.UNKNOWN
         for answer in answers
     }
 
 
-def outdated_chunks(chunk_ids: Collection[UUID], *, knee: float, language: str) -> dict[UUID, Outdated]:
-    """Of these chunks of answers, return those whose answer really used a passage that has changed."""
+class Reader(NamedTuple):
+    """Our ids of the user and the case that a recall is for."""
+
+    user: UUID | None
+    case: UUID | None
+
+
+def withheld_chunks(
+    chunk_ids: Collection[UUID], *, reader: Reader | None, knee: float, language: str
+) -> dict[UUID, Withheld]:
+    """Of these chunks of answers, return those that a recall must leave out.
+
+    An answer is left out if it really used a passage that has changed, or if it may repeat text that is
+    private to another user of the case. A `reader` of None may see everyone's text.
+    """
     bind = Bindings()
     cited = bind.fetch(f"""
         SELECT chunk.id, chunk.version_id, chunk.start FROM recall_chunk chunk
@@ -52,14 +68,16 @@ def outdated_chunks(chunk_ids: Collection[UUID], *, knee: float, language: str) 
         )
     """)
     hits = _hits_behind({answer for _, answer, _ in cited}, as_of=None)
-    if not (stale := _stale(hits)):
+    private = _tainted(hits, lambda hit: _is_private(hit, reader))
+    if not (stale := _tainted(hits, lambda hit: hit.changed) | private):
         return {}
 
     given = Chunk.objects.filter(id__in={hit.chunk_id for answer in stale for hit in hits[answer]})
     chunks = {
         id: (text, role) for id, text, role in given.values_list("id", "passage__text", "version__role")
     }
-    outdated: dict[UUID, int] = {}  # where each one's own words begin
+    outdated: set[UUID] = set()
+    begins: dict[UUID, int] = {}
     # The oldest goes first, since an answer can draw only on those before it.
     for answer in Version.objects.filter(id__in=stale).order_by("accepted_at").only("text", "turn"):
         drawn_on = [
@@ -73,14 +91,24 @@ def outdated_chunks(chunk_ids: Collection[UUID], *, knee: float, language: str) 
             if hit.chunk_id
             for text, role in [chunks.get(hit.chunk_id, (None, ""))]
         ]
-        begins = question_length(answer.text, answer.turn or {})
-        if used_changed_hit(answer.text[begins:], drawn_on, knee=knee, language=language):
-            outdated[answer.id] = begins
+        begins[answer.id] = question_length(answer.text, answer.turn or {})
+        if used_changed_hit(answer.text[begins[answer.id] :], drawn_on, knee=knee, language=language):
+            outdated.add(answer.id)
     return {
-        chunk_id: Outdated.AFTER_THE_QUESTION if start < outdated[answer] else Outdated.WHOLLY
+        chunk_id: Withheld.AFTER_THE_QUESTION
+        if start < begins.get(answer, 0)
+        else Withheld.PRIVATE
+        if answer in private
+        else Withheld.OUTDATED
         for chunk_id, answer, start in cited
-        if answer in outdated
+        if answer in outdated or answer in private
     }
+
+
+def _is_private(hit: _Hit, reader: Reader | None) -> bool:
+    if reader is None or hit.asker in (None, reader.user):
+        return False
+    return hit.case is None or hit.case != reader.case
 
 
 def question_length(text: str, turn: Mapping[str, Any]) -> int:
@@ -114,33 +142,42 @@ def _hits_behind(answers: Collection[UUID], *, as_of: datetime | None) -> dict[U
                     WHERE {_still_said(bind, as_of=as_of)}
                     OFFSET 0
                 ),
-                hit.basis IN ('{Basis.CURRENT}', '{Basis.STALE}')
+                CASE WHEN whose.user_id = receipt.user_id THEN whose.user_id END, whose.case_id,
+                whose.role <> '{turns.USER}' AND EXISTS (
+                    SELECT FROM recall_citation WHERE tenant_id = %(tenant)s AND version_id = hit.version_id
+                    OFFSET 0
+                )
             FROM recall_citation citation CROSS JOIN {row_of("receipt", "citation.receipt_id")}
             LEFT JOIN LATERAL (
-                SELECT chunk_id, version_id, rank, basis, (parts ->> 'match')::float8 AS match FROM recall_hit
+                SELECT chunk_id, version_id, rank, (parts ->> 'match')::float8 AS match FROM recall_hit
                 WHERE tenant_id = %(tenant)s AND receipt_id = receipt.id
                 OFFSET 0
             ) hit ON true
+            LEFT JOIN LATERAL (
+                SELECT scope.user_id, scope.case_id, version.role
+                FROM {row_of("version", "hit.version_id")}, {row_of("scope", "version.scope_id")}
+            ) whose ON true
             WHERE citation.tenant_id = %(tenant)s AND citation.version_id = ANY({bind.ids(answers)})
             ORDER BY hit.rank
         """)
-        for answer, *columns, has_a_basis in rows:
+        for answer, *columns, cites_recalls in rows:
             hits[answer].append(hit := _Hit(*columns))
-            if has_a_basis and hit.version_id:
+            if cites_recalls and hit.version_id:
                 further.add(hit.version_id)
         answers = further - hits.keys()
     return dict(hits)
 
 
-def _stale(hits: dict[UUID, list[_Hit]]) -> set[UUID]:
-    stale: set[UUID] = set()
+def _tainted(hits: dict[UUID, list[_Hit]], is_bad: Callable[[_Hit], bool]) -> set[UUID]:
+    """Return the answers that drew on a bad hit, directly or through other answers."""
+    found: set[UUID] = set()
     while more := {
         answer
-        for answer in hits.keys() - stale
-        if any(hit.changed or hit.version_id in stale for hit in hits[answer])
+        for answer in hits.keys() - found
+        if any(is_bad(hit) or hit.version_id in found for hit in hits[answer])
     }:
-        stale |= more
-    return stale
+        found |= more
+    return found
 
 
 def _still_said(bind: Bindings, *, as_of: datetime | None) -> str:

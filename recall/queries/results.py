@@ -11,7 +11,7 @@ from recall.masking import mask, mask_json
 from recall.models import Hit, Receipt
 from recall.queries.bases import bases_of, question_length
 from recall.ranking import Score
-from recall.ranking.candidates import Outdated
+from recall.ranking.candidates import Withheld
 from recall.results import Answer, Basis, EmptyReason, Result, Scored
 from recall.search.statement import Bindings, row_of
 from recall.turns import ANSWERING_ROLES, without_reasoning
@@ -42,7 +42,7 @@ def results_of(scores: Sequence[Score], *, as_of: datetime | None = None) -> lis
     results = []
     for score in scores:
         if row := rows.get(score.candidate.chunk_id):
-            is_trimmed = score.candidate.outdated is Outdated.AFTER_THE_QUESTION
+            is_trimmed = score.candidate.withheld is Withheld.AFTER_THE_QUESTION
             basis = Basis.WITHHELD if is_trimmed else bases.get(row["version_id"])
             results.append(_result(Scored.of(score), row, basis=basis, renderer=context.VERSION))
     return results

@@ -38,10 +38,13 @@ class Turn:
         return is_later and (self.role, self.speaker) != (other.role, other.speaker)
 
 
-class Outdated(Enum):
-    """How much of a chunk belongs to an answer that rests on a passage which has since changed."""
+class Withheld(Enum):
+    """Why a chunk of an answer, or the answer's part of it, cannot be a result."""
 
-    WHOLLY = auto()
+    OUTDATED = auto()
+    """The answer rests on a passage that has since changed."""
+    PRIVATE = auto()
+    """The answer may repeat the private text of another user of the case."""
     AFTER_THE_QUESTION = auto()
     """The chunk opens a question-and-answer pair. The user's question can still be recalled."""
 
@@ -69,11 +72,11 @@ class Candidate:
     recalled_often: bool = False
     """It is exempt from the recency cut."""
     archived: bool = False
-    outdated: Outdated | None = None
+    withheld: Withheld | None = None
 
     @property
     def is_left_out(self) -> bool:
-        return self.outdated is Outdated.WHOLLY
+        return self.withheld is Withheld.OUTDATED
 
 
 def stated_terms(text: str, *, length: int) -> float:

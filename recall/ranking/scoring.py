@@ -110,7 +110,7 @@ def _without_repeats(scores: list[Score]) -> list[Score]:
     best: dict[str | UUID, Score] = {}
     for each in scores:
         # The same words may stand in an outdated answer and in a current one.
-        likeness = None if each.candidate.outdated else each.candidate.likeness
+        likeness = None if each.candidate.withheld else each.candidate.likeness
         best.setdefault(likeness or each.candidate.passage_id, each)
     return list(best.values())
 

@@ -10,10 +10,10 @@ from recall import keywords, ranking
 from recall.actions.embedding import embed_query
 from recall.embedders import EmbedderError, EmbedderUnavailable, Vectors, get_embedder
 from recall.embedders.base import Model
-from recall.queries.bases import outdated_chunks
+from recall.queries.bases import Reader, withheld_chunks
 from recall.ranking import Candidate, Rules, Selection, Step
-from recall.ranking.candidates import Outdated
-from recall.request import RecallRequest
+from recall.ranking.candidates import Withheld
+from recall.request import Reach, RecallRequest
 from recall.results import EmptyReason
 from recall.search.census import Census
 from recall.search.copies import Copied, copied
@@ -25,7 +25,7 @@ from recall.search.large.scopes import LargeScope, large_scopes
 from recall.search.lessons import Lessons
 from recall.search.nearest import Probe
 from recall.search.outset import Asker, outset
-from recall.turns import ANSWERING_ROLES
+from recall.turns import USER
 from tenants.isolation import in_tenant
 from tenants.models import Tenant
 from tenants.stopwatch import stage
@@ -68,21 +68,26 @@ class Search:
                 large=self.large,
             )
         selection = self._select(candidates)
-        if self.eligible.request.as_of or not self._outdated([hit.candidate for hit in selection.hits]):
+        if self.eligible.request.as_of or not self._withheld([hit.candidate for hit in selection.hits]):
             return selection
-        # Those that move up may be outdated too, so all are checked now.
-        outdated = self._outdated(candidates)
-        return self._select([replace(each, outdated=outdated.get(each.chunk_id)) for each in candidates])
+        # Those that move up may be withheld too, so all are checked now.
+        withheld = self._withheld(candidates)
+        marked = (replace(each, withheld=withheld.get(each.chunk_id)) for each in candidates)
+        return self._select([each for each in marked if each.withheld is not Withheld.PRIVATE])
 
     def _select(self, candidates: Sequence[Candidate]) -> Selection:
         with stage("rank"):
             scores = ranking.score(candidates, self.reading, self.rules)
             return ranking.select(scores, self.reading, self.rules)
 
-    def _outdated(self, candidates: Sequence[Candidate]) -> dict[UUID, Outdated]:
-        answers = [each.chunk_id for each in candidates if each.turn and each.turn.role in ANSWERING_ROLES]
+    def _withheld(self, candidates: Sequence[Candidate]) -> dict[UUID, Withheld]:
+        answers = [each.chunk_id for each in candidates if each.turn and each.turn.role != USER]
+        if not answers:
+            return {}
+        sees_everyone = self.eligible.request.scope is Reach.TENANT
+        reader = None if sees_everyone else Reader(self.asker.user, self.asker.case)
         with stage("search"):
-            return outdated_chunks(answers, knee=self.rules.knee, language=self.language) if answers else {}
+            return withheld_chunks(answers, reader=reader, knee=self.rules.knee, language=self.language)
 
     def _stored(self) -> Stored:
         if self.large:

@@ -42,6 +42,32 @@ def test_a_shared_case_holds_back_the_askers_other_cases(app, scope):
     assert COMPLAINT in app.everything(user_id="ana", scope=scope)
 
 
+@pytest.mark.parametrize("said_in", [{}, {"case_id": "hr-complaint"}])
+def test_an_answer_that_drew_on_private_text_is_not_recalled_for_a_colleague(app, said_in):
+    app.say(COMPLAINT, user_id="ana", **said_in)
+    anas = {"user_id": "ana", "case_id": "launch"}
+    for answer in ("You complained that Bob shouted.", "As I said, Bob shouted."):
+        recall_id = app.recall("Who shouted?", **anas, top_k=1)["recall_id"]
+        app.say(said_by("assistant", answer, recall_ids=[recall_id]), **anas)
+    app.say("I can do Friday.", user_id="bob", case_id="launch")
+
+    assert app.everything(user_id="bob", case_id="launch") == {"I can do Friday."}
+    assert "You complained that Bob shouted." in app.everything(**anas)
+
+
+def test_an_anonymous_visitors_turn_never_corrects_a_named_users(app):
+    app.say(said_by("user", "I have refunded you.", external_id="m1"), user_id="sam", case_id="c1")
+    app.say(said_by("user", "Where is my parcel?", external_id="m1"), case_id="c1")
+    assert app.everything(case_id="c1") == {"I have refunded you.", "Where is my parcel?"}
+
+
+def test_an_undated_version_between_does_not_let_an_older_one_in(app):
+    app.add("The new rule.", external_id="rule", occurred_at="2026-01-01T00:00:00Z")
+    app.add("The newest rule.", external_id="rule")
+    late = {"text": "The old rule.", "external_id": "rule", "occurred_at": "2021-01-01T00:00:00Z"}
+    assert app.post("/v1/sources", json=late).json()["code"] == "older_than_stored"
+
+
 def test_a_case_is_not_shared_with_a_visitor_whose_turns_moved_to_the_account(app):
     app.say(COMPLAINT, user_id="ana", case_id="hr-complaint")
     [turn] = app.say("Hello, I need help.", user_id="visitor", case_id="help")
@@ -54,13 +80,23 @@ def test_a_case_is_not_shared_with_a_visitor_whose_turns_moved_to_the_account(ap
     [
         (f"Please charge my card {CARD} for it.", ["4111 1111"]),
         ("Please charge my card 378282246310005 for it.", ["37828224631"]),
+        (f"Here is the card for my order {CARD}", ["4111 1111"]),
         (f"My key is {API_KEY} and it fails.", ["aB3dE5gH7"]),
         ("My key is AKIAIOSFODNN7EXAMPLE and it fails.", ["IOSFODNN7"]),
         ("My password is tr0ub4dor&3 and it fails.", ["tr0ub4dor"]),
         ("I connect to postgres://ana:hunter2pw@db.example/shop and it fails.", ["hunter2pw"]),
         (f"Here is my key:\n{PRIVATE_KEY}\nWhy does it fail?", KEY_LINES),
     ],
-    ids=["visa", "amex", "openai", "aws", "password", "url", "private key over several chunks"],
+    ids=[
+        "visa",
+        "amex",
+        "card beside an order",
+        "openai",
+        "aws",
+        "password",
+        "url",
+        "private key over several chunks",
+    ],
 )
 def test_a_secret_in_a_turn_is_stored_as_written_and_recalled_masked(owner, text, secrets):
     [turn] = owner.say(text, user_id="ana", case_id="c1")

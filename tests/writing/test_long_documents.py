@@ -38,7 +38,7 @@ def test_a_fact_in_the_last_sentence_is_found(app, length):
     filler = " ".join(paragraphs(length))
     app.add_all([{"text": filler}, {"text": f"{filler} {FACT}"}])
 
-    best, second = app.recall("where is the spare greenhouse key?")["results"][:2]
+    best, second = app.recall("where is the spare greenhouse key?", threshold=-1)["results"][:2]
 
     assert best["text"].endswith(FACT)
     # Keywords play no part in similarity: only a vector of the text's very end can make this gap.

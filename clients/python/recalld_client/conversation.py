@@ -16,7 +16,7 @@ from recalld_client.wire import Id, Message, Wire, plain
 RECALLS_OF_AN_ANSWER = 20
 CATCH_UP_SECONDS = 1.0
 ASKING_ROLES = ("user", "human")
-ANSWERING_ROLES = ("assistant", "ai", "AIMessageChunk", "model")
+ANSWERING_ROLES = ("assistant", "ai", "aimessagechunk", "model", "agent", "bot")
 PARTIES = ("user_id", "case_id")
 
 
@@ -214,9 +214,9 @@ def _unwrapped(turn: Mapping[str, Any]) -> Mapping[str, Any]:
     return next((inner for inner in wrapped if isinstance(inner, Mapping)), turn)
 
 
-def _role(turn: Mapping[str, Any]) -> object:
+def _role(turn: Mapping[str, Any]) -> str:
     message = _unwrapped(turn)
-    return message.get("role") or message.get("type") or turn.get("type")
+    return str(message.get("role") or message.get("type") or turn.get("type")).lower()
 
 
 def _in_use(sources: Iterable[shapes.Source]) -> list[shapes.Source]:
