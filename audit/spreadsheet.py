@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 from uuid import UUID
 
-from audit.listing import Listing
-from tenants.digests import as_json
-from tenants.isolation import in_tenant
+from recalld_core.db.isolation import in_tenant
+from recalld_core.digests import as_json
+from recalld_core.listing import Listing
 
 Columns = Mapping[str, Callable[[Any], object]]
 

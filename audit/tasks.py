@@ -7,11 +7,12 @@ from uuid import UUID
 from audit.actions import erasing, retention, reviewing, sealing
 from audit.models import Erasure, Review
 from recall.models import Passage
-from tenants import jobs
-from tenants.errors import TENANT_REMOVED
-from tenants.isolation import in_tenant
-from tenants.jobs import Again, JobKind, Stop
-from tenants.models import Job, Tenant
+from recalld_core import jobs
+from recalld_core.db.isolation import in_tenant
+from recalld_core.errors import TENANT_REMOVED
+from recalld_core.jobs import Again, JobKind, Stop
+from recalld_core.models import Job
+from tenants.models import Tenant
 from tenants.roles import Actor
 
 

@@ -23,7 +23,7 @@ import httpx
 from benchmarks.service import CHECKOUT, Service, start_service
 from memory_project.cli.postgres.embedded import OWNER, EmbeddedServer
 from memory_project.cli.postgres.provisioning import connect
-from tenants.limits import Limits
+from recalld_core.limits import Limits
 
 MARKER = "zebrafish"
 TOKEN = "the-token-that-prometheus-has"

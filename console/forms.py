@@ -9,9 +9,9 @@ from rest_framework import serializers
 from rest_framework.exceptions import ValidationError as ApiError
 
 from recall.parsers import SUFFIXES
-from tenants.api import fields as api
-from tenants.api.problems import validation_problem
-from tenants.errors import Problem
+from recalld_core.api import fields as api
+from recalld_core.api.problems import validation_problem
+from recalld_core.errors import Problem
 
 JSON_DEPTH = 32
 

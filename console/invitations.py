@@ -9,9 +9,9 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from console.models import Invitation
-from tenants.actions.members import add_member
-from tenants.digests import sha256
-from tenants.errors import Conflict, NotFound
+from recalld_core.digests import sha256
+from recalld_core.errors import Conflict, NotFound
+from tenants.members import add_member
 from tenants.models import Member, Membership, Role, Tenant
 from tenants.roles import Actor, Permission
 

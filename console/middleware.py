@@ -1,7 +1,7 @@
 from django.http import HttpRequest, HttpResponseBase
 from django.utils.cache import add_never_cache_headers
 
-from tenants.api.middleware import Handler
+from recalld_core.api.middleware import Handler
 
 _ALWAYS = (
     "default-src 'none'; script-src 'self'; connect-src 'self'; img-src 'self' data:; "

@@ -1,7 +1,8 @@
 from django.db import models
 from django.utils import timezone
 
-from tenants.models import MEMBER_ROLES, Tenant, new_id
+from recalld_core.db.models import new_id
+from tenants.models import MEMBER_ROLES, Tenant
 
 
 class Invitation(models.Model):

@@ -3,7 +3,7 @@ from dataclasses import replace
 from recall.actions.writing import write
 from recall.audiences import STAFF
 from recall.turns import draft_of_turn
-from tenants.idempotency import Idempotency
+from recalld_core.idempotency import Idempotency
 from tenants.roles import Actor
 
 ROLE = "note"

@@ -7,12 +7,12 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponseBase, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
-from audit.listing import Listing
 from audit.spreadsheet import Columns, csv_lines
 from console.forms import Form
 from console.screen import Context, Screen
-from tenants.errors import Invalid, Problem
-from tenants.isolation import in_tenant
+from recalld_core.db.isolation import in_tenant
+from recalld_core.errors import Invalid, Problem
+from recalld_core.listing import Listing
 
 ROWS = 40
 

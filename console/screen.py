@@ -23,10 +23,10 @@ from console.demo import TENANT as DEMO_TENANT
 from console.forms import Form
 from console.names import Names
 from console.navigation import menu_for
-from tenants.api.problems import RETRY_SECONDS
-from tenants.errors import Conflict, Forbidden, Invalid, NotFound, Problem, Unavailable
-from tenants.idempotency import Idempotency, once
-from tenants.isolation import in_tenant
+from recalld_core.api.problems import RETRY_SECONDS
+from recalld_core.db.isolation import in_tenant
+from recalld_core.errors import Conflict, Forbidden, Invalid, NotFound, Problem, Unavailable
+from recalld_core.idempotency import Idempotency, once
 from tenants.models import Membership
 from tenants.roles import Actor, Permission
 

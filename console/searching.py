@@ -11,7 +11,7 @@ from recall.ranking import Miss, Score
 from recall.request import RecallRequest
 from recall.results import Result
 from recall.search.memory import Search, prepare_search
-from tenants.isolation import in_tenant
+from recalld_core.db.isolation import in_tenant
 from tenants.roles import Actor, Permission
 
 

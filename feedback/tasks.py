@@ -2,7 +2,7 @@
 
 from feedback.actions import expiry, scoring
 from feedback.actions.scheduling import request_for_every_tenant
-from tenants.jobs import JobKind
+from recalld_core.jobs import JobKind
 
 SCORING = JobKind(run_slice=scoring.score_slice)
 RELEARN = JobKind(run_slice=scoring.relearn_slice)

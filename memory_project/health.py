@@ -1,8 +1,8 @@
 from django.db import Error
 from django.http import HttpRequest, JsonResponse
 
-from tenants.api.problems import outage, respond
-from tenants.errors import Unavailable
+from recalld_core.api.problems import outage, respond
+from recalld_core.errors import Unavailable
 from tenants.models import Tenant
 
 

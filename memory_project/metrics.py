@@ -15,8 +15,8 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
 from memory_project import vitals
-from tenants.api.problems import respond
-from tenants.errors import NotFound, Unauthorized
+from recalld_core.api.problems import respond
+from recalld_core.errors import NotFound, Unauthorized
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 """Set by `serve`, whose web processes answer on one port, so that each reports the sum of them all."""

@@ -21,7 +21,7 @@ class Routine:
 
 
 ROUTINES = (
-    Routine("Take jobs that are due", "tenants.jobs.wake_a_worker", Schedule.MINUTES),
+    Routine("Take jobs that are due", "recalld_core.jobs.wake_a_worker", Schedule.MINUTES),
     Routine("Drop old jobs and idempotency keys", "tenants.tasks.tidy", Schedule.DAILY),
     Routine("Score feedback", "feedback.tasks.score_every_tenant", Schedule.WEEKLY, first_in_days=7),
     Routine(

@@ -12,7 +12,7 @@ from django.core.exceptions import ImproperlyConfigured
 
 from memory_project.environment import env, secret_key
 from recall.embedders import DEFAULT_EMBEDDER
-from tenants.limits import Limits
+from recalld_core.limits import Limits
 
 django_stubs_ext.monkeypatch()  # lets Django's generic classes take their type arguments at run time
 
@@ -78,7 +78,7 @@ INSTALLED_APPS = [
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
-    "tenants.api.middleware.straight_to_the_api",
+    "recalld_core.api.middleware.straight_to_the_api",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -118,8 +118,8 @@ _PATIENCE = {"connect_timeout": 4, "tcp_user_timeout": 10_000, "keepalives_idle"
 
 
 def _database(variable: str) -> dict[str, Any]:
-    database = env.db_url(variable, default="postgres:///recalld", engine="tenants.backend")
-    # It bears on `tenants.prepared` alone: the ORM's cursors never prepare.
+    database = env.db_url(variable, default="postgres:///recalld", engine="recalld_core.db.backend")
+    # It bears on `recalld_core.db.sql` alone: the ORM's cursors never prepare.
     prepared = env.bool("RECALLD_PREPARED_STATEMENTS", default=True)
     database["OPTIONS"] = {
         **_PATIENCE,
@@ -173,11 +173,11 @@ SILENCED_SYSTEM_CHECKS = [
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": [],
     "DEFAULT_PERMISSION_CLASSES": [],
-    "DEFAULT_PARSER_CLASSES": ["tenants.api.parsers.JsonParser"],
+    "DEFAULT_PARSER_CLASSES": ["recalld_core.api.parsers.JsonParser"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_METADATA_CLASS": None,
-    "DEFAULT_SCHEMA_CLASS": "tenants.api.schema.Schema",
-    "EXCEPTION_HANDLER": "tenants.api.problems.handle_exception",
+    "DEFAULT_SCHEMA_CLASS": "recalld_core.api.schema.Schema",
+    "EXCEPTION_HANDLER": "recalld_core.api.problems.handle_exception",
     "UNAUTHENTICATED_USER": None,
     "URL_FORMAT_OVERRIDE": None,
 }

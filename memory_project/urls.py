@@ -24,6 +24,6 @@ urlpatterns = [
     re_path(r"^(?:admin)?$", RedirectView.as_view(pattern_name="console:home")),
 ]
 
-handler400 = "tenants.api.problems.bad_request"
-handler404 = "tenants.api.problems.not_found"
-handler500 = "tenants.api.problems.server_error"
+handler400 = "recalld_core.api.problems.bad_request"
+handler404 = "recalld_core.api.problems.not_found"
+handler500 = "recalld_core.api.problems.server_error"

@@ -9,7 +9,7 @@ from django.db.models import Count, Min, Q
 from django.utils import timezone
 from django_q.models import Schedule
 
-from tenants.models import Job
+from recalld_core.models import Job
 
 FAILURES_COUNT_FOR = timedelta(days=1)
 

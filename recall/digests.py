@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from recall.models import Chunk, Hit, Receipt, Version
-from tenants.digests import digest
+from recalld_core.digests import digest
 
 RECEIPT_FIELDS = (
     *("id", "salt", "at", "actor", "purpose", "exchange_id", "query", "request", "learn"),

@@ -9,9 +9,9 @@ from functools import cached_property
 from typing import Any, ClassVar, Final
 
 from recall import audiences
-from tenants import digests
-from tenants.errors import Invalid
-from tenants.text import storable
+from recalld_core import digests
+from recalld_core.errors import Invalid
+from recalld_core.text import storable
 
 DEFAULT_COLLECTION = "default"
 

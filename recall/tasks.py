@@ -1,7 +1,7 @@
 """This app's kinds of job."""
 
 from recall.actions import backlog, mending, parsing, postings, switching
-from tenants.jobs import JobKind
+from recalld_core.jobs import JobKind
 
 PARSE = JobKind(run_slice=parsing.run_slice, give_up=parsing.give_up, kept=False)
 INDEX = JobKind(run_slice=backlog.run_slice, give_up=backlog.give_up, kept=False)

@@ -11,11 +11,12 @@ from django.contrib.auth.models import Group
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from tenants.actions.keys import create_key, revoke_key
-from tenants.actions.members import add_member, end_ownership, notice_of_keys, remove_member
-from tenants.actions.tenants import create_tenant
-from tenants.models import ApiKey, Job, Member, Membership, Role, Tenant
+from recalld_core.models import Job
+from tenants.keys import create_key, revoke_key
+from tenants.members import add_member, end_ownership, notice_of_keys, remove_member
+from tenants.models import ApiKey, Member, Membership, Role, Tenant
 from tenants.roles import Actor, ActorKind
+from tenants.tenants import create_tenant
 
 admin.site.site_header = admin.site.site_title = "recalld"
 admin.site.index_title = "System administration"

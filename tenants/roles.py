@@ -6,7 +6,7 @@ from enum import Enum, StrEnum
 from typing import Self
 from uuid import UUID
 
-from tenants.errors import Forbidden
+from recalld_core.errors import Forbidden
 from tenants.models import ApiKey, Membership, Role, Tenant
 
 

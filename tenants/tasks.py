@@ -8,11 +8,12 @@ from datetime import timedelta
 from django.utils import timezone
 from django_q.models import Task
 
-from tenants import jobs
-from tenants.errors import TENANT_REMOVED
-from tenants.idempotency import forget_old_keys
-from tenants.isolation import in_tenant
-from tenants.models import Job, Tenant
+from recalld_core import jobs
+from recalld_core.db.isolation import in_tenant
+from recalld_core.errors import TENANT_REMOVED
+from recalld_core.idempotency import forget_old_keys
+from recalld_core.models import Job
+from tenants.models import Tenant
 
 SHIFT_SECONDS = 10
 POLL_SECONDS = 0.1

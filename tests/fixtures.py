@@ -14,12 +14,12 @@ from django.core.wsgi import get_wsgi_application
 from django.db import connections
 from django.test import override_settings
 
-from tenants import jobs
-from tenants.actions.keys import create_key
-from tenants.actions.members import add_member
-from tenants.actions.tenants import create_tenant
+from recalld_core import jobs
+from tenants.keys import create_key
+from tenants.members import add_member
 from tenants.models import Member, Membership, Tenant
 from tenants.roles import Actor
+from tenants.tenants import create_tenant
 
 APPLICATION = get_wsgi_application()
 

@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.service import CHECKOUT
 from memory_project.cli import main
-from tenants.limits import Limits
+from recalld_core.limits import Limits
 from tenants.policy import Policy
 
 DOCS = CHECKOUT / "docs"

@@ -14,7 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any, cast
 
-from tenants.errors import Invalid, TooLarge
+from recalld_core.errors import Invalid, TooLarge
 
 FORMAT = "recalld-export"
 VERSION = 1

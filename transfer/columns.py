@@ -9,7 +9,7 @@ import pyarrow as pa
 from django.db import connection, models
 
 from recall.actions.vectors import vector_literal
-from tenants.models import TenantTable
+from recalld_core.db.models import TenantTable
 
 _Field = models.Field[Any, Any]
 

@@ -15,9 +15,9 @@ from recall.api.turns import TurnSerializer
 from recall.drafts import OMITTED, Draft
 from recall.parsers.csv import read_table
 from recall.parsers.jsonl import read_records
-from tenants.api.problems import validation_problem
-from tenants.digests import digest
-from tenants.errors import Invalid
+from recalld_core.api.problems import validation_problem
+from recalld_core.digests import digest
+from recalld_core.errors import Invalid
 from transfer.times import DateOrder, read_times
 
 NAMES = {

@@ -15,9 +15,9 @@ from rest_framework.exceptions import ValidationError
 from recall import reasoning, turns
 from recall.api.turns import MESSAGE_DEPTH
 from recall.drafts import OMITTED, Draft
-from tenants.api.fields import Metadata, Text, storable_json
-from tenants.api.problems import validation_problem
-from tenants.errors import Invalid
+from recalld_core.api.fields import Metadata, Text, storable_json
+from recalld_core.api.problems import validation_problem
+from recalld_core.errors import Invalid
 from transfer.conversations import with_steady_ids
 
 VERSION = 1

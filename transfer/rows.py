@@ -10,8 +10,8 @@ from django.core.exceptions import EmptyResultSet
 from django.db import connection
 from django.db.models import QuerySet
 
-from tenants.bulk import insert_rows
-from tenants.models import TenantTable
+from recalld_core.db.models import TenantTable
+from recalld_core.db.sql import insert_rows
 from transfer.archive import Damaged
 from transfer.columns import codec_of, fields_of
 

@@ -9,7 +9,7 @@ from audit.queries.footprint import footprint_of
 from audit.subjects import Kind, Subject
 from recall.models import Passage, Receipt, Scope, Source, Version
 from recall.request import Reach
-from tenants.errors import NotFound
+from recalld_core.errors import NotFound
 from tenants.roles import Actor, ActorKind
 from transfer.tables import EXPORTED
 

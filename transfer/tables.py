@@ -27,7 +27,8 @@ from recall.models import (
     Vector,
     Version,
 )
-from tenants.models import IdempotencyRecord, LedgerEntry, LedgerHead, TenantTable
+from recalld_core.db.models import TenantTable
+from recalld_core.models import IdempotencyRecord, LedgerEntry, LedgerHead
 
 EXPORTED: dict[str, type[TenantTable]] = {
     "users": EndUser,

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import product
 from typing import Literal
 
-from tenants.errors import Invalid
+from recalld_core.errors import Invalid
 
 DateOrder = Literal["dmy", "mdy"]
 

@@ -18,12 +18,12 @@ from audit.queries.holds import refuse_if_held
 from audit.subjects import Subject
 from feedback.actions.erasing import forget_recalls, lock_learning
 from recall.models import Case, EndUser, Receipt, Scope, Session, Source
-from tenants import jobs, ledger
-from tenants.errors import Conflict
-from tenants.idempotency import Idempotency, once
-from tenants.isolation import in_tenant
-from tenants.ledger import Action
-from tenants.models import Job
+from recalld_core import jobs, ledger
+from recalld_core.db.isolation import in_tenant
+from recalld_core.errors import Conflict
+from recalld_core.idempotency import Idempotency, once
+from recalld_core.ledger import Action
+from recalld_core.models import Job
 from tenants.roles import Actor, Permission
 
 MOST_ATTEMPTS = 5

@@ -6,10 +6,10 @@ from audit.queries.holds import get_hold, refuse_if_held
 from audit.subjects import Subject
 from feedback.actions.erasing import lock_learning
 from recall.models import Hold
-from tenants import ledger
-from tenants.errors import NotFound
-from tenants.idempotency import Idempotency, once
-from tenants.isolation import in_tenant
+from recalld_core import ledger
+from recalld_core.db.isolation import in_tenant
+from recalld_core.errors import NotFound
+from recalld_core.idempotency import Idempotency, once
 from tenants.models import Tenant
 from tenants.roles import Actor, Permission
 

@@ -15,7 +15,7 @@ from recall.digests import version_digest
 from recall.embedders import PassageText
 from recall.models import Case, EndUser, Passage, Posting, Session, Source, Upload, Version
 from recall.queries.sources import versions_in_full
-from tenants.ledger import Action
+from recalld_core.ledger import Action
 
 Entry = tuple[Action, dict[str, Any]]
 

@@ -10,8 +10,8 @@ from audit.actions.relaying import keep_derivations
 from audit.actions.sealing import RECEIPTS_AN_ENTRY
 from feedback.actions.erasing import lock_learning
 from recall.models import Hit, Hold, Receipt
-from tenants import ledger
-from tenants.isolation import in_tenant
+from recalld_core import ledger
+from recalld_core.db.isolation import in_tenant
 from tenants.roles import Actor
 
 

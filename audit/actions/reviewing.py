@@ -14,12 +14,12 @@ from recall.actions.revising import Standing
 from recall.actions.withdrawing import take_out_of_use
 from recall.actions.writing import restore
 from recall.models import Source
-from tenants import jobs, ledger
-from tenants.errors import Conflict, Invalid, NotFound
-from tenants.idempotency import Idempotency, once
-from tenants.isolation import in_tenant
-from tenants.ledger import Action
-from tenants.models import Job
+from recalld_core import jobs, ledger
+from recalld_core.db.isolation import in_tenant
+from recalld_core.errors import Conflict, Invalid, NotFound
+from recalld_core.idempotency import Idempotency, once
+from recalld_core.ledger import Action
+from recalld_core.models import Job
 from tenants.roles import Actor, Permission
 
 

@@ -6,9 +6,9 @@ from audit.checkpoints import Checkpoint
 from audit.models import Relay
 from audit.queries.relays import relays_of
 from recall.models import Receipt
-from tenants import ledger
-from tenants.isolation import in_tenant
-from tenants.models import LedgerHead
+from recalld_core import ledger
+from recalld_core.db.isolation import in_tenant
+from recalld_core.models import LedgerHead
 from tenants.roles import Actor, ActorKind, Permission
 
 RECEIPTS_AN_ENTRY = 500

@@ -9,7 +9,7 @@ from audit import columns
 from audit.api.views import ListingView, PartyQuery, RangeQuery, Words, page_or_sheet
 from audit.queries.answers import answers, subject_of
 from recall.results import Basis
-from tenants.api.fields import Number, Time
+from recalld_core.api.fields import Number, Time
 from tenants.roles import Permission
 
 

@@ -14,8 +14,8 @@ from audit.api.views import ListingView, PartyQuery, SheetQuery, first_answer, p
 from audit.models import Erasure
 from audit.queries.erasures import get_erasure, list_erasures
 from audit.subjects import Subject
-from tenants.api.fields import BlankAsNull, StrictSerializer, Time, Uuid
-from tenants.api.views import TenantView
+from recalld_core.api.fields import BlankAsNull, StrictSerializer, Time, Uuid
+from tenants.api import TenantView
 from tenants.roles import Permission
 
 

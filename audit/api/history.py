@@ -10,7 +10,7 @@ from audit.api.views import ListingView, PartyQuery, RangeQuery, SheetQuery, Wor
 from audit.queries.history import ChangeKind, StateThen, changes, history
 from recall.api.source_shapes import VersionSerializer
 from recall.models import Source
-from tenants.api.fields import Identifier, PointInTime, Time
+from recalld_core.api.fields import Identifier, PointInTime, Time
 from tenants.roles import Permission
 
 

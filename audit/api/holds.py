@@ -12,9 +12,9 @@ from audit.api.erasures import SubjectSerializer
 from audit.api.views import ListingView
 from audit.queries.holds import get_hold, list_holds
 from audit.subjects import Subject
-from tenants.api.fields import BlankAsNull, Label, Time
-from tenants.api.pagination import PageQuery
-from tenants.api.views import TenantView
+from recalld_core.api.fields import BlankAsNull, Label, Time
+from recalld_core.api.pagination import PageQuery
+from tenants.api import TenantView
 from tenants.roles import Permission
 
 

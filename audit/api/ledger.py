@@ -13,11 +13,11 @@ from audit.api.views import ListingView, RangeQuery, first_answer, page_or_sheet
 from audit.checkpoints import Checkpoint
 from audit.queries.ledger import entries, sentence
 from audit.verification import verify
-from tenants.api.fields import StrictSerializer, Time
-from tenants.api.views import TenantView
-from tenants.digests import as_json
-from tenants.ledger import Action
-from tenants.models import LedgerEntry
+from recalld_core.api.fields import StrictSerializer, Time
+from recalld_core.digests import as_json
+from recalld_core.ledger import Action
+from recalld_core.models import LedgerEntry
+from tenants.api import TenantView
 from tenants.roles import Permission
 
 

@@ -14,8 +14,8 @@ from audit.queries.receipts import get_receipt, list_receipts
 from feedback.api.signals import SignalSerializer
 from recall.api.recall import ResultSerializer
 from recall.models import Receipt
-from tenants.api.fields import BlankAsNull, Identifier, Time, Uuid
-from tenants.api.views import TenantView
+from recalld_core.api.fields import BlankAsNull, Identifier, Time, Uuid
+from tenants.api import TenantView
 from tenants.roles import Permission
 
 

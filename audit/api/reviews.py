@@ -13,9 +13,9 @@ from audit.api.views import ListingView
 from audit.models import ReviewItem
 from audit.queries.reviews import get_review, list_reviews, review_items
 from recall.models import Source
-from tenants.api.fields import BlankAsNull, Label, StrictSerializer, Text, Time, Uuid
-from tenants.api.pagination import LARGEST_PAGE, PageQuery
-from tenants.api.views import TenantView
+from recalld_core.api.fields import BlankAsNull, Label, StrictSerializer, Text, Time, Uuid
+from recalld_core.api.pagination import LARGEST_PAGE, PageQuery
+from tenants.api import TenantView
 from tenants.roles import Permission
 
 

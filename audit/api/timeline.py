@@ -8,12 +8,12 @@ from rest_framework.request import Request
 
 from audit.api.receipts import ReceiptSerializer
 from audit.api.views import ListingView
-from audit.listing import Listing
 from audit.queries.timeline import EVENT_TYPES, Event, timeline
 from feedback.api.signals import SignalSerializer
 from recall.api.source_shapes import SourceSerializer
-from tenants.api.fields import Time
-from tenants.api.pagination import PageQuery
+from recalld_core.api.fields import Time
+from recalld_core.api.pagination import PageQuery
+from recalld_core.listing import Listing
 from tenants.roles import Permission
 
 

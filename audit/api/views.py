@@ -11,13 +11,13 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 
-from audit.listing import Listing
 from audit.spreadsheet import Columns, csv_lines
-from tenants.api.fields import Identifier, Text, Time
-from tenants.api.pagination import PAGE_SIZE, PageQuery
-from tenants.api.views import TenantView
-from tenants.idempotency import once
-from tenants.isolation import in_tenant
+from recalld_core.api.fields import Identifier, Text, Time
+from recalld_core.api.pagination import PAGE_SIZE, PageQuery
+from recalld_core.db.isolation import in_tenant
+from recalld_core.idempotency import once
+from recalld_core.listing import Listing
+from tenants.api import TenantView
 
 
 class Words(Text):

@@ -1,9 +1,9 @@
 from django.db import migrations, models
 
-import tenants.digests
-import tenants.isolation
-import tenants.models.base
-from tenants.operations import Isolate
+import recalld_core.db.isolation
+import recalld_core.db.models
+import recalld_core.digests
+from recalld_core.db.operations import Isolate
 
 
 class Migration(migrations.Migration):
@@ -17,14 +17,20 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="ErasureKey",
             fields=[
-                ("tenant_id", models.UUIDField(default=tenants.isolation.current_tenant, editable=False)),
+                (
+                    "tenant_id",
+                    models.UUIDField(default=recalld_core.db.isolation.current_tenant, editable=False),
+                ),
                 (
                     "id",
                     models.UUIDField(
-                        default=tenants.models.base.new_id, editable=False, primary_key=True, serialize=False
+                        default=recalld_core.db.models.new_id,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
                     ),
                 ),
-                ("secret", models.TextField(default=tenants.digests.new_salt)),
+                ("secret", models.TextField(default=recalld_core.digests.new_salt)),
             ],
             options={
                 "abstract": False,
@@ -34,11 +40,17 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Review",
             fields=[
-                ("tenant_id", models.UUIDField(default=tenants.isolation.current_tenant, editable=False)),
+                (
+                    "tenant_id",
+                    models.UUIDField(default=recalld_core.db.isolation.current_tenant, editable=False),
+                ),
                 (
                     "id",
                     models.UUIDField(
-                        default=tenants.models.base.new_id, editable=False, primary_key=True, serialize=False
+                        default=recalld_core.db.models.new_id,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
                     ),
                 ),
                 ("opened_at", models.DateTimeField()),
@@ -54,11 +66,17 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Erasure",
             fields=[
-                ("tenant_id", models.UUIDField(default=tenants.isolation.current_tenant, editable=False)),
+                (
+                    "tenant_id",
+                    models.UUIDField(default=recalld_core.db.isolation.current_tenant, editable=False),
+                ),
                 (
                     "id",
                     models.UUIDField(
-                        default=tenants.models.base.new_id, editable=False, primary_key=True, serialize=False
+                        default=recalld_core.db.models.new_id,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
                     ),
                 ),
                 (
@@ -101,18 +119,27 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Relay",
             fields=[
-                ("tenant_id", models.UUIDField(default=tenants.isolation.current_tenant, editable=False)),
+                (
+                    "tenant_id",
+                    models.UUIDField(default=recalld_core.db.isolation.current_tenant, editable=False),
+                ),
                 (
                     "id",
                     models.UUIDField(
-                        default=tenants.models.base.new_id, editable=False, primary_key=True, serialize=False
+                        default=recalld_core.db.models.new_id,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
                     ),
                 ),
                 ("answer_id", models.UUIDField(help_text="The source of the answer.")),
                 ("source_id", models.UUIDField()),
                 ("version_id", models.UUIDField()),
                 ("chunk_id", models.UUIDField()),
-                ("receipt", tenants.models.base.TenantForeignKey(related_name="relays", to="recall.receipt")),
+                (
+                    "receipt",
+                    recalld_core.db.models.TenantForeignKey(related_name="relays", to="recall.receipt"),
+                ),
             ],
             options={
                 "abstract": False,
@@ -127,11 +154,17 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="ReviewItem",
             fields=[
-                ("tenant_id", models.UUIDField(default=tenants.isolation.current_tenant, editable=False)),
+                (
+                    "tenant_id",
+                    models.UUIDField(default=recalld_core.db.isolation.current_tenant, editable=False),
+                ),
                 (
                     "id",
                     models.UUIDField(
-                        default=tenants.models.base.new_id, editable=False, primary_key=True, serialize=False
+                        default=recalld_core.db.models.new_id,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
                     ),
                 ),
                 ("position", models.IntegerField(help_text="From 0, the weightiest first.")),
@@ -172,9 +205,9 @@ class Migration(migrations.Migration):
                 ),
                 (
                     "chunk",
-                    tenants.models.base.TenantForeignKey(related_name="review_items", to="recall.chunk"),
+                    recalld_core.db.models.TenantForeignKey(related_name="review_items", to="recall.chunk"),
                 ),
-                ("review", tenants.models.base.TenantForeignKey(related_name="items", to="audit.review")),
+                ("review", recalld_core.db.models.TenantForeignKey(related_name="items", to="audit.review")),
             ],
             options={
                 "abstract": False,

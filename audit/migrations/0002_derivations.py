@@ -2,9 +2,9 @@ from typing import Any
 
 from django.db import migrations, models
 
-import tenants.isolation
-import tenants.models.base
-from tenants.operations import Isolate
+import recalld_core.db.isolation
+import recalld_core.db.models
+from recalld_core.db.operations import Isolate
 
 ONE_ANSWER_FURTHER = """
     INSERT INTO audit_relay (tenant_id, id, receipt_id, answer_id, source_id, version_id, chunk_id)
@@ -43,11 +43,17 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Derivation",
             fields=[
-                ("tenant_id", models.UUIDField(default=tenants.isolation.current_tenant, editable=False)),
+                (
+                    "tenant_id",
+                    models.UUIDField(default=recalld_core.db.isolation.current_tenant, editable=False),
+                ),
                 (
                     "id",
                     models.UUIDField(
-                        default=tenants.models.base.new_id, editable=False, primary_key=True, serialize=False
+                        default=recalld_core.db.models.new_id,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
                     ),
                 ),
                 ("answer_version_id", models.UUIDField()),

@@ -3,8 +3,8 @@ from typing import Any
 
 from django.db import models
 
-from tenants.digests import digest, new_salt
-from tenants.models import TenantModel
+from recalld_core.db.models import TenantModel
+from recalld_core.digests import digest, new_salt
 
 
 class ErasureKey(TenantModel):

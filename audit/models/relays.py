@@ -1,7 +1,7 @@
 from django.db import models
 
 from recall.models import Receipt
-from tenants.models import TenantForeignKey, TenantModel
+from recalld_core.db.models import TenantForeignKey, TenantModel
 
 
 class Relay(TenantModel):

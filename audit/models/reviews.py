@@ -1,8 +1,8 @@
 from django.db import models
 
 from recall.models import Chunk
-from tenants.digests import digest
-from tenants.models import TenantForeignKey, TenantModel
+from recalld_core.db.models import TenantForeignKey, TenantModel
+from recalld_core.digests import digest
 
 
 class Review(TenantModel):

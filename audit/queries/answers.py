@@ -10,14 +10,14 @@ from django.db.models.lookups import LessThanOrEqual
 from pgvector import HalfVector
 from pgvector.django import MaxInnerProduct
 
-from audit.listing import Listing, between, matching
 from recall.embedders import EmbedderError, Vectors, get_embedder
 from recall.models import Citation, Hit, Receipt, Vector, Version
 from recall.queries.bases import bases_of, replaced_chunks
 from recall.queries.sources import versions_in_full
 from recall.results import Basis
 from recall.turns import ANSWERING_ROLES
-from tenants.errors import Unavailable
+from recalld_core.errors import Unavailable
+from recalld_core.listing import Listing, between, matching
 from tenants.roles import Actor, Permission
 
 MOST_WORDS = 32

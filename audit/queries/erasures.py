@@ -1,9 +1,9 @@
 from uuid import UUID
 
-from audit.listing import Listing
 from audit.models import Erasure, ErasureKey
 from audit.subjects import Subject
-from tenants.errors import NotFound
+from recalld_core.errors import NotFound
+from recalld_core.listing import Listing
 from tenants.roles import Actor, Permission
 
 

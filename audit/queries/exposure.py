@@ -8,15 +8,15 @@ from uuid import UUID
 
 from django.db.models import Q, QuerySet, Value
 
-from audit.listing import Listing
 from audit.models import Relay
 from audit.queries.receipts import receipts_in_full
 from audit.queries.relays import relays_of
 from recall.models import Chunk, Hit, Receipt, Version
 from recall.queries.sources import get_source
-from tenants.errors import NotFound
-from tenants.ledger import Action
-from tenants.models import LedgerEntry
+from recalld_core.errors import NotFound
+from recalld_core.ledger import Action
+from recalld_core.listing import Listing
+from recalld_core.models import LedgerEntry
 from tenants.roles import Actor, Permission
 
 

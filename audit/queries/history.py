@@ -11,12 +11,12 @@ from django.db.models import Case, Exists, OuterRef, Q, Value, When
 from django.utils import timezone
 
 from audit import comparison
-from audit.listing import Listing, between, matching
 from recall.models import ArchivePeriod, Chunk, Version
 from recall.queries.sources import versions_in_full
-from tenants.digests import digest
-from tenants.ledger import Action
-from tenants.models import LedgerEntry
+from recalld_core.digests import digest
+from recalld_core.ledger import Action
+from recalld_core.listing import Listing, between, matching
+from recalld_core.models import LedgerEntry
 from tenants.roles import Actor, Permission
 
 

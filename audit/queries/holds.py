@@ -2,9 +2,9 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
-from audit.listing import Listing
 from recall.models import Hold
-from tenants.errors import Conflict, NotFound
+from recalld_core.errors import Conflict, NotFound
+from recalld_core.listing import Listing
 from tenants.roles import Actor, Permission
 
 

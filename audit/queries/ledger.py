@@ -1,8 +1,8 @@
 from datetime import datetime
 
-from audit.listing import Listing, between, matching
-from tenants.ledger import Action
-from tenants.models import LedgerEntry
+from recalld_core.ledger import Action
+from recalld_core.listing import Listing, between, matching
+from recalld_core.models import LedgerEntry
 from tenants.roles import Actor, Permission
 
 _SENTENCES = dict(Action.choices)

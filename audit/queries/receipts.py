@@ -8,13 +8,13 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
-from audit.listing import Listing, between, matching
 from feedback.models import Signal
 from recall.models import Case, EndUser, Hit, Receipt, Session
 from recall.queries.bases import replaced_chunks
 from recall.queries.results import answers_of, hits_of
 from recall.results import Result
-from tenants.errors import NotFound
+from recalld_core.errors import NotFound
+from recalld_core.listing import Listing, between, matching
 from tenants.roles import Actor, Permission
 
 

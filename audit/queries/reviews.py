@@ -2,10 +2,10 @@ from uuid import UUID
 
 from django.db.models import Count, QuerySet
 
-from audit.listing import Listing
 from audit.models import Review, ReviewItem
 from recall.models import Source
-from tenants.errors import NotFound
+from recalld_core.errors import NotFound
+from recalld_core.listing import Listing
 from tenants.roles import Actor, Permission
 
 UNJUDGED = "unjudged"

@@ -8,13 +8,13 @@ from uuid import UUID
 
 from django.db.models import F, QuerySet
 
-from audit.listing import Listing, cursor_for
 from audit.queries.receipts import Told, receipts_in_full, told_of
 from feedback.models import Signal
 from recall.models import Receipt, Source, Version
 from recall.queries.cases import get_case
 from recall.queries.sources import latest_versions
 from recall.queries.visibility import listed_scopes
+from recalld_core.listing import Listing, cursor_for
 from tenants.roles import Actor, Permission
 
 RECALL, SIGNAL = "recall", "signal"

@@ -10,7 +10,7 @@ from audit.verification.faults import Fault
 from audit.verification.receipts import ErasureCheck, ReceiptCheck
 from audit.verification.reviews import ReviewCheck
 from audit.verification.versions import VersionCheck
-from tenants.isolation import in_tenant
+from recalld_core.db.isolation import in_tenant
 from tenants.roles import Actor, Permission
 
 

@@ -6,8 +6,8 @@ from django.db.models import Count
 
 from audit.verification.faults import SourceCheck, all_named
 from recall.models import ArchivePeriod
-from tenants.ledger import Action
-from tenants.models import LedgerEntry
+from recalld_core.ledger import Action
+from recalld_core.models import LedgerEntry
 
 _EDGES: dict[str, str] = {Action.PASSAGES_ARCHIVED: "since", Action.PASSAGES_RESTORED: "until"}
 

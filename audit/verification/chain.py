@@ -5,8 +5,8 @@ from uuid import UUID
 
 from audit.checkpoints import Checkpoint
 from audit.verification.faults import Fault, recomputed
-from tenants.ledger import FORMAT, GENESIS, Action, entry_hash
-from tenants.models import LedgerEntry, LedgerHead
+from recalld_core.ledger import FORMAT, GENESIS, Action, entry_hash
+from recalld_core.models import LedgerEntry, LedgerHead
 
 ENTRIES_A_BATCH = 250
 

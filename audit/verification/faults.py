@@ -6,8 +6,8 @@ from uuid import UUID
 
 from rfc8785 import CanonicalizationError
 
-from tenants.ledger import Action
-from tenants.models import LedgerEntry
+from recalld_core.ledger import Action
+from recalld_core.models import LedgerEntry
 
 
 @dataclass(frozen=True, order=True)

@@ -9,8 +9,8 @@ from audit.queries.receipts import receipts_in_full
 from audit.verification.faults import Check, all_named, named, recomputed
 from recall.digests import HIT_FIELDS, receipt_digest
 from recall.models import Hit, Receipt
-from tenants.ledger import Action
-from tenants.models import LedgerEntry
+from recalld_core.ledger import Action
+from recalld_core.models import LedgerEntry
 
 
 class ReceiptCheck(Check):

@@ -8,8 +8,8 @@ from audit.models import Review, ReviewItem
 from audit.queries.reviews import items_in_full
 from audit.verification.faults import Check, all_named, named, recomputed
 from recall.models import Chunk
-from tenants.ledger import Action
-from tenants.models import LedgerEntry
+from recalld_core.ledger import Action
+from recalld_core.models import LedgerEntry
 
 _VERDICTS = (Action.REVIEW_JUDGED, Action.REVIEW_UNDONE)
 

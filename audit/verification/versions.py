@@ -14,8 +14,8 @@ from recall.digests import chunks_digest, version_digest
 from recall.models import Chunk, Citation, Source, Version
 from recall.queries.sources import versions_in_full
 from recall.turns import cited_recalls
-from tenants.ledger import Action
-from tenants.models import LedgerEntry
+from recalld_core.ledger import Action
+from recalld_core.models import LedgerEntry
 
 CHARS_AT_ONCE = 2_000_000
 

@@ -6,12 +6,13 @@ import time
 import click
 from django.test import Client
 
-from audit.listing import cursor_for
 from benchmarks.audit.tenants import POPULAR, RARE
 from recall.models import Hit, Receipt, Source
-from tenants.actions.keys import create_key
-from tenants.isolation import in_tenant
-from tenants.models import LedgerEntry, Tenant
+from recalld_core.db.isolation import in_tenant
+from recalld_core.listing import cursor_for
+from recalld_core.models import LedgerEntry
+from tenants.keys import create_key
+from tenants.models import Tenant
 from tenants.roles import Actor
 
 

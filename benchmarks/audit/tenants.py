@@ -20,13 +20,14 @@ from recall.api.recall import PartsSerializer
 from recall.digests import HIT_FIELDS, chunks_digest, receipt_digest, version_digest
 from recall.drafts import Address
 from recall.models import Chunk, Citation, EndUser, Hit, Passage, Receipt, Source, Version
-from tenants import ledger
-from tenants.actions.tenants import create_tenant
-from tenants.bulk import insert_rows
-from tenants.database_roles import owner_connection
-from tenants.digests import new_salt, sha256
-from tenants.isolation import in_tenant
-from tenants.models import Tenant, new_id
+from recalld_core import ledger
+from recalld_core.db.isolation import in_tenant
+from recalld_core.db.models import new_id
+from recalld_core.db.roles import owner_connection
+from recalld_core.db.sql import insert_rows
+from recalld_core.digests import new_salt, sha256
+from tenants.models import Tenant
+from tenants.tenants import create_tenant
 
 BATCH = 1_000
 USERS = [Address(user_id=f"user-{n}") for n in range(50)]

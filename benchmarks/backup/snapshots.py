@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks.backup.fingerprints import Fingerprints, fingerprints
 from memory_project.cli.database import OWNER_URL
-from tenants.database_roles import owner_connection
+from recalld_core.db.roles import owner_connection
 from transfer.backups.taking import snapshot, write_backup
 
 

@@ -15,7 +15,7 @@ from benchmarks.speed.timing import TOP_K, report
 from recall.request import RecallRequest
 from recall.search.census import take_census
 from recall.search.memory import Search, prepare_search
-from tenants.isolation import in_tenant
+from recalld_core.db.isolation import in_tenant
 from tenants.models import Tenant
 
 Asked = Mapping[str, Any]

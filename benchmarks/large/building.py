@@ -5,7 +5,7 @@ from benchmarks.large.loading import load, without_indexes
 from benchmarks.speed.timing import report, seconds
 from recall.large import indexes, upkeep
 from recall.large.owner import run
-from tenants.actions.tenants import create_tenant
+from tenants.tenants import create_tenant
 
 SMALL_CHUNKS, CROWD_CHUNKS = 1_000, 20
 SHARED_BUFFERS = "9GB"

@@ -19,10 +19,12 @@ from benchmarks.large.corpus import Corpus
 from recall import keywords
 from recall.actions.vectors import vector_literal
 from recall.models import NOBODY, EmbedderUse, Scope
-from tenants.database_roles import owner_connection
-from tenants.digests import sha256
-from tenants.isolation import in_tenant
-from tenants.models import LedgerHead, Tenant, new_id
+from recalld_core.db.isolation import in_tenant
+from recalld_core.db.models import new_id
+from recalld_core.db.roles import owner_connection
+from recalld_core.digests import sha256
+from recalld_core.models import LedgerHead
+from tenants.models import Tenant
 
 TEAMS = 100
 BATCH = 2_000

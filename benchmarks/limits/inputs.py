@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from benchmarks.limits.calls import Call, post, spaces
-from tenants.limits import Limits
+from recalld_core.limits import Limits
 
 LIMITS = Limits()
 USER = "measured"

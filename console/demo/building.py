@@ -14,10 +14,10 @@ from django.utils import timezone
 
 from console.demo import TENANT
 from console.demo.cast import Cast
-from tenants.actions.members import add_member, reset_password
-from tenants.actions.tenants import create_tenant, delete_tenant
+from tenants.members import add_member, reset_password
 from tenants.models import MEMBER_ROLES, Member, Tenant
 from tenants.roles import Actor
+from tenants.tenants import create_tenant, delete_tenant
 
 UNFINISHED = f"{TENANT}-unfinished"
 USERNAMES = {role: f"demo-{role}" for role in MEMBER_ROLES}

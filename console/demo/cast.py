@@ -20,9 +20,9 @@ from recall.drafts import Draft
 from recall.request import RecallRequest
 from recall.results import Answer
 from recall.turns import draft_of_turn
-from tenants import jobs
-from tenants.actions.keys import create_key
-from tenants.isolation import in_tenant
+from recalld_core import jobs
+from recalld_core.db.isolation import in_tenant
+from tenants.keys import create_key
 from tenants.models import Role, Tenant
 from tenants.roles import Actor
 

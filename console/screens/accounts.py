@@ -14,7 +14,7 @@ from django.urls import reverse_lazy
 
 from console import invitations
 from console.screen import memberships_of, refusal
-from tenants.errors import Conflict, Forbidden, NotFound, Problem
+from recalld_core.errors import Conflict, Forbidden, NotFound, Problem
 from tenants.models import Member
 
 

@@ -1,11 +1,11 @@
 from typing import Any
 
 from audit import columns
-from audit.listing import Listing
 from audit.queries.answers import answers, subject_of
 from console.forms import Form, callers_id, moment, search
 from console.paging import ListScreen
-from tenants.errors import Unavailable
+from recalld_core.errors import Unavailable
+from recalld_core.listing import Listing
 from tenants.roles import Permission
 
 

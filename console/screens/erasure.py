@@ -14,7 +14,7 @@ from audit.subjects import Subject
 from console.forms import Form, callers_id, choice, line, our_id
 from console.paging import page_of
 from console.screen import Context, Screen, command
-from tenants.errors import Conflict, Invalid, NotFound
+from recalld_core.errors import Conflict, Invalid, NotFound
 from tenants.roles import Permission
 
 

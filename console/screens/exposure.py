@@ -3,13 +3,13 @@ from typing import Any
 from django import forms
 
 from audit import columns
-from audit.listing import Listing
 from audit.queries.exposure import exposure
 from console.forms import Form, our_id
 from console.paging import ListScreen
 from console.screen import Context
 from console.screens.source import MOST_NUMBERS
 from recall.queries.sources import get_source
+from recalld_core.listing import Listing
 from tenants.roles import Permission
 
 

@@ -6,7 +6,6 @@ from typing import Any
 from django.utils import timezone
 
 from audit import columns
-from audit.listing import Listing
 from audit.queries.history import Change, changes, history
 from console import diffs
 from console.forms import Form, callers_id, moment, search
@@ -15,7 +14,8 @@ from console.screen import Context, Screen
 from console.searching import every_audience
 from recall.actions.recalling import recall
 from recall.request import RecallRequest
-from tenants.errors import Invalid
+from recalld_core.errors import Invalid
+from recalld_core.listing import Listing
 from tenants.roles import Permission
 
 SHOWN_CHARS = 400

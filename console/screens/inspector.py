@@ -15,8 +15,8 @@ from recall.actions.recalling import recall
 from recall.api.recall import AnswerSerializer, RecallSerializer
 from recall.models import Source
 from recall.request import Reach, RecallRequest
-from tenants.api.problems import validation_problem
-from tenants.digests import as_json
+from recalld_core.api.problems import validation_problem
+from recalld_core.digests import as_json
 from tenants.roles import Permission
 
 RULES = RecallSerializer().fields

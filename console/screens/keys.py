@@ -7,8 +7,8 @@ from django.http import HttpResponse
 
 from console.forms import Form, choice, line, our_id, words
 from console.screen import Context, Screen, command
-from tenants.actions.keys import create_key, revoke_key
-from tenants.errors import NotFound
+from recalld_core.errors import NotFound
+from tenants.keys import create_key, revoke_key
 from tenants.models import KEY_ROLES, Role
 from tenants.roles import Permission
 

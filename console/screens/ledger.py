@@ -8,15 +8,15 @@ from audit import columns
 from audit.actions.sealing import checkpoint
 from audit.api.ledger import CheckpointSerializer
 from audit.checkpoints import Checkpoint
-from audit.listing import Listing
 from audit.queries.ledger import entries, sentence
 from audit.verification import Verification, verify
 from console.forms import Form, json_object, moment
 from console.paging import ListScreen, attachment
 from console.screen import Context, command
-from tenants.api.problems import validation_problem
-from tenants.errors import Invalid
-from tenants.ledger import Action
+from recalld_core.api.problems import validation_problem
+from recalld_core.errors import Invalid
+from recalld_core.ledger import Action
+from recalld_core.listing import Listing
 from tenants.roles import Permission
 
 

@@ -7,8 +7,8 @@ from django.urls import reverse
 from console import invitations
 from console.forms import Form, choice, line, our_id
 from console.screen import Context, Screen, command
-from tenants.actions.members import add_member, notice_of_keys, remove_member
-from tenants.errors import Conflict, NotFound
+from recalld_core.errors import Conflict, NotFound
+from tenants.members import add_member, notice_of_keys, remove_member
 from tenants.models import MEMBER_ROLES, Membership, Role
 from tenants.roles import Permission
 

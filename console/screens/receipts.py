@@ -1,13 +1,13 @@
 from typing import Any
 
 from audit import columns
-from audit.listing import Listing
 from audit.queries.receipts import get_receipt, list_receipts
 from console.forms import Form, callers_id, choice, moment
 from console.paging import ListScreen
 from console.screen import Context
 from console.screens.thumbs import WithThumbs
 from recall.models import Receipt, Run
+from recalld_core.listing import Listing
 from tenants.roles import Permission
 
 

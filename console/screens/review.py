@@ -16,7 +16,7 @@ from console.paging import page_of
 from console.screen import Context, Screen, command
 from recall.actions.uploading import text_of
 from recall.queries.sources import get_source
-from tenants.errors import Invalid
+from recalld_core.errors import Invalid
 from tenants.roles import Permission
 
 MARKS = {"right": "✓", "outdated": "!", "wrong": "✕", "skipped": "→"}

@@ -3,7 +3,6 @@
 from django import forms
 from django.http import HttpResponse
 
-from audit.listing import Listing
 from console import diffs
 from console.forms import Form
 from console.paging import page_of
@@ -14,7 +13,8 @@ from recall.actions.writing import amend, restore
 from recall.drafts import Draft
 from recall.models import Version
 from recall.queries.sources import get_source, list_versions
-from tenants.errors import NotFound
+from recalld_core.errors import NotFound
+from recalld_core.listing import Listing
 from tenants.roles import Permission
 
 VERSIONS_LISTED = 30

@@ -14,7 +14,7 @@ from recall.actions.uploading import upload
 from recall.drafts import DEFAULT_COLLECTION, Draft
 from recall.models import Source, Version
 from recall.queries.sources import list_sources
-from tenants.errors import Conflict
+from recalld_core.errors import Conflict
 from tenants.roles import Permission
 
 OPENING_CHARS = 200

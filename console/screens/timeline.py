@@ -9,7 +9,6 @@ from django import forms
 from django.conf import settings
 from django.http import HttpResponse
 
-from audit.listing import cursor_for
 from audit.queries.timeline import cursor_at, timeline
 from console.forms import Form, our_id, prose, search
 from console.notes import add_note
@@ -27,8 +26,9 @@ from recall.queries.cases import get_case
 from recall.queries.sources import get_source, latest_versions
 from recall.request import Reach, RecallRequest
 from recall.results import Result
-from tenants.errors import Conflict
-from tenants.isolation import in_tenant
+from recalld_core.db.isolation import in_tenant
+from recalld_core.errors import Conflict
+from recalld_core.listing import cursor_for
 from tenants.roles import Permission
 
 EVENTS_A_PAGE = 45

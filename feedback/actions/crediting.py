@@ -14,7 +14,7 @@ from feedback.models import WITHDRAWN, Credit, Signal
 from feedback.queries.credits import COLUMNS, teachings
 from recall.models import STILL, Receipt
 from recall.usage import FIRST_MONDAY, WEEK, week_of
-from tenants.bulk import array, insert_rows
+from recalld_core.db.sql import array, insert_rows
 
 RECALLS_A_STEP = 2_000
 

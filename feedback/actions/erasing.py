@@ -14,7 +14,7 @@ from feedback.models import Credit, Signal
 from feedback.queries.credits import teachings
 from feedback.tally import Teaching
 from recall.models import Lesson, Run
-from tenants.isolation import current_tenant
+from recalld_core.db.isolation import current_tenant
 from tenants.models import Tenant
 
 

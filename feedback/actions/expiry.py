@@ -6,9 +6,9 @@ from feedback.actions.erasing import lock_learning
 from feedback.queries.expiry import unused
 from recall.actions.archiving import archive
 from recall.actions.locking import lock_sources
-from tenants.isolation import in_tenant
-from tenants.jobs import Again
-from tenants.models import Job
+from recalld_core.db.isolation import in_tenant
+from recalld_core.jobs import Again
+from recalld_core.models import Job
 from tenants.roles import Actor
 
 PASSAGES_A_SLICE = 1_000

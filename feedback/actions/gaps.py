@@ -18,7 +18,7 @@ from recall.embedders import Vectors, get_embedder
 from recall.models import Chunk, Hit, Passage, Receipt
 from recall.search.lessons import Lessons
 from recall.search.memory import Search
-from tenants.bulk import insert_rows
+from recalld_core.db.sql import insert_rows
 from tenants.models import Tenant
 
 JOINABLE = 2_000

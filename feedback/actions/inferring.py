@@ -15,8 +15,8 @@ from feedback.models import Signal
 from recall.embedders import get_embedder
 from recall.models import Hit, Receipt, Vector, Version
 from recall.turns import PAIR, cited_recalls
-from tenants.bulk import array, insert_rows
-from tenants.models import new_id
+from recalld_core.db.models import new_id
+from recalld_core.db.sql import array, insert_rows
 from tenants.roles import ActorKind
 
 EVENTS_A_STEP = 2_000

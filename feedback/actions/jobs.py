@@ -9,9 +9,9 @@ from django.utils.module_loading import import_string
 
 from feedback.queries.jobs import get_job
 from recall.actions.reembedding import cancel_reembedding
-from tenants.idempotency import Idempotency, once
-from tenants.isolation import in_tenant
-from tenants.models import Job
+from recalld_core.db.isolation import in_tenant
+from recalld_core.idempotency import Idempotency, once
+from recalld_core.models import Job
 from tenants.roles import Actor, Permission
 
 

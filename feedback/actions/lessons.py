@@ -17,8 +17,8 @@ from feedback.tally import UNKNOWN_ASKER, CuedBy, Pull, Recalled, Tally, Teachin
 from recall.embedders import Vectors
 from recall.models import STILL, Lesson, Passage, Run, Scope
 from recall.usage import faded, week_of
-from tenants.bulk import array, insert_rows
-from tenants.isolation import current_tenant
+from recalld_core.db.isolation import current_tenant
+from recalld_core.db.sql import array, insert_rows
 from tenants.policy import Policy
 
 SPARE_RECALL_TIMES = 3

@@ -13,10 +13,10 @@ from feedback.models import Credit
 from feedback.queries.runs import get_run, list_runs
 from recall.models import STILL, Lesson, Run
 from recall.usage import WEEK, week_of
-from tenants import ledger
-from tenants.errors import Conflict
-from tenants.idempotency import Idempotency, once
-from tenants.isolation import in_tenant
+from recalld_core import ledger
+from recalld_core.db.isolation import in_tenant
+from recalld_core.errors import Conflict
+from recalld_core.idempotency import Idempotency, once
 from tenants.policy import Policy
 from tenants.roles import Actor, Permission
 

@@ -2,10 +2,11 @@
 
 from contextlib import suppress
 
-from tenants import jobs
-from tenants.errors import TENANT_REMOVED
-from tenants.isolation import in_tenant
-from tenants.models import Job, Tenant
+from recalld_core import jobs
+from recalld_core.db.isolation import in_tenant
+from recalld_core.errors import TENANT_REMOVED
+from recalld_core.models import Job
+from tenants.models import Tenant
 from tenants.roles import Actor, Permission
 
 

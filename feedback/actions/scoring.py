@@ -13,9 +13,10 @@ from feedback.queries.runs import covered_until
 from recall.actions.patience import pause_after
 from recall.embedders import EmbedderError
 from recall.models import Run
-from tenants.isolation import in_tenant
-from tenants.jobs import Again
-from tenants.models import Job, Tenant
+from recalld_core.db.isolation import in_tenant
+from recalld_core.jobs import Again
+from recalld_core.models import Job
+from tenants.models import Tenant
 
 SLICE_SECONDS = 5
 COUNTS = ("recalls", "revised", "inferred", "went_well", "went_badly", "passages", "gaps_closed")

@@ -9,9 +9,9 @@ from feedback.actions.erasing import lock_learning
 from feedback.models import WITHDRAWN, Credit, Signal
 from feedback.queries.thumbs import thumbs_on_question
 from recall.models import Hit, Receipt
-from tenants.errors import Invalid, NotFound
-from tenants.idempotency import Idempotency, once
-from tenants.isolation import in_tenant
+from recalld_core.db.isolation import in_tenant
+from recalld_core.errors import Invalid, NotFound
+from recalld_core.idempotency import Idempotency, once
 from tenants.roles import Actor, Permission
 
 

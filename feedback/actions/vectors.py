@@ -12,7 +12,7 @@ from feedback.models import QueryVector
 from recall.actions.embedding import embed_query
 from recall.embedders import EmbedderError, TextRejected, Vectors, get_embedder
 from recall.models import Receipt, Vector
-from tenants.isolation import in_tenant
+from recalld_core.db.isolation import in_tenant
 
 HEADER_BYTES = 4
 

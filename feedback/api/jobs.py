@@ -9,10 +9,10 @@ from rest_framework.response import Response
 
 from feedback.actions.jobs import cancel_job, request_job
 from feedback.queries.jobs import get_job, list_jobs
-from tenants.api.fields import LABEL_CHARS, BlankAsNull, StrictSerializer, Text
-from tenants.api.pagination import PageQuery
-from tenants.api.views import TenantView
-from tenants.models import Job
+from recalld_core.api.fields import LABEL_CHARS, BlankAsNull, StrictSerializer, Text
+from recalld_core.api.pagination import PageQuery
+from recalld_core.models import Job
+from tenants.api import TenantView
 from tenants.roles import Permission
 
 

@@ -13,9 +13,9 @@ from feedback.queries.expiry import expiring
 from feedback.queries.gaps import describe, list_gaps
 from feedback.queries.runs import get_run, list_runs, moves_of
 from recall.api.settings import A_CENTURY
-from tenants.api.fields import BlankAsNull, StrictSerializer
-from tenants.api.pagination import PageQuery
-from tenants.api.views import TenantView
+from recalld_core.api.fields import BlankAsNull, StrictSerializer
+from recalld_core.api.pagination import PageQuery
+from tenants.api import TenantView
 from tenants.roles import Permission
 
 

@@ -7,8 +7,8 @@ from rest_framework.response import Response
 
 from feedback.actions.signals import give_feedback
 from feedback.models import Signal
-from tenants.api.fields import Batch, BlankAsNull, Label, StrictSerializer, Uuid
-from tenants.api.views import TenantView
+from recalld_core.api.fields import Batch, BlankAsNull, Label, StrictSerializer, Uuid
+from tenants.api import TenantView
 from tenants.roles import Permission
 
 

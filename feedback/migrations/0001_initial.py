@@ -2,9 +2,9 @@ import django.contrib.postgres.fields
 import pgvector.django.halfvec
 from django.db import migrations, models
 
-import tenants.isolation
-import tenants.models.base
-import tenants.operations
+import recalld_core.db.isolation
+import recalld_core.db.models
+import recalld_core.db.operations
 
 
 class Migration(migrations.Migration):
@@ -18,11 +18,17 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Gap",
             fields=[
-                ("tenant_id", models.UUIDField(default=tenants.isolation.current_tenant, editable=False)),
+                (
+                    "tenant_id",
+                    models.UUIDField(default=recalld_core.db.isolation.current_tenant, editable=False),
+                ),
                 (
                     "id",
                     models.UUIDField(
-                        default=tenants.models.base.new_id, editable=False, primary_key=True, serialize=False
+                        default=recalld_core.db.models.new_id,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
                     ),
                 ),
                 ("count", models.IntegerField(default=0)),
@@ -47,7 +53,10 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="QueryVector",
             fields=[
-                ("tenant_id", models.UUIDField(default=tenants.isolation.current_tenant, editable=False)),
+                (
+                    "tenant_id",
+                    models.UUIDField(default=recalld_core.db.isolation.current_tenant, editable=False),
+                ),
                 (
                     "pk",
                     models.CompositePrimaryKey(
@@ -69,7 +78,9 @@ class Migration(migrations.Migration):
                 ),
                 (
                     "receipt",
-                    tenants.models.base.TenantForeignKey(related_name="query_vectors", to="recall.receipt"),
+                    recalld_core.db.models.TenantForeignKey(
+                        related_name="query_vectors", to="recall.receipt"
+                    ),
                 ),
             ],
             options={
@@ -80,7 +91,10 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Credit",
             fields=[
-                ("tenant_id", models.UUIDField(default=tenants.isolation.current_tenant, editable=False)),
+                (
+                    "tenant_id",
+                    models.UUIDField(default=recalld_core.db.isolation.current_tenant, editable=False),
+                ),
                 (
                     "pk",
                     models.CompositePrimaryKey(
@@ -141,7 +155,7 @@ class Migration(migrations.Migration):
                 ),
                 (
                     "receipt",
-                    tenants.models.base.TenantForeignKey(related_name="credits", to="recall.receipt"),
+                    recalld_core.db.models.TenantForeignKey(related_name="credits", to="recall.receipt"),
                 ),
             ],
             options={
@@ -166,7 +180,10 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="GapQuery",
             fields=[
-                ("tenant_id", models.UUIDField(default=tenants.isolation.current_tenant, editable=False)),
+                (
+                    "tenant_id",
+                    models.UUIDField(default=recalld_core.db.isolation.current_tenant, editable=False),
+                ),
                 (
                     "pk",
                     models.CompositePrimaryKey(
@@ -174,10 +191,10 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("at", models.DateTimeField(help_text="The recall's.")),
-                ("gap", tenants.models.base.TenantForeignKey(related_name="queries", to="feedback.gap")),
+                ("gap", recalld_core.db.models.TenantForeignKey(related_name="queries", to="feedback.gap")),
                 (
                     "receipt",
-                    tenants.models.base.TenantForeignKey(related_name="gap_queries", to="recall.receipt"),
+                    recalld_core.db.models.TenantForeignKey(related_name="gap_queries", to="recall.receipt"),
                 ),
             ],
             options={
@@ -189,11 +206,17 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Signal",
             fields=[
-                ("tenant_id", models.UUIDField(default=tenants.isolation.current_tenant, editable=False)),
+                (
+                    "tenant_id",
+                    models.UUIDField(default=recalld_core.db.isolation.current_tenant, editable=False),
+                ),
                 (
                     "id",
                     models.UUIDField(
-                        default=tenants.models.base.new_id, editable=False, primary_key=True, serialize=False
+                        default=recalld_core.db.models.new_id,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
                     ),
                 ),
                 (
@@ -232,7 +255,7 @@ class Migration(migrations.Migration):
                 ("comment", models.TextField(blank=True)),
                 (
                     "receipt",
-                    tenants.models.base.TenantForeignKey(related_name="signals", to="recall.receipt"),
+                    recalld_core.db.models.TenantForeignKey(related_name="signals", to="recall.receipt"),
                 ),
             ],
             options={
@@ -246,5 +269,5 @@ class Migration(migrations.Migration):
                 ],
             },
         ),
-        tenants.operations.Isolate("Signal", "Credit", "QueryVector", "Gap", "GapQuery"),
+        recalld_core.db.operations.Isolate("Signal", "Credit", "QueryVector", "Gap", "GapQuery"),
     ]

@@ -3,7 +3,7 @@ from django.db import models
 from pgvector.django import HalfVectorField
 
 from recall.models import STILL, Receipt
-from tenants.models import TenantForeignKey, TenantTable
+from recalld_core.db.models import TenantForeignKey, TenantTable
 
 WITHDRAWN = -1
 """The `basis` of a credit that the next run must judge again, because one of its signals was deleted."""

@@ -1,7 +1,7 @@
 from django.db import models
 
 from recall.models import Receipt
-from tenants.models import TenantForeignKey, TenantModel, TenantTable
+from recalld_core.db.models import TenantForeignKey, TenantModel, TenantTable
 
 
 class Gap(TenantModel):

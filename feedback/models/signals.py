@@ -2,7 +2,7 @@ from django.contrib.postgres.fields import ArrayField
 from django.db import models
 
 from recall.models import Receipt
-from tenants.models import TenantForeignKey, TenantModel
+from recalld_core.db.models import TenantForeignKey, TenantModel
 
 
 class Signal(TenantModel):

@@ -2,8 +2,8 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
-from tenants.errors import NotFound
-from tenants.models import Job
+from recalld_core.errors import NotFound
+from recalld_core.models import Job
 from tenants.roles import Actor, Permission
 
 

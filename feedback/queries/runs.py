@@ -7,7 +7,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from recall.models import Passage, Run
-from tenants.errors import NotFound
+from recalld_core.errors import NotFound
 from tenants.roles import Actor, Permission
 
 OVERLAP = timedelta(seconds=60)

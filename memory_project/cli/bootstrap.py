@@ -14,7 +14,7 @@ from django.db.migrations.executor import MigrationExecutor
 
 from memory_project.cli.database import Database, open_database
 from recall.embedders import EmbedderError
-from tenants.errors import Problem
+from recalld_core.errors import Problem
 
 
 def set_up_django() -> None:
@@ -46,7 +46,7 @@ def require_schema(database: Database) -> None:
     try:
         executor = MigrationExecutor(connections[alias])
         if not executor.migration_plan(executor.loader.graph.leaf_nodes()):
-            importlib.import_module("tenants.checks").check_data_can_be_served(connections[alias])
+            importlib.import_module("recalld_core.db.checks").check_data_can_be_served(connections[alias])
             return
     except ProgrammingError:  # the service's role has not been granted anything yet
         pass

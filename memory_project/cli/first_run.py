@@ -6,11 +6,11 @@ import click
 
 from console import demo
 from console.demo.building import USERNAMES, ensure_demo
-from tenants.actions.keys import create_key
-from tenants.actions.members import add_member
-from tenants.actions.tenants import create_tenant
+from tenants.keys import create_key
+from tenants.members import add_member
 from tenants.models import Member, Role, Tenant
 from tenants.roles import Actor
+from tenants.tenants import create_tenant
 
 TENANT = "default"
 USERNAME = "admin"

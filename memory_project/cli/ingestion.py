@@ -26,8 +26,8 @@ from recall.models import Confirmation, Source, Version
 from recall.parsers import SUFFIXES
 from recall.parsers.child import Reader, check_file
 from recall.parsers.document import EmptyFile, UnreadableFile
-from tenants.errors import Problem
-from tenants.isolation import in_tenant
+from recalld_core.db.isolation import in_tenant
+from recalld_core.errors import Problem
 from tenants.roles import Actor
 
 BATCH_FILES = 100

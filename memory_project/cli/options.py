@@ -6,7 +6,7 @@ import click
 from rest_framework.exceptions import ValidationError
 from rest_framework.serializers import Serializer
 
-from tenants.api.problems import validation_problem
+from recalld_core.api.problems import validation_problem
 from tenants.models import Tenant
 from tenants.roles import Actor
 

@@ -20,7 +20,7 @@ from django_q.brokers.orm import ORM
 from django_q.cluster import Sentinel
 
 from recall.large import upkeep
-from tenants import jobs
+from recalld_core import jobs
 
 WATCH_SECONDS = 1.0
 START_AFRESH = 75  # the guard's exit status

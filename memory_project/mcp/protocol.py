@@ -14,7 +14,7 @@ from mcp.shared.exceptions import MCPError
 from rest_framework import serializers
 
 from memory_project.mcp.tools import INSTRUCTIONS, TOOLS, Connection, Tool
-from tenants.api.problems import handle_exception
+from recalld_core.api.problems import handle_exception
 
 
 @async_to_sync

@@ -23,10 +23,10 @@ from recall.models import Receipt, Source, Version
 from recall.queries.sources import latest_versions
 from recall.queries.visibility import visible_scopes
 from recall.request import Reach, RecallRequest
-from tenants.api.fields import Identifier, Label, StrictSerializer, Text, Uuid
-from tenants.digests import sha256
-from tenants.errors import Conflict, Forbidden, Invalid, NotFound
-from tenants.isolation import in_tenant
+from recalld_core.api.fields import Identifier, Label, StrictSerializer, Text, Uuid
+from recalld_core.db.isolation import in_tenant
+from recalld_core.digests import sha256
+from recalld_core.errors import Conflict, Forbidden, Invalid, NotFound
 from tenants.roles import Actor, Permission
 
 NOTES = "notes"

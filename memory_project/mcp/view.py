@@ -11,9 +11,9 @@ from rest_framework import serializers
 from rest_framework.request import Request
 
 from memory_project.mcp.tools import Connection
-from tenants.api.fields import Identifier, StrictSerializer
-from tenants.api.views import TenantView
-from tenants.errors import Forbidden, TooLarge
+from recalld_core.api.fields import Identifier, StrictSerializer
+from recalld_core.errors import Forbidden, TooLarge
+from tenants.api import TenantView
 from tenants.roles import Permission
 
 LOCAL_PAGES = ("localhost", "127.0.0.1", "::1")

@@ -2,8 +2,8 @@ from http import HTTPStatus
 from typing import Any
 
 from memory_project.openapi.examples import ANSWERS, REQUESTS
-from tenants.api.problems import PROBLEM_JSON
-from tenants.api.schema import error_reference
+from recalld_core.api.problems import PROBLEM_JSON
+from recalld_core.api.schema import error_reference
 
 JSON = "application/json"
 ERRORS = {

@@ -3,7 +3,7 @@
 from typing import Any
 
 from recall.context import PREFACE
-from tenants.digests import sha256
+from recalld_core.digests import sha256
 
 SOURCE_ID = "019cb2a4-51f0-7c32-9d41-6f0e8a7b3c15"
 CHUNK_ID = "019cb2a4-5203-7a80-b7c6-2d94e1f05a68"

@@ -10,8 +10,8 @@ from django.conf import settings
 from uvicorn._types import ASGIReceiveCallable
 
 from recall.api.uploads import ROOM_FOR_FIELDS
-from tenants.api.problems import outage
-from tenants.errors import Invalid, TooLarge, Unavailable
+from recalld_core.api.problems import outage
+from recalld_core.errors import Invalid, TooLarge, Unavailable
 
 IN_MEMORY_BYTES = 2**20
 MOST_ON_DISK = 64

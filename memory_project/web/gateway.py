@@ -22,8 +22,8 @@ from memory_project.web.bodies import IN_MEMORY_BYTES, Body
 from memory_project.web.replies import Reply
 from memory_project.web.threads import Threads
 from memory_project.web.visits import Visit
-from tenants.api.problems import respond
-from tenants.errors import Invalid, Problem
+from recalld_core.api.problems import respond
+from recalld_core.errors import Invalid, Problem
 
 WATCHERS = ("/healthz", "/metrics")
 """These have threads of their own: a process that is only busy must not be taken for dead."""

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 from memory_project import metrics
-from tenants.errors import Unavailable
+from recalld_core.errors import Unavailable
 
 STALL_SECONDS = 5
 LONGEST_WAIT_SECONDS = 30

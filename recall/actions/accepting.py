@@ -17,11 +17,12 @@ from recall.actions.revising import Revision
 from recall.digests import version_digest
 from recall.drafts import Address, Content
 from recall.models import Case, Citation, Session, Source, Upload, Version
-from tenants import ledger, prepared
-from tenants.bulk import insert_all
-from tenants.digests import new_salt
-from tenants.errors import Conflict
-from tenants.ledger import Action
+from recalld_core import ledger
+from recalld_core.db import sql
+from recalld_core.db.sql import insert_all
+from recalld_core.digests import new_salt
+from recalld_core.errors import Conflict
+from recalld_core.ledger import Action
 from tenants.roles import Actor
 
 
@@ -79,7 +80,7 @@ def accept(
         for revision, content in new
         if (file := revision.draft.file) and content.unread
     ]
-    prepared.insert(uploads)  # bound as they are: as literals, a file's bytes take seven times their size
+    sql.insert(uploads)  # bound as they are: as literals, a file's bytes take seven times their size
     Citation.objects.bulk_create(
         Citation(version=version, receipt_id=receipt_id)
         for version in versions

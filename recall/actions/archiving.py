@@ -10,8 +10,8 @@ from django.utils import timezone
 from recall.actions import serving
 from recall.actions.locking import lock_sources
 from recall.models import ArchivePeriod, Passage, Source, Version
-from tenants import ledger
-from tenants.isolation import in_tenant
+from recalld_core import ledger
+from recalld_core.db.isolation import in_tenant
 from tenants.roles import Actor
 
 

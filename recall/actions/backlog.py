@@ -15,10 +15,10 @@ from recall.actions.patience import pause_after, seconds_to_wait
 from recall.embedders import EmbedderError, get_embedder
 from recall.models import Source, Version
 from recall.queries.sources import latest_versions
-from tenants import jobs
-from tenants.isolation import in_tenant
-from tenants.jobs import Again
-from tenants.models import Job
+from recalld_core import jobs
+from recalld_core.db.isolation import in_tenant
+from recalld_core.jobs import Again
+from recalld_core.models import Job
 from tenants.roles import Actor, Permission
 
 # What a person or a chat sends at a time. Anything larger is bulk, and lets these pass.

@@ -9,11 +9,11 @@ from recall.actions.parties import find_or_create
 from recall.drafts import OMITTED, Omitted
 from recall.models import Case
 from recall.queries.cases import get_case
-from tenants import ledger
-from tenants.digests import digest
-from tenants.errors import NotFound
-from tenants.idempotency import Idempotency, once
-from tenants.isolation import in_tenant
+from recalld_core import ledger
+from recalld_core.db.isolation import in_tenant
+from recalld_core.digests import digest
+from recalld_core.errors import NotFound
+from recalld_core.idempotency import Idempotency, once
 from tenants.roles import Actor, Permission
 
 DETAILS = ("title", "status", "metadata")

@@ -14,7 +14,7 @@ from recall.embedders import PassageText
 from recall.masking import mask
 from recall.models import Chunk, Version
 from recall.parsers import Section
-from tenants.digests import sha256
+from recalld_core.digests import sha256
 from tenants.policy import Policy
 
 LEAST_CHARS = 200

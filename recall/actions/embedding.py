@@ -8,7 +8,7 @@ from django.db import connection
 
 from recall.embedders import Embedded, Embedder, EmbedderError, EmbedderMisconfigured, PassageText, Vectors
 from recall.masking import mask
-from tenants.isolation import in_tenant
+from recalld_core.db.isolation import in_tenant
 
 _ADD_USE = """
     INSERT INTO recall_embedderuse AS use (tenant_id, embedder, dimensions, tokens) VALUES (%s, %s, %s, %s)

@@ -18,7 +18,7 @@ from recall.actions.locking import lock_sources
 from recall.actions.publishing import Prepared, Stale, store_prepared
 from recall.embedders import Embedder, EmbedderError, PassageText, TextRejected, Vectors, get_embedder
 from recall.models import Vector, Version
-from tenants.isolation import in_tenant
+from recalld_core.db.isolation import in_tenant
 from tenants.models import Tenant
 
 _PassageKey = tuple[UUID, str]

@@ -11,7 +11,7 @@ from recall import audiences, turns
 from recall.drafts import OMITTED, Address, Draft
 from recall.models import Hit, Receipt, Scope, Version
 from recall.queries.sources import latest_versions
-from tenants.errors import Invalid
+from recalld_core.errors import Invalid
 from tenants.roles import Actor
 
 

@@ -17,8 +17,8 @@ from recall.drafts import DEFAULT_COLLECTION, OMITTED, Address, Draft
 from recall.models import Source
 from recall.queries.sources import get_source, latest_versions, versions_in_full
 from recall.turns import USER
-from tenants.bulk import insert_unless_taken
-from tenants.errors import Conflict
+from recalld_core.db.sql import insert_unless_taken
+from recalld_core.errors import Conflict
 from tenants.roles import Actor
 
 _Identity = tuple[str, str | None, UUID, str]

@@ -20,9 +20,9 @@ from recall.actions.revising import Standing
 from recall.actions.storing import store
 from recall.drafts import Draft
 from recall.models import Source, Version
-from tenants import jobs
-from tenants.isolation import in_tenant
-from tenants.models import Job
+from recalld_core import jobs
+from recalld_core.db.isolation import in_tenant
+from recalld_core.models import Job
 from tenants.roles import Actor
 
 TURNS_A_SLICE = 200

@@ -12,9 +12,9 @@ from recall.models import Upload, Version
 from recall.parsers import Document, UnreadableFile
 from recall.parsers.child import Reader
 from recall.queries.sources import versions_in_full
-from tenants import jobs, ledger
-from tenants.isolation import in_tenant
-from tenants.models import Job
+from recalld_core import jobs, ledger
+from recalld_core.db.isolation import in_tenant
+from recalld_core.models import Job
 from tenants.roles import Actor
 
 _WAITING = Version.UNREAD & Q(status=Version.Status.PENDING)

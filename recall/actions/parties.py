@@ -9,8 +9,8 @@ from django.db.models import Q
 
 from recall.drafts import Address
 from recall.models import NOBODY, Case, EndUser, Scope, Session
-from tenants.digests import digest
-from tenants.models import TenantModel
+from recalld_core.db.models import TenantModel
+from recalld_core.digests import digest
 
 _Row = TypeVar("_Row", bound=TenantModel)
 _Key = tuple[Any, ...]

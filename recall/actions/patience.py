@@ -5,8 +5,8 @@ import random
 from datetime import timedelta
 
 from recall.embedders import EmbedderError, EmbedderUnavailable
-from tenants.jobs import Again
-from tenants.models import Job
+from recalld_core.jobs import Again
+from recalld_core.models import Job
 
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.25, 15.0
 # Short at first, so that a reply which never comes holds a worker briefly; then long, for a slow server.

@@ -7,10 +7,11 @@ from recall import keywords
 from recall.actions.locking import lock_sources
 from recall.embedders import PassageText
 from recall.models import Passage, Posting
-from tenants.bulk import insert_rows
-from tenants.isolation import in_tenant
-from tenants.jobs import Again
-from tenants.models import Job, Tenant
+from recalld_core.db.isolation import in_tenant
+from recalld_core.db.sql import insert_rows
+from recalld_core.jobs import Again
+from recalld_core.models import Job
+from tenants.models import Tenant
 
 SLICE_PASSAGES = 200
 

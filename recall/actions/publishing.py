@@ -16,8 +16,8 @@ from recall.actions.vectors import add_vectors
 from recall.digests import chunks_digest
 from recall.embedders import EmbedderError, TextRejected, Vectors
 from recall.models import Chunk, Passage, Version
-from tenants import ledger
-from tenants.bulk import insert_all
+from recalld_core import ledger
+from recalld_core.db.sql import insert_all
 from tenants.models import Tenant
 
 _Passages = dict[tuple[UUID, UUID, str], Passage]

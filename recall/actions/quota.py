@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from recall.models import Version
 from recall.queries.storage import stored_bytes
-from tenants.errors import TooLarge
+from recalld_core.errors import TooLarge
 from tenants.models import StorageTally, Tenant
 
 RECOUNT_AFTER = timedelta(hours=1)

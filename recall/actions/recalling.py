@@ -19,11 +19,12 @@ from recall.ranking import Miss, Score
 from recall.request import Reach, RecallRequest
 from recall.results import Answer, EmptyReason, NearMiss, Result
 from recall.search.memory import Search, prepare_search
-from tenants.idempotency import Idempotency
-from tenants.isolation import in_tenant
-from tenants.models import Role, Tenant, new_id
+from recalld_core.db.isolation import in_tenant
+from recalld_core.db.models import new_id
+from recalld_core.idempotency import Idempotency
+from recalld_core.timing import stage
+from tenants.models import Role, Tenant
 from tenants.roles import Actor, ActorKind, Permission
-from tenants.stopwatch import stage
 
 NEAR_MISSES = 5
 

@@ -12,11 +12,11 @@ from recall.request import RecallRequest
 from recall.results import Answer
 from recall.search.memory import Search
 from recall.search.outset import Asker
-from tenants import prepared
-from tenants.digests import as_json, new_salt
-from tenants.errors import NotFound
-from tenants.idempotency import Idempotency, once
-from tenants.isolation import in_tenant
+from recalld_core.db import sql
+from recalld_core.db.isolation import in_tenant
+from recalld_core.digests import as_json, new_salt
+from recalld_core.errors import NotFound
+from recalld_core.idempotency import Idempotency, once
 from tenants.roles import Actor
 
 
@@ -72,8 +72,8 @@ def leave_receipt(
             for rank, result in enumerate(answer.results)
         ]
         receipt.digest = receipt_digest(receipt, hits)
-        prepared.insert([receipt])
-        prepared.insert(hits)
+        sql.insert([receipt])
+        sql.insert(hits)
         return str(receipt.id)
 
     with in_tenant(actor.tenant.id):

@@ -14,10 +14,11 @@ from recall.embedders import (
     resolve_embedder_id,
 )
 from recall.queries.embedders import reembedding_under_way
-from tenants import jobs
-from tenants.errors import Conflict, Forbidden, Invalid, NotFound, Unavailable
-from tenants.isolation import in_tenant
-from tenants.models import Job, Tenant
+from recalld_core import jobs
+from recalld_core.db.isolation import in_tenant
+from recalld_core.errors import Conflict, Forbidden, Invalid, NotFound, Unavailable
+from recalld_core.models import Job
+from tenants.models import Tenant
 from tenants.roles import Actor, ActorKind, Permission
 
 

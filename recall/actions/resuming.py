@@ -3,7 +3,7 @@
 from recall.actions.backlog import queue_indexing
 from recall.actions.parsing import queue_parsing
 from recall.models import Version
-from tenants.isolation import in_tenant
+from recalld_core.db.isolation import in_tenant
 from tenants.roles import Actor, Permission
 
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from recall import audiences, turns
 from recall.drafts import OMITTED, Content, Draft
 from recall.models import Source, Version
-from tenants.errors import Conflict, Invalid
+from recalld_core.errors import Conflict, Invalid
 from tenants.roles import Actor
 
 

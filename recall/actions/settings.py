@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tenants import jobs
-from tenants.actions.policy import change_policy
-from tenants.isolation import in_tenant
+from recalld_core import jobs
+from recalld_core.db.isolation import in_tenant
 from tenants.models import Tenant
 from tenants.roles import Actor
+from tenants.tenants import change_policy
 
 
 def change_settings(*, actor: Actor, changes: Mapping[str, Any]) -> Tenant:

@@ -18,11 +18,11 @@ from recall.actions.backlog import queue_indexing, queue_standby
 from recall.actions.parsing import queue_parsing
 from recall.embedders import EmbedderError
 from recall.models import Version
-from tenants import jobs
-from tenants.errors import NotFound
-from tenants.idempotency import Idempotency, once
-from tenants.isolation import in_tenant
-from tenants.models import Job
+from recalld_core import jobs
+from recalld_core.db.isolation import in_tenant
+from recalld_core.errors import NotFound
+from recalld_core.idempotency import Idempotency, once
+from recalld_core.models import Job
 from tenants.roles import Actor, Permission
 
 TIME_TO_INDEX_INLINE = timedelta(seconds=15)

@@ -12,10 +12,11 @@ from recall.actions.vectors import add_vectors
 from recall.embedders import Embedder, EmbedderError, PassageText, TextRejected, Vectors, get_embedder
 from recall.models import Passage, Vector
 from recall.queries.embedders import passages_lacking, texts_to_embed
-from tenants import jobs, ledger
-from tenants.isolation import in_tenant
-from tenants.jobs import Again, Stop
-from tenants.models import Job, Tenant
+from recalld_core import jobs, ledger
+from recalld_core.db.isolation import in_tenant
+from recalld_core.jobs import Again, Stop
+from recalld_core.models import Job
+from tenants.models import Tenant
 from tenants.roles import Actor
 
 ROUND_PASSAGES = 512

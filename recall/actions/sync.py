@@ -9,9 +9,9 @@ from recall.actions.locking import lock_sources, lock_standings
 from recall.actions.withdrawing import take_out_of_use
 from recall.models import NOBODY, Source, Version
 from recall.queries.sources import granted, latest_versions
-from tenants.errors import Conflict
-from tenants.idempotency import Idempotency, once
-from tenants.isolation import in_tenant
+from recalld_core.db.isolation import in_tenant
+from recalld_core.errors import Conflict
+from recalld_core.idempotency import Idempotency, once
 from tenants.roles import Actor, Permission
 
 SMALL_COLLECTION = 10

@@ -12,8 +12,8 @@ from recall.actions.writing import write
 from recall.drafts import OMITTED, Draft, File
 from recall.parsers.child import Reader, check_file
 from recall.parsers.document import Document, OversizedFile, UnreadableFile
-from tenants.errors import Invalid, TooLarge
-from tenants.idempotency import Idempotency
+from recalld_core.errors import Invalid, TooLarge
+from recalld_core.idempotency import Idempotency
 from tenants.roles import Actor, Permission
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from recall.embedders import Vectors
 from recall.models import Passage, Vector
-from tenants.bulk import insert_rows
+from recalld_core.db.sql import insert_rows
 
 
 def add_vectors(embedded: Iterable[tuple[Passage, Vectors]], *, embedder_id: str) -> None:

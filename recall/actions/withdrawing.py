@@ -7,9 +7,9 @@ from recall.actions import serving
 from recall.actions.locking import lock_visible
 from recall.actions.revising import Standing
 from recall.models import Source
-from tenants import ledger
-from tenants.bulk import insert_all
-from tenants.isolation import in_tenant
+from recalld_core import ledger
+from recalld_core.db.isolation import in_tenant
+from recalld_core.db.sql import insert_all
 from tenants.roles import Actor, Permission
 
 

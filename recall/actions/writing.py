@@ -20,8 +20,8 @@ from recall.actions.storing import Written, store
 from recall.drafts import DEFAULT_COLLECTION, OMITTED, Address, Content, Draft
 from recall.models import NOBODY, Source, Version
 from recall.queries.sources import latest_versions
-from tenants.errors import Conflict, Forbidden, Problem
-from tenants.idempotency import Idempotency
+from recalld_core.errors import Conflict, Forbidden, Problem
+from recalld_core.idempotency import Idempotency
 from tenants.roles import Actor, Permission
 
 _Item = TypeVar("_Item")

@@ -9,9 +9,9 @@ from rest_framework.response import Response
 
 from recall.actions.cases import CaseDraft, SavedCase, amend_case, save_cases
 from recall.queries.cases import get_case, list_cases
-from tenants.api.fields import Batch, BlankAsNull, Identifier, Label, Metadata, StrictSerializer, Time
-from tenants.api.pagination import PageQuery
-from tenants.api.views import TenantView
+from recalld_core.api.fields import Batch, BlankAsNull, Identifier, Label, Metadata, StrictSerializer, Time
+from recalld_core.api.pagination import PageQuery
+from tenants.api import TenantView
 from tenants.roles import Permission
 
 

@@ -13,7 +13,7 @@ from recall.models import Source
 from recall.ranking import Miss
 from recall.request import Reach, RecallRequest
 from recall.results import Basis, EmptyReason, Result
-from tenants.api.fields import (
+from recalld_core.api.fields import (
     Batch,
     BlankAsNull,
     Identifier,
@@ -24,7 +24,7 @@ from tenants.api.fields import (
     Time,
     bounded_object,
 )
-from tenants.api.views import TenantView
+from tenants.api import TenantView
 from tenants.roles import Permission
 
 FILTER_DEPTH = 32

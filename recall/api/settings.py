@@ -9,8 +9,8 @@ from rest_framework.response import Response
 from recall.actions.settings import change_settings
 from recall.keywords import LANGUAGES
 from recall.ranking import Step
-from tenants.api.fields import Batch, Number, StrictSerializer
-from tenants.api.views import TenantView
+from recalld_core.api.fields import Batch, Number, StrictSerializer
+from tenants.api import TenantView
 from tenants.models import Tenant
 from tenants.roles import Permission
 

@@ -4,8 +4,17 @@ from django.conf import settings
 from rest_framework import serializers
 
 from recall.models import Source, Version
-from tenants.api.fields import Batch, BlankAsNull, Identifier, Label, Metadata, StrictSerializer, Text, Time
-from tenants.api.pagination import PageQuery
+from recalld_core.api.fields import (
+    Batch,
+    BlankAsNull,
+    Identifier,
+    Label,
+    Metadata,
+    StrictSerializer,
+    Text,
+    Time,
+)
+from recalld_core.api.pagination import PageQuery
 
 WIDEN = "Confirms that people may see it whom its audience, or that of what it drew on, would keep out."
 

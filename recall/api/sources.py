@@ -19,10 +19,10 @@ from recall.api.source_shapes import (
 from recall.api.uploads import FormParser, UploadSerializer
 from recall.drafts import Draft
 from recall.queries.sources import get_source, list_sources, list_versions
-from tenants.api.fields import StrictSerializer
-from tenants.api.pagination import PageQuery
-from tenants.api.parsers import JsonParser
-from tenants.api.views import TenantView
+from recalld_core.api.fields import StrictSerializer
+from recalld_core.api.pagination import PageQuery
+from recalld_core.api.parsers import JsonParser
+from tenants.api import TenantView
 from tenants.roles import Permission
 
 

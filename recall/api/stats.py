@@ -6,8 +6,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from recall.queries.stats import stats
-from tenants.api.fields import Identifier, StrictSerializer
-from tenants.api.views import TenantView
+from recalld_core.api.fields import Identifier, StrictSerializer
+from tenants.api import TenantView
 from tenants.roles import Permission
 
 

@@ -7,8 +7,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from recall.actions.sync import sync
-from tenants.api.fields import Entries, Identifier, StrictSerializer
-from tenants.api.views import TenantView
+from recalld_core.api.fields import Entries, Identifier, StrictSerializer
+from tenants.api import TenantView
 from tenants.roles import Permission
 
 SHA256 = re.compile(r"\A[0-9a-fA-F]{64}\Z")

@@ -14,7 +14,7 @@ from recall.actions.writing import write
 from recall.api import written
 from recall.api.source_shapes import WIDEN
 from recall.drafts import Draft
-from tenants.api.fields import (
+from recalld_core.api.fields import (
     Batch,
     Identifier,
     Metadata,
@@ -25,7 +25,7 @@ from tenants.api.fields import (
     storable_json,
     too_large,
 )
-from tenants.api.views import TenantView
+from tenants.api import TenantView
 from tenants.roles import Permission
 
 MESSAGE_DEPTH = 32

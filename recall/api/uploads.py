@@ -14,9 +14,9 @@ from rest_framework.parsers import MultiPartParser
 from recall.api.source_shapes import SourceChangeSerializer
 from recall.drafts import File
 from recall.parsers import SUFFIXES
-from tenants.api.fields import Metadata
-from tenants.errors import Invalid, TooLarge
-from tenants.text import storable
+from recalld_core.api.fields import Metadata
+from recalld_core.errors import Invalid, TooLarge
+from recalld_core.text import storable
 
 ROOM_FOR_FIELDS = 64 * 1024
 

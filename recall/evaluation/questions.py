@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from recall.parsers.document import UnreadableFile
 from recall.parsers.text import read_text
-from tenants.text import storable
+from recalld_core.text import storable
 
 DELIMITERS = ",;\t|"
 _ALIASES = {"query": "question", "source": "sources", "external_id": "sources", "expected": "sources"}

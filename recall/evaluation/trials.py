@@ -13,8 +13,8 @@ from recall.models import Chunk, Source
 from recall.ranking import Reading, Rules, Score, select
 from recall.request import RecallRequest
 from recall.search.memory import prepare_search
-from tenants.errors import Invalid
-from tenants.isolation import in_tenant
+from recalld_core.db.isolation import in_tenant
+from recalld_core.errors import Invalid
 from tenants.roles import Actor, Permission
 
 

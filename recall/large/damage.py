@@ -4,7 +4,7 @@ from django.db import DatabaseError, OperationalError, transaction
 
 from recall.large.indexes import PREFIX
 from recall.large.owner import run
-from tenants.database_roles import OWNER_ALIAS
+from recalld_core.db.roles import OWNER_ALIAS
 
 SAMPLE = 200
 MOST_MISSED = {"hnsw": 0.02, "ivfflat": 0}

@@ -8,7 +8,7 @@ from uuid import UUID
 
 from django.db import transaction
 
-from tenants.database_roles import OWNER_ALIAS, owner_connection
+from recalld_core.db.roles import OWNER_ALIAS, owner_connection
 
 IN_SCOPE = "tenant_id = %(tenant)s AND scope_id = %(scope)s"
 

@@ -14,7 +14,7 @@ from django.db import DatabaseError, connection, connections, transaction
 
 from recall.large import counting, indexes, labelling
 from recall.large.owner import run
-from tenants.database_roles import OWNER_ALIAS
+from recalld_core.db.roles import OWNER_ALIAS
 
 SHORTEST_REST_SECONDS, LONGEST_REST_SECONDS = 5, 60
 REST_FOR_WORK = 20

@@ -5,8 +5,8 @@ import django.utils.timezone
 import pgvector.django.halfvec
 from django.db import migrations, models
 
-import tenants.isolation
-import tenants.models.base
+import recalld_core.db.isolation
+import recalld_core.db.models
 
 
 class Migration(migrations.Migration):
@@ -18,11 +18,17 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Case",
             fields=[
-                ("tenant_id", models.UUIDField(default=tenants.isolation.current_tenant, editable=False)),
+                (
+                    "tenant_id",
+                    models.UUIDField(default=recalld_core.db.isolation.current_tenant, editable=False),
+                ),
                 (
                     "id",
                     models.UUIDField(
-                        default=tenants.models.base.new_id, editable=False, primary_key=True, serialize=False
+                        default=recalld_core.db.models.new_id,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
                     ),
                 ),
                 ("external_id", models.TextField()),
@@ -46,11 +52,17 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="EndUser",
             fields=[
-                ("tenant_id", models.UUIDField(default=tenants.isolation.current_tenant, editable=False)),
+                (
+                    "tenant_id",
+                    models.UUIDField(default=recalld_core.db.isolation.current_tenant, editable=False),
+                ),
                 (
                     "id",
                     models.UUIDField(
-                        default=tenants.models.base.new_id, editable=False, primary_key=True, serialize=False
+                        default=recalld_core.db.models.new_id,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
                     ),
                 ),
                 ("external_id", models.TextField()),
@@ -66,23 +78,29 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Scope",
             fields=[
-                ("tenant_id", models.UUIDField(default=tenants.isolation.current_tenant, editable=False)),
+                (
+                    "tenant_id",
+                    models.UUIDField(default=recalld_core.db.isolation.current_tenant, editable=False),
+                ),
                 (
                     "id",
                     models.UUIDField(
-                        default=tenants.models.base.new_id, editable=False, primary_key=True, serialize=False
+                        default=recalld_core.db.models.new_id,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
                     ),
                 ),
                 ("audience", models.TextField(blank=True)),
                 (
                     "case",
-                    tenants.models.base.TenantForeignKey(
+                    recalld_core.db.models.TenantForeignKey(
                         cascade=False, null=True, related_name="scopes", to="recall.case"
                     ),
                 ),
                 (
                     "user",
-                    tenants.models.base.TenantForeignKey(
+                    recalld_core.db.models.TenantForeignKey(
                         cascade=False, null=True, related_name="scopes", to="recall.enduser"
                     ),
                 ),
@@ -95,24 +113,30 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Session",
             fields=[
-                ("tenant_id", models.UUIDField(default=tenants.isolation.current_tenant, editable=False)),
+                (
+                    "tenant_id",
+                    models.UUIDField(default=recalld_core.db.isolation.current_tenant, editable=False),
+                ),
                 (
                     "id",
                     models.UUIDField(
-                        default=tenants.models.base.new_id, editable=False, primary_key=True, serialize=False
+                        default=recalld_core.db.models.new_id,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
                     ),
                 ),
                 ("external_id", models.TextField()),
                 ("turn_count", models.IntegerField(default=0)),
                 (
                     "case",
-                    tenants.models.base.TenantForeignKey(
+                    recalld_core.db.models.TenantForeignKey(
                         null=True, related_name="sessions", to="recall.case"
                     ),
                 ),
                 (
                     "user",
-                    tenants.models.base.TenantForeignKey(
+                    recalld_core.db.models.TenantForeignKey(
                         null=True, related_name="sessions", to="recall.enduser"
                     ),
                 ),
@@ -125,11 +149,17 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Receipt",
             fields=[
-                ("tenant_id", models.UUIDField(default=tenants.isolation.current_tenant, editable=False)),
+                (
+                    "tenant_id",
+                    models.UUIDField(default=recalld_core.db.isolation.current_tenant, editable=False),
+                ),
                 (
                     "id",
                     models.UUIDField(
-                        default=tenants.models.base.new_id, editable=False, primary_key=True, serialize=False
+                        default=recalld_core.db.models.new_id,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
                     ),
                 ),
                 ("at", models.DateTimeField()),
@@ -165,19 +195,19 @@ class Migration(migrations.Migration):
                 ),
                 (
                     "case",
-                    tenants.models.base.TenantForeignKey(
+                    recalld_core.db.models.TenantForeignKey(
                         null=True, related_name="receipts", to="recall.case"
                     ),
                 ),
                 (
                     "user",
-                    tenants.models.base.TenantForeignKey(
+                    recalld_core.db.models.TenantForeignKey(
                         null=True, related_name="receipts", to="recall.enduser"
                     ),
                 ),
                 (
                     "session",
-                    tenants.models.base.TenantForeignKey(
+                    recalld_core.db.models.TenantForeignKey(
                         null=True, related_name="receipts", to="recall.session"
                     ),
                 ),
@@ -190,11 +220,17 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Source",
             fields=[
-                ("tenant_id", models.UUIDField(default=tenants.isolation.current_tenant, editable=False)),
+                (
+                    "tenant_id",
+                    models.UUIDField(default=recalld_core.db.isolation.current_tenant, editable=False),
+                ),
                 (
                     "id",
                     models.UUIDField(
-                        default=tenants.models.base.new_id, editable=False, primary_key=True, serialize=False
+                        default=recalld_core.db.models.new_id,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
                     ),
                 ),
                 ("kind", models.TextField(choices=[("document", "Document"), ("turn", "Turn")])),
@@ -239,7 +275,7 @@ class Migration(migrations.Migration):
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 (
                     "session",
-                    tenants.models.base.TenantForeignKey(
+                    recalld_core.db.models.TenantForeignKey(
                         cascade=False, null=True, related_name="turns", to="recall.session"
                     ),
                 ),
@@ -252,11 +288,17 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Passage",
             fields=[
-                ("tenant_id", models.UUIDField(default=tenants.isolation.current_tenant, editable=False)),
+                (
+                    "tenant_id",
+                    models.UUIDField(default=recalld_core.db.isolation.current_tenant, editable=False),
+                ),
                 (
                     "id",
                     models.UUIDField(
-                        default=tenants.models.base.new_id, editable=False, primary_key=True, serialize=False
+                        default=recalld_core.db.models.new_id,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
                     ),
                 ),
                 ("digest", models.TextField()),
@@ -266,11 +308,14 @@ class Migration(migrations.Migration):
                 ("live", models.BooleanField(help_text="In a current version, and not archived.")),
                 (
                     "scope",
-                    tenants.models.base.TenantForeignKey(
+                    recalld_core.db.models.TenantForeignKey(
                         cascade=False, related_name="passages", to="recall.scope"
                     ),
                 ),
-                ("source", tenants.models.base.TenantForeignKey(related_name="passages", to="recall.source")),
+                (
+                    "source",
+                    recalld_core.db.models.TenantForeignKey(related_name="passages", to="recall.source"),
+                ),
             ],
             options={
                 "abstract": False,
@@ -280,7 +325,10 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Vector",
             fields=[
-                ("tenant_id", models.UUIDField(default=tenants.isolation.current_tenant, editable=False)),
+                (
+                    "tenant_id",
+                    models.UUIDField(default=recalld_core.db.isolation.current_tenant, editable=False),
+                ),
                 (
                     "pk",
                     models.CompositePrimaryKey(
@@ -301,7 +349,7 @@ class Migration(migrations.Migration):
                 ("embedding", pgvector.django.halfvec.HalfVectorField()),
                 (
                     "passage",
-                    tenants.models.base.TenantForeignKey(related_name="vectors", to="recall.passage"),
+                    recalld_core.db.models.TenantForeignKey(related_name="vectors", to="recall.passage"),
                 ),
             ],
             options={
@@ -312,11 +360,17 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Version",
             fields=[
-                ("tenant_id", models.UUIDField(default=tenants.isolation.current_tenant, editable=False)),
+                (
+                    "tenant_id",
+                    models.UUIDField(default=recalld_core.db.isolation.current_tenant, editable=False),
+                ),
                 (
                     "id",
                     models.UUIDField(
-                        default=tenants.models.base.new_id, editable=False, primary_key=True, serialize=False
+                        default=recalld_core.db.models.new_id,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
                     ),
                 ),
                 ("number", models.IntegerField()),
@@ -355,11 +409,14 @@ class Migration(migrations.Migration):
                 ("valid_until", models.DateTimeField(help_text="Exclusive.", null=True)),
                 (
                     "scope",
-                    tenants.models.base.TenantForeignKey(
+                    recalld_core.db.models.TenantForeignKey(
                         cascade=False, related_name="versions", to="recall.scope"
                     ),
                 ),
-                ("source", tenants.models.base.TenantForeignKey(related_name="versions", to="recall.source")),
+                (
+                    "source",
+                    recalld_core.db.models.TenantForeignKey(related_name="versions", to="recall.source"),
+                ),
             ],
             options={
                 "abstract": False,
@@ -369,17 +426,23 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Citation",
             fields=[
-                ("tenant_id", models.UUIDField(default=tenants.isolation.current_tenant, editable=False)),
+                (
+                    "tenant_id",
+                    models.UUIDField(default=recalld_core.db.isolation.current_tenant, editable=False),
+                ),
                 (
                     "id",
                     models.UUIDField(
-                        default=tenants.models.base.new_id, editable=False, primary_key=True, serialize=False
+                        default=recalld_core.db.models.new_id,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
                     ),
                 ),
                 ("receipt_id", models.UUIDField()),
                 (
                     "version",
-                    tenants.models.base.TenantForeignKey(related_name="citations", to="recall.version"),
+                    recalld_core.db.models.TenantForeignKey(related_name="citations", to="recall.version"),
                 ),
             ],
             options={
@@ -390,19 +453,31 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Chunk",
             fields=[
-                ("tenant_id", models.UUIDField(default=tenants.isolation.current_tenant, editable=False)),
+                (
+                    "tenant_id",
+                    models.UUIDField(default=recalld_core.db.isolation.current_tenant, editable=False),
+                ),
                 (
                     "id",
                     models.UUIDField(
-                        default=tenants.models.base.new_id, editable=False, primary_key=True, serialize=False
+                        default=recalld_core.db.models.new_id,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
                     ),
                 ),
                 ("start", models.IntegerField()),
                 ("end", models.IntegerField()),
                 ("page", models.IntegerField(null=True)),
                 ("heading", models.TextField(blank=True)),
-                ("passage", tenants.models.base.TenantForeignKey(related_name="chunks", to="recall.passage")),
-                ("version", tenants.models.base.TenantForeignKey(related_name="chunks", to="recall.version")),
+                (
+                    "passage",
+                    recalld_core.db.models.TenantForeignKey(related_name="chunks", to="recall.passage"),
+                ),
+                (
+                    "version",
+                    recalld_core.db.models.TenantForeignKey(related_name="chunks", to="recall.version"),
+                ),
             ],
             options={
                 "abstract": False,
@@ -412,18 +487,26 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="ArchivePeriod",
             fields=[
-                ("tenant_id", models.UUIDField(default=tenants.isolation.current_tenant, editable=False)),
+                (
+                    "tenant_id",
+                    models.UUIDField(default=recalld_core.db.isolation.current_tenant, editable=False),
+                ),
                 (
                     "id",
                     models.UUIDField(
-                        default=tenants.models.base.new_id, editable=False, primary_key=True, serialize=False
+                        default=recalld_core.db.models.new_id,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
                     ),
                 ),
                 ("since", models.DateTimeField()),
                 ("until", models.DateTimeField(help_text="Exclusive.", null=True)),
                 (
                     "passage",
-                    tenants.models.base.TenantForeignKey(related_name="archive_periods", to="recall.passage"),
+                    recalld_core.db.models.TenantForeignKey(
+                        related_name="archive_periods", to="recall.passage"
+                    ),
                 ),
             ],
             options={
@@ -435,7 +518,10 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Posting",
             fields=[
-                ("tenant_id", models.UUIDField(default=tenants.isolation.current_tenant, editable=False)),
+                (
+                    "tenant_id",
+                    models.UUIDField(default=recalld_core.db.isolation.current_tenant, editable=False),
+                ),
                 (
                     "pk",
                     models.CompositePrimaryKey(
@@ -456,7 +542,7 @@ class Migration(migrations.Migration):
                 ("live", models.BooleanField()),
                 (
                     "passage",
-                    tenants.models.base.TenantForeignKey(related_name="postings", to="recall.passage"),
+                    recalld_core.db.models.TenantForeignKey(related_name="postings", to="recall.passage"),
                 ),
             ],
             options={
@@ -468,11 +554,17 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Hit",
             fields=[
-                ("tenant_id", models.UUIDField(default=tenants.isolation.current_tenant, editable=False)),
+                (
+                    "tenant_id",
+                    models.UUIDField(default=recalld_core.db.isolation.current_tenant, editable=False),
+                ),
                 (
                     "id",
                     models.UUIDField(
-                        default=tenants.models.base.new_id, editable=False, primary_key=True, serialize=False
+                        default=recalld_core.db.models.new_id,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
                     ),
                 ),
                 ("rank", models.SmallIntegerField(help_text="From 0.")),
@@ -483,7 +575,10 @@ class Migration(migrations.Migration):
                 ("score", models.FloatField()),
                 ("parts", models.JSONField()),
                 ("basis", models.TextField(blank=True)),
-                ("receipt", tenants.models.base.TenantForeignKey(related_name="hits", to="recall.receipt")),
+                (
+                    "receipt",
+                    recalld_core.db.models.TenantForeignKey(related_name="hits", to="recall.receipt"),
+                ),
             ],
             options={
                 "abstract": False,

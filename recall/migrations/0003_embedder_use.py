@@ -1,7 +1,7 @@
 from django.db import migrations, models
 
-import tenants.isolation
-from tenants.operations import Isolate
+import recalld_core.db.isolation
+from recalld_core.db.operations import Isolate
 
 
 class Migration(migrations.Migration):
@@ -13,7 +13,10 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="EmbedderUse",
             fields=[
-                ("tenant_id", models.UUIDField(default=tenants.isolation.current_tenant, editable=False)),
+                (
+                    "tenant_id",
+                    models.UUIDField(default=recalld_core.db.isolation.current_tenant, editable=False),
+                ),
                 (
                     "pk",
                     models.CompositePrimaryKey(

@@ -3,9 +3,9 @@ import django.utils.timezone
 import pgvector.django.halfvec
 from django.db import migrations, models
 
-import tenants.isolation
-import tenants.models.base
-import tenants.operations
+import recalld_core.db.isolation
+import recalld_core.db.models
+import recalld_core.db.operations
 
 
 class Migration(migrations.Migration):
@@ -17,11 +17,17 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Hold",
             fields=[
-                ("tenant_id", models.UUIDField(default=tenants.isolation.current_tenant, editable=False)),
+                (
+                    "tenant_id",
+                    models.UUIDField(default=recalld_core.db.isolation.current_tenant, editable=False),
+                ),
                 (
                     "id",
                     models.UUIDField(
-                        default=tenants.models.base.new_id, editable=False, primary_key=True, serialize=False
+                        default=recalld_core.db.models.new_id,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
                     ),
                 ),
                 ("reason", models.TextField(blank=True)),
@@ -36,7 +42,10 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Lesson",
             fields=[
-                ("tenant_id", models.UUIDField(default=tenants.isolation.current_tenant, editable=False)),
+                (
+                    "tenant_id",
+                    models.UUIDField(default=recalld_core.db.isolation.current_tenant, editable=False),
+                ),
                 (
                     "pk",
                     models.CompositePrimaryKey(
@@ -51,7 +60,7 @@ class Migration(migrations.Migration):
                 ),
                 (
                     "passage",
-                    tenants.models.base.TenantForeignKey(related_name="lessons", to="recall.passage"),
+                    recalld_core.db.models.TenantForeignKey(related_name="lessons", to="recall.passage"),
                 ),
                 ("scope_id", models.UUIDField()),
                 ("since", models.IntegerField()),
@@ -104,11 +113,17 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Run",
             fields=[
-                ("tenant_id", models.UUIDField(default=tenants.isolation.current_tenant, editable=False)),
+                (
+                    "tenant_id",
+                    models.UUIDField(default=recalld_core.db.isolation.current_tenant, editable=False),
+                ),
                 (
                     "id",
                     models.UUIDField(
-                        default=tenants.models.base.new_id, editable=False, primary_key=True, serialize=False
+                        default=recalld_core.db.models.new_id,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
                     ),
                 ),
                 ("number", models.IntegerField()),
@@ -164,21 +179,21 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name="hold",
             name="case",
-            field=tenants.models.base.TenantForeignKey(
+            field=recalld_core.db.models.TenantForeignKey(
                 cascade=False, null=True, related_name="holds", to="recall.case"
             ),
         ),
         migrations.AddField(
             model_name="hold",
             name="source",
-            field=tenants.models.base.TenantForeignKey(
+            field=recalld_core.db.models.TenantForeignKey(
                 cascade=False, null=True, related_name="holds", to="recall.source"
             ),
         ),
         migrations.AddField(
             model_name="hold",
             name="user",
-            field=tenants.models.base.TenantForeignKey(
+            field=recalld_core.db.models.TenantForeignKey(
                 cascade=False, null=True, related_name="holds", to="recall.enduser"
             ),
         ),
@@ -221,7 +236,7 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.RunSQL("ALTER TABLE recall_lesson ALTER scope_id SET (n_distinct = 200)"),  # as in 0002
-        tenants.operations.Isolate("Hold", "Run", "Lesson"),
+        recalld_core.db.operations.Isolate("Hold", "Run", "Lesson"),
         # Search scans `shifted`, so it stays in the row. The others are large, and do not compress.
         migrations.RunSQL(
             "ALTER TABLE recall_lesson ALTER shifted SET STORAGE MAIN, "

@@ -1,8 +1,8 @@
 from django.db import migrations, models
 
-import tenants.isolation
-import tenants.models.base
-import tenants.operations
+import recalld_core.db.isolation
+import recalld_core.db.models
+import recalld_core.db.operations
 
 
 class Migration(migrations.Migration):
@@ -21,17 +21,26 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Upload",
             fields=[
-                ("tenant_id", models.UUIDField(default=tenants.isolation.current_tenant, editable=False)),
+                (
+                    "tenant_id",
+                    models.UUIDField(default=recalld_core.db.isolation.current_tenant, editable=False),
+                ),
                 (
                     "id",
                     models.UUIDField(
-                        default=tenants.models.base.new_id, editable=False, primary_key=True, serialize=False
+                        default=recalld_core.db.models.new_id,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
                     ),
                 ),
                 ("name", models.TextField()),
                 ("sha256", models.TextField()),
                 ("content", models.BinaryField()),
-                ("source", tenants.models.base.TenantForeignKey(related_name="uploads", to="recall.source")),
+                (
+                    "source",
+                    recalld_core.db.models.TenantForeignKey(related_name="uploads", to="recall.source"),
+                ),
             ],
             options={
                 "abstract": False,
@@ -39,5 +48,5 @@ class Migration(migrations.Migration):
                 "indexes": [models.Index(fields=["tenant_id", "source"], name="uploads_of_source")],
             },
         ),
-        tenants.operations.Isolate("Upload"),
+        recalld_core.db.operations.Isolate("Upload"),
     ]

@@ -2,9 +2,9 @@ import django.contrib.postgres.fields
 from django.db import migrations, models
 
 import recall.models.surveys
-import tenants.isolation
-import tenants.models.base
-from tenants.operations import Isolate
+import recalld_core.db.isolation
+import recalld_core.db.models
+from recalld_core.db.operations import Isolate
 
 
 class Migration(migrations.Migration):
@@ -16,7 +16,10 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Survey",
             fields=[
-                ("tenant_id", models.UUIDField(default=tenants.isolation.current_tenant, editable=False)),
+                (
+                    "tenant_id",
+                    models.UUIDField(default=recalld_core.db.isolation.current_tenant, editable=False),
+                ),
                 (
                     "pk",
                     models.CompositePrimaryKey(
@@ -55,7 +58,7 @@ class Migration(migrations.Migration):
                     "likeness",
                     models.FloatField(default=0, help_text="The mean cosine between some of its vectors."),
                 ),
-                ("scope", tenants.models.base.TenantForeignKey(related_name="surveys", to="recall.scope")),
+                ("scope", recalld_core.db.models.TenantForeignKey(related_name="surveys", to="recall.scope")),
             ],
             options={
                 "abstract": False,
@@ -65,7 +68,10 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="CommonTerm",
             fields=[
-                ("tenant_id", models.UUIDField(default=tenants.isolation.current_tenant, editable=False)),
+                (
+                    "tenant_id",
+                    models.UUIDField(default=recalld_core.db.isolation.current_tenant, editable=False),
+                ),
                 (
                     "pk",
                     models.CompositePrimaryKey(
@@ -83,7 +89,7 @@ class Migration(migrations.Migration):
                 ("holders", models.BigIntegerField()),
                 (
                     "witness",
-                    tenants.models.base.TenantForeignKey(related_name="common_terms", to="recall.passage"),
+                    recalld_core.db.models.TenantForeignKey(related_name="common_terms", to="recall.passage"),
                 ),
             ],
             options={
@@ -95,7 +101,10 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Label",
             fields=[
-                ("tenant_id", models.UUIDField(default=tenants.isolation.current_tenant, editable=False)),
+                (
+                    "tenant_id",
+                    models.UUIDField(default=recalld_core.db.isolation.current_tenant, editable=False),
+                ),
                 (
                     "pk",
                     models.CompositePrimaryKey(
@@ -118,7 +127,10 @@ class Migration(migrations.Migration):
                         help_text="Null when the embedder refused the passage.", null=True
                     ),
                 ),
-                ("passage", tenants.models.base.TenantForeignKey(related_name="labels", to="recall.passage")),
+                (
+                    "passage",
+                    recalld_core.db.models.TenantForeignKey(related_name="labels", to="recall.passage"),
+                ),
             ],
             options={
                 "abstract": False,

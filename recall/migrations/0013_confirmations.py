@@ -1,8 +1,8 @@
 from django.db import migrations, models
 
-import tenants.isolation
-import tenants.models.base
-import tenants.operations
+import recalld_core.db.isolation
+import recalld_core.db.models
+import recalld_core.db.operations
 
 
 class Migration(migrations.Migration):
@@ -14,7 +14,10 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="Confirmation",
             fields=[
-                ("tenant_id", models.UUIDField(default=tenants.isolation.current_tenant, editable=False)),
+                (
+                    "tenant_id",
+                    models.UUIDField(default=recalld_core.db.isolation.current_tenant, editable=False),
+                ),
                 (
                     "pk",
                     models.CompositePrimaryKey(
@@ -30,7 +33,7 @@ class Migration(migrations.Migration):
                 ),
                 (
                     "source",
-                    tenants.models.base.TenantForeignKey(related_name="confirmations", to="recall.source"),
+                    recalld_core.db.models.TenantForeignKey(related_name="confirmations", to="recall.source"),
                 ),
             ],
             options={
@@ -38,5 +41,5 @@ class Migration(migrations.Migration):
                 "base_manager_name": "objects",
             },
         ),
-        tenants.operations.Isolate("Confirmation"),
+        recalld_core.db.operations.Isolate("Confirmation"),
     ]

@@ -1,7 +1,7 @@
 from django.db import models
 
 from recall.models.sources import Source
-from tenants.models import TenantForeignKey, TenantTable
+from recalld_core.db.models import TenantForeignKey, TenantTable
 
 
 class Confirmation(TenantTable):

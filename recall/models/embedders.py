@@ -1,6 +1,6 @@
 from django.db import models
 
-from tenants.models import TenantTable
+from recalld_core.db.models import TenantTable
 
 
 class EmbedderUse(TenantTable):

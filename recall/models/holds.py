@@ -4,7 +4,7 @@ from django.utils import timezone
 
 from recall.models.parties import Case, EndUser
 from recall.models.sources import Source
-from tenants.models import TenantForeignKey, TenantModel
+from recalld_core.db.models import TenantForeignKey, TenantModel
 
 
 class Hold(TenantModel):

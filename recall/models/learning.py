@@ -8,7 +8,7 @@ from django.db.models import Q, QuerySet, Subquery
 from pgvector.django import HalfVectorField
 
 from recall.models.passages import Passage
-from tenants.models import TenantForeignKey, TenantModel, TenantTable
+from recalld_core.db.models import TenantForeignKey, TenantModel, TenantTable
 
 STILL = 2**31 - 1
 """The `until` of a row that no later run has replaced."""

@@ -6,7 +6,7 @@ from django.db import models
 from django.utils import timezone
 
 from recall.drafts import Address
-from tenants.models import TenantForeignKey, TenantModel
+from recalld_core.db.models import TenantForeignKey, TenantModel
 
 NOBODY = UUID(int=0)
 """The `home` of what is shared. Any other home is a case's id, or else a user's."""

@@ -5,7 +5,7 @@ from pgvector.django import HalfVectorField
 
 from recall.models.parties import Scope
 from recall.models.sources import Source, Version
-from tenants.models import TenantForeignKey, TenantModel, TenantTable
+from recalld_core.db.models import TenantForeignKey, TenantModel, TenantTable
 
 
 class Passage(TenantModel):

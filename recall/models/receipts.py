@@ -2,7 +2,7 @@ from django.db import models
 from pgvector.django import HalfVectorField
 
 from recall.models.parties import Case, EndUser, Session
-from tenants.models import TenantForeignKey, TenantModel
+from recalld_core.db.models import TenantForeignKey, TenantModel
 
 
 class Receipt(TenantModel):

@@ -6,7 +6,7 @@ from django.utils import timezone
 from recall.drafts import Content
 from recall.models.parties import Scope, Session
 from recall.turns import ANSWERING_ROLES
-from tenants.models import TenantForeignKey, TenantModel
+from recalld_core.db.models import TenantForeignKey, TenantModel
 
 
 class Source(TenantModel):

@@ -5,7 +5,7 @@ from django.db import models
 
 from recall.models.parties import Scope
 from recall.models.passages import Passage
-from tenants.models import TenantForeignKey, TenantTable
+from recalld_core.db.models import TenantForeignKey, TenantTable
 
 
 class BitsField(models.TextField[str | None, str | None]):

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from recall.parsers import format_of, parse
 from recall.parsers.document import Document, EmptyFile, OversizedFile, Section, UnreadableFile
-from tenants.limits import Limits
+from recalld_core.limits import Limits
 
 _FAULTS = {kind.__name__: kind for kind in (UnreadableFile, EmptyFile, OversizedFile)}
 

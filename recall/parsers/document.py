@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from tenants.text import storable
+from recalld_core.text import storable
 
 HEADING_CHARS = 200
 

@@ -5,7 +5,7 @@ import re
 from charset_normalizer import from_bytes
 
 from recall.parsers.document import Document, UnreadableFile
-from tenants.text import storable
+from recalld_core.text import storable
 
 # Left free to guess among all encodings, the library misreads short Western texts as Czech, Urdu or Chinese.
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]

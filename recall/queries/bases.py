@@ -14,7 +14,7 @@ from recall.ranking.attribution import GivenHit, used_changed_hit
 from recall.ranking.candidates import Withheld
 from recall.results import Basis
 from recall.search.eligible import version_is_valid
-from recall.search.statement import Bindings, row_of
+from recalld_core.db.sql import Bindings, row_of
 
 LONGEST_CHAIN = 20
 """An answer can draw on an answer that drew on another. This many steps are followed."""

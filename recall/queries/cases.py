@@ -4,7 +4,7 @@ from django.db.models import QuerySet
 
 from recall.models import Case
 from recall.queries.visibility import listed_scopes
-from tenants.errors import NotFound
+from recalld_core.errors import NotFound
 from tenants.roles import Actor, Permission
 
 

@@ -10,7 +10,8 @@ from django.db.models.functions import Length
 from recall.embedders import Embedder, PassageText
 from recall.masking import MASK, mask
 from recall.models import Chunk, EmbedderUse, Passage, Vector, Version
-from tenants.models import Job, Tenant
+from recalld_core.models import Job
+from tenants.models import Tenant
 
 SAMPLED_PASSAGES = 200
 

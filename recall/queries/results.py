@@ -13,8 +13,8 @@ from recall.queries.bases import bases_of, question_length
 from recall.ranking import Score
 from recall.ranking.candidates import Withheld
 from recall.results import Answer, Basis, EmptyReason, Result, Scored
-from recall.search.statement import Bindings, row_of
 from recall.turns import ANSWERING_ROLES, without_reasoning
+from recalld_core.db.sql import Bindings, row_of
 
 _SHOWN = {
     "version_id": "chunk.version_id",

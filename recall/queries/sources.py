@@ -6,7 +6,7 @@ from django.db.models import F, QuerySet
 
 from recall.models import Version
 from recall.queries.visibility import granted_scopes, listed_scopes
-from tenants.errors import NotFound
+from recalld_core.errors import NotFound
 from tenants.roles import Actor, Permission
 
 

@@ -6,8 +6,8 @@ from django.db.models import QuerySet
 
 from recall.models import Case, EndUser, Scope
 from recall.request import Reach
-from recall.search.statement import Bindings, row_of
 from recall.turns import PAIR
+from recalld_core.db.sql import Bindings, row_of
 from tenants.roles import Actor, Permission
 
 _ASKING_ROLES = f"'user', 'human', 'customer', '{PAIR}'"

@@ -11,7 +11,7 @@ from recall.search.eligible import Eligible
 from recall.search.measuring import Measured, measure
 from recall.search.nearest import Probe
 from recall.search.postings import Keywords
-from recall.search.statement import Bindings
+from recalld_core.db.sql import Bindings
 
 MOST_COMPARED = 2_000
 """This many archived passages are compared by meaning. The rest can be found only through their words."""

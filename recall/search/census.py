@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from recall.search.eligible import Eligible
-from recall.search.statement import Bindings
+from recalld_core.db.sql import Bindings
 
 
 @dataclass(frozen=True, kw_only=True)

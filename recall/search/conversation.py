@@ -10,8 +10,8 @@ import numpy as np
 from recall.models import Source
 from recall.ranking.follow_ups import WEIGHTS, Said
 from recall.search.eligible import Eligible
-from recall.search.statement import Bindings
 from recall.turns import PAIR
+from recalld_core.db.sql import Bindings
 
 REACH = 2
 """How many turns on each side of a match are its neighbours. Chosen on LoCoMo."""

@@ -10,7 +10,7 @@ from django.conf import settings
 from recall import filters
 from recall.request import RecallRequest
 from recall.search.filters import filter_sql
-from recall.search.statement import Bindings, row_of
+from recalld_core.db.sql import Bindings, row_of
 
 _CHUNKS_OF_VERSION = """LATERAL (
     SELECT * FROM recall_chunk WHERE tenant_id = %(tenant)s AND version_id = version.id OFFSET 0

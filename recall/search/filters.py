@@ -3,7 +3,7 @@
 import json
 
 from recall.filters import Condition, Filter
-from recall.search.statement import Bindings
+from recalld_core.db.sql import Bindings
 
 _COMPARISONS = {"gt": ">", "gte": ">=", "lt": "<", "lte": "<="}
 

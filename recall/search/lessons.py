@@ -14,7 +14,7 @@ from recall.search.eligible import Eligible
 from recall.search.large.nearest import nearest_gists
 from recall.search.large.scopes import LargeScope
 from recall.search.nearest import Probe
-from recall.search.statement import Bindings
+from recalld_core.db.sql import Bindings
 from tenants.policy import Policy
 
 

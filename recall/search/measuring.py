@@ -9,7 +9,7 @@ from recall.ranking.candidates import stated_terms
 from recall.search.eligible import Eligible
 from recall.search.nearest import Probe
 from recall.search.postings import Keywords
-from recall.search.statement import Bindings
+from recalld_core.db.sql import Bindings
 
 
 class Measured(NamedTuple):

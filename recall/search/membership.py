@@ -1,7 +1,7 @@
 from uuid import UUID
 
 from recall.search.eligible import Eligible
-from recall.search.statement import Bindings
+from recalld_core.db.sql import Bindings
 
 
 def is_eligible(source_id: UUID, eligible: Eligible) -> bool:

@@ -26,9 +26,9 @@ from recall.search.lessons import Lessons
 from recall.search.nearest import Probe
 from recall.search.outset import Asker, outset
 from recall.turns import USER
-from tenants.isolation import in_tenant
+from recalld_core.db.isolation import in_tenant
+from recalld_core.timing import stage
 from tenants.models import Tenant
-from tenants.stopwatch import stage
 
 MOST_LISTED = 20_000
 """Each statement carries the list, at 37 bytes a passage."""

@@ -8,7 +8,7 @@ from pgvector import HalfVector
 
 from recall.embedders import Vectors
 from recall.search.eligible import Eligible
-from recall.search.statement import Bindings
+from recalld_core.db.sql import Bindings
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from recall.request import RecallRequest
 from recall.search.conversation import sessions_named
 from recall.search.eligible import Eligible, expired_sources
 from recall.search.lessons import Lessons
-from recall.search.statement import Bindings
+from recalld_core.db.sql import Bindings
 from tenants.policy import Policy
 
 

@@ -6,7 +6,7 @@ from uuid import UUID
 
 from recall.ranking.bm25 import LENGTH_WEIGHT, WeightedTerm
 from recall.search.eligible import Eligible
-from recall.search.statement import Bindings
+from recalld_core.db.sql import Bindings
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,8 +8,8 @@ import django.utils.timezone
 from django.conf import settings
 from django.db import migrations, models
 
-import tenants.isolation
-import tenants.models.base
+import recalld_core.db.isolation
+import recalld_core.db.models
 
 
 class Migration(migrations.Migration):
@@ -26,7 +26,10 @@ class Migration(migrations.Migration):
                 (
                     "id",
                     models.UUIDField(
-                        default=tenants.models.base.new_id, editable=False, primary_key=True, serialize=False
+                        default=recalld_core.db.models.new_id,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
                     ),
                 ),
                 ("name", models.SlugField(max_length=63, unique=True)),
@@ -93,7 +96,10 @@ class Migration(migrations.Migration):
                 (
                     "id",
                     models.UUIDField(
-                        default=tenants.models.base.new_id, editable=False, primary_key=True, serialize=False
+                        default=recalld_core.db.models.new_id,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
                     ),
                 ),
                 (
@@ -129,11 +135,17 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="IdempotencyRecord",
             fields=[
-                ("tenant_id", models.UUIDField(default=tenants.isolation.current_tenant, editable=False)),
+                (
+                    "tenant_id",
+                    models.UUIDField(default=recalld_core.db.isolation.current_tenant, editable=False),
+                ),
                 (
                     "id",
                     models.UUIDField(
-                        default=tenants.models.base.new_id, editable=False, primary_key=True, serialize=False
+                        default=recalld_core.db.models.new_id,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
                     ),
                 ),
                 ("actor", models.TextField()),
@@ -155,11 +167,17 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="LedgerEntry",
             fields=[
-                ("tenant_id", models.UUIDField(default=tenants.isolation.current_tenant, editable=False)),
+                (
+                    "tenant_id",
+                    models.UUIDField(default=recalld_core.db.isolation.current_tenant, editable=False),
+                ),
                 (
                     "id",
                     models.UUIDField(
-                        default=tenants.models.base.new_id, editable=False, primary_key=True, serialize=False
+                        default=recalld_core.db.models.new_id,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
                     ),
                 ),
                 ("format", models.PositiveSmallIntegerField()),
@@ -183,11 +201,17 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name="LedgerHead",
             fields=[
-                ("tenant_id", models.UUIDField(default=tenants.isolation.current_tenant, editable=False)),
+                (
+                    "tenant_id",
+                    models.UUIDField(default=recalld_core.db.isolation.current_tenant, editable=False),
+                ),
                 (
                     "id",
                     models.UUIDField(
-                        default=tenants.models.base.new_id, editable=False, primary_key=True, serialize=False
+                        default=recalld_core.db.models.new_id,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
                     ),
                 ),
                 ("sequence", models.BigIntegerField(default=0)),
@@ -206,7 +230,10 @@ class Migration(migrations.Migration):
                 (
                     "id",
                     models.UUIDField(
-                        default=tenants.models.base.new_id, editable=False, primary_key=True, serialize=False
+                        default=recalld_core.db.models.new_id,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
                     ),
                 ),
                 ("name", models.TextField()),
@@ -257,7 +284,10 @@ class Migration(migrations.Migration):
                 (
                     "id",
                     models.UUIDField(
-                        default=tenants.models.base.new_id, editable=False, primary_key=True, serialize=False
+                        default=recalld_core.db.models.new_id,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
                     ),
                 ),
                 (
@@ -293,7 +323,10 @@ class Migration(migrations.Migration):
                 (
                     "id",
                     models.UUIDField(
-                        default=tenants.models.base.new_id, editable=False, primary_key=True, serialize=False
+                        default=recalld_core.db.models.new_id,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
                     ),
                 ),
                 ("kind", models.TextField()),

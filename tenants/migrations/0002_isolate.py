@@ -1,6 +1,6 @@
 from django.db import migrations
 
-from tenants.operations import Isolate
+from recalld_core.db.operations import Isolate
 
 
 class Migration(migrations.Migration):

@@ -5,7 +5,7 @@ import io
 
 from django.utils import timezone
 
-from tenants.database_roles import owner_connection
+from recalld_core.db.roles import owner_connection
 from tests.fixtures import Api, run_jobs
 
 OLD = "Refunds are paid within 30 days."

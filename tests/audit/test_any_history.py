@@ -8,7 +8,7 @@ import pytest
 import time_machine
 from django.utils import timezone
 
-from tenants.database_roles import owner_connection
+from recalld_core.db.roles import owner_connection
 from tests.audit.independent_checker import first_bad_entry
 from tests.audit.scenes import assert_sound, erase, now, run_job
 from tests.fixtures import Api, new_tenant, run_jobs

@@ -6,10 +6,10 @@ import pytest
 from audit.actions.reviewing import open_review
 from feedback.actions import scoring
 from recall.actions import indexing
-from tenants import jobs
-from tenants.actions.tenants import clear_tenant, delete_tenant
-from tenants.errors import Conflict
+from recalld_core import jobs
+from recalld_core.errors import Conflict
 from tenants.roles import Actor
+from tenants.tenants import clear_tenant, delete_tenant
 from tests.audit.scenes import (
     OLD,
     QUESTION,

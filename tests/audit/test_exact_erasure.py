@@ -4,7 +4,7 @@ import uuid
 
 import pytest
 
-from tenants.database_roles import owner_connection
+from recalld_core.db.roles import owner_connection
 from tests.audit.independent_checker import first_bad_entry
 from tests.audit.scenes import OLD, QUESTION, as_database_owner, erase, now, verdict_on
 from tests.audit.test_erasure import columns_holding

@@ -11,7 +11,7 @@ from audit import comparison, tasks
 from audit.queries.sampling import sample
 from memory_project import schedules
 from recall.models import Chunk
-from tenants.isolation import in_tenant
+from recalld_core.db.isolation import in_tenant
 from tests.audit.scenes import NEW, OLD, QUESTION, assert_sound, give, run_job, upload
 from tests.fixtures import Api, problem, run_jobs
 

@@ -10,11 +10,11 @@ import time_machine
 from django.db import connections
 from django.utils import timezone
 
-from tenants.actions.tenants import clear_tenant
-from tenants.database_roles import OWNER_ALIAS, tenant_tables
-from tenants.isolation import in_tenant
-from tenants.ledger import entry_hash
-from tenants.models import LedgerEntry
+from recalld_core.db.isolation import in_tenant
+from recalld_core.db.roles import OWNER_ALIAS, tenant_tables
+from recalld_core.ledger import entry_hash
+from recalld_core.models import LedgerEntry
+from tenants.tenants import clear_tenant
 from tests.audit.independent_checker import first_bad_entry
 from tests.audit.scenes import (
     NEW,

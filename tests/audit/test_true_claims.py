@@ -8,7 +8,7 @@ import time_machine
 from django.utils import timezone
 
 from audit import tasks
-from tenants.database_roles import owner_connection
+from recalld_core.db.roles import owner_connection
 from tests.audit.scenes import NEW, OLD, QUESTION, answer, as_database_owner, erase
 from tests.audit.test_exact_erasure import first_bad
 from tests.cli.running import recalld

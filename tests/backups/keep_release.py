@@ -22,10 +22,10 @@ from feedback.models import QueryVector
 from recall.actions.archiving import archive
 from recall.large import upkeep
 from recall.models import Passage, Receipt
-from tenants.actions.members import add_member
-from tenants.actions.tenants import create_tenant, delete_tenant
-from tenants.isolation import in_tenant
+from recalld_core.db.isolation import in_tenant
+from tenants.members import add_member
 from tenants.roles import Actor
+from tenants.tenants import create_tenant, delete_tenant
 from tests.backups.databases import RELEASES, VERSION, everything
 from tests.cli.running import recalld, recalld_json
 from tests.files import memories

@@ -6,11 +6,11 @@ from uuid import UUID
 import pytest
 from django.contrib.auth.models import Group
 
-from tenants.actions.keys import revoke_key
-from tenants.actions.members import add_member, remove_member
-from tenants.actions.tenants import clear_tenant, delete_tenant
+from tenants.keys import revoke_key
+from tenants.members import add_member, remove_member
 from tenants.models import Tenant
 from tenants.roles import Actor
+from tenants.tenants import clear_tenant, delete_tenant
 from tests.backups.databases import KEPT, BusyFile, elsewhere, everything, restored, sql, stopped_for
 from tests.cli.running import recalld
 from tests.fixtures import Api, new_tenant, problem

@@ -10,7 +10,7 @@ import pytest
 import recalld_client
 from feedback.models import Signal
 from recalld_client import AsyncRecalld, Recalld
-from tenants.isolation import in_tenant
+from recalld_core.db.isolation import in_tenant
 from tests.clients.loopback import LOSE_THE_ANSWER, secret_of
 from tests.fixtures import Api
 from tests.service import eventually

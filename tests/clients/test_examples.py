@@ -11,7 +11,7 @@ import pytest
 
 from benchmarks.service import CHECKOUT
 from feedback.models import Signal
-from tenants.isolation import in_tenant
+from recalld_core.db.isolation import in_tenant
 from tests.clients.loopback import secret_of
 from tests.clients.snippets import snippets
 

@@ -10,7 +10,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from feedback.models import Signal
 from recall.actions.withdrawing import withdraw
-from tenants.isolation import in_tenant
+from recalld_core.db.isolation import in_tenant
 from tests.fixtures import Api, limited, problem
 
 FACT = "I am allergic to peanuts."

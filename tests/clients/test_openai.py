@@ -10,7 +10,7 @@ import pytest
 from recall.models import Receipt
 from recalld_client import AsyncRecalld, Recalld
 from recalld_client.openai import with_memory
-from tenants.isolation import in_tenant
+from recalld_core.db.isolation import in_tenant
 from tests.clients.loopback import secret_of
 
 FACT = "I am allergic to peanuts."

@@ -10,11 +10,12 @@ from django.db.migrations.loader import MigrationLoader
 from psycopg.errors import ForeignKeyViolation
 
 from memory_project.cli.postgres.embedded import DATABASE, SERVICE
-from tenants import ledger
-from tenants.database_roles import owner_connection, tenant_tables
-from tenants.isolation import in_tenant
-from tenants.models import Tenant, TenantForeignKey
-from tenants.operations import Isolate
+from recalld_core import ledger
+from recalld_core.db.isolation import in_tenant
+from recalld_core.db.models import TenantForeignKey
+from recalld_core.db.operations import Isolate
+from recalld_core.db.roles import owner_connection, tenant_tables
+from tenants.models import Tenant
 from tests.backups.databases import (
     KEPT,
     BusyFile,

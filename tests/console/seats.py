@@ -15,7 +15,7 @@ from django.utils.html import strip_tags
 
 from console import invitations
 from console.urls import SCREENS
-from tenants.actions.keys import create_key
+from tenants.keys import create_key
 from tenants.models import Member
 from tests.fixtures import Api, new_member, new_tenant, run_jobs
 

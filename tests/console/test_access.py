@@ -6,8 +6,8 @@ from django.urls import reverse
 
 from console import urls
 from console.urls import SCREENS
-from tenants.isolation import in_tenant
-from tenants.models import LedgerHead
+from recalld_core.db.isolation import in_tenant
+from recalld_core.models import LedgerHead
 from tests.console.seats import Seat
 from tests.fixtures import new_tenant
 

@@ -6,7 +6,7 @@ import time_machine
 from django.test import Client
 from django.utils import timezone
 
-from tenants.actions.members import add_member, remove_member
+from tenants.members import add_member, remove_member
 from tenants.models import Member
 from tenants.roles import Actor
 from tests.console.seats import Seat, secret_in, words

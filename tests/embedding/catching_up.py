@@ -3,7 +3,7 @@ import time
 import pytest
 from django.utils import timezone
 
-from tenants import jobs
+from recalld_core import jobs
 
 
 def catch_up(tenant, *, kinds=("index", "reembed")):

@@ -7,7 +7,7 @@ from benchmarks.provider import KEY, MODELS, SERVER_ERROR_WORD, Rules
 from recall.actions import indexing
 from recall.actions.backlog import retry_failed
 from recall.embedders import Embedder
-from tenants import jobs
+from recalld_core import jobs
 from tenants.roles import Actor
 from tests.embedding.catching_up import catch_up
 from tests.fixtures import Api, new_tenant, run_jobs

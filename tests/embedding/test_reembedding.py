@@ -8,10 +8,10 @@ from recall.actions import indexing, switching
 from recall.actions.reembedding import cancel_reembedding, start_reembedding
 from recall.embedders import DEFAULT_EMBEDDER
 from recall.models import Vector
-from tenants import jobs
-from tenants.errors import Conflict, Forbidden, Invalid
-from tenants.isolation import in_tenant
-from tenants.models import LedgerEntry
+from recalld_core import jobs
+from recalld_core.db.isolation import in_tenant
+from recalld_core.errors import Conflict, Forbidden, Invalid
+from recalld_core.models import LedgerEntry
 from tenants.roles import Actor
 from tests.embedding.catching_up import catch_up
 

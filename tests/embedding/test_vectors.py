@@ -2,7 +2,7 @@ import numpy as np
 
 from recall.actions.vectors import add_vectors
 from recall.models import Passage, Vector
-from tenants.isolation import in_tenant
+from recalld_core.db.isolation import in_tenant
 
 
 def test_a_vector_is_stored_to_the_last_bit_of_a_half_float_under_any_id(tenant, owner):

@@ -5,7 +5,7 @@ Run it for a new format version. Once a version is released, its file is never w
 
 from pathlib import Path
 
-from tenants.actions.tenants import create_tenant
+from tenants.tenants import create_tenant
 from tests.cli.running import recalld
 from tests.files import memories
 from tests.fixtures import Api

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tenants.errors import Invalid
+from recalld_core.errors import Invalid
 from tests.cli.running import recalld, recalld_json
 from transfer.times import read_times
 

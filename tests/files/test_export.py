@@ -13,9 +13,10 @@ import pytest
 from django.conf import settings
 
 from recall.models import Posting
-from tenants.database_roles import tenant_tables
-from tenants.isolation import in_tenant
-from tenants.models import LedgerEntry, Tenant
+from recalld_core.db.isolation import in_tenant
+from recalld_core.db.roles import tenant_tables
+from recalld_core.models import LedgerEntry
+from tenants.models import Tenant
 from tests.cli.running import recalld, recalld_json
 from tests.files import memories
 from tests.files.memories import NEW, NOTES, OLD, PARKING, answers

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from recall.parsers import UnreadableFile, parse
 from recall.parsers.child import Reader
-from tenants.limits import Limits
+from recalld_core.limits import Limits
 from tests.files.samples import encrypted_pdf, excel, pdf, saved, word, zip_of_zeros
 
 PLANS = "Plan: Café; Price: 12\n\nPlan: Team, large; Price: 40"

@@ -8,7 +8,7 @@ from recall.actions.uploading import upload
 from recall.actions.withdrawing import withdraw
 from recall.drafts import Draft
 from recall.models import Upload, Version
-from tenants.isolation import in_tenant
+from recalld_core.db.isolation import in_tenant
 from tests.files.samples import pdf, saved, word
 from tests.fixtures import limited, problem, run_jobs
 

@@ -4,7 +4,7 @@ import pytest
 from django.db import connection
 from drf_spectacular.validation import validate_schema
 
-from tenants.database_roles import owner_connection
+from recalld_core.db.roles import owner_connection
 from tests.fixtures import Api, limited, problem
 
 JSON = {"Content-Type": "application/json"}

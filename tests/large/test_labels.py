@@ -10,9 +10,9 @@ from recall import filters
 from recall.large.labels import KEPT_CHARS, MOST_OF_METADATA, covers, labels_of
 from recall.request import RecallRequest
 from recall.search.filters import filter_sql
-from recall.search.statement import Bindings
-from tenants.isolation import in_tenant
-from tenants.models import new_id
+from recalld_core.db.isolation import in_tenant
+from recalld_core.db.models import new_id
+from recalld_core.db.sql import Bindings
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
 LONG = "x" * KEPT_CHARS

@@ -5,9 +5,9 @@ from django.test import override_settings
 from recall.actions.reembedding import start_reembedding
 from recall.large import counting, indexes, upkeep
 from recall.models import CommonTerm, Label, Survey
-from tenants.actions.tenants import delete_tenant
-from tenants.isolation import in_tenant
+from recalld_core.db.isolation import in_tenant
 from tenants.roles import Actor
+from tenants.tenants import delete_tenant
 from tests.audit.scenes import as_database_owner, erase
 from tests.audit.test_erasure import columns_holding
 from tests.embedding.catching_up import catch_up

@@ -4,8 +4,9 @@ import pytest
 
 from audit.actions.retention import expire_some
 from recall.models import ArchivePeriod, Case, EndUser, Hold
-from tenants.isolation import in_tenant
-from tenants.models import LedgerEntry, Tenant
+from recalld_core.db.isolation import in_tenant
+from recalld_core.models import LedgerEntry
+from tenants.models import Tenant
 from tenants.roles import Actor
 from tests.learning.weeks import CANCELLING, DELIVERY, PLANS, finish, help_centre, score, tell
 

@@ -4,7 +4,7 @@ import pytest
 
 from feedback.models import Gap, GapQuery
 from recall.models import Receipt
-from tenants.isolation import in_tenant
+from recalld_core.db.isolation import in_tenant
 from tests.learning.weeks import DELIVERY, PLANS, finish, repeat, score, tell
 
 pytestmark = pytest.mark.usefixtures("clock")

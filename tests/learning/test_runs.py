@@ -7,9 +7,9 @@ from feedback.actions.erasing import forget_recalls, lock_learning
 from feedback.comparing import Comparison
 from feedback.models import Credit
 from recall.models import Lesson, Receipt, Run
-from tenants import jobs
-from tenants.isolation import in_tenant
-from tenants.models import Job, LedgerEntry
+from recalld_core import jobs
+from recalld_core.db.isolation import in_tenant
+from recalld_core.models import Job, LedgerEntry
 from tests.fixtures import problem, run_jobs
 from tests.learning.weeks import (
     CANCELLING,

@@ -5,7 +5,7 @@ from django.utils.module_loading import import_string
 from django_q.models import Schedule
 
 from memory_project import schedules
-from tenants.models import Job
+from recalld_core.models import Job
 
 
 def test_scoring_is_weekly_and_expiry_daily_and_neither_fires_at_the_first_start(database):

@@ -8,7 +8,7 @@ from recall.actions.reembedding import start_reembedding
 from recall.cues import DISCOUNT
 from recall.models import Receipt
 from recall.request import RecallRequest
-from tenants.isolation import in_tenant
+from recalld_core.db.isolation import in_tenant
 from tenants.roles import Actor
 from tests.fixtures import new_member, problem, run_jobs
 from tests.learning.weeks import (

@@ -5,7 +5,7 @@ import pytest
 
 from feedback.inference import contradicts
 from feedback.models import Signal
-from tenants.isolation import in_tenant
+from recalld_core.db.isolation import in_tenant
 from tests.fixtures import Api, at_once, problem
 from tests.learning.weeks import CANCELLING, DELIVERY, help_centre, score, tell, usage
 

@@ -4,7 +4,7 @@ import uuid
 
 from feedback.queries.usage import usage_of
 from recall.models import Chunk, Lesson, Receipt
-from tenants.isolation import in_tenant
+from recalld_core.db.isolation import in_tenant
 from tenants.models import Tenant
 from tests.fixtures import run_jobs
 

@@ -12,7 +12,7 @@ from django.db import OperationalError, connections
 from django.http import HttpResponse
 
 from memory_project.web.threads import Threads
-from tenants.errors import Unavailable
+from recalld_core.errors import Unavailable
 from tests.fixtures import limited, problem
 from tests.service import eventually
 

@@ -11,7 +11,7 @@ from django.test import override_settings
 
 from memory_project import logs
 from memory_project.environment import data_dir
-from tenants import jobs
+from recalld_core import jobs
 from tenants.roles import Actor
 from tests.fixtures import problem
 from tests.service import eventually

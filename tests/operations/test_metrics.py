@@ -4,7 +4,7 @@ import pytest
 from django.test import override_settings
 from prometheus_client.parser import text_string_to_metric_families
 
-from tenants.models import Job
+from recalld_core.models import Job
 from tests.fixtures import problem
 
 TOKEN = "a-token-that-only-prometheus-has"

@@ -1,4 +1,4 @@
-from tenants.actions.tenants import limit_storage
+from tenants.tenants import limit_storage
 from tests.cli.running import recalld, recalld_json
 from tests.fixtures import at_once, limited, problem
 

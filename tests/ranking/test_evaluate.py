@@ -7,8 +7,8 @@ from memory_project.cli.commands.evaluate import command
 from recall.evaluation.questions import read_questions
 from recall.models import Receipt
 from recall.parsers.document import UnreadableFile
-from tenants.errors import Invalid
-from tenants.isolation import in_tenant
+from recalld_core.db.isolation import in_tenant
+from recalld_core.errors import Invalid
 
 QUESTIONS = """question,sources,user_id
 how long does delivery take?,delivery.md,

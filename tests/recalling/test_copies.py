@@ -13,7 +13,7 @@ from recall.models import Passage
 from recall.search.copies import reading, searching
 from recall.search.copies.copy import ENTRY_BYTES
 from recall.search.copies.shelf import Shelf
-from tenants.isolation import in_tenant
+from recalld_core.db.isolation import in_tenant
 from tenants.roles import Actor
 from tests.fixtures import at_once
 from tests.recalling.test_recall import CHASING, UNRELATED

@@ -5,7 +5,7 @@ import rfc8785
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from tenants.digests import as_json, digest
+from recalld_core.digests import as_json, digest
 
 PLAIN = st.one_of(
     st.none(),

@@ -6,13 +6,14 @@ from django.db import IntegrityError, ProgrammingError, connection, models
 from django.db.models import Count
 
 from recall.models import Chunk, Passage, Source, Version
-from tenants.actions.tenants import clear_tenant, create_tenant, delete_tenant
-from tenants.checks import check_database_roles
-from tenants.database_roles import owner_connection, tenant_tables
-from tenants.errors import Conflict, Invalid
-from tenants.isolation import IsolationError, in_tenant
-from tenants.models import LedgerEntry, Tenant
-from tenants.models.base import TenantManager
+from recalld_core.db.checks import check_database_roles
+from recalld_core.db.isolation import IsolationError, in_tenant
+from recalld_core.db.models import TenantManager
+from recalld_core.db.roles import owner_connection, tenant_tables
+from recalld_core.errors import Conflict, Invalid
+from recalld_core.models import LedgerEntry
+from tenants.models import Tenant
+from tenants.tenants import clear_tenant, create_tenant, delete_tenant
 from tests.fixtures import new_tenant, problem
 
 OUR_SHARED_TABLES = {

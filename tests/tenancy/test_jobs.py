@@ -15,8 +15,9 @@ from django_q.models import OrmQ, Task
 
 from benchmarks.faults.parts import Part
 from benchmarks.service import CHECKOUT
-from tenants import jobs, tasks
-from tenants.models import Job
+from recalld_core import jobs
+from recalld_core.models import Job
+from tenants import tasks
 from tenants.roles import Actor
 from tests.fixtures import at_once, new_tenant, run_jobs
 from tests.service import eventually

@@ -5,9 +5,9 @@ import time_machine
 
 from recall.digests import version_digest
 from recall.queries.sources import versions_in_full
-from tenants.isolation import in_tenant
-from tenants.ledger import GENESIS, entry_hash
-from tenants.models import LedgerEntry
+from recalld_core.db.isolation import in_tenant
+from recalld_core.ledger import GENESIS, entry_hash
+from recalld_core.models import LedgerEntry
 
 NEW_VERSION = ["version.accepted", "version.published"]
 

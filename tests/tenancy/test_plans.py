@@ -3,9 +3,9 @@ import json
 import pytest
 
 from recall.models import Version
-from tenants.database_roles import owner_connection
-from tenants.isolation import in_tenant
-from tenants.sharding import shard_count
+from recalld_core.db.isolation import in_tenant
+from recalld_core.db.roles import owner_connection
+from recalld_core.db.sharding import shard_count
 
 
 def test_a_tenant_that_is_newer_than_the_statistics_is_planned_like_an_old_one(app, outsider):

@@ -9,8 +9,8 @@ from django.db import connections
 from django.test import Client
 
 from recall.embedders import get_embedder
-from tenants import jobs
-from tenants.database_roles import owner_connection, tenant_tables
+from recalld_core import jobs
+from recalld_core.db.roles import owner_connection, tenant_tables
 from tenants.models import Member, Membership
 from tests.cli.running import recalld
 from tests.console.seats import Seat, secret_in, words

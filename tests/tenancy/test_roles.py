@@ -5,7 +5,7 @@ import uuid
 import pytest
 from django.urls import URLResolver, get_resolver, resolve
 
-from tenants.actions.keys import revoke_key
+from tenants.keys import revoke_key
 from tenants.models import ApiKey
 from tenants.roles import Actor
 from tests.fixtures import Api, problem

@@ -6,7 +6,8 @@ from django.contrib import admin
 from django.test import Client
 from django.urls import reverse
 
-from tenants.models import ApiKey, Member, Membership, Tenant, TenantTable
+from recalld_core.db.models import TenantTable
+from tenants.models import ApiKey, Member, Membership, Tenant
 from tests.fixtures import problem
 
 ADMIN = "/admin/system/tenants"

@@ -10,9 +10,9 @@ from recall.actions.writing import write
 from recall.drafts import Draft
 from recall.embedders import get_embedder
 from recall.models import Chunk, Vector
-from tenants import jobs
-from tenants.isolation import in_tenant
-from tenants.models import Job
+from recalld_core import jobs
+from recalld_core.db.isolation import in_tenant
+from recalld_core.models import Job
 from tenants.roles import Actor
 from tests.fixtures import at_once, run_jobs
 

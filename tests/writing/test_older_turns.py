@@ -10,7 +10,7 @@ from recall.actions.revising import Standing
 from recall.actions.storing import store
 from recall.drafts import Draft
 from recall.models import NOBODY, Source
-from tenants.isolation import in_tenant
+from recalld_core.db.isolation import in_tenant
 from tenants.roles import Actor
 from tests.cli.running import recalld
 from tests.fixtures import run_jobs

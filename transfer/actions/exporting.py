@@ -7,9 +7,10 @@ from django.utils import timezone
 
 from audit.actions.sealing import seal
 from audit.subjects import Subject
-from tenants import ledger
-from tenants.isolation import in_tenant
-from tenants.models import Tenant, new_id
+from recalld_core import ledger
+from recalld_core.db.isolation import in_tenant
+from recalld_core.db.models import new_id
+from tenants.models import Tenant
 from tenants.roles import Actor, Permission
 from transfer import archive, selection
 from transfer.archive import Manifest

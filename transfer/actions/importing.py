@@ -17,15 +17,16 @@ from recall.actions.postings import add_postings
 from recall.actions.resuming import resume_pending
 from recall.embedders import PassageText, resolve_embedder_id
 from recall.models import Case, EndUser, Passage, Receipt, Run, Source
-from tenants import ledger
-from tenants.actions.tenants import check_name
-from tenants.database_roles import OWNER_ALIAS, owner_connection
-from tenants.errors import Conflict, Invalid
-from tenants.isolation import in_tenant
-from tenants.ledger import Action
-from tenants.models import LedgerEntry, LedgerHead, Tenant
+from recalld_core import ledger
+from recalld_core.db.isolation import in_tenant
+from recalld_core.db.roles import OWNER_ALIAS, owner_connection
+from recalld_core.errors import Conflict, Invalid
+from recalld_core.ledger import Action
+from recalld_core.models import LedgerEntry, LedgerHead
+from tenants.models import Tenant
 from tenants.policy import Policy
 from tenants.roles import Actor
+from tenants.tenants import check_name
 from transfer import archive
 from transfer.archive import Archive, Damaged, Manifest
 from transfer.rows import read_table

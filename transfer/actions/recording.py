@@ -12,8 +12,8 @@ from recall.drafts import DEFAULT_COLLECTION, OMITTED, Address, Draft
 from recall.embedders import EmbedderError
 from recall.models import Case, EndUser, Scope, Source, Version
 from recall.queries.sources import versions_in_full
-from tenants.errors import Problem
-from tenants.isolation import in_tenant
+from recalld_core.db.isolation import in_tenant
+from recalld_core.errors import Problem
 from tenants.roles import Actor
 
 BATCH_TURNS = 200

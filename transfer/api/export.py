@@ -7,8 +7,8 @@ from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework.request import Request
 
-from tenants.api.fields import Identifier, StrictSerializer
-from tenants.api.views import TenantView
+from recalld_core.api.fields import Identifier, StrictSerializer
+from tenants.api import TenantView
 from tenants.roles import Actor, Permission
 from transfer.actions.exporting import export
 

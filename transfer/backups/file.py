@@ -10,8 +10,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import IO
 
-from tenants.errors import Invalid
-from tenants.schema import Migration
+from recalld_core.db.schema import Migration
+from recalld_core.errors import Invalid
 from transfer.backups.removals import Removal
 
 FORMAT = "recalld-backup"

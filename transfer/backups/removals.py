@@ -10,8 +10,8 @@ from datetime import datetime
 from typing import Any, Self
 from uuid import UUID
 
-from tenants.database_roles import owner_connection
-from tenants.ledger import Action
+from recalld_core.db.roles import owner_connection
+from recalld_core.ledger import Action
 
 TENANT_DELETED = "tenant.deleted"
 """No ledger has this entry, since the ledger goes with its tenant."""

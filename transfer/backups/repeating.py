@@ -16,13 +16,14 @@ from audit.models import Erasure, ErasureKey
 from audit.queries.footprint import footprint_of
 from audit.subjects import Kind, Subject
 from recall.models import Case, EndUser, Hold, Source
-from tenants.actions.keys import revoke_key
-from tenants.actions.members import add_member, remove_member
-from tenants.actions.tenants import clear_tenant, delete_tenant
-from tenants.isolation import in_tenant
-from tenants.ledger import Action
-from tenants.models import DeletedTenant, LedgerEntry, LedgerHead, Tenant
+from recalld_core.db.isolation import in_tenant
+from recalld_core.ledger import Action
+from recalld_core.models import LedgerEntry, LedgerHead
+from tenants.keys import revoke_key
+from tenants.members import add_member, remove_member
+from tenants.models import DeletedTenant, Tenant
 from tenants.roles import Actor
+from tenants.tenants import clear_tenant, delete_tenant
 from transfer.backups.removals import TENANT_DELETED, Removal
 
 PLACED_AGAIN = "Placed again by a restore."

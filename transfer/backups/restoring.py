@@ -9,11 +9,9 @@ from django.core.management.color import no_style
 from django.db import DatabaseError, DataError, IntegrityError, ProgrammingError, transaction
 from django.db.migrations.executor import MigrationExecutor
 
-from tenants import sharding
-from tenants.database_roles import OWNER_ALIAS, acting_as_owner, grant_to_service, owner_connection
-from tenants.errors import Conflict, Invalid
-from tenants.models import Member, Tenant
-from tenants.schema import (
+from recalld_core.db import sharding
+from recalld_core.db.roles import OWNER_ALIAS, acting_as_owner, grant_to_service, owner_connection
+from recalld_core.db.schema import (
     Migration,
     applied_migrations,
     foreign_keys_lifted,
@@ -22,6 +20,8 @@ from tenants.schema import (
     tables_after,
     unknown_migrations,
 )
+from recalld_core.errors import Conflict, Invalid
+from tenants.models import Member, Tenant
 from transfer.backups.file import Backup, Damaged, Table
 from transfer.backups.removals import Removal, list_removals
 from transfer.backups.repeating import Repeated, repeat

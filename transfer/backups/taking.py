@@ -14,10 +14,16 @@ from django.utils import timezone
 from psycopg import sql
 from psycopg.errors import LockNotAvailable
 
-from tenants import sharding
-from tenants.database_roles import OWNER_ALIAS, owner_connection
-from tenants.errors import NotFound
-from tenants.schema import Migration, applied_migrations, migration_lock, refuse_if_newer, tables_after
+from recalld_core.db import sharding
+from recalld_core.db.roles import OWNER_ALIAS, owner_connection
+from recalld_core.db.schema import (
+    Migration,
+    applied_migrations,
+    migration_lock,
+    refuse_if_newer,
+    tables_after,
+)
+from recalld_core.errors import NotFound
 from transfer.backups.file import BLOCK_BYTES, Manifest, Table, writing
 from transfer.backups.removals import Removal, list_removals
 

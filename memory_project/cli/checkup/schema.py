@@ -7,14 +7,14 @@ from django.db import ProgrammingError, connection
 from django.db.migrations.executor import MigrationExecutor
 
 from memory_project.cli.checkup import Finding, error, ok
-from tenants.checks import check_database_roles
-from tenants.database_roles import tenant_tables
-from tenants.isolation import TENANT_SETTING
-from tenants.schema import applied_migrations, unknown_migrations
+from recalld_core.db.checks import check_database_roles
+from recalld_core.db.isolation import TENANT_SETTING
+from recalld_core.db.roles import tenant_tables
+from recalld_core.db.schema import applied_migrations, unknown_migrations
 
 MIGRATE = "Run `recalld migrate`, with RECALLD_OWNER_DATABASE_URL set if the database is your own."
 POLICY = f"(tenant_id = (NULLIF(current_setting('{TENANT_SETTING}'::text, true), ''::text))::uuid)"
-"""As Postgres prints the one that `tenants.operations.Isolate` installs."""
+"""As Postgres prints the one that `recalld_core.db.operations.Isolate` installs."""
 
 
 def migrations() -> Finding:

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from memory_project.cli.output import printable, written_whole
-from tenants.errors import Invalid
+from recalld_core.errors import Invalid
 from transfer.backups.file import read_removals
 from transfer.backups.removals import Removal
 from transfer.backups.taking import take_backup, take_removals

@@ -6,9 +6,9 @@ Stop the service first. It happens in one transaction, so a failure changes noth
 import click
 
 from memory_project.cli.database import Database
-from tenants import sharding
-from tenants.database_roles import owner_connection
-from tenants.schema import migration_lock
+from recalld_core.db import sharding
+from recalld_core.db.roles import owner_connection
+from recalld_core.db.schema import migration_lock
 
 
 @click.command("distribute")

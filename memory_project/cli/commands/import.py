@@ -20,7 +20,7 @@ from memory_project.cli.output import echo_json, printable
 from recall.api.turns import Placing
 from recall.drafts import Draft
 from recall.parsers import UnreadableFile
-from tenants.errors import Problem
+from recalld_core.errors import Problem
 from tenants.models import Tenant
 from tenants.roles import Actor
 from transfer.actions.importing import import_export

@@ -4,7 +4,7 @@ import click
 
 from memory_project.cli.options import json_option, tenant_option
 from memory_project.cli.output import echo_json, echo_rows, printable
-from tenants.actions.keys import SHOWN_CHARS, create_key, revoke_key
+from tenants.keys import SHOWN_CHARS, create_key, revoke_key
 from tenants.models import KEY_ROLES, Role
 from tenants.roles import Actor
 

@@ -5,7 +5,7 @@ from django.db.models import F
 
 from memory_project.cli.options import json_option, tenant_option
 from memory_project.cli.output import echo_json, echo_rows, printable
-from tenants.actions.members import add_member, notice_of_keys, remove_member, reset_password
+from tenants.members import add_member, notice_of_keys, remove_member, reset_password
 from tenants.models import MEMBER_ROLES, Role
 from tenants.roles import Actor
 

@@ -10,9 +10,9 @@ from memory_project.cli.options import tenant_option
 from recall.actions.reembedding import cancel_reembedding, checked_embedder, start_reembedding
 from recall.embedders import get_embedder
 from recall.queries.embedders import estimate_reembedding, reembedding_under_way
-from tenants import jobs
-from tenants.isolation import in_tenant
-from tenants.models import Job
+from recalld_core import jobs
+from recalld_core.db.isolation import in_tenant
+from recalld_core.models import Job
 from tenants.roles import Actor
 
 POLL_SECONDS = 0.3

@@ -24,7 +24,7 @@ from memory_project.cli.listening import host_option, listen, local_address, por
 from memory_project.cli.postgres.embedded import EmbeddedServer
 from memory_project.cli.supervisor import Child
 from memory_project.metrics import SHARED_FOLDER
-from tenants.checks import check_database_roles
+from recalld_core.db.checks import check_database_roles
 
 WATCH_SECONDS, RETRY_SECONDS = 0.25, 2
 MEMORY = "/dev/shm"

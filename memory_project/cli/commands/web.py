@@ -20,7 +20,7 @@ from memory_project.web import visits
 from memory_project.web.protocol import BoundedProtocol
 from recall.embedders import EmbedderError, get_embedder, resolve_embedder_id
 from recall.embedders.cores import Duty, take_on
-from tenants.checks import check_database_roles
+from recalld_core.db.checks import check_database_roles
 
 KEEP_ALIVE_SECONDS = 75  # longer than the usual proxy's 60, so that it is never this side that hangs up
 

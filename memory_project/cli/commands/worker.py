@@ -8,7 +8,7 @@ from django_q.signals import post_execute_in_worker
 from memory_project import logs
 from memory_project.cli.pool import run_pool
 from recall.embedders.cores import Duty, take_on
-from tenants.checks import check_database_roles
+from recalld_core.db.checks import check_database_roles
 
 
 @click.command("worker")

@@ -14,8 +14,8 @@ from recall.search.copies.copy import ENTRY_BYTES, Copy, Entry, keys_of
 from recall.search.eligible import Eligible
 from recall.search.measuring import placed
 from recall.search.postings import postings_of
-from recall.search.statement import Bindings
-from tenants.models.ledger import ROUTINE_ACTIONS
+from recalld_core.db.sql import Bindings
+from recalld_core.models import ROUTINE_ACTIONS
 
 POSTING = np.dtype([("key", "S16"), ("count", ">i4"), ("length", ">i4")])
 Postings = NDArray[np.void]

@@ -12,7 +12,7 @@ from django.conf import settings
 from recall.search.copies.copy import ENTRY_BYTES, Copy
 from recall.search.copies.reading import News, read_copy, read_news, would_fit
 from recall.search.eligible import Eligible
-from tenants.isolation import current_tenant
+from recalld_core.db.isolation import current_tenant
 
 LIFETIME = timedelta(minutes=10)
 """An older copy is read anew, which picks up what the ledger never saw, such as lengths in a new language."""

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from recall.large.labels import Cover, covers
 from recall.search.eligible import Eligible
-from recall.search.statement import Bindings
+from recalld_core.db.sql import Bindings
 
 FEW = 500
 """When a filter keeps fewer, each is measured in every way."""

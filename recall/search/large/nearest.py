@@ -11,8 +11,8 @@ from recall.search import nearest as exact
 from recall.search.large.labelled import FEW, Labelled
 from recall.search.large.scopes import LargeScope
 from recall.search.nearest import Probe
-from recall.search.statement import Bindings
-from tenants.isolation import current_tenant
+from recalld_core.db.isolation import current_tenant
+from recalld_core.db.sql import Bindings
 
 # All chosen with benchmarks/large.
 LEAST_DEPTH = 3

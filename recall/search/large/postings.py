@@ -11,7 +11,7 @@ from recall.search.eligible import Eligible
 from recall.search.large.labelled import FEW, Labelled
 from recall.search.large.scopes import LargeScope
 from recall.search.postings import Keywords
-from recall.search.statement import Bindings
+from recalld_core.db.sql import Bindings
 
 # Chosen with benchmarks/large.
 MOST_SCORED = 12_000

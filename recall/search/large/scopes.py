@@ -8,7 +8,7 @@ from uuid import UUID
 from recall.search.census import Census
 from recall.search.eligible import Eligible
 from recall.search.large.labelled import Labelled, narrowest
-from recall.search.statement import Bindings
+from recalld_core.db.sql import Bindings
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,8 +2,8 @@ from typing import Any
 
 from django.core.management.commands import migrate
 
-from tenants.database_roles import OWNER_ALIAS, grant_to_service, owner_connection
-from tenants.schema import applied_migrations, migration_lock, refuse_if_newer
+from recalld_core.db.roles import OWNER_ALIAS, grant_to_service, owner_connection
+from recalld_core.db.schema import applied_migrations, migration_lock, refuse_if_newer
 
 
 class Command(migrate.Command):

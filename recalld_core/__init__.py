@@ -1,0 +1,1 @@
+"""What every app builds on: database plumbing, API conventions, jobs and the ledger."""

@@ -1,0 +1,1 @@
+"""The conventions that every route follows: fields, errors, paging and the OpenAPI schema."""

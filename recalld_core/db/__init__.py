@@ -1,0 +1,1 @@
+"""Database plumbing: tenant isolation, raw SQL, roles, migrations and sharding."""

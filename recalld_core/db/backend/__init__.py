@@ -1,0 +1,1 @@
+"""The database engine that Django's settings name."""

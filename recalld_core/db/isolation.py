@@ -1,0 +1,106 @@
+"""Which tenant the code is working for. The ORM and the database's policies both go by it."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, cast
+from uuid import UUID
+
+from django.db import connection
+
+from recalld_core.errors import TenantCleared, TenantDeleted, TenantLocked
+
+if TYPE_CHECKING:
+    from recalld_core.db.backend.base import DatabaseWrapper
+
+TENANT_SETTING = "recalld.tenant"
+
+_SNAPSHOT = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; "
+# A plan that was made while a table was small would go on scanning it once it is large, and one for a
+# large table looks costly enough to be compiled for each execution.
+_FIXED_PLANS = (
+    "SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL enable_seqscan = off; SET LOCAL jit = off; "
+)
+# Every transaction shares its tenant's lock, which a clearing or a deletion takes for itself. The others
+# never wait for it: they would hold a web thread, and read from a snapshot that was taken before the wait.
+_SHARE_LOCK = "SELECT pg_try_advisory_xact_lock_shared(hashtextextended('tenant {id}', 0)); "
+_TAKE_LOCK = "SELECT true FROM pg_advisory_xact_lock(hashtextextended('tenant {id}', 0)); "
+# This is a statement of its own, so that it sees what was committed before the lock was granted.
+_STATE = """
+    SELECT coalesce(
+        (SELECT clearings FROM tenants_tenant WHERE id = '{id}'),
+        (SELECT -1 FROM tenants_deletedtenant WHERE id = '{id}'),
+        0
+    )
+"""
+_DELETED = -1
+
+_current: ContextVar[UUID | None] = ContextVar("tenant", default=None)
+_clearings_seen: ContextVar[dict[UUID, int] | None] = ContextVar("clearings", default=None)
+
+
+class IsolationError(RuntimeError):
+    """A mistake in our own code, never a caller's."""
+
+
+def current_tenant() -> UUID:
+    tenant_id = _current.get()
+    if tenant_id is None:
+        raise IsolationError("Tenant data is reached only inside `with in_tenant(id):`.")
+    return tenant_id
+
+
+@contextmanager
+def in_tenant(
+    tenant_id: UUID, *, snapshot: bool = False, fixed_plans: bool = False, exclusive: bool = False
+) -> Iterator[None]:
+    """One transaction that sees one tenant. Nested in another, it joins that one.
+
+    With `snapshot`, all its statements see the database at the same moment.
+    With `fixed_plans`, a prepared statement is planned once, and not again for each tenant's values.
+    With `exclusive`, it waits for the tenant's other transactions to end, and new ones are refused meanwhile.
+    """
+    if (outer := _current.get()) is not None:
+        if outer != tenant_id:
+            raise IsolationError("One transaction cannot work for two tenants.")
+        yield
+        return
+    database = cast("DatabaseWrapper", connection)
+    # Citus picks the shard as it plans, so there a plan must be made for the tenant's value.
+    modes = (_SNAPSHOT if snapshot else "") + (
+        _FIXED_PLANS if fixed_plans and not database.is_sharded() else ""
+    )
+    token = _current.set(tenant_id)
+    try:
+        # A statement, not set_config(): Citus passes only SET LOCAL on to its workers.
+        opening = f"{modes}SET LOCAL {TENANT_SETTING} = '{{id}}'; "
+        opening += (_TAKE_LOCK if exclusive else _SHARE_LOCK) + _STATE
+        with database.transaction_opening_with(opening.format(id=UUID(str(tenant_id)))) as (admitted, state):
+            _refuse_if_removed(tenant_id, admitted=admitted, clearings=state)
+            yield
+    finally:
+        _current.reset(token)
+
+
+@contextmanager
+def unit_of_work(clearings: Mapping[UUID, int] | None = None) -> Iterator[None]:
+    """Mark a request or a job's slice, whose later transactions are refused if the tenant is cleared midway.
+
+    Otherwise it could write back what it had read before the clearing. `clearings` gives the count that the
+    caller has already seen for a tenant.
+    """
+    token = _clearings_seen.set(dict(clearings or {}))
+    try:
+        yield
+    finally:
+        _clearings_seen.reset(token)
+
+
+def _refuse_if_removed(tenant_id: UUID, *, admitted: bool, clearings: int) -> None:
+    if clearings == _DELETED:
+        raise TenantDeleted("This tenant has been deleted.")
+    if not admitted:
+        raise TenantLocked("This tenant is being cleared or deleted. Try again shortly.")
+    seen = _clearings_seen.get()
+    if seen is not None and seen.setdefault(tenant_id, clearings) != clearings:
+        raise TenantCleared("This tenant's memory was cleared while the request ran. Nothing of it was kept.")

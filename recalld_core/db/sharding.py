@@ -1,0 +1,95 @@
+"""Citus: every tenant table is sharded by tenant, with each tenant's shards on one worker.
+
+The shared tables stay on the coordinator, as plain tables.
+"""
+
+from django.core.exceptions import ImproperlyConfigured
+from django.db import transaction
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.backends.utils import CursorWrapper
+
+from recalld_core.db.roles import OWNER_ALIAS, owner_connection, tenant_tables
+from recalld_core.db.schema import foreign_keys_lifted
+from recalld_core.models import LedgerHead
+
+ANCHOR = LedgerHead._meta.db_table
+"""It is sharded first, and every other table in the same way."""
+PASSING_ON_THE_TENANT = "citus.propagate_set_commands"
+
+
+def shard_count(connection: BaseDatabaseWrapper) -> int:
+    """Of each tenant table. It is 0 in a database that has not been distributed."""
+    with connection.cursor() as cursor:
+        if not _has_citus(cursor):
+            return 0
+        cursor.execute("SELECT count(*) FROM pg_dist_shard WHERE logicalrelid = to_regclass(%s)", [ANCHOR])
+        return int(cursor.fetchone()[0])
+
+
+def workers() -> list[str]:
+    """The addresses of the nodes that can take shards."""
+    with owner_connection().cursor() as cursor:
+        if not _has_citus(cursor):
+            return []
+        cursor.execute(
+            """SELECT nodename || ':' || nodeport FROM pg_dist_node
+               WHERE isactive AND shouldhaveshards AND noderole = 'primary' AND groupid <> 0 ORDER BY 1"""
+        )
+        return [address for (address,) in cursor.fetchall()]
+
+
+def distribute(*, shards: int) -> None:
+    """Shard every tenant table, or none. Sessions that are already open must not be used afterwards."""
+    owner = owner_connection()
+    tables = [model._meta.db_table for model in tenant_tables()]
+    with transaction.atomic(using=OWNER_ALIAS), owner.cursor() as cursor:
+        use_one_connection_a_worker(cursor)
+        cursor.execute("SELECT quote_ident(current_database())")
+        cursor.execute(f"ALTER DATABASE {cursor.fetchone()[0]} SET {PASSING_ON_THE_TENANT} = 'local'")
+        with foreign_keys_lifted(tables):
+            for table in sorted(tables, key=lambda table: table != ANCHOR):
+                _shard(cursor, table, shards=shards)
+            cursor.execute(f"ANALYZE {', '.join(tables)}")
+    with owner.cursor() as cursor:
+        cursor.execute(f"SET {PASSING_ON_THE_TENANT} = 'local'")
+
+
+def shard_like_the_others(connection: BaseDatabaseWrapper, table: str) -> None:
+    """For a migration's new table. It does nothing in a database that has not been distributed."""
+    if shard_count(connection):
+        with connection.cursor() as cursor:
+            _shard(cursor, table)
+
+
+def use_one_connection_a_worker(cursor: CursorWrapper) -> None:
+    """For the rest of the transaction. Citus would open several, and each sees a snapshot of its own."""
+    cursor.execute("SET LOCAL citus.multi_shard_modify_mode = 'sequential'")
+
+
+def check_workers_learn_the_tenant(connection: BaseDatabaseWrapper) -> None:
+    """Without that, the workers' policies hide every row, and each recall is empty with no error."""
+    if not shard_count(connection):
+        return
+    with connection.cursor() as cursor:
+        cursor.execute(f"SHOW {PASSING_ON_THE_TENANT}")
+        if cursor.fetchone()[0] != "local":
+            raise ImproperlyConfigured(
+                "Citus does not tell its workers the tenant. As the owner, run "
+                f"ALTER DATABASE ... SET {PASSING_ON_THE_TENANT} = 'local', and restart any pooler."
+            )
+
+
+def _has_citus(cursor: CursorWrapper) -> bool:
+    cursor.execute("SELECT FROM pg_extension WHERE extname = 'citus'")
+    return bool(cursor.rowcount)
+
+
+def _shard(cursor: CursorWrapper, table: str, *, shards: int | None = None) -> None:
+    layout = (
+        f"shard_count => {shards}, colocate_with => 'none'"
+        if table == ANCHOR
+        else f"colocate_with => '{ANCHOR}'"
+    )
+    cursor.execute(f"SELECT create_distributed_table(%s, 'tenant_id', {layout})", [table])
+    # Citus leaves the rows in the coordinator's own table too, where no erasure would reach them.
+    cursor.execute("SELECT truncate_local_data_after_distributing_table(%s)", [table])

@@ -1,0 +1,108 @@
+"""The tables of jobs, the ledger and idempotency keys. Their app label, `tenants`, names the tables."""
+
+from django.db import models
+from django.utils import timezone
+
+from recalld_core.db.models import TenantModel, new_id
+
+ROUTINE_ACTIONS = (
+    *("version.accepted", "version.read", "version.published", "version.retired"),
+    *("source.withdrawn", "source.blocked", "source.pinned", "case.saved", "receipts.sealed"),
+)
+"""The frequent entries. All that they change for a search shows in the validity of versions."""
+
+
+class Job(models.Model):
+    """Background work. The table is shared, so a row holds kinds, ids, counts and codes: never text."""
+
+    class Status(models.TextChoices):
+        QUEUED = "queued"
+        RUNNING = "running"
+        DONE = "done"
+        FAILED = "failed"
+
+    class Priority(models.IntegerChoices):
+        PROMPT = 0
+        BULK = 1
+        BACKGROUND = 2
+
+    UNFINISHED = (Status.QUEUED, Status.RUNNING)
+
+    id = models.UUIDField(primary_key=True, default=new_id, editable=False)
+    tenant = models.ForeignKey("tenants.Tenant", models.CASCADE, related_name="jobs")
+    kind = models.TextField()
+    actor = models.TextField()
+    status = models.TextField(choices=Status, default=Status.QUEUED)
+    priority = models.SmallIntegerField(choices=Priority)
+    params = models.JSONField(default=dict, help_text="What to do, and where the last slice stopped.")
+    progress = models.FloatField(default=0, help_text="From 0 to 1.")
+    counts = models.JSONField(default=dict)
+    attempts = models.PositiveSmallIntegerField(default=0, help_text="Tries since the last good slice.")
+    error = models.TextField(blank=True)
+    run_after = models.DateTimeField(help_text="When it is next due; during a slice, the end of its lease.")
+    created_at = models.DateTimeField(default=timezone.now)
+    finished_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        app_label = "tenants"
+        indexes = [
+            models.Index(fields=["run_after"], condition=models.Q(finished_at=None), name="unfinished_jobs")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.id}"
+
+
+class LedgerEntry(TenantModel):
+    """One change, chained to the one before. It holds our ids and digests: no text, no caller's id."""
+
+    format = models.PositiveSmallIntegerField()
+    sequence = models.BigIntegerField()
+    at = models.DateTimeField()
+    action = models.TextField()
+    actor = models.TextField()
+    details = models.JSONField()
+    previous = models.TextField()
+    hash = models.TextField()
+
+    append_only = True
+
+    class Meta(TenantModel.Meta):
+        app_label = "tenants"
+        constraints = [models.UniqueConstraint(fields=["tenant_id", "sequence"], name="ledger_sequence")]
+        indexes = [
+            models.Index(fields=["tenant_id", "at"], name="ledger_by_time"),
+            models.Index(
+                fields=["tenant_id", "at"],
+                condition=~models.Q(action__in=ROUTINE_ACTIONS),
+                name="ledger_upheavals",
+            ),
+        ]
+
+
+class LedgerHead(TenantModel):
+    """The end of a tenant's chain. Its lock puts the tenant's changes in one order."""
+
+    sequence = models.BigIntegerField(default=0)
+    at = models.DateTimeField(null=True)
+    hash = models.TextField()
+
+    class Meta(TenantModel.Meta):
+        app_label = "tenants"
+        constraints = [models.UniqueConstraint(fields=["tenant_id"], name="one_ledger_head")]
+
+
+class IdempotencyRecord(TenantModel):
+    """What a request with an `Idempotency-Key` did, as our ids and digests."""
+
+    actor = models.TextField()
+    key_digest = models.TextField()
+    request_digest = models.TextField()
+    result = models.JSONField(null=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta(TenantModel.Meta):
+        app_label = "tenants"
+        constraints = [
+            models.UniqueConstraint(fields=["tenant_id", "actor", "key_digest"], name="one_idempotency_key")
+        ]

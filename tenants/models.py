@@ -1,0 +1,105 @@
+"""Tenants, their members and their API keys."""
+
+from django.conf import settings
+from django.contrib.auth.models import AbstractUser
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.utils import timezone
+
+import recalld_core.models  # noqa: F401 - Django finds the core's tables through this app
+from recalld_core.db.models import new_id
+from tenants.policy import Policy
+
+
+class Tenant(models.Model):
+    id = models.UUIDField(primary_key=True, default=new_id, editable=False)
+    name = models.SlugField(max_length=63, unique=True)
+    embedder = models.TextField()
+    next_embedder = models.TextField(blank=True, help_text="The embedder that the tenant is moving to.")
+    policy_changes = models.JSONField(default=dict, blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+    served_at = models.DateTimeField(null=True, blank=True, help_text="When a worker last took its job.")
+    own_storage_limit = models.PositiveBigIntegerField(
+        null=True, blank=True, help_text="In bytes, in place of the installation's."
+    )
+    clearings = models.IntegerField(default=0, db_default=0, help_text="How often its memory was cleared.")
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def policy(self) -> Policy:
+        return Policy(**self.policy_changes)
+
+    @property
+    def storage_limit(self) -> int:
+        """In bytes. 0 is no limit."""
+        return settings.LIMITS.tenant_bytes if self.own_storage_limit is None else self.own_storage_limit
+
+
+class StorageTally(models.Model):
+    """What a tenant that has a limit stored when it was last counted, plus what it has written since."""
+
+    tenant = models.OneToOneField(Tenant, models.CASCADE, primary_key=True, related_name="+")
+    bytes = models.BigIntegerField()
+    counted_at = models.DateTimeField()
+
+
+class DeletedTenant(models.Model):
+    """All that is left of a tenant, so that a restore can delete it again."""
+
+    id = models.UUIDField(primary_key=True)
+    deleted_at = models.DateTimeField(default=timezone.now)
+
+
+class Role(models.TextChoices):
+    OWNER = "owner"
+    OPERATOR = "operator"
+    APP = "app"
+    READER = "reader"
+    AUDITOR = "auditor"
+
+
+MEMBER_ROLES = (Role.OWNER, Role.OPERATOR, Role.AUDITOR)
+KEY_ROLES = (Role.OWNER, Role.APP, Role.READER, Role.AUDITOR)
+
+
+class Member(AbstractUser):
+    id = models.UUIDField(primary_key=True, default=new_id, editable=False)
+
+    class Meta:
+        verbose_name = "member"
+
+
+class Membership(models.Model):
+    id = models.UUIDField(primary_key=True, default=new_id, editable=False)
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="memberships")
+    member = models.ForeignKey(Member, models.CASCADE, related_name="memberships")
+    role = models.TextField(choices=[(role.value, role.label) for role in MEMBER_ROLES])
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["tenant", "member"], name="one_membership")]
+
+    def __str__(self) -> str:
+        return f"{self.member}, {self.role} of {self.tenant}"
+
+
+class ApiKey(models.Model):
+    id = models.UUIDField(primary_key=True, default=new_id, editable=False)
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="keys")
+    name = models.TextField()
+    role = models.TextField(choices=[(role.value, role.label) for role in KEY_ROLES])
+    prefix = models.TextField(help_text="The first characters of the secret, to tell keys apart.")
+    digest = models.TextField(unique=True)
+    audiences = ArrayField(models.TextField(), default=list, blank=True)
+    tenant_scope = models.BooleanField(default=False, help_text="May see every user and case at once.")
+    erasure = models.BooleanField(default=False, help_text="May erase.")
+    created_at = models.DateTimeField(default=timezone.now)
+    last_used_at = models.DateTimeField(null=True, blank=True)
+    revoked_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        verbose_name = "API key"
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.prefix}…)"

@@ -1,0 +1,114 @@
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
+from datetime import datetime
+from graphlib import TopologicalSorter
+from typing import Any
+
+from django.conf import settings
+from django.db import IntegrityError, transaction
+from django.db.backends.utils import CursorWrapper
+from django.db.models import F
+from django.utils.module_loading import import_string
+
+from recalld_core import ledger
+from recalld_core.db.isolation import in_tenant
+from recalld_core.db.models import TenantForeignKey, TenantTable
+from recalld_core.db.roles import OWNER_ALIAS, owner_connection, tenant_tables
+from recalld_core.errors import Conflict, Invalid
+from recalld_core.models import LedgerEntry, LedgerHead
+from tenants.models import DeletedTenant, StorageTally, Tenant
+from tenants.roles import Actor, Permission
+
+NAME = re.compile(r"[A-Za-z0-9_-]{1,63}")
+
+
+def check_name(name: str) -> None:
+    if not NAME.fullmatch(name):
+        raise Invalid.of_field("name", "Use up to 63 letters, digits, hyphens and underscores.")
+
+
+def create_tenant(*, name: str, embedder: str | None = None) -> Tenant:
+    check_name(name)
+    embedder = import_string(settings.EMBEDDER_RESOLVER)(embedder or settings.EMBEDDER)
+    tenant = Tenant(name=name, embedder=embedder)
+    try:
+        with in_tenant(tenant.id):
+            tenant.save()
+            LedgerHead.objects.create(hash=ledger.GENESIS)
+            ledger.record(ledger.Action.TENANT_CREATED, actor=Actor.system(tenant))
+    except IntegrityError:
+        raise Conflict.of_field("name", f"There is already a tenant named {name}.") from None
+    return tenant
+
+
+def limit_storage(tenant: Tenant, *, to: int | None) -> None:
+    """In bytes. 0 is no limit, and None the installation's. What is stored already stays."""
+    tenant.own_storage_limit = to
+    tenant.save(update_fields=["own_storage_limit"])
+    StorageTally.objects.filter(tenant=tenant).delete()  # it was not kept up while there was no limit
+
+
+def clear_tenant(tenant: Tenant, *, first_at: datetime | None = None) -> None:
+    """Delete everything that the tenant remembers. Its keys, members, settings and ledger stay.
+
+    A restore that repeats a clearing gives the time of the first.
+    """
+    details = {"first_at": first_at} if first_at else {}
+    memory = [model for model in tenant_tables() if model not in (LedgerEntry, LedgerHead)]
+    with _removing(tenant), transaction.get_connection().cursor() as cursor:
+        _delete_rows(cursor, tenant, memory)
+        tenant.jobs.all().delete()
+        StorageTally.objects.filter(tenant=tenant).delete()
+        # The job that was moving it to another embedder has just gone.
+        Tenant.objects.filter(id=tenant.id).update(next_embedder="", clearings=F("clearings") + 1)
+        ledger.record(ledger.Action.TENANT_CLEARED, actor=Actor.system(tenant), **details)
+
+
+def delete_tenant(tenant: Tenant) -> None:
+    """Delete the tenant and its ledger, which only the database's owner can."""
+    owner = owner_connection()
+    with _removing(tenant), transaction.atomic(using=OWNER_ALIAS), owner.cursor() as cursor:
+        # Locking the row first keeps out a job or an invitation that is being added outside `in_tenant`.
+        Tenant.objects.using(OWNER_ALIAS).select_for_update().get(id=tenant.id).delete()
+        _delete_rows(cursor, tenant, tenant_tables())
+        DeletedTenant.objects.using(OWNER_ALIAS).get_or_create(id=tenant.id)
+
+
+@contextmanager
+def _removing(tenant: Tenant) -> Iterator[None]:
+    """Open a transaction that has the tenant to itself, unless a legal hold forbids the removal."""
+    refuse_if_held = import_string(settings.TENANT_REMOVAL_CHECK)
+    with in_tenant(tenant.id):  # a removal that is bound to be refused must not interrupt the tenant's work
+        refuse_if_held(tenant)
+    with in_tenant(tenant.id, exclusive=True):
+        refuse_if_held(tenant)
+        yield
+
+
+def _delete_rows(cursor: CursorWrapper, tenant: Tenant, models: Iterable[type[TenantTable]]) -> None:
+    targets = {
+        model: {field.related_model for field in model._meta.fields if isinstance(field, TenantForeignKey)}
+        - {model}
+        for model in models
+    }
+    for model in reversed(list(TopologicalSorter(targets).static_order())):
+        cursor.execute(f"DELETE FROM {model._meta.db_table} WHERE tenant_id = %s", [tenant.id])
+
+
+def change_policy(*, actor: Actor, changes: Mapping[str, Any]) -> Tenant:
+    """Settings that are not named keep their values."""
+    actor.require(Permission.MANAGE)
+    with in_tenant(actor.tenant.id):
+        tenant = Tenant.objects.select_for_update(no_key=True).get(id=actor.tenant.id)
+        before = asdict(tenant.policy)
+        changed = {name: value for name, value in changes.items() if value != before[name]}
+        if not changed:
+            return tenant
+        tenant.policy_changes |= changed
+        if tenant.policy.chunk_overlap * 2 > tenant.policy.chunk_tokens:
+            raise Invalid.of_field("chunk_overlap", "It can be at most half of chunk_tokens.")
+        tenant.save(update_fields=["policy_changes"])
+        ledger.record(ledger.Action.SETTINGS_CHANGED, actor=actor, changes=changed)
+    return tenant
