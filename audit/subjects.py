@@ -6,7 +6,7 @@ from uuid import UUID
 
 from audit.models import Erasure
 from recall.models import Case, EndUser
-from recall.queries.sources import get_source
+from recall.sources.queries import get_source
 from recalld_core.errors import Invalid
 from tenants.roles import Actor
 

@@ -1,8 +1,8 @@
 from dataclasses import replace
 
-from recall.actions.writing import write
-from recall.audiences import STAFF
-from recall.turns import draft_of_turn
+from recall.models.scopes import STAFF
+from recall.sources.turns import draft_of_turn
+from recall.sources.write import write
 from recalld_core.idempotency import Idempotency
 from tenants.roles import Actor
 

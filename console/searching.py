@@ -6,11 +6,11 @@ from typing import Any
 from django.utils import timezone
 
 from recall.models import Scope
-from recall.queries.results import results_of
 from recall.ranking import Miss, Score
 from recall.request import RecallRequest
-from recall.results import Result
-from recall.search.memory import Search, prepare_search
+from recall.retrieval.answers import Result
+from recall.retrieval.results import results_of
+from recall.retrieval.search import Search, prepare_search
 from recalld_core.db.isolation import in_tenant
 from tenants.roles import Actor, Permission
 

@@ -9,11 +9,10 @@ from django.db.models import Q
 
 from console.searching import Candidate
 from recall.models import Version
-from recall.queries.sources import latest_versions
+from recall.models.sources import latest_versions
 from recall.ranking import Miss
-from recall.search.eligible import Eligible
-from recall.search.membership import is_eligible
-from recall.search.memory import Search
+from recall.retrieval.conditions import Eligible, is_eligible
+from recall.retrieval.search import Search
 
 MOST_NAMESAKES = 5
 

@@ -48,7 +48,7 @@ JOB_KINDS = {
 JOB_REQUESTS = {  # what POST /v1/jobs calls
     "scoring": "feedback.actions.scheduling.request_scoring",
     "expiry": "feedback.actions.scheduling.request_expiry",
-    "reembed": "recall.actions.reembedding.start_reembedding",
+    "reembed": "recall.indexing.reembed.start_reembedding",
     "review": "audit.actions.reviewing.request_review",
 }
 JOBS_AFTER_REEMBEDDING = ["relearn"]  # kinds that rebuild what was made from the old vectors

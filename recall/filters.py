@@ -1,4 +1,4 @@
-"""The language of metadata filters, read into a tree. `recall.search.filters` turns that into SQL."""
+"""The language of metadata filters, read into a tree. `recall.retrieval.conditions` turns that into SQL."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from django.db import connection, models
 
-from recall.actions.vectors import vector_literal
+from recall.indexing.publish import vector_literal
 from recalld_core.db.models import TenantTable
 
 _Field = models.Field[Any, Any]

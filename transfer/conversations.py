@@ -10,11 +10,11 @@ from typing import Any
 
 from rest_framework.exceptions import ValidationError
 
-from recall import turns
 from recall.api.turns import TurnSerializer
-from recall.drafts import OMITTED, Draft
 from recall.parsers.csv import read_table
 from recall.parsers.jsonl import read_records
+from recall.sources import turns
+from recall.sources.drafts import OMITTED, Draft
 from recalld_core.api.problems import validation_problem
 from recalld_core.digests import digest
 from recalld_core.errors import Invalid

@@ -12,9 +12,10 @@ import pyarrow.parquet as pq
 from django.conf import settings
 from rest_framework.exceptions import ValidationError
 
-from recall import reasoning, turns
 from recall.api.turns import MESSAGE_DEPTH
-from recall.drafts import OMITTED, Draft
+from recall.models.sources import ASSISTANT
+from recall.sources import reasoning, turns
+from recall.sources.drafts import OMITTED, Draft
 from recalld_core.api.fields import Metadata, Text, storable_json
 from recalld_core.api.problems import validation_problem
 from recalld_core.errors import Invalid
@@ -45,7 +46,7 @@ def read_ffai(path: Path, *, placing: Mapping[str, Any]) -> dict[int, Draft]:
 
 
 def _without_reasoning(draft: Draft) -> Draft:
-    text = reasoning.removed_from_text(str(draft.text)) if draft.role == turns.ASSISTANT else str(draft.text)
+    text = reasoning.removed_from_text(str(draft.text)) if draft.role == ASSISTANT else str(draft.text)
     return replace(draft, text=text, indexed=bool(text.strip()))
 
 

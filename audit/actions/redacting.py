@@ -9,12 +9,12 @@ from django.db.models import Exists, OuterRef
 
 from audit.queries.footprint import Footprint
 from recall import keywords
-from recall.actions.cutting import Piece
-from recall.actions.postings import add_postings
 from recall.digests import version_digest
 from recall.embedders import PassageText
+from recall.indexing.chunks import Piece
+from recall.indexing.publish import add_postings
 from recall.models import Case, EndUser, Passage, Posting, Session, Source, Upload, Version
-from recall.queries.sources import versions_in_full
+from recall.models.sources import versions_in_full
 from recalld_core.ledger import Action
 
 Entry = tuple[Action, dict[str, Any]]

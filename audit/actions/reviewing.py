@@ -9,11 +9,10 @@ from audit.models import Review, ReviewItem
 from audit.queries.reviews import UNJUDGED, get_item, get_review, items_in_full
 from audit.queries.sampling import sample
 from feedback.actions.erasing import lock_learning
-from recall.actions.locking import lock_visible
-from recall.actions.revising import Standing
-from recall.actions.withdrawing import take_out_of_use
-from recall.actions.writing import restore
 from recall.models import Source
+from recall.sources.lifecycle import restore, take_out_of_use
+from recall.sources.locks import lock_visible
+from recall.sources.revise import Standing
 from recalld_core import jobs, ledger
 from recalld_core.db.isolation import in_tenant
 from recalld_core.errors import Conflict, Invalid, NotFound

@@ -8,7 +8,7 @@ from rest_framework.request import Request
 from audit import columns
 from audit.api.views import ListingView, PartyQuery, RangeQuery, Words, page_or_sheet
 from audit.queries.answers import answers, subject_of
-from recall.results import Basis
+from recall.retrieval.answers import Basis
 from recalld_core.api.fields import Number, Time
 from tenants.roles import Permission
 

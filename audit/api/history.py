@@ -8,7 +8,7 @@ from rest_framework.request import Request
 from audit import columns
 from audit.api.views import ListingView, PartyQuery, RangeQuery, SheetQuery, Words, page_or_sheet
 from audit.queries.history import ChangeKind, StateThen, changes, history
-from recall.api.source_shapes import VersionSerializer
+from recall.api.source_formats import VersionSerializer
 from recall.models import Source
 from recalld_core.api.fields import Identifier, PointInTime, Time
 from tenants.roles import Permission

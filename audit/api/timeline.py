@@ -10,7 +10,7 @@ from audit.api.receipts import ReceiptSerializer
 from audit.api.views import ListingView
 from audit.queries.timeline import EVENT_TYPES, Event, timeline
 from feedback.api.signals import SignalSerializer
-from recall.api.source_shapes import SourceSerializer
+from recall.api.source_formats import SourceSerializer
 from recalld_core.api.fields import Time
 from recalld_core.api.pagination import PageQuery
 from recalld_core.listing import Listing

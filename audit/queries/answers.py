@@ -12,10 +12,9 @@ from pgvector.django import MaxInnerProduct
 
 from recall.embedders import EmbedderError, Vectors, get_embedder
 from recall.models import Citation, Hit, Receipt, Vector, Version
-from recall.queries.bases import bases_of, replaced_chunks
-from recall.queries.sources import versions_in_full
-from recall.results import Basis
-from recall.turns import ANSWERING_ROLES
+from recall.models.sources import ANSWERING_ROLES, versions_in_full
+from recall.retrieval.answers import Basis
+from recall.retrieval.staleness import bases_of, replaced_chunks
 from recalld_core.errors import Unavailable
 from recalld_core.listing import Listing, between, matching
 from tenants.roles import Actor, Permission

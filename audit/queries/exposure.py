@@ -12,7 +12,7 @@ from audit.models import Relay
 from audit.queries.receipts import receipts_in_full
 from audit.queries.relays import relays_of
 from recall.models import Chunk, Hit, Receipt, Version
-from recall.queries.sources import get_source
+from recall.sources.queries import get_source
 from recalld_core.errors import NotFound
 from recalld_core.ledger import Action
 from recalld_core.listing import Listing

@@ -14,7 +14,6 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from audit.models import ReviewItem
 from audit.subjects import Kind
 from feedback.models import Credit, GapQuery, Signal
-from recall import turns
 from recall.models import (
     Chunk,
     Citation,
@@ -29,6 +28,7 @@ from recall.models import (
     Vector,
     Version,
 )
+from recall.sources import turns
 
 Ids = frozenset[UUID]
 

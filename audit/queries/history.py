@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from audit import comparison
 from recall.models import ArchivePeriod, Chunk, Version
-from recall.queries.sources import versions_in_full
+from recall.models.sources import versions_in_full
 from recalld_core.digests import digest
 from recalld_core.ledger import Action
 from recalld_core.listing import Listing, between, matching

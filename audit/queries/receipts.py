@@ -10,9 +10,9 @@ from django.db.models import QuerySet
 
 from feedback.models import Signal
 from recall.models import Case, EndUser, Hit, Receipt, Session
-from recall.queries.bases import replaced_chunks
-from recall.queries.results import answers_of, hits_of
-from recall.results import Result
+from recall.retrieval.answers import Result
+from recall.retrieval.results import answers_of, hits_of
+from recall.retrieval.staleness import replaced_chunks
 from recalld_core.errors import NotFound
 from recalld_core.listing import Listing, between, matching
 from tenants.roles import Actor, Permission

@@ -11,9 +11,9 @@ from django.db.models import F, QuerySet
 from audit.queries.receipts import Told, receipts_in_full, told_of
 from feedback.models import Signal
 from recall.models import Receipt, Source, Version
-from recall.queries.cases import get_case
-from recall.queries.sources import latest_versions
-from recall.queries.visibility import listed_scopes
+from recall.models.sources import latest_versions
+from recall.sources.cases import get_case
+from recall.sources.visibility import listed_scopes
 from recalld_core.listing import Listing, cursor_for
 from tenants.roles import Actor, Permission
 

@@ -12,8 +12,8 @@ from django.db.models import Count, F
 from audit.verification.faults import SourceCheck, all_named, named, recomputed
 from recall.digests import chunks_digest, version_digest
 from recall.models import Chunk, Citation, Source, Version
-from recall.queries.sources import versions_in_full
-from recall.turns import cited_recalls
+from recall.models.sources import versions_in_full
+from recall.sources.turns import cited_recalls
 from recalld_core.ledger import Action
 from recalld_core.models import LedgerEntry
 

@@ -14,12 +14,12 @@ from typing import Any
 from django.utils import timezone
 
 from audit.actions.sealing import seal
-from recall import context
-from recall.actions.parties import Parties
 from recall.api.recall import PartsSerializer
 from recall.digests import HIT_FIELDS, chunks_digest, receipt_digest, version_digest
-from recall.drafts import Address
 from recall.models import Chunk, Citation, EndUser, Hit, Passage, Receipt, Source, Version
+from recall.models.scopes import Address
+from recall.retrieval import context
+from recall.sources.scopes import Parties
 from recalld_core import ledger
 from recalld_core.db.isolation import in_tenant
 from recalld_core.db.models import new_id

@@ -13,8 +13,8 @@ from django.utils import timezone
 from benchmarks.large.corpus import Bench, questions
 from benchmarks.speed.timing import TOP_K, report
 from recall.request import RecallRequest
-from recall.search.census import take_census
-from recall.search.memory import Search, prepare_search
+from recall.retrieval.backends.exact import take_census
+from recall.retrieval.search import Search, prepare_search
 from recalld_core.db.isolation import in_tenant
 from tenants.models import Tenant
 

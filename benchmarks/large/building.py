@@ -3,8 +3,8 @@
 from benchmarks.large.corpus import Bench
 from benchmarks.large.loading import load, without_indexes
 from benchmarks.speed.timing import report, seconds
-from recall.large import indexes, upkeep
-from recall.large.owner import run
+from recall.indexing.ann import indexes, maintenance
+from recall.indexing.ann.owner import run
 from tenants.tenants import create_tenant
 
 SMALL_CHUNKS, CROWD_CHUNKS = 1_000, 20
@@ -24,7 +24,7 @@ def fill(bench: Bench, *, chunks: int, tenants: int) -> None:
 
 
 def keep_up() -> None:
-    report("Counting and labelling", f"{seconds(upkeep.Surveyor().make_round):.0f} s")
+    report("Counting and labelling", f"{seconds(maintenance.Surveyor().make_round):.0f} s")
     report("Building the index", f"{seconds(indexes.bring_in_line):.0f} s")
     run("VACUUM ANALYZE recall_label, recall_commonterm")
     for name, size in run("""

@@ -10,7 +10,7 @@ from benchmarks.large.agreement import compare
 from benchmarks.large.corpus import Bench, questions, sentences_of
 from benchmarks.service import Client, start_service
 from benchmarks.speed.timing import report, seconds
-from recall.large.owner import run
+from recall.indexing.ann.owner import run
 from tenants.models import Tenant
 
 BATCH = 500

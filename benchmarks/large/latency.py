@@ -13,7 +13,7 @@ from benchmarks.large.corpus import Bench, questions
 from benchmarks.large.loading import TEAMS
 from benchmarks.service import Client, start_service
 from benchmarks.speed.timing import TOP_K, Line, Spread, Timed, report
-from recall.large.owner import run
+from recall.indexing.ann.owner import run
 
 WARM_UP = 100
 """Other queries than those that are timed."""

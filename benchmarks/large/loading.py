@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from benchmarks.large.corpus import Corpus
 from recall import keywords
-from recall.actions.vectors import vector_literal
+from recall.indexing.publish import vector_literal
 from recall.models import NOBODY, EmbedderUse, Scope
 from recalld_core.db.isolation import in_tenant
 from recalld_core.db.models import new_id

@@ -17,10 +17,9 @@ from benchmarks.quality.suites import Suite
 from feedback.crediting import FailedTry, Heard, Returned, shares_of, went_well
 from feedback.inference import Event, infer
 from feedback.tally import Tally, Teaching, as_pull, shift
-from recall import cues, usage
 from recall.embedders import DEFAULT_EMBEDDER, PassageText, Vectors, get_embedder
 from recall.keywords import terms
-from recall.ranking import bm25
+from recall.ranking import bm25, learning
 from tenants.policy import Policy
 
 POLICY = Policy()
@@ -80,9 +79,9 @@ class InMemory:
 
     def _meaning(self, query: Vectors) -> Vectors:
         meaning, shifted, gists = self.own @ query, self.shifted @ query, self.gists @ query
-        drawn = self.cues.keys() & np.argsort(-gists)[: cues.DRAWN_IN].tolist()
+        drawn = self.cues.keys() & np.argsort(-gists)[: learning.DRAWN_IN].tolist()
         taught = {
-            place: cues.Taught(
+            place: learning.Taught(
                 shifted=cosine,
                 gist=gist,
                 cues=(self.cues[place] @ query).tolist() if place in drawn else (),
@@ -92,7 +91,7 @@ class InMemory:
                 zip(shifted.tolist(), gists.tolist(), self.tallies, strict=True)
             )
         }
-        learned = cues.learned_cosines(taught)
+        learned = learning.learned_cosines(taught)
         meaning[list(learned)] = list(learned.values())
         return np.asarray(meaning.clip(0, 1))
 
@@ -149,7 +148,9 @@ class InMemory:
             self.tallies[share.passage_id.int].add(teaching, share, worth=worth, pull=pull, sign=1)
 
     def _shape(self, place: int, tally: Tally) -> None:
-        self.usage[place] = usage.multiplier(tally.standing, boost=POLICY.usage_boost, sink=POLICY.usage_sink)
+        self.usage[place] = learning.multiplier(
+            tally.standing, boost=POLICY.usage_boost, sink=POLICY.usage_sink
+        )
         if moved := shift(self.own[place : place + 1], tally):
             self.shifted[place], self.gists[place] = moved.vector, 0 if moved.gist is None else moved.gist
         if tally.cued_by:

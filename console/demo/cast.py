@@ -13,13 +13,13 @@ from audit.subjects import Subject
 from console.notes import add_note
 from feedback.actions.scheduling import request_expiry, request_scoring
 from feedback.actions.signals import give_feedback
-from recall.actions.cases import CaseDraft, save_cases
-from recall.actions.recalling import recall
-from recall.actions.writing import write
-from recall.drafts import Draft
 from recall.request import RecallRequest
-from recall.results import Answer
-from recall.turns import draft_of_turn
+from recall.retrieval.answers import Answer
+from recall.retrieval.recall import recall
+from recall.sources.cases import CaseDraft, save_cases
+from recall.sources.drafts import Draft
+from recall.sources.turns import draft_of_turn
+from recall.sources.write import write
 from recalld_core import jobs
 from recalld_core.db.isolation import in_tenant
 from tenants.keys import create_key

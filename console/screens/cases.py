@@ -13,8 +13,8 @@ from console.screen import Context, Screen
 from console.searching import candidates, every_audience
 from feedback.models import Signal
 from recall.models import Case, Receipt, Scope, Source
-from recall.queries.cases import list_cases
 from recall.request import Reach, RecallRequest
+from recall.sources.cases import list_cases
 
 TURNS_SEARCHED = 50
 

@@ -8,7 +8,7 @@ from console.forms import Form, our_id
 from console.paging import ListScreen
 from console.screen import Context
 from console.screens.source import MOST_NUMBERS
-from recall.queries.sources import get_source
+from recall.sources.queries import get_source
 from recalld_core.listing import Listing
 from tenants.roles import Permission
 

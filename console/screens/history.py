@@ -12,8 +12,8 @@ from console.forms import Form, callers_id, moment, search
 from console.paging import ListScreen
 from console.screen import Context, Screen
 from console.searching import every_audience
-from recall.actions.recalling import recall
 from recall.request import RecallRequest
+from recall.retrieval.recall import recall
 from recalld_core.errors import Invalid
 from recalld_core.listing import Listing
 from tenants.roles import Permission

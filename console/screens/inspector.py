@@ -11,10 +11,10 @@ from console.forms import Checked, Form, callers_id, choice, json_object, line, 
 from console.screen import Context, Screen
 from console.searching import candidates
 from console.tracing import trace
-from recall.actions.recalling import recall
 from recall.api.recall import AnswerSerializer, RecallSerializer
 from recall.models import Source
 from recall.request import Reach, RecallRequest
+from recall.retrieval.recall import recall
 from recalld_core.api.problems import validation_problem
 from recalld_core.digests import as_json
 from tenants.roles import Permission

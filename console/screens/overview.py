@@ -11,7 +11,7 @@ from console import charts
 from console.activity import DAYS, Day, recent_days
 from console.screen import Context, Screen
 from feedback.queries.expiry import expiring
-from recall.queries.stats import Stats, stats
+from recall.sources.stats import Stats, stats
 
 WORKER_SILENT_FOR = timedelta(minutes=3)
 REVIEW_EVERY = timedelta(days=31)

@@ -7,8 +7,8 @@ from rest_framework import serializers
 
 from console.forms import Checked, Form, words
 from console.screen import Context, Screen, command
-from recall.actions.settings import change_settings
 from recall.api.settings import PolicySerializer
+from recall.indexing.language import change_settings
 from tenants.policy import Policy
 from tenants.roles import Permission
 

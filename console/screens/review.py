@@ -14,8 +14,8 @@ from console import diffs
 from console.forms import Form, Upload, hidden_choice, line, our_id, prose
 from console.paging import page_of
 from console.screen import Context, Screen, command
-from recall.actions.uploading import text_of
-from recall.queries.sources import get_source
+from recall.sources.queries import get_source
+from recall.sources.uploads import text_of
 from recalld_core.errors import Invalid
 from tenants.roles import Permission
 

@@ -8,11 +8,11 @@ from console.forms import Form
 from console.paging import page_of
 from console.screen import Context, Screen, command
 from feedback.queries.usage import usage_of
-from recall.actions.withdrawing import withdraw
-from recall.actions.writing import amend, restore
-from recall.drafts import Draft
 from recall.models import Version
-from recall.queries.sources import get_source, list_versions
+from recall.sources.drafts import Draft
+from recall.sources.lifecycle import restore, withdraw
+from recall.sources.queries import get_source, list_versions
+from recall.sources.write import amend
 from recalld_core.errors import NotFound
 from recalld_core.listing import Listing
 from tenants.roles import Permission

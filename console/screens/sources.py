@@ -10,10 +10,11 @@ from django.http import HttpResponse
 from console.forms import Form, Upload, callers_id, choice, line, search
 from console.paging import newest_first, page_of
 from console.screen import Context, Screen, command
-from recall.actions.uploading import upload
-from recall.drafts import DEFAULT_COLLECTION, Draft
 from recall.models import Source, Version
-from recall.queries.sources import list_sources
+from recall.models.sources import DEFAULT_COLLECTION
+from recall.sources.drafts import Draft
+from recall.sources.queries import list_sources
+from recall.sources.uploads import upload
 from recalld_core.errors import Conflict
 from tenants.roles import Permission
 

@@ -18,14 +18,15 @@ from console.screens.thumbs import WithThumbs
 from console.searching import every_audience
 from feedback.models import Signal
 from feedback.queries.thumbs import liked_chunks
-from recall.actions.recalling import recall
-from recall.actions.writing import amend
-from recall.drafts import Draft
 from recall.models import Case, Hold, Scope, Source, Version
-from recall.queries.cases import get_case
-from recall.queries.sources import get_source, latest_versions
+from recall.models.sources import latest_versions
 from recall.request import Reach, RecallRequest
-from recall.results import Result
+from recall.retrieval.answers import Result
+from recall.retrieval.recall import recall
+from recall.sources.cases import get_case
+from recall.sources.drafts import Draft
+from recall.sources.queries import get_source
+from recall.sources.write import amend
 from recalld_core.db.isolation import in_tenant
 from recalld_core.errors import Conflict
 from recalld_core.listing import cursor_for

@@ -9,8 +9,7 @@ from django.utils.module_loading import import_string
 from console.forms import Form, callers_id, line, our_id
 from console.paging import newest_first, page_of
 from console.screen import Context, Screen, command
-from recall.actions.reembedding import cancel_reembedding, start_reembedding
-from recall.queries.embedders import reembedding_under_way, tokens_used
+from recall.indexing.reembed import cancel_reembedding, reembedding_under_way, start_reembedding, tokens_used
 from tenants.roles import Permission
 
 

@@ -19,8 +19,8 @@ from feedback.models import Credit
 from feedback.queries.credits import teachings
 from feedback.tally import Teaching
 from recall.models import STILL, Lesson, Run
-from recall.search.lessons import Lessons
-from recall.search.memory import Search
+from recall.retrieval.learning import Lessons
+from recall.retrieval.search import Search
 
 REPLAYED, FOLDS = 200, 4
 

@@ -13,7 +13,7 @@ from feedback.crediting import Allowance
 from feedback.models import WITHDRAWN, Credit, Signal
 from feedback.queries.credits import COLUMNS, teachings
 from recall.models import STILL, Receipt
-from recall.usage import FIRST_MONDAY, WEEK, week_of
+from recall.ranking.learning import FIRST_MONDAY, WEEK, week_of
 from recalld_core.db.sql import array, insert_rows
 
 RECALLS_A_STEP = 2_000

@@ -12,8 +12,8 @@ from django.db.models.functions import Coalesce
 from feedback.actions.vectors import query_vectors
 from recall.embedders import get_embedder
 from recall.models import Chunk, Citation, Receipt, Version
+from recall.models.sources import ANSWERING_ROLES
 from recall.ranking.candidates import stated_terms
-from recall.turns import ANSWERING_ROLES
 from tenants.models import Tenant
 
 ABOVE_THE_KNEE = 0.1

@@ -4,8 +4,7 @@ from django.utils import timezone
 
 from feedback.actions.erasing import lock_learning
 from feedback.queries.expiry import unused
-from recall.actions.archiving import archive
-from recall.actions.locking import lock_sources
+from recall.indexing.serving import archive, lock_sources
 from recalld_core.db.isolation import in_tenant
 from recalld_core.jobs import Again
 from recalld_core.models import Job

@@ -16,8 +16,8 @@ from feedback.actions.vectors import query_vectors
 from feedback.models import Gap, GapQuery
 from recall.embedders import Vectors, get_embedder
 from recall.models import Chunk, Hit, Passage, Receipt
-from recall.search.lessons import Lessons
-from recall.search.memory import Search
+from recall.retrieval.learning import Lessons
+from recall.retrieval.search import Search
 from recalld_core.db.sql import insert_rows
 from tenants.models import Tenant
 

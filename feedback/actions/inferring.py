@@ -14,7 +14,8 @@ from feedback.inference import ONE_SITTING, Event, Inferred, infer
 from feedback.models import Signal
 from recall.embedders import get_embedder
 from recall.models import Hit, Receipt, Vector, Version
-from recall.turns import PAIR, cited_recalls
+from recall.models.sources import PAIR
+from recall.sources.turns import cited_recalls
 from recalld_core.db.models import new_id
 from recalld_core.db.sql import array, insert_rows
 from tenants.roles import ActorKind

@@ -8,7 +8,7 @@ from django.conf import settings
 from django.utils.module_loading import import_string
 
 from feedback.queries.jobs import get_job
-from recall.actions.reembedding import cancel_reembedding
+from recall.indexing.reembed import cancel_reembedding
 from recalld_core.db.isolation import in_tenant
 from recalld_core.idempotency import Idempotency, once
 from recalld_core.models import Job

@@ -15,7 +15,7 @@ from feedback.actions.vectors import passage_windows, query_vectors
 from feedback.crediting import FailedTry, Heard, Returned, Share, decisive, shares_of, went_well
 from feedback.models import Signal
 from recall.models import Chunk, Hit, Receipt
-from recall.results import EmptyReason
+from recall.retrieval.answers import EmptyReason
 from tenants.models import Tenant
 
 FOUND_NOTHING = (EmptyReason.NO_MEMORY, EmptyReason.BELOW_FLOOR, EmptyReason.BELOW_THRESHOLD)

@@ -16,7 +16,7 @@ from feedback.actions.vectors import passage_windows, query_vectors
 from feedback.tally import UNKNOWN_ASKER, CuedBy, Pull, Recalled, Tally, Teaching, as_pull, shift
 from recall.embedders import Vectors
 from recall.models import STILL, Lesson, Passage, Run, Scope
-from recall.usage import faded, week_of
+from recall.ranking.learning import faded, week_of
 from recalld_core.db.isolation import current_tenant
 from recalld_core.db.sql import array, insert_rows
 from tenants.policy import Policy

@@ -7,7 +7,7 @@ from uuid import UUID
 from feedback.actions.vectors import query_vectors
 from recall.models import Receipt
 from recall.request import Reach, RecallRequest
-from recall.search.memory import Search, prepare_search
+from recall.retrieval.search import Search, prepare_search
 from tenants.models import Tenant
 
 

@@ -12,7 +12,7 @@ from feedback.actions.steps import Step
 from feedback.models import Credit
 from feedback.queries.runs import get_run, list_runs
 from recall.models import STILL, Lesson, Run
-from recall.usage import WEEK, week_of
+from recall.ranking.learning import WEEK, week_of
 from recalld_core import ledger
 from recalld_core.db.isolation import in_tenant
 from recalld_core.errors import Conflict

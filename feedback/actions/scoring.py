@@ -10,8 +10,8 @@ from feedback.actions.erasing import lock_learning
 from feedback.actions.steps import Step
 from feedback.actions.vectors import NotEmbedded, embed_again
 from feedback.queries.runs import covered_until
-from recall.actions.patience import pause_after
 from recall.embedders import EmbedderError
+from recall.indexing.backlog import pause_after
 from recall.models import Run
 from recalld_core.db.isolation import in_tenant
 from recalld_core.jobs import Again

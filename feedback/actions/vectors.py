@@ -9,8 +9,8 @@ import numpy as np
 from django.db.models import BinaryField, Func
 
 from feedback.models import QueryVector
-from recall.actions.embedding import embed_query
 from recall.embedders import EmbedderError, TextRejected, Vectors, get_embedder
+from recall.indexing.embedding import embed_query
 from recall.models import Receipt, Vector
 from recalld_core.db.isolation import in_tenant
 

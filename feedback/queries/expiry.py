@@ -19,7 +19,7 @@ from recall.models import (
     Receipt,
     Version,
 )
-from recall.usage import WEEK, week_of
+from recall.ranking.learning import WEEK, week_of
 from tenants.policy import Policy
 from tenants.roles import Actor, Permission
 
@@ -69,7 +69,7 @@ def _recalled_since_the_last_run(since: datetime) -> QuerySet[Chunk]:
 
 
 def _score(at: datetime, policy: Policy) -> Coalesce:
-    """`recall.usage.faded`, in SQL."""
+    """`recall.ranking.learning.faded`, in SQL."""
     half_lives = Greatest(week_of(at) - F("week"), 0) * Value(WEEK.days / policy.usage_half_life_days)
     lesson = Lesson.in_force().filter(passage=OuterRef("id"))
     return Coalesce(Subquery(lesson.values(faded=F("score") * Power(0.5, half_lives))), 0.0)

@@ -8,7 +8,7 @@ from uuid import UUID
 from django.utils import timezone
 
 from recall.models import Lesson
-from recall.usage import faded, week_of
+from recall.ranking.learning import faded, week_of
 from tenants.policy import Policy
 
 

@@ -36,7 +36,7 @@ def migrate(database: Database, *, verbosity: int = 0) -> None:
     database.require_owner()
     call_command("migrate", interactive=False, verbosity=verbosity)
     # These name models, so they cannot be imported before Django is set up.
-    importlib.import_module("recall.large.indexes").discard_those_at_risk()
+    importlib.import_module("recall.indexing.ann.indexes").discard_those_at_risk()
     importlib.import_module("memory_project.schedules").install()
 
 

@@ -14,18 +14,16 @@ from memory_project.cli.clashes import StoredFolders
 from memory_project.cli.folders import File
 from memory_project.cli.options import validated
 from memory_project.cli.output import printable
-from recall.actions import indexing
-from recall.actions.confirming import confirm
-from recall.actions.storing import Written
-from recall.actions.sync import blocked_under_old_names, by_external_id, synced_documents
-from recall.actions.writing import write
-from recall.api.source_shapes import SourceChangeSerializer
-from recall.drafts import OMITTED, Draft
+from recall.api.source_formats import SourceChangeSerializer
 from recall.embedders import EmbedderError
+from recall.indexing import pipeline
 from recall.models import Confirmation, Source, Version
 from recall.parsers import SUFFIXES
 from recall.parsers.child import Reader, check_file
 from recall.parsers.document import EmptyFile, UnreadableFile
+from recall.sources.drafts import OMITTED, Draft
+from recall.sources.sync import blocked_under_old_names, by_external_id, confirm, synced_documents
+from recall.sources.write import Written, write
 from recalld_core.db.isolation import in_tenant
 from recalld_core.errors import Problem
 from tenants.roles import Actor
@@ -177,7 +175,7 @@ class Ingestion:
         tenant_id = self.actor.tenant.id
         if self.embedder_error is None:
             try:
-                indexing.finish(tenant_id=tenant_id, version_ids=version_ids)
+                pipeline.finish(tenant_id=tenant_id, version_ids=version_ids)
             except EmbedderError as error:
                 self.embedder_error = error
         with in_tenant(tenant_id):

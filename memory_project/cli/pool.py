@@ -19,7 +19,7 @@ from django.db import InterfaceError, OperationalError, connections
 from django_q.brokers.orm import ORM
 from django_q.cluster import Sentinel
 
-from recall.large import upkeep
+from recall.indexing.ann import maintenance
 from recalld_core import jobs
 
 WATCH_SECONDS = 1.0
@@ -68,7 +68,7 @@ def _keep_up() -> None:
     """Its threads get a process of their own, since it is not safe to fork beside them."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    upkeep.start()
+    maintenance.start()
     threading.Event().wait()
 
 

@@ -13,16 +13,16 @@ from rest_framework import serializers
 
 from feedback.actions.signals import give_feedback
 from feedback.models import Signal
-from recall import audiences
-from recall.actions.recalling import recall
-from recall.actions.withdrawing import withdraw
-from recall.actions.writing import write
-from recall.context import blocks_to_references, without_references
-from recall.drafts import OMITTED, Address, Draft
-from recall.models import Receipt, Source, Version
-from recall.queries.sources import latest_versions
-from recall.queries.visibility import visible_scopes
+from recall.models import Receipt, Source, Version, scopes
+from recall.models.scopes import Address
+from recall.models.sources import latest_versions
 from recall.request import Reach, RecallRequest
+from recall.retrieval.recall import recall
+from recall.sources.drafts import OMITTED, Draft
+from recall.sources.lifecycle import withdraw
+from recall.sources.turns import blocks_to_references, without_references
+from recall.sources.visibility import visible_scopes
+from recall.sources.write import write
 from recalld_core.api.fields import Identifier, Label, StrictSerializer, Text, Uuid
 from recalld_core.db.isolation import in_tenant
 from recalld_core.digests import sha256
@@ -122,7 +122,7 @@ def _remember(connection: Connection, *, text: str) -> Outcome:
         raise Invalid.of_field("text", "This is recalled memory, which is stored already. Give a new fact.")
     user_id, case_id = connection.user_id, connection.case_id
     # The model may have learned the note from any text that the connection can recall.
-    audience = audiences.joined(connection.audiences)
+    audience = scopes.joined(connection.audiences)
     if not (user_id or case_id or audience or connection.shared):
         raise Invalid(
             "Nothing was remembered: this connection names no user, so every user would recall the note. "

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from recall.context import PREFACE
+from recall.retrieval.context import PREFACE
 from recalld_core.digests import sha256
 
 SOURCE_ID = "019cb2a4-51f0-7c32-9d41-6f0e8a7b3c15"

@@ -9,7 +9,7 @@ from typing import IO
 from django.conf import settings
 from uvicorn._types import ASGIReceiveCallable
 
-from recall.api.uploads import ROOM_FOR_FIELDS
+from recall.api.source_formats import ROOM_FOR_FIELDS
 from recalld_core.api.problems import outage
 from recalld_core.errors import Invalid, TooLarge, Unavailable
 

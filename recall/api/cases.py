@@ -7,8 +7,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from recall.actions.cases import CaseDraft, SavedCase, amend_case, save_cases
-from recall.queries.cases import get_case, list_cases
+from recall.sources.cases import CaseDraft, SavedCase, amend_case, get_case, list_cases, save_cases
 from recalld_core.api.fields import Batch, BlankAsNull, Identifier, Label, Metadata, StrictSerializer, Time
 from recalld_core.api.pagination import PageQuery
 from tenants.api import TenantView

@@ -8,11 +8,11 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from recall import filters
-from recall.actions.recalling import recall
 from recall.models import Source
 from recall.ranking import Miss
 from recall.request import Reach, RecallRequest
-from recall.results import Basis, EmptyReason, Result
+from recall.retrieval.answers import Basis, EmptyReason, Result
+from recall.retrieval.recall import recall
 from recalld_core.api.fields import (
     Batch,
     BlankAsNull,

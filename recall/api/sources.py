@@ -1,29 +1,36 @@
+import re
+from typing import Any
 from uuid import UUID
 
 from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from recall.actions.uploading import upload
-from recall.actions.withdrawing import withdraw
-from recall.actions.writing import amend, restore, write
-from recall.api import written
-from recall.api.source_shapes import (
+from recall.api import source_formats
+from recall.api.source_formats import (
+    FormParser,
     NewSourceSerializer,
     SourceBatchSerializer,
     SourceChangeSerializer,
     SourceQuerySerializer,
     SourceSerializer,
+    UploadSerializer,
     VersionSerializer,
 )
-from recall.api.uploads import FormParser, UploadSerializer
-from recall.drafts import Draft
-from recall.queries.sources import get_source, list_sources, list_versions
-from recalld_core.api.fields import StrictSerializer
+from recall.sources.drafts import Draft
+from recall.sources.lifecycle import restore, withdraw
+from recall.sources.queries import get_source, list_sources, list_versions
+from recall.sources.sync import sync
+from recall.sources.uploads import upload
+from recall.sources.write import amend, write
+from recalld_core.api.fields import Entries, Identifier, StrictSerializer
 from recalld_core.api.pagination import PageQuery
 from recalld_core.api.parsers import JsonParser
 from tenants.api import TenantView
 from tenants.roles import Permission
+
+SHA256 = re.compile(r"\A[0-9a-fA-F]{64}\Z")
 
 
 class SourcesView(TenantView):
@@ -40,7 +47,7 @@ class SourcesView(TenantView):
     @extend_schema(
         "add_source",
         request={JsonParser.media_type: NewSourceSerializer, FormParser.media_type: UploadSerializer},
-        responses=written.WRITTEN,
+        responses=source_formats.WRITTEN,
     )
     def post(self, request: Request) -> Response:
         """Add a document, or a version of the one with that `external_id`: as JSON, or as a file."""
@@ -49,12 +56,12 @@ class SourcesView(TenantView):
         fields = self.body(NewSourceSerializer)
         wait = fields.pop("wait")
         [source] = write(actor=self.actor, drafts=[Draft(**fields)], wait=wait, idempotency=self.idempotency)
-        return written.one(source)
+        return source_formats.one(source)
 
     def _upload(self) -> Response:
         fields = self.body(UploadSerializer)
         file, wait = fields.pop("file"), fields.pop("wait")
-        return written.one(
+        return source_formats.one(
             upload(
                 actor=self.actor,
                 name=file.name,
@@ -69,13 +76,13 @@ class SourcesView(TenantView):
 class SourceBatchView(TenantView):
     needs = {"POST": Permission.WRITE}
 
-    @extend_schema("add_sources", request=SourceBatchSerializer, responses=written.WRITTEN_BATCH)
+    @extend_schema("add_sources", request=SourceBatchSerializer, responses=source_formats.WRITTEN_BATCH)
     def post(self, request: Request) -> Response:
         """Add many documents. They are stored whole, or refused with every faulty one named."""
         body = self.body(SourceBatchSerializer)
         waits = [body["wait"], *(fields.pop("wait") for fields in body["sources"])]
         drafts = [Draft(**fields) for fields in body["sources"]]
-        return written.many(
+        return source_formats.many(
             write(
                 actor=self.actor,
                 drafts=drafts,
@@ -94,12 +101,12 @@ class SourceView(TenantView):
         with self.reading():
             return Response(SourceSerializer(get_source(actor=self.actor, source_id=id)).data)
 
-    @extend_schema("change_source", request=SourceChangeSerializer, responses=written.WRITTEN)
+    @extend_schema("change_source", request=SourceChangeSerializer, responses=source_formats.WRITTEN)
     def patch(self, request: Request, id: UUID) -> Response:
         """Change some fields, as a new version. Only this moves a source to another user or case."""
         fields = self.body(SourceChangeSerializer)
         wait = fields.pop("wait")
-        return written.one(amend(actor=self.actor, source_id=id, draft=Draft(**fields), wait=wait))
+        return source_formats.one(amend(actor=self.actor, source_id=id, draft=Draft(**fields), wait=wait))
 
     @extend_schema("withdraw_source", responses={204: None})
     def delete(self, request: Request, id: UUID) -> Response:
@@ -122,8 +129,49 @@ class VersionsView(TenantView):
 class RestoreView(TenantView):
     needs = {"POST": Permission.WRITE}
 
-    @extend_schema("restore_source", request=None, responses=written.WRITTEN)
+    @extend_schema("restore_source", request=None, responses=source_formats.WRITTEN)
     def post(self, request: Request, id: UUID) -> Response:
         """Bring a source back into use."""
         self.body(StrictSerializer)
-        return written.one(restore(actor=self.actor, source_id=id, idempotency=self.idempotency))
+        return source_formats.one(restore(actor=self.actor, source_id=id, idempotency=self.idempotency))
+
+
+class SyncSerializer(StrictSerializer):
+    collection = Identifier()
+    manifest = Entries(
+        child=serializers.RegexField(SHA256, error_messages={"invalid": "Give a SHA-256, as 64 hex digits."}),
+        help_text="Each `external_id` that the collection should hold, with its `sha256`.",
+    )
+    prune = serializers.BooleanField(
+        default=False, help_text="Withdraw the rest, unless the manifest is empty."
+    )
+    force = serializers.BooleanField(
+        default=False,
+        help_text="Prune even if that leaves under half of a collection of more than ten documents.",
+    )
+    dry_run = serializers.BooleanField(default=False, help_text="Give the same answer, and change nothing.")
+    user_id = Identifier(required=False, help_text="Sync this user's documents, not the shared ones.")
+    case_id = Identifier(
+        required=False,
+        help_text="Sync this case's documents, or with `user_id` only that user's in the case.",
+    )
+
+    def validate_manifest(self, manifest: dict[str, str]) -> dict[str, str]:
+        identifier = Identifier()
+        return {identifier.run_validation(external_id): sha256 for external_id, sha256 in manifest.items()}
+
+
+class DifferencesSerializer(serializers.Serializer[Any]):
+    missing = serializers.ListField(child=serializers.CharField())
+    changed = serializers.ListField(child=serializers.CharField())
+    withdrawn = serializers.ListField(child=serializers.CharField())
+
+
+class SyncView(TenantView):
+    needs = {"POST": Permission.WRITE}
+
+    @extend_schema("sync_sources", request=SyncSerializer, responses=DifferencesSerializer)
+    def post(self, request: Request) -> Response:
+        """Find which documents of a collection need sending, and withdraw those that are gone."""
+        differences = sync(actor=self.actor, **self.body(SyncSerializer), idempotency=self.idempotency)
+        return Response(DifferencesSerializer(differences).data)

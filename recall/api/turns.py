@@ -9,11 +9,12 @@ from rest_framework.exceptions import ValidationError
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from recall import reasoning, turns
-from recall.actions.writing import write
-from recall.api import written
-from recall.api.source_shapes import WIDEN
-from recall.drafts import Draft
+from recall.api import source_formats
+from recall.api.source_formats import WIDEN
+from recall.models.sources import USER
+from recall.sources import reasoning, turns
+from recall.sources.drafts import Draft
+from recall.sources.write import write
 from recalld_core.api.fields import (
     Batch,
     Identifier,
@@ -101,7 +102,7 @@ def _check_shape(turn: Mapping[str, Any]) -> None:
         if not decided and (misnamed or turns.text_of(turn).strip()):
             advice = 'Without a role this text would never be recalled. Give one, or say "index": false.'
             raise ValidationError({"role": [advice]})
-    elif role == turns.USER and not has_content:
+    elif role == USER and not has_content:
         raise ValidationError({"content": ["A user's turn needs content."]})
     elif misnamed and role not in turns.UNINDEXED_ROLES and turn.get("index") is not False:
         advice = 'Only text under this name is recalled. Give it here, or say "index": false.'
@@ -117,13 +118,13 @@ class TurnsSerializer(Placing, StrictSerializer):
 class TurnsView(TenantView):
     needs = {"POST": Permission.WRITE}
 
-    @extend_schema("add_turns", request=TurnsSerializer, responses=written.WRITTEN_BATCH)
+    @extend_schema("add_turns", request=TurnsSerializer, responses=source_formats.WRITTEN_BATCH)
     def post(self, request: Request) -> Response:
         """Record turns of a conversation, in order. They are stored whole or refused whole."""
         body = self.body(TurnsSerializer)
         placing = {name: body[name] for name in (*PLACING, "widen") if body.get(name) is not None}
         drafts: list[Draft] = [replace(turn["draft"], **placing | turn["details"]) for turn in body["turns"]]
-        return written.many(
+        return source_formats.many(
             write(
                 actor=self.actor,
                 drafts=drafts,

@@ -12,7 +12,7 @@ from recall.evaluation.questions import Question
 from recall.models import Chunk, Source
 from recall.ranking import Reading, Rules, Score, select
 from recall.request import RecallRequest
-from recall.search.memory import prepare_search
+from recall.retrieval.search import prepare_search
 from recalld_core.db.isolation import in_tenant
 from recalld_core.errors import Invalid
 from tenants.roles import Actor, Permission

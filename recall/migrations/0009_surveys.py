@@ -1,7 +1,7 @@
 import django.contrib.postgres.fields
 from django.db import migrations, models
 
-import recall.models.surveys
+import recall.models.large_scopes
 import recalld_core.db.isolation
 import recalld_core.db.models
 from recalld_core.db.operations import Isolate
@@ -123,7 +123,7 @@ class Migration(migrations.Migration):
                 ("window", models.SmallIntegerField()),
                 (
                     "sketch",
-                    recall.models.surveys.BitsField(
+                    recall.models.large_scopes.BitsField(
                         help_text="Null when the embedder refused the passage.", null=True
                     ),
                 ),

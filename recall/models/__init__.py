@@ -1,12 +1,10 @@
-from recall.models.confirmations import Confirmation
-from recall.models.embedders import EmbedderUse
 from recall.models.holds import Hold
+from recall.models.large_scopes import CommonTerm, Label, Survey
 from recall.models.learning import STILL, Lesson, Run
-from recall.models.parties import NOBODY, Case, EndUser, Scope, Session
-from recall.models.passages import ArchivePeriod, Chunk, Passage, Posting, Vector
+from recall.models.passages import ArchivePeriod, Chunk, EmbedderUse, Passage, Posting, Vector
 from recall.models.receipts import Hit, Receipt
-from recall.models.sources import Citation, Source, Upload, Version
-from recall.models.surveys import CommonTerm, Label, Survey
+from recall.models.scopes import NOBODY, Case, EndUser, Scope, Session
+from recall.models.sources import Citation, Confirmation, Source, Upload, Version
 
 __all__ = [
     "NOBODY",

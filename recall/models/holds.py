@@ -2,7 +2,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from recall.models.parties import Case, EndUser
+from recall.models.scopes import Case, EndUser
 from recall.models.sources import Source
 from recalld_core.db.models import TenantForeignKey, TenantModel
 

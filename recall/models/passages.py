@@ -3,7 +3,7 @@
 from django.db import models
 from pgvector.django import HalfVectorField
 
-from recall.models.parties import Scope
+from recall.models.scopes import Scope
 from recall.models.sources import Source, Version
 from recalld_core.db.models import TenantForeignKey, TenantModel, TenantTable
 
@@ -86,3 +86,12 @@ class Posting(TenantTable):
 
     class Meta(TenantTable.Meta):
         indexes = [models.Index(fields=["tenant_id", "passage"], name="postings_of_passage")]
+
+
+class EmbedderUse(TenantTable):
+    """What one embedder has done for the tenant."""
+
+    pk = models.CompositePrimaryKey("tenant_id", "embedder")
+    embedder = models.TextField()
+    dimensions = models.IntegerField(help_text="Of the first vector that it gave. Any other size is refused.")
+    tokens = models.BigIntegerField(help_text="As its provider reported them; 0 for a local model.")

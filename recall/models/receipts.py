@@ -1,7 +1,7 @@
 from django.db import models
 from pgvector.django import HalfVectorField
 
-from recall.models.parties import Case, EndUser, Session
+from recall.models.scopes import Case, EndUser, Session
 from recalld_core.db.models import TenantForeignKey, TenantModel
 
 

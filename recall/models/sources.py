@@ -1,12 +1,67 @@
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any, ClassVar
+
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
-from django.db.models import Q
+from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
-from recall.drafts import Content
-from recall.models.parties import Scope, Session
-from recall.turns import ANSWERING_ROLES
-from recalld_core.db.models import TenantForeignKey, TenantModel
+from recall.models.scopes import Address, Scope, Session
+from recalld_core import digests
+from recalld_core.db.models import TenantForeignKey, TenantModel, TenantTable
+
+USER, ASSISTANT = "user", "assistant"
+PAIR = "exchange"
+"""The role of a turn that holds a question and its answer."""
+ANSWERING_ROLES = (ASSISTANT, PAIR)
+
+DEFAULT_COLLECTION = "default"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Content:
+    address: Address = field(default_factory=Address)
+    collection: str = DEFAULT_COLLECTION
+    external_id: str | None = None
+    text: str = ""
+    outline: Sequence[Sequence[Any]] = ()
+    sha256: str = ""
+    title: str = ""
+    origin: str = ""
+    metadata: dict[str, Any] = field(default_factory=dict)
+    occurred_at: datetime
+    expires_at: datetime | None = None
+    turn: dict[str, Any] | None = None
+    role: str = ""
+    speaker: str = ""
+    indexed: bool = True
+
+    COLUMNS: ClassVar[tuple[str, ...]]
+    """The fields that a version stores under the same names."""
+
+    @property
+    def unread(self) -> bool:
+        """A file that has not been parsed, or could not be. No other document is without text."""
+        return self.turn is None and not self.text
+
+    def with_text_of(self, other: "Content") -> "Content":
+        return replace(self, text=other.text, outline=other.outline, sha256=other.sha256)
+
+    def columns(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.COLUMNS}
+
+    def digest_fields(self) -> dict[str, Any]:
+        return {**self.columns(), **vars(self.address), "text": digests.sha256(self.text)}
+
+    def text_digests(self) -> set[str]:
+        """A file saved again has other bytes and the same text: either digest identifies it."""
+        return {self.sha256} if self.unread else {self.sha256, digests.sha256(self.text)}
+
+    def same_as(self, other: "Content") -> bool:
+        # Not ==, which takes 1 and true in metadata for the same value.
+        return digests.digest(self.digest_fields()) == digests.digest(other.digest_fields())
 
 
 class Source(TenantModel):
@@ -172,3 +227,20 @@ class Citation(TenantModel):
             models.UniqueConstraint(fields=["tenant_id", "version", "receipt_id"], name="one_citation")
         ]
         indexes = [models.Index(fields=["tenant_id", "receipt_id"], name="citations_of_receipt")]
+
+
+class Confirmation(TenantTable):
+    """When a sync or `ingest` last found a document to be current. Expiry counts its days from then."""
+
+    pk = models.CompositePrimaryKey("tenant_id", "source")
+    source = TenantForeignKey(Source, related_name="confirmations")
+    at = models.DateTimeField()
+    folder = models.TextField(blank=True, help_text="The folder that `ingest` read it from, as a file URL.")
+
+
+def versions_in_full() -> QuerySet[Version]:
+    return Version.objects.select_related("source__session", "scope__user", "scope__case")
+
+
+def latest_versions() -> QuerySet[Version]:
+    return versions_in_full().filter(number=F("source__latest"))

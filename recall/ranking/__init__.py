@@ -1,8 +1,7 @@
 """From the candidates that search found to an ordered answer. `docs/ranking.md` tells it with an example."""
 
-from recall.ranking.candidates import Candidate, Turn
-from recall.ranking.reading import Reading, read
-from recall.ranking.rules import Rules, Step
+from recall.ranking.candidates import Candidate, Rules, Step, Turn
+from recall.ranking.query import Reading, read
 from recall.ranking.scoring import Score, score
 from recall.ranking.selection import Miss, Selection, select
 

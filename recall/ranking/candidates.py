@@ -5,8 +5,8 @@ A recall makes a hundred of each, so they are not frozen: that would triple the 
 
 import re
 from dataclasses import dataclass
-from datetime import datetime
-from enum import Enum, auto
+from datetime import datetime, timedelta
+from enum import Enum, StrEnum, auto
 from uuid import UUID
 
 _SENTENCE = re.compile(r"[^.!?\n\u3002\uff01\uff1f\u061f]+.?")
@@ -85,3 +85,31 @@ def stated_terms(text: str, *, length: int) -> float:
         return length
     asked = sum(len(each) for each in _SENTENCE.findall(text) if each.endswith(_QUESTION_MARKS))
     return length * (1 - asked / len(text))
+
+
+class Step(StrEnum):
+    """The parts of ranking that a tenant can switch off. With none of them, it goes by cosine and age."""
+
+    KEYWORDS = "keywords"
+    FOLLOW_UPS = "follow_ups"
+    NEIGHBOURS = "neighbours"
+    SUBSTANCE = "substance"
+    SPEAKERS = "speakers"
+    DATES = "dates"
+    GIVE_WAY = "give_way"
+    RESERVED_PLACE = "reserved_place"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rules:
+    top_k: int
+    floor: float
+    """The answer is empty when no candidate's meaning reaches this."""
+    knee: float
+    """The meaning from which a match is a sure one."""
+    threshold: float | None = None
+    """The least similarity of each hit. It takes the floor's place."""
+    now: datetime
+    recent: timedelta
+    recency_penalty: float
+    steps: frozenset[Step] = frozenset(Step)

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from itertools import takewhile
 from uuid import UUID
 
-from recall.ranking.candidates import Candidate, Turn
-from recall.ranking.reading import Reading
-from recall.ranking.rules import Rules, Step
+from recall.ranking.candidates import Candidate, Rules, Step, Turn
+from recall.ranking.query import Reading
 
 # Chosen on the first five conversations of LoCoMo.
 NEIGHBOUR_PULL = 0.5

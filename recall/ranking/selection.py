@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from uuid import UUID
 
-from recall.ranking.candidates import Candidate
-from recall.ranking.reading import Reading
-from recall.ranking.rules import Rules, Step
+from recall.ranking.candidates import Candidate, Rules, Step
+from recall.ranking.query import Reading
 from recall.ranking.scoring import Score
 
 FEWEST_PLACES_TO_RESERVE_ONE = 3

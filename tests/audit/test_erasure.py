@@ -5,7 +5,7 @@ import pytest
 
 from audit.actions.reviewing import open_review
 from feedback.actions import scoring
-from recall.actions import indexing
+from recall.indexing import pipeline
 from recalld_core import jobs
 from recalld_core.errors import Conflict
 from tenants.roles import Actor
@@ -331,13 +331,13 @@ def test_a_queued_erasure_is_done_by_the_worker_unless_a_hold_comes_first(owner)
 
 
 def test_a_write_that_is_embedding_during_the_erasure_brings_nothing_back(owner, marker, monkeypatch):
-    store = indexing.store_prepared
+    store = pipeline.store_prepared
 
     def erase_first(*args, **kwargs):
         at_once(1, lambda _: erase(owner, user_id=marker))
         store(*args, **kwargs)
 
-    monkeypatch.setattr(indexing, "store_prepared", erase_first)
+    monkeypatch.setattr(pipeline, "store_prepared", erase_first)
 
     response = owner.post("/v1/sources", json={"text": marker, "user_id": marker})
 

@@ -18,8 +18,8 @@ from benchmarks.backup.fingerprints import fingerprints
 from benchmarks.service import CHECKOUT
 from memory_project.cli.database import OWNER_URL, SERVICE_URL, open_database
 from memory_project.cli.postgres.provisioning import connect
-from recall.search.copies import searching
-from recall.search.copies.shelf import Shelf
+from recall.retrieval.backends.cached import backend
+from recall.retrieval.backends.cached.cache import Shelf
 from tests.cli.running import recalld
 from tests.fixtures import at_once
 
@@ -37,7 +37,7 @@ def pointed_at(*, service_url, owner_url):
         _alias_at("default", service_url),
         _alias_at("owner", owner_url),
         # A process keeps copies by tenant, and these databases have the same tenants with other histories.
-        patch.object(searching, "shelf", Shelf(most_bytes=2**24)),
+        patch.object(backend, "shelf", Shelf(most_bytes=2**24)),
         open_database(),
     ):
         try:

@@ -19,8 +19,8 @@ from django_q.models import Task
 from audit.actions.sealing import seal
 from console.models import Invitation
 from feedback.models import QueryVector
-from recall.actions.archiving import archive
-from recall.large import upkeep
+from recall.indexing.ann import maintenance
+from recall.indexing.serving import archive
 from recall.models import Passage, Receipt
 from recalld_core.db.isolation import in_tenant
 from tenants.members import add_member
@@ -73,8 +73,8 @@ def test_keep_this_release():
 
 def add_a_large_scope(api):
     api.add_all([{"text": f"The neighbour's refunds take {years} years."} for years in (2, 3, 4)])
-    with override_settings(LARGE_SCOPE_VECTORS=2), patch("recall.large.counting.COMMON_FROM", 2):
-        upkeep.survey({api.tenant.id})
+    with override_settings(LARGE_SCOPE_VECTORS=2), patch("recall.indexing.ann.stats.COMMON_FROM", 2):
+        maintenance.survey({api.tenant.id})
 
 
 def add_rarer_rows(owner, member):

@@ -4,8 +4,8 @@ from uuid import UUID
 
 import pytest
 
-from recall.actions.withdrawing import withdraw
 from recall.parsers.child import Reader
+from recall.sources.lifecycle import withdraw
 from tests.cli.running import recalld, recalld_json
 from tests.files.samples import excel, pdf, saved, word
 from tests.fixtures import limited

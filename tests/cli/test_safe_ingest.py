@@ -9,7 +9,7 @@ from uuid import UUID
 import pytest
 
 from benchmarks.service import CHECKOUT
-from recall.actions.withdrawing import withdraw
+from recall.sources.lifecycle import withdraw
 from tests.cli.running import recalld
 from tests.cli.test_ingest import folder_of, ingest, stored
 from tests.clients.conftest import url  # noqa: F401

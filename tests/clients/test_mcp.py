@@ -9,7 +9,7 @@ from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
 from feedback.models import Signal
-from recall.actions.withdrawing import withdraw
+from recall.sources.lifecycle import withdraw
 from recalld_core.db.isolation import in_tenant
 from tests.fixtures import Api, limited, problem
 

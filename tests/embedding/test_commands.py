@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from recall.actions.reembedding import start_reembedding
+from recall.indexing.reembed import start_reembedding
 from tenants.roles import Actor
 from tests.cli.running import recalld
 

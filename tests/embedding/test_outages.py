@@ -4,9 +4,9 @@ import pytest
 from django.utils import timezone
 
 from benchmarks.provider import KEY, MODELS, SERVER_ERROR_WORD, Rules
-from recall.actions import indexing
-from recall.actions.backlog import retry_failed
 from recall.embedders import Embedder
+from recall.indexing import pipeline
+from recall.indexing.backlog import retry_failed
 from recalld_core import jobs
 from tenants.roles import Actor
 from tests.embedding.catching_up import catch_up
@@ -140,14 +140,14 @@ def test_a_small_write_passes_a_bulk_backlog(hosted):
 
 
 def test_a_version_that_crashes_the_worker_fails_alone(hosted, monkeypatch):
-    prepare = indexing._prepare
+    prepare = pipeline._prepare
 
     def crash_on_one(pending, *args, **options):
         if pending.version.text == "crash":
             raise MemoryError
         return prepare(pending, *args, **options)
 
-    monkeypatch.setattr(indexing, "_prepare", crash_on_one)
+    monkeypatch.setattr(pipeline, "_prepare", crash_on_one)
     for text in ("first", "crash", "third"):
         hosted.add(text, wait=False)
     catch_up(hosted.tenant)

@@ -4,9 +4,9 @@ import pytest
 from django.utils import timezone
 
 from benchmarks.provider import FORBIDDEN_WORD, KEY
-from recall.actions import indexing, switching
-from recall.actions.reembedding import cancel_reembedding, start_reembedding
 from recall.embedders import DEFAULT_EMBEDDER
+from recall.indexing import pipeline, reembed
+from recall.indexing.reembed import cancel_reembedding, start_reembedding
 from recall.models import Vector
 from recalld_core import jobs
 from recalld_core.db.isolation import in_tenant
@@ -22,7 +22,7 @@ NOTES = ["Refunds take five days.", "The office closes at six.", "Parking is fre
 @pytest.fixture
 def system(provider, tenant, owner, monkeypatch):
     """The tenant holds three notes on the local model, and re-embeds two at a time."""
-    monkeypatch.setattr(switching, "ROUND_PASSAGES", 2)
+    monkeypatch.setattr(reembed, "ROUND_PASSAGES", 2)
     owner.add_all([{"text": note, "external_id": str(number)} for number, note in enumerate(NOTES)])
     return Actor.system(tenant)
 
@@ -70,15 +70,15 @@ def test_history_moves_too_and_stays_out_of_the_active_search(system, tenant, ow
 
 
 def test_a_write_embedded_just_before_the_switch_is_embedded_again(system, tenant, owner, monkeypatch):
-    prepare = indexing._prepare
+    prepare = pipeline._prepare
 
     def move_meanwhile(*args, **options):
-        monkeypatch.setattr(indexing, "_prepare", prepare)
+        monkeypatch.setattr(pipeline, "_prepare", prepare)
         start_reembedding(actor=system, embedder=SAME_SIZE)
         catch_up(tenant, kinds=["reembed"])
         return prepare(*args, **options)
 
-    monkeypatch.setattr(indexing, "_prepare", move_meanwhile)
+    monkeypatch.setattr(pipeline, "_prepare", move_meanwhile)
     assert owner.add("Caught in between.")["status"] == "ready"
     assert best(owner, "Caught in between.") == (SAME_SIZE, "Caught in between.")
 
@@ -95,7 +95,7 @@ def test_what_an_outage_left_behind_is_swept_up_before_the_switch(system, provid
 
 def test_after_a_crash_it_goes_on_without_embedding_anything_twice(system, provider, tenant, owner):
     job = start_reembedding(actor=system, embedder=LARGER)
-    switching.run_slice(job)  # its vectors are stored, but the worker dies before saving its place
+    reembed.run_slice(job)  # its vectors are stored, but the worker dies before saving its place
     catch_up(tenant)
     assert Counter(provider.texts) == Counter(["hello", *NOTES])
     assert best(owner, NOTES[0]) == (LARGER, NOTES[0])
@@ -106,7 +106,7 @@ def test_cancelling_keeps_the_old_embedder_and_drops_the_new_vectors(system, ten
     jobs.run_next(tenant=tenant)
     assert cancel_reembedding(actor=system, job_id=job.id).error == "cancelled"
     for _ in range(3):
-        switching.run_slice(job)  # a worker that has not heard
+        reembed.run_slice(job)  # a worker that has not heard
     catch_up(tenant, kinds=["reembed", "drop_vectors"])
     assert vectors(tenant) == {DEFAULT_EMBEDDER: 3}
     assert owner.read("/v1/stats").items() >= {"embedder": DEFAULT_EMBEDDER, "next_embedder": None}.items()

@@ -1,4 +1,4 @@
-from recall.actions.reembedding import start_reembedding
+from recall.indexing.reembed import start_reembedding
 from tenants.roles import Actor
 from tests.embedding.catching_up import catch_up
 

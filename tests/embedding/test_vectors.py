@@ -1,6 +1,6 @@
 import numpy as np
 
-from recall.actions.vectors import add_vectors
+from recall.indexing.publish import add_vectors
 from recall.models import Passage, Vector
 from recalld_core.db.isolation import in_tenant
 

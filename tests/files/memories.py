@@ -8,7 +8,7 @@ from audit.actions.erasing import erase
 from audit.actions.holds import place_hold
 from audit.actions.reviewing import open_review
 from audit.subjects import Subject
-from recall.actions.withdrawing import withdraw
+from recall.sources.lifecycle import withdraw
 from tenants.roles import Actor
 from tests.files.samples import pdf
 from tests.fixtures import run_jobs

@@ -4,10 +4,10 @@ from uuid import UUID
 
 import pytest
 
-from recall.actions.uploading import upload
-from recall.actions.withdrawing import withdraw
-from recall.drafts import Draft
 from recall.models import Upload, Version
+from recall.sources.drafts import Draft
+from recall.sources.lifecycle import withdraw
+from recall.sources.uploads import upload
 from recalld_core.db.isolation import in_tenant
 from tests.files.samples import pdf, saved, word
 from tests.fixtures import limited, problem, run_jobs

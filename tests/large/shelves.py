@@ -4,7 +4,7 @@ from itertools import islice, product
 
 from django.test import override_settings
 
-from recall.large import indexes, upkeep
+from recall.indexing.ann import indexes, maintenance
 from tests.audit.scenes import as_database_owner
 
 LARGE_FROM = 20
@@ -24,7 +24,7 @@ def notes(count, **fields):
 def keep_up(tenant):
     """One round of each of the worker's threads."""
     with override_settings(LARGE_SCOPE_VECTORS=LARGE_FROM):
-        assert not upkeep.survey({tenant.id})
+        assert not maintenance.survey({tenant.id})
         indexes.bring_in_line()
 
 

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recall import filters
-from recall.large.labels import KEPT_CHARS, MOST_OF_METADATA, covers, labels_of
+from recall.indexing.ann.filter_keys import KEPT_CHARS, MOST_OF_METADATA, covers, labels_of
 from recall.request import RecallRequest
-from recall.search.filters import filter_sql
+from recall.retrieval.conditions import filter_sql
 from recalld_core.db.isolation import in_tenant
 from recalld_core.db.models import new_id
 from recalld_core.db.sql import Bindings

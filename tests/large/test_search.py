@@ -2,8 +2,8 @@
 
 import pytest
 
-from recall.large import counting
-from recall.search.large import labelled, nearest, postings
+from recall.indexing.ann import stats
+from recall.retrieval.backends.ann import keywords, scopes, vectors
 from tests.fixtures import Api, new_tenant
 from tests.large.shelves import LARGE_FROM, default_method, exact_scores, indexes_of, keep_up, notes, scores
 from tests.learning.weeks import CANCELLING, WAY_OUT, help_centre, ranking, score, tell
@@ -17,25 +17,25 @@ def memory(database):
     api = Api(new_tenant())
     api.add_all([*notes(330), {"text": CODE}, *notes(5, user_id="ana", collection="hers")])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(counting, "COMMON_FROM", 10)
+        patch.setattr(stats, "COMMON_FROM", 10)
         keep_up(api.tenant)
     return api
 
 
 @pytest.fixture(autouse=True)
 def small_budgets(monkeypatch):
-    monkeypatch.setattr(postings, "MOST_SCORED", 60)
-    monkeypatch.setattr(postings, "MOST_SIFTED", 120)
-    monkeypatch.setattr(labelled, "WORTH_READING", 10)
-    for module in (nearest, postings):
+    monkeypatch.setattr(keywords, "MOST_SCORED", 60)
+    monkeypatch.setattr(keywords, "MOST_SIFTED", 120)
+    monkeypatch.setattr(scopes, "WORTH_READING", 10)
+    for module in (vectors, keywords):
         monkeypatch.setattr(module, "FEW", 20)
 
 
 @pytest.mark.parametrize("query", QUERIES)
 def test_a_large_scope_is_answered_as_by_exact_search_without_one(memory, monkeypatch, query):
     exact = exact_scores(memory, query)
-    monkeypatch.delattr("recall.search.nearest.nearest")
-    monkeypatch.delattr("recall.search.postings.best_worded")
+    monkeypatch.delattr("recall.retrieval.backends.exact.nearest")
+    monkeypatch.delattr("recall.retrieval.backends.exact.best_worded")
 
     assert scores(memory, query) == exact
 
@@ -74,7 +74,7 @@ def test_a_filter_loses_no_result_to_the_index(memory, filters):
 
 
 def test_a_passage_with_many_labels_in_a_filters_cover_takes_one_place(owner, monkeypatch):
-    monkeypatch.setattr(labelled, "WORTH_READING", 1000)
+    monkeypatch.setattr(scopes, "WORTH_READING", 1000)
     owner.add_all(notes(30, metadata={"tags": list(range(30))}))
     keep_up(owner.tenant)
 
@@ -89,9 +89,9 @@ def test_a_passage_with_many_labels_in_a_filters_cover_takes_one_place(owner, mo
     ],
 )
 def test_keywords_find_what_passes_a_second_condition_among_many_that_do_not(owner, monkeypatch, asked):
-    monkeypatch.setattr(labelled, "WORTH_READING", 1000)
-    monkeypatch.setattr(postings, "MOST_SIFTED", 1000)
-    monkeypatch.setattr(nearest, "nearest", lambda *_, **__: {})
+    monkeypatch.setattr(scopes, "WORTH_READING", 1000)
+    monkeypatch.setattr(keywords, "MOST_SIFTED", 1000)
+    monkeypatch.setattr(vectors, "nearest", lambda *_, **__: {})
     drafts = [{"text": f"Lease deposit number {n}.", "metadata": {"draft": True}} for n in range(120)]
     owner.add_all([*drafts, {"text": "The lease is final.", "metadata": {"draft": False}}])
     keep_up(owner.tenant)

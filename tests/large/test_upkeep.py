@@ -2,8 +2,8 @@ import pytest
 from django.db import IntegrityError
 from django.test import override_settings
 
-from recall.actions.reembedding import start_reembedding
-from recall.large import counting, indexes, upkeep
+from recall.indexing.ann import indexes, maintenance, stats
+from recall.indexing.reembed import start_reembedding
 from recall.models import CommonTerm, Label, Survey
 from recalld_core.db.isolation import in_tenant
 from tenants.roles import Actor
@@ -29,7 +29,7 @@ def large(owner):
 @override_settings(LARGE_SCOPE_VECTORS=LARGE_FROM)
 def test_a_scope_earns_an_index_by_its_own_size_and_not_by_its_tenants(owner):
     owner.add_all([*notes(LARGE_FROM - 1), *notes(LARGE_FROM - 1, user_id="ana")])
-    surveyor = upkeep.Surveyor(
+    surveyor = maintenance.Surveyor(
         seen=dict(as_database_owner("SELECT tenant_id, sequence FROM tenants_ledgerhead"))
     )
     keep_up(owner.tenant)
@@ -126,8 +126,8 @@ def test_lessons_follow_a_new_embedder_of_another_size_under_its_index_of_gists(
 
 
 def test_an_erased_source_leaves_no_term_or_label_in_a_scope_that_stays(large, monkeypatch):
-    monkeypatch.setattr(counting, "COMMON_FROM", 1)
-    monkeypatch.setattr(counting, "MOST_DRIFT", 0)
+    monkeypatch.setattr(stats, "COMMON_FROM", 1)
+    monkeypatch.setattr(stats, "MOST_DRIFT", 0)
     source = large.add("Ask zq4711zq.", metadata={"who": "zq4711zq"})
     keep_up(large.tenant)
     assert columns_holding("zq4711zq") >= {"recall_commonterm.term", "recall_label.label"}
@@ -142,11 +142,14 @@ def test_of_two_workers_one_makes_the_round(database):
 
     def make_round():
         at_once(
-            1, lambda _: upkeep.unless_another_is(lambda: rounds.append("second"), lock=upkeep.INDEX_LOCK)
+            1,
+            lambda _: maintenance.unless_another_is(
+                lambda: rounds.append("second"), lock=maintenance.INDEX_LOCK
+            ),
         )
         rounds.append("first")
 
-    upkeep.unless_another_is(make_round, lock=upkeep.INDEX_LOCK)
+    maintenance.unless_another_is(make_round, lock=maintenance.INDEX_LOCK)
 
     assert rounds == ["first"]
 
@@ -157,7 +160,7 @@ def test_a_table_that_was_just_filled_gets_its_statistics(database):
     )
     try:
         as_database_owner("SELECT pg_stat_force_next_flush()")
-        upkeep.analyze_what_has_doubled()
+        maintenance.analyze_what_has_doubled()
 
         assert as_database_owner("SELECT attname FROM pg_stats WHERE tablename = 'filled'") == [("n",)]
     finally:

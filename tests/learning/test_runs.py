@@ -188,7 +188,7 @@ def test_a_run_is_checked_on_recalls_that_it_has_not_learned_from(owner):
 
 
 def test_a_run_that_is_clearly_worse_is_kept_but_not_put_in_force(owner, clock, monkeypatch):
-    monkeypatch.setattr("recall.cues.OUTVOTED_AT", 100)
+    monkeypatch.setattr("recall.ranking.learning.OUTVOTED_AT", 100)
     help_centre(owner)
     query = "where is my order?"
     good = score(owner)

@@ -48,7 +48,7 @@ def test_a_process_whose_threads_are_all_taken_is_still_alive(served, monkeypatc
         released.wait(30)
         return HttpResponse()
 
-    monkeypatch.setattr("recall.api.stats.StatsView.get", linger)
+    monkeypatch.setattr("recall.api.settings.StatsView.get", linger)
     with ThreadPoolExecutor() as pool:
         pool.submit(served.get, "/v1/stats")
         entered.wait(30)
@@ -92,7 +92,7 @@ def test_a_connection_that_postgres_ended_between_requests_costs_no_request(serv
             cursor.execute("SELECT pg_backend_pid()")
             return HttpResponse(str(cursor.fetchone()[0]))
 
-    monkeypatch.setattr("recall.api.stats.StatsView.get", backend)
+    monkeypatch.setattr("recall.api.settings.StatsView.get", backend)
     ended = served.get("/v1/stats").json()
     assert served.get("/v1/stats").json() == ended
     with connections["default"].cursor() as cursor:

@@ -65,7 +65,7 @@ def test_the_access_log_names_the_route_and_the_caller_but_no_address_text_or_ke
 def test_a_crash_is_logged_under_the_requests_id_by_its_types_and_frames(
     served, logged, monkeypatch, choke, types
 ):
-    monkeypatch.setattr("recall.api.stats.StatsView.get", choke)
+    monkeypatch.setattr("recall.api.settings.StatsView.get", choke)
     proxys_id = uuid.uuid4().hex
 
     response = served.get("/v1/stats", headers={"X-Request-ID": proxys_id})

@@ -7,12 +7,12 @@ from unittest import mock
 import pytest
 import time_machine
 
-from recall.actions import recalling
-from recall.actions.archiving import archive
+from recall.indexing.serving import archive
 from recall.models import Passage
-from recall.search.copies import reading, searching
-from recall.search.copies.copy import ENTRY_BYTES
-from recall.search.copies.shelf import Shelf
+from recall.retrieval import recall
+from recall.retrieval.backends.cached import backend, snapshot
+from recall.retrieval.backends.cached.cache import Shelf
+from recall.retrieval.backends.cached.snapshot import ENTRY_BYTES
 from recalld_core.db.isolation import in_tenant
 from tenants.roles import Actor
 from tests.fixtures import at_once
@@ -28,16 +28,16 @@ def reads():
     counts = []
 
     def counted(*arguments, **options):
-        copy = reading.read_copy(*arguments, **options)
+        copy = snapshot.read_copy(*arguments, **options)
         counts.append(len(copy.entries))
         return copy
 
-    with mock.patch("recall.search.copies.shelf.read_copy", counted):
+    with mock.patch("recall.retrieval.backends.cached.cache.read_copy", counted):
         yield counts
 
 
 def shelf_of(most_bytes):
-    return mock.patch.object(searching, "shelf", Shelf(most_bytes=most_bytes))
+    return mock.patch.object(backend, "shelf", Shelf(most_bytes=most_bytes))
 
 
 def told(api, query, **fields):
@@ -180,14 +180,14 @@ def test_threads_that_meet_a_new_scope_at_once_all_answer(app):
 def test_what_is_erased_while_the_query_is_embedded_is_not_told(owner):
     erased = owner.add(CHASING)
     owner.add("Late invoices are handed to a collection agency.")
-    prepare_search = recalling.prepare_search
+    prepare_search = recall.prepare_search
 
     def with_an_erasure(*arguments, **options):
         search = prepare_search(*arguments, **options)
         owner.ok("POST", "/v1/erasures", {"source_id": erased["id"]})
         return search
 
-    with mock.patch.object(recalling, "prepare_search", with_an_erasure):
+    with mock.patch.object(recall, "prepare_search", with_an_erasure):
         assert owner.texts("invoice delays") == ["Late invoices are handed to a collection agency."]
 
 

@@ -5,7 +5,7 @@ import time_machine
 
 from recall.embedders import EmbedderUnavailable, get_embedder
 from recall.models import Receipt
-from recall.queries.results import answer_of
+from recall.retrieval.results import answer_of
 from recalld_core.db.isolation import in_tenant
 from tests.fixtures import Api, problem
 

@@ -4,7 +4,7 @@ from itertools import pairwise
 import time_machine
 
 from recall.digests import version_digest
-from recall.queries.sources import versions_in_full
+from recall.models.sources import versions_in_full
 from recalld_core.db.isolation import in_tenant
 from recalld_core.ledger import GENESIS, entry_hash
 from recalld_core.models import LedgerEntry

@@ -5,11 +5,11 @@ from itertools import accumulate
 import pytest
 import time_machine
 
-from recall.actions import backlog, indexing
-from recall.actions.writing import write
-from recall.drafts import Draft
 from recall.embedders import get_embedder
+from recall.indexing import backlog, pipeline
 from recall.models import Chunk, Vector
+from recall.sources.drafts import Draft
+from recall.sources.write import write
 from recalld_core import jobs
 from recalld_core.db.isolation import in_tenant
 from recalld_core.models import Job
@@ -137,7 +137,7 @@ def test_a_write_whose_process_died_after_accepting_it_is_finished_by_a_worker(a
         raise SystemExit
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit):  # noqa: PT012
-        patch.setattr(indexing, "finish", die)
+        patch.setattr(pipeline, "finish", die)
         app.add(FACT)
 
     with time_machine.travel(datetime.now(UTC) + timedelta(minutes=1)):
@@ -149,7 +149,7 @@ def test_a_write_whose_process_died_after_accepting_it_is_finished_by_a_worker(a
 def test_a_write_that_cannot_be_indexed_fails_visibly_and_can_be_sent_again(app, monkeypatch):
     source = app.add(FACT, external_id="n", wait=False)
     with monkeypatch.context() as patch, time_machine.travel(datetime.now(UTC)) as clock:
-        patch.setattr(indexing, "index_slice", lambda **_: 1 / 0)
+        patch.setattr(pipeline, "index_slice", lambda **_: 1 / 0)
         for _ in range(6):
             run_jobs(app.tenant)
             clock.shift(timedelta(minutes=1))

@@ -3,13 +3,13 @@
 import pytest
 from django.utils import timezone
 
-from recall.actions.accepting import accept
-from recall.actions.locking import lock_standings
-from recall.actions.mending import queue_mending
-from recall.actions.revising import Standing
-from recall.actions.storing import store
-from recall.drafts import Draft
 from recall.models import NOBODY, Source
+from recall.sources.accept import accept
+from recall.sources.drafts import Draft
+from recall.sources.locks import lock_standings
+from recall.sources.repair import queue_mending
+from recall.sources.revise import Standing
+from recall.sources.write import store
 from recalld_core.db.isolation import in_tenant
 from tenants.roles import Actor
 from tests.cli.running import recalld

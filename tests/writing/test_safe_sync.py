@@ -5,9 +5,9 @@ from datetime import timedelta
 
 import pytest
 
-from recall.actions.withdrawing import withdraw
-from recall.actions.writing import amend
-from recall.drafts import Draft
+from recall.sources.drafts import Draft
+from recall.sources.lifecycle import withdraw
+from recall.sources.write import amend
 from tests.fixtures import problem
 from tests.learning.conftest import clock  # noqa: F401
 from tests.learning.weeks import finish

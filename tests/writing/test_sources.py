@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import time_machine
 
-from recall.actions.withdrawing import withdraw
-from recall.actions.writing import amend, restore
-from recall.drafts import Draft
+from recall.sources.drafts import Draft
+from recall.sources.lifecycle import restore, withdraw
+from recall.sources.write import amend
 from tests.fixtures import Api, problem, run_jobs
 
 OLD = "Refunds are paid within 30 days."

@@ -1,6 +1,6 @@
 import hashlib
 
-from recall.actions.withdrawing import withdraw
+from recall.sources.lifecycle import withdraw
 from tests.fixtures import problem
 
 NOTHING = {"missing": [], "changed": [], "withdrawn": []}

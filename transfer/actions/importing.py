@@ -12,11 +12,11 @@ from django.db.models import Q
 from audit.actions.relaying import complete_relays
 from audit.models import Erasure, Review
 from recall import keywords
-from recall.actions.mending import queue_mending
-from recall.actions.postings import add_postings
-from recall.actions.resuming import resume_pending
 from recall.embedders import PassageText, resolve_embedder_id
+from recall.indexing.parse import resume_pending
+from recall.indexing.publish import add_postings
 from recall.models import Case, EndUser, Passage, Receipt, Run, Source
+from recall.sources.repair import queue_mending
 from recalld_core import ledger
 from recalld_core.db.isolation import in_tenant
 from recalld_core.db.roles import OWNER_ALIAS, owner_connection

@@ -6,12 +6,13 @@ from collections.abc import Collection, Iterator, Mapping
 from django.conf import settings
 from django.db.models import Q
 
-from recall.actions import indexing
-from recall.actions.writing import write
-from recall.drafts import DEFAULT_COLLECTION, OMITTED, Address, Draft
 from recall.embedders import EmbedderError
+from recall.indexing import pipeline
 from recall.models import Case, EndUser, Scope, Source, Version
-from recall.queries.sources import versions_in_full
+from recall.models.scopes import Address
+from recall.models.sources import DEFAULT_COLLECTION, versions_in_full
+from recall.sources.drafts import OMITTED, Draft
+from recall.sources.write import write
 from recalld_core.db.isolation import in_tenant
 from recalld_core.errors import Problem
 from tenants.roles import Actor
@@ -34,7 +35,7 @@ def record_turns(*, actor: Actor, drafts: Mapping[int, Draft]) -> Iterator[Count
         ids = [result.version_id for result in results]
         try:
             if embedding:
-                indexing.finish(tenant_id=actor.tenant.id, version_ids=ids)
+                pipeline.finish(tenant_id=actor.tenant.id, version_ids=ids)
         except EmbedderError:
             embedding = False
         with in_tenant(actor.tenant.id):

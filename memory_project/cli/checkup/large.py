@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from memory_project.cli.checkup import Finding, error, ok, warning
 from memory_project.cli.database import OWNER_URL, Database
-from recall.large import damage, indexes
+from recall.indexing.ann import indexes
 
 
 def findings(database: Database) -> Iterator[Finding]:
     if not database.owner_url:
         yield ok("indexes", f"They were not examined, since that needs {OWNER_URL}.")
         return
-    examined = damage.examine()
+    examined = indexes.examine()
     faults = [
         error("indexes", f"{name} is damaged: {fault}.", fix="Run `recalld reindex`.")
         for name, fault in examined.items()

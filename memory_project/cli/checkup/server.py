@@ -11,7 +11,7 @@ from memory_project.cli.checkup import Finding, error, ok, warning
 from memory_project.cli.database import Database
 from memory_project.cli.postgres import provisioning
 from memory_project.environment import env
-from recall.large.indexes import SOUND_PGVECTOR
+from recall.indexing.ann.indexes import SOUND_PGVECTOR
 
 OLDEST_PGVECTOR = (0, 8)
 GIGABYTE = 2**30

@@ -7,10 +7,10 @@ import click
 
 from memory_project.cli.options import json_option, tenant_option, validated
 from memory_project.cli.output import echo_json, printable
-from recall.actions.recalling import recall
 from recall.api.recall import AnswerSerializer, RecallSerializer
 from recall.request import Reach, RecallRequest
-from recall.results import EmptyReason
+from recall.retrieval.answers import EmptyReason
+from recall.retrieval.recall import recall
 from tenants.roles import Actor
 
 WHY_EMPTY = {

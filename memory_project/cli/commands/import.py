@@ -18,8 +18,8 @@ from memory_project.cli.first_run import create_tenant_with_key, first_key
 from memory_project.cli.options import find_tenant, json_option, validated
 from memory_project.cli.output import echo_json, printable
 from recall.api.turns import Placing
-from recall.drafts import Draft
 from recall.parsers import UnreadableFile
+from recall.sources.drafts import Draft
 from recalld_core.errors import Problem
 from tenants.models import Tenant
 from tenants.roles import Actor

@@ -16,11 +16,11 @@ from memory_project.cli.folders import Listing, list_files, sha256_of
 from memory_project.cli.ingestion import Ingestion, is_supported
 from memory_project.cli.options import json_option, tenant_option, validated
 from memory_project.cli.output import echo_json, printable
-from recall.actions.sync import sync
-from recall.api.source_shapes import SourceChangeSerializer
-from recall.drafts import DEFAULT_COLLECTION
+from recall.api.source_formats import SourceChangeSerializer
+from recall.models.sources import DEFAULT_COLLECTION
 from recall.parsers import SUFFIXES
 from recall.parsers.child import Reader
+from recall.sources.sync import sync
 from tenants.roles import Actor
 
 OUTCOMES = (

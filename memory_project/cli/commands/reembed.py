@@ -7,9 +7,14 @@ from rich.console import Console
 from rich.progress import Progress
 
 from memory_project.cli.options import tenant_option
-from recall.actions.reembedding import cancel_reembedding, checked_embedder, start_reembedding
 from recall.embedders import get_embedder
-from recall.queries.embedders import estimate_reembedding, reembedding_under_way
+from recall.indexing.reembed import (
+    cancel_reembedding,
+    checked_embedder,
+    estimate_reembedding,
+    reembedding_under_way,
+    start_reembedding,
+)
 from recalld_core import jobs
 from recalld_core.db.isolation import in_tenant
 from recalld_core.models import Job

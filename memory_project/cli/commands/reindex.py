@@ -7,7 +7,7 @@ import time
 
 import click
 
-from recall.large import damage, indexes, upkeep
+from recall.indexing.ann import indexes, maintenance
 
 WAIT_SECONDS = 1
 
@@ -16,13 +16,13 @@ WAIT_SECONDS = 1
 @click.option("--all", "everything", is_flag=True, help="Rebuild the sound indexes too.")
 def command(everything: bool) -> None:
     def rebuild() -> None:
-        names = {name for name, fault in damage.examine().items() if fault or everything}
+        names = {name for name, fault in indexes.examine().items() if fault or everything}
         indexes.discard(names)
         indexes.bring_in_line()
         click.echo(f"Rebuilt {', '.join(sorted(names))}." if names else "No index needed rebuilding.")
 
-    if not upkeep.unless_another_is(rebuild, lock=upkeep.INDEX_LOCK):
+    if not maintenance.unless_another_is(rebuild, lock=maintenance.INDEX_LOCK):
         click.echo("Waiting for a worker to finish its own work on the indexes...", err=True)
         # A statement that waited for the lock would hold a snapshot, and the worker's build waits for those.
-        while not upkeep.unless_another_is(rebuild, lock=upkeep.INDEX_LOCK):
+        while not maintenance.unless_another_is(rebuild, lock=maintenance.INDEX_LOCK):
             time.sleep(WAIT_SECONDS)

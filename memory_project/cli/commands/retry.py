@@ -3,8 +3,8 @@
 import click
 
 from memory_project.cli.options import tenant_option
-from recall.actions.backlog import retry_failed
-from recall.actions.resuming import resume_pending
+from recall.indexing.backlog import retry_failed
+from recall.indexing.parse import resume_pending
 from tenants.roles import Actor
 
 

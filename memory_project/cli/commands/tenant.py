@@ -5,7 +5,7 @@ import click
 from memory_project.cli.first_run import create_tenant_with_key
 from memory_project.cli.options import find_tenant, json_option
 from memory_project.cli.output import echo_json, echo_rows
-from recall.queries.storage import stored_bytes
+from recall.sources.accept import stored_bytes
 from recalld_core.db.isolation import in_tenant
 from tenants.models import Tenant
 from tenants.tenants import clear_tenant, delete_tenant, limit_storage

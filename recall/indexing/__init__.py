@@ -1,0 +1,1 @@
+"""Cut, embed and publish what has been accepted. Start at `pipeline.py`."""

@@ -1,0 +1,1 @@
+"""Build and maintain the approximate indexes and the statistics of large scopes."""

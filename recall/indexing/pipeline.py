@@ -1,0 +1,173 @@
+"""Turning pending versions into served ones, a slice at a time.
+
+A slice reads, then cuts and embeds outside any transaction, then stores in one. Any process may repeat
+it: whatever another has stored meanwhile is seen under the sources' locks, and not stored twice.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from uuid import UUID
+
+import numpy as np
+
+from recall.embedders import Embedder, EmbedderError, PassageText, TextRejected, Vectors, get_embedder
+from recall.indexing.chunks import Pending, Piece, next_pending
+from recall.indexing.embedding import embed_round
+from recall.indexing.publish import Prepared, Stale, store_prepared
+from recall.indexing.serving import lock_sources
+from recall.models import Vector, Version
+from recalld_core.db.isolation import in_tenant
+from tenants.models import Tenant
+
+_PassageKey = tuple[UUID, str]
+"""A source, and a passage's digest."""
+_Outcomes = Mapping[_PassageKey, Vectors | EmbedderError]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Progress:
+    pending: int
+    """How many of the versions are still pending."""
+    advanced: bool = True
+    obstacle: EmbedderError | None = None
+    """An outage or a wrong setting that kept some of the slice from being embedded."""
+
+
+def finish(*, tenant_id: UUID, version_ids: Collection[UUID], seconds: float = Embedder.BULK_SECONDS) -> None:
+    """Raises the first obstacle that it meets: trying again is a job's work."""
+    while (progress := index_slice(tenant_id=tenant_id, version_ids=version_ids, seconds=seconds)).pending:
+        if progress.obstacle:
+            raise progress.obstacle
+
+
+def index_slice(*, tenant_id: UUID, version_ids: Collection[UUID], seconds: float) -> Progress:
+    """`seconds` is how long to wait for a hosted embedder."""
+    tenant = Tenant.objects.get(id=tenant_id)
+    try:
+        embedder = get_embedder(tenant.embedder)
+    except EmbedderError as error:
+        with in_tenant(tenant_id):
+            _explain(version_ids, status=Version.Status.PENDING, cause=str(error))
+            return Progress(pending=_count_pending(version_ids), advanced=False, obstacle=error)
+    with in_tenant(tenant_id, snapshot=True):
+        batch = next_pending(version_ids, most_chars=embedder.round_chars)
+        if not batch:
+            return Progress(pending=0)
+        embedded, elsewhere = _stored_vectors([pending.version for pending in batch], tenant.embedder)
+
+    cuts = [(pending, pending.cut(tokenizer=embedder.tokenizer, policy=tenant.policy)) for pending in batch]
+    lacking = {
+        key: pending.to_embed(piece)
+        for pending, pieces in cuts
+        for piece in pieces
+        if (key := (pending.version.source_id, piece.digest)) not in embedded
+    }
+    to_embed = {key: passage for key, passage in lacking.items() if key not in elsewhere}
+    outcomes = {**elsewhere, **_embed(to_embed, tenant=tenant, embedder_id=tenant.embedder, seconds=seconds)}
+    done = {key: passage for key, passage in lacking.items() if isinstance(outcomes.get(key), np.ndarray)}
+    upcoming = _embed_ahead(done, tenant=tenant, seconds=seconds)
+    prepared = [
+        _prepare(pending, pieces, lacking=lacking, outcomes=outcomes, upcoming=upcoming)
+        for pending, pieces in cuts
+    ]
+    try:
+        with in_tenant(tenant_id):
+            store_prepared(prepared, tenant=tenant)
+            pending_count = _count_pending(version_ids)
+    except Stale:
+        return Progress(pending=len(version_ids))
+    errors = [each.error for each in prepared if each.error and not isinstance(each.error, TextRejected)]
+    advanced = bool(done) or len(errors) < len(prepared)
+    return Progress(pending=pending_count, advanced=advanced, obstacle=errors[0] if errors else None)
+
+
+def mark_failed(*, tenant_id: UUID, version_ids: Collection[UUID], cause: str) -> None:
+    with in_tenant(tenant_id):
+        _explain(version_ids, status=Version.Status.FAILED, cause=cause)
+
+
+def _explain(version_ids: Collection[UUID], *, status: Version.Status, cause: str) -> None:
+    pending = Version.objects.filter(id__in=version_ids, status=Version.Status.PENDING)
+    changing = pending.exclude(status=status, error=cause)
+    lock_sources(list(changing.values_list("source_id", flat=True)))
+    changing.update(status=status, error=cause)
+
+
+def _count_pending(version_ids: Collection[UUID]) -> int:
+    return Version.objects.filter(id__in=version_ids, status=Version.Status.PENDING).count()
+
+
+def _embed(
+    passages: Mapping[_PassageKey, PassageText], *, tenant: Tenant, embedder_id: str, seconds: float
+) -> _Outcomes:
+    embedder = get_embedder(embedder_id)
+    found = embed_round(passages.values(), tenant_id=tenant.id, embedder=embedder, seconds=seconds)
+    return {key: found[passage] for key, passage in passages.items() if passage in found}
+
+
+def _embed_ahead(passages: Mapping[_PassageKey, PassageText], *, tenant: Tenant, seconds: float) -> _Outcomes:
+    """With the embedder that the tenant is moving to, or a steady writer would keep the move from ever
+    catching up. What fails here is left to that job: it holds no write back."""
+    if tenant.next_embedder:
+        with suppress(EmbedderError):
+            return _embed(passages, tenant=tenant, embedder_id=tenant.next_embedder, seconds=seconds / 2)
+    return {}
+
+
+def _prepare(
+    pending: Pending,
+    pieces: Sequence[Piece],
+    *,
+    lacking: Collection[_PassageKey],
+    outcomes: _Outcomes,
+    upcoming: _Outcomes,
+) -> Prepared:
+    keys = [key for piece in pieces if (key := (pending.version.source_id, piece.digest)) in lacking]
+    vectors, next_vectors = (
+        {key[1]: rows for key in keys if isinstance(rows := found.get(key), np.ndarray)}
+        for found in (outcomes, upcoming)
+    )
+    return Prepared(
+        version=pending.version,
+        pieces=pieces,
+        vectors=vectors,
+        next_vectors=next_vectors,
+        whole=all(digest in vectors for _, digest in keys),
+        error=_first_error(pending.version, pieces, outcomes),
+    )
+
+
+def _first_error(version: Version, pieces: Sequence[Piece], outcomes: _Outcomes) -> EmbedderError | None:
+    """A rejection, which is final, goes before an outage."""
+    obstacle = None
+    for piece in pieces:
+        outcome = outcomes.get((version.source_id, piece.digest))
+        if isinstance(outcome, TextRejected):
+            return TextRejected(f"Characters {piece.start} to {piece.end}: {outcome}")
+        if isinstance(outcome, EmbedderError):
+            obstacle = obstacle or outcome
+    return obstacle
+
+
+def _stored_vectors(
+    versions: Sequence[Version], embedder_id: str
+) -> tuple[set[_PassageKey], dict[_PassageKey, Vectors]]:
+    """The passages that are embedded in their version's scope; and vectors to copy from a scope it left."""
+    scopes = {v.source_id: v.scope_id for v in versions if v.number > 1 or v.chunk_count is not None}
+    if not scopes:
+        return set(), {}
+    stored = Vector.objects.filter(passage__source_id__in=scopes, embedder=embedder_id)
+    embedded, left_behind = set(), {}
+    columns = ("passage__source_id", "passage__digest", "passage_id", "scope_id")
+    for source_id, digest, passage_id, scope_id in stored.filter(window=0).values_list(*columns):
+        if scope_id == scopes[source_id]:
+            embedded.add((source_id, digest))
+        else:
+            left_behind[source_id, digest] = passage_id
+    to_copy = {passage_id: key for key, passage_id in left_behind.items() if key not in embedded}
+    windows = defaultdict(list)
+    for vector in stored.filter(passage_id__in=to_copy).order_by("window"):
+        windows[to_copy[vector.passage_id]].append(vector.embedding)
+    return embedded, {key: np.array(rows, dtype=np.float32) for key, rows in windows.items()}

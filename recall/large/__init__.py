@@ -1,1 +1,0 @@
-"""Keeping large scopes quick to search: their counts, labels and indexes. docs/large-memories.md explains."""

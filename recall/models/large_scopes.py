@@ -1,0 +1,72 @@
+"""What is kept about a large scope, so that a recall need not read all of it. `recall.large` writes these."""
+
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+
+from recall.models.passages import Passage
+from recall.models.scopes import Scope
+from recalld_core.db.models import TenantForeignKey, TenantTable
+
+
+class BitsField(models.TextField[str | None, str | None]):
+    def db_type(self, connection: object) -> str:
+        return "varbit"
+
+
+class Survey(TenantTable):
+    """A scope is large while it has one."""
+
+    pk = models.CompositePrimaryKey("tenant_id", "scope")
+    scope = TenantForeignKey(Scope, related_name="surveys")
+    embedder = models.TextField(help_text="Whose vectors its sketches and indexes are made from.")
+    dimensions = models.IntegerField()
+
+    counted_at = models.DateTimeField()
+    vectors = models.BigIntegerField()
+    passages = models.BigIntegerField()
+    length = models.BigIntegerField(help_text="Of all its passages, in keyword terms.")
+    likeness = models.FloatField(default=0, help_text="The mean cosine between some of its vectors.")
+    spoken = ArrayField(models.UUIDField(), help_text="A passage of each speaker, whose name is not copied.")
+    written = models.BigIntegerField(help_text="Passages that were published since the count.")
+
+    labelled_until = models.DateTimeField(help_text="Versions valid from this time or before have labels.")
+    labelled = models.BooleanField(help_text="Whether the labels have ever caught up.")
+    vectors_indexed = models.BooleanField()
+    gists_indexed = models.BooleanField()
+
+
+class CommonTerm(TenantTable):
+    """How many passages held a term when they were counted."""
+
+    pk = models.CompositePrimaryKey("tenant_id", "scope_id", "term")
+    scope_id = models.UUIDField()
+    term = models.TextField(db_collation="C")
+    holders = models.BigIntegerField()
+    # So the term cannot outlive the erasure of the last text that held it.
+    witness = TenantForeignKey(Passage, related_name="common_terms")
+
+    class Meta(TenantTable.Meta):
+        indexes = [models.Index(fields=["tenant_id", "witness"], name="common_terms_of_passage")]
+
+
+class Label(TenantTable):
+    """Something that a filter may ask of a passage, with the sketch of one of its vectors.
+
+    The sketch is copied so that the nearest passages under a filter are found in one stretch of one index.
+    """
+
+    pk = models.CompositePrimaryKey("tenant_id", "passage", "label", "window")
+    passage = TenantForeignKey(Passage, related_name="labels")
+    scope_id = models.UUIDField()
+    label = models.TextField(db_collation="C")
+    window = models.SmallIntegerField()
+    sketch = BitsField(null=True, help_text="Null when the embedder refused the passage.")
+
+    class Meta(TenantTable.Meta):
+        indexes = [
+            models.Index(
+                fields=["tenant_id", "scope_id", "label"],
+                include=["passage", "sketch"],
+                name="labels_of_scope",
+            )
+        ]

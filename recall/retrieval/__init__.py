@@ -1,0 +1,1 @@
+"""Answer a recall. Start at `recall.py`."""

@@ -1,0 +1,96 @@
+"""Look in the archive for a sure match. No index holds archived vectors, so the work is capped."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from uuid import UUID
+
+from recall.ranking import bm25
+from recall.retrieval.backends.base import Census, Keywords, Measured, Probe
+from recall.retrieval.backends.exact import measure
+from recall.retrieval.conditions import Eligible
+from recalld_core.db.sql import Bindings
+
+MOST_COMPARED = 2_000
+"""This many archived passages are compared by meaning. The rest can be found only through their words."""
+MOST_POSTINGS = 50_000
+MOST_POSTINGS_OF_A_TERM = 5_000
+SHORTLIST = 200
+
+
+def search_archive(
+    eligible: Eligible,
+    *,
+    query: Probe | None,
+    terms: Collection[str],
+    holders: Mapping[str, int],
+    census: Census,
+    limit: int,
+) -> tuple[list[Measured], bm25.Weighing]:
+    """Measure the best archived passages. `holders` and `census` describe the active ones."""
+    everything = replace(eligible, request=replace(eligible.request, include_archived=True), passage_ids=None)
+    rarest = sorted(terms, key=lambda term: (holders.get(term, 0), term))[: bm25.MOST_TERMS]
+    postings = _archived_postings(eligible, rarest)
+    archived = set().union(*postings.values())
+    with_archive = {**holders, **{term: holders.get(term, 0) + len(ids) for term, ids in postings.items()}}
+    weighing = bm25.weigh(terms, holders=with_archive, passages=census.passages + len(archived))
+
+    weights: dict[UUID, float] = defaultdict(float)
+    for each in weighing.terms:
+        for passage_id in postings.get(each.term, ()):
+            weights[passage_id] += each.weight
+    shortlist = sorted(weights, key=lambda passage_id: (-weights[passage_id], passage_id))[:SHORTLIST]
+    found = {*shortlist[:limit], *(_nearest(everything, query, shortlist, limit=limit) if query else ())}
+    keywords = Keywords(terms=weighing.terms, mean_length=census.mean_length or 100.0)
+    return measure(everything, found, query=query, query_in_context=None, keywords=keywords), weighing
+
+
+def _is_archived(passage_id: str) -> str:
+    return f"""(
+        SELECT true FROM recall_archiveperiod period
+        WHERE period.tenant_id = %(tenant)s AND period.passage_id = {passage_id} AND period.until IS NULL
+        LIMIT 1
+    )"""
+
+
+def _archived_postings(eligible: Eligible, terms: Collection[str]) -> dict[str, list[UUID]]:
+    bind = Bindings()
+    rows = bind.fetch(f"""
+        SELECT term, array_agg(passage_id) FROM (
+            SELECT posting.*
+            FROM unnest({bind(list(terms))}::text[]) asked (term),
+                unnest({bind.ids(eligible.scope_ids)}) scope (id), LATERAL (
+                    SELECT term, passage_id, live FROM recall_posting
+                    WHERE tenant_id = %(tenant)s AND scope_id = scope.id AND term = asked.term
+                    LIMIT {MOST_POSTINGS_OF_A_TERM}
+                ) posting
+            LIMIT {MOST_POSTINGS}
+        ) posting
+        WHERE NOT live AND {_is_archived("posting.passage_id")}
+        GROUP BY term
+    """)
+    return dict(rows)
+
+
+def _nearest(everything: Eligible, query: Probe, shortlist: Collection[UUID], *, limit: int) -> list[UUID]:
+    bind = Bindings()
+    rows = bind.fetch(f"""
+        WITH unserved AS MATERIALIZED (
+            -- Replaced passages are not live either, so more are read than will be compared.
+            SELECT passage.id FROM unnest({bind.ids(everything.scope_ids)}) scope (id), LATERAL (
+                SELECT id FROM recall_passage
+                WHERE tenant_id = %(tenant)s AND scope_id = scope.id AND NOT live
+                LIMIT {2 * MOST_COMPARED}
+            ) passage
+            LIMIT {5 * MOST_COMPARED}
+        ),
+        compared AS MATERIALIZED (
+            (SELECT id FROM unserved WHERE {_is_archived("unserved.id")} LIMIT {MOST_COMPARED})
+            UNION SELECT unnest({bind.ids(shortlist)})
+        ),
+        ranked AS MATERIALIZED (
+            SELECT id FROM compared ORDER BY {query.cosine_of("compared.id", bind)} DESC NULLS LAST, id
+        )
+        SELECT id FROM ranked WHERE {everything.admits("ranked.id", bind)} LIMIT {bind(limit)}
+    """)
+    return [passage_id for (passage_id,) in rows]

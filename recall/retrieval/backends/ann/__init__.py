@@ -1,0 +1,1 @@
+"""Search large scopes through their approximate indexes."""

@@ -1,0 +1,166 @@
+"""Search by keywords in a large scope. Rare terms find passages; common ones only add to their scores."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from uuid import UUID
+
+from recall.indexing.ann.filter_keys import covered_whole
+from recall.retrieval.backends.ann.scopes import FEW, Labelled, LargeScope
+from recall.retrieval.backends.base import Keywords
+from recall.retrieval.conditions import Eligible
+from recalld_core.db.sql import Bindings
+
+# Chosen with benchmarks/large.
+MOST_SCORED = 12_000
+"""Postings that one recall reads."""
+MOST_SIFTED = 30_000
+"""The same under a filter, where most are only passed over."""
+SHORTLIST = 3
+"""Passages that are scored on every term, for each that is wanted."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Holdings:
+    counts: dict[str, int]
+    """Exact for a rare term, and near enough for a common one."""
+    listed: dict[str, list[UUID]] | None = None
+    """Under a filter, who holds each of the rarest."""
+
+
+def holdings(scope: LargeScope, terms: Collection[str]) -> Holdings:
+    counts = _count_holders(scope, terms) if terms else {}
+    if not (scope.labelled and counts):
+        return Holdings(counts=counts)
+    sifted = _rarest(counts, most=MOST_SIFTED)
+    listed = _listed_holders(scope, scope.labelled, sifted)
+    within = {term: math.ceil(count * scope.share) for term, count in counts.items()}
+    within |= {term: len(listed.get(term, ())) for term in sifted if counts[term] <= MOST_SIFTED}
+    return Holdings(counts={term: count for term, count in within.items() if count}, listed=listed)
+
+
+def shortlist(scope: LargeScope, held: Holdings, keywords: Keywords, *, limit: int) -> list[UUID]:
+    """The best by the rarest terms alone."""
+    bind = Bindings()
+    if scope.labelled and scope.labelled.size < FEW:
+        return [passage_id for passage_id, _ in bind.fetch(scope.labelled.labels(bind))]
+    if held.listed is not None:
+        return _first_admitted(scope, _most_covered(held.listed, keywords), limit=SHORTLIST * limit)
+    # An identifier's holders come first, as no sum of weights exceeds 1.
+    weights = {each.term: each.weight + 2 * each.identifies for each in keywords.terms}
+    terms = _rarest({term: held.counts.get(term, 0) for term in weights}, most=MOST_SCORED)
+    asked = f"{bind(terms)}::text[], {bind([weights[term] for term in terms])}::float8[]"
+    rows = bind.fetch(f"""
+        SELECT passage_id
+        FROM (
+            SELECT posting.passage_id
+            FROM unnest({asked}) asked (term, weight), {_postings(scope, most=MOST_SCORED, bind=bind)}
+            GROUP BY posting.passage_id
+            ORDER BY sum({keywords.worth("asked.weight", bind)}) DESC
+            LIMIT {bind(SHORTLIST * limit if scope.admits_all else None)}
+        ) worded
+        WHERE {scope.admits("worded.passage_id", bind)}
+        LIMIT {bind(SHORTLIST * limit)}
+    """)
+    return [passage_id for (passage_id,) in rows]
+
+
+def _count_holders(scope: LargeScope, terms: Collection[str]) -> dict[str, int]:
+    bind = Bindings()
+    of_term = f"tenant_id = %(tenant)s AND scope_id = {bind(scope.id)} AND term = asked.term"
+    rows = bind.fetch(f"""
+        SELECT asked.term, coalesce(
+            (SELECT holders FROM recall_commonterm WHERE {of_term}),
+            (
+                SELECT count(*)
+                FROM (SELECT FROM recall_posting WHERE {of_term} AND live LIMIT {MOST_SCORED}) few
+            )
+        )
+        FROM unnest({bind(list(terms))}::text[]) asked (term)
+    """)
+    return {term: count for term, count in rows if count}
+
+
+def _rarest(counts: Mapping[str, int], *, most: int) -> list[str]:
+    """As many as have `most` postings between them, and at least one."""
+    terms: list[str] = []
+    for term in sorted((term for term in counts if counts[term]), key=lambda term: (counts[term], term)):
+        most -= counts[term]
+        if most < 0 and terms:
+            break
+        terms.append(term)
+    return terms
+
+
+def _postings(scope: LargeScope, *, most: int, bind: Bindings) -> str:
+    """A FROM item, `posting`, for `asked.term`. Of more than `most` holders it gives the newest."""
+    return f"""LATERAL (
+        SELECT passage_id, count, length
+        FROM recall_posting
+        WHERE tenant_id = %(tenant)s AND scope_id = {bind(scope.id)} AND term = asked.term AND live
+        ORDER BY passage_id DESC
+        LIMIT {most}
+    ) posting"""
+
+
+def _listed_holders(scope: LargeScope, labelled: Labelled, terms: Collection[str]) -> dict[str, list[UUID]]:
+    bind = Bindings()
+    # Through an array, so that the planner expects few and hashes them.
+    listed = f"SELECT unnest(ARRAY(SELECT passage_id FROM ({labelled.labels(bind)}) listed))"
+    rows = bind.fetch(f"""
+        SELECT asked.term, array_agg(posting.passage_id)
+        FROM unnest({bind(list(terms))}::text[]) asked (term), {_postings(scope, most=MOST_SIFTED, bind=bind)}
+        WHERE (posting.passage_id IN ({listed})) IS TRUE
+        GROUP BY asked.term
+    """)
+    return dict(rows)
+
+
+def _most_covered(holders: Mapping[str, list[UUID]], keywords: Keywords) -> list[UUID]:
+    coverage: dict[UUID, float] = defaultdict(float)
+    for each in keywords.terms:
+        for passage_id in holders.get(each.term, ()):
+            coverage[passage_id] += each.weight + each.identifies
+    return sorted(coverage, key=coverage.__getitem__, reverse=True)
+
+
+def _first_admitted(scope: LargeScope, passage_ids: list[UUID], *, limit: int) -> list[UUID]:
+    """Labels answer for only one of a filter's conditions, so the rest must be tried before any cut."""
+    if len(passage_ids) <= limit or covered_whole(scope.eligible.request, scope.eligible.metadata_filter):
+        return passage_ids[:limit]
+    bind = Bindings()
+    rows = bind.fetch(f"""
+        SELECT id
+        FROM (SELECT unnest({bind.ids(passage_ids)}) AS id OFFSET 0) ordered
+        WHERE {scope.admits("ordered.id", bind)}
+        LIMIT {bind(limit)}
+    """)
+    return [passage_id for (passage_id,) in rows]
+
+
+def best_of(
+    eligible: Eligible, passage_ids: Collection[UUID], keywords: Keywords, *, limit: int
+) -> list[UUID]:
+    """Of these, the eligible ones with the highest BM25 on every term, best first."""
+    bind = Bindings()
+    rows = bind.fetch(f"""
+        SELECT id
+        FROM (
+            SELECT passage.id
+            FROM unnest({bind.ids(passage_ids)}) passage (id), LATERAL (
+                SELECT {keywords.scored(bind)}
+                FROM (
+                    SELECT * FROM recall_posting WHERE tenant_id = %(tenant)s AND passage_id = passage.id
+                    OFFSET 0
+                ) posting
+                WHERE posting.term = ANY({keywords.term_array(bind)})
+            ) worded
+            WHERE worded.keywords IS NOT NULL
+            ORDER BY worded.identified DESC, worded.keywords DESC, passage.id DESC
+            OFFSET 0
+        ) ordered
+        WHERE {eligible.admits("ordered.id", bind) if eligible.is_narrowed else "true"}
+        LIMIT {bind(limit)}
+    """)
+    return [passage_id for (passage_id,) in rows]

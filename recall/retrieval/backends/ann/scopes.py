@@ -1,0 +1,147 @@
+"""The passages of a large scope that may pass a filter, found by their labels."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from datetime import datetime
+from uuid import UUID
+
+from recall.indexing.ann.filter_keys import Cover, covers
+from recall.retrieval.backends.base import Census
+from recall.retrieval.conditions import Eligible
+from recalld_core.db.sql import Bindings
+
+FEW = 500
+"""When a filter keeps fewer, each is measured in every way."""
+MOST_COVERS_TRIED = 6
+WORTH_READING = 60
+"""Times the root of the scope's size. Past that, trying the filter on the index's nearest is quicker."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Labelled:
+    scope_id: UUID
+    cover: Cover
+    labelled_until: datetime
+    size: int
+    """In vectors."""
+
+    def labels(self, bind: Bindings) -> str:
+        """SQL for `passage_id` and `sketch`. What was published after the labels has no sketch."""
+        return _listed(self.scope_id, self.cover, self.labelled_until, bind)
+
+
+def narrowest(eligible: Eligible, labelled_until: datetime, *, vectors: int) -> Labelled | None:
+    [scope_id], most = eligible.scope_ids, round(WORTH_READING * math.sqrt(vectors))
+    best = None
+    for cover in covers(eligible.request, eligible.metadata_filter)[:MOST_COVERS_TRIED]:
+        bind = Bindings()
+        listed = _listed(scope_id, cover, labelled_until, bind)
+        [(size,)] = bind.fetch(f"SELECT count(*) FROM (SELECT FROM ({listed}) listed LIMIT {bind(most)}) few")
+        if size < most:
+            best = Labelled(scope_id=scope_id, cover=cover, labelled_until=labelled_until, size=size)
+            most = size
+    return best
+
+
+def _listed(scope_id: UUID, cover: Cover, labelled_until: datetime, bind: Bindings) -> str:
+    firsts, lasts = bind([span.first for span in cover]), bind([span.last for span in cover])
+    scope = bind(scope_id)
+    # OFFSET 0 and IS TRUE leave the planner one index for each table.
+    return f"""
+        SELECT label.passage_id, label.sketch
+        FROM unnest({firsts}::text[], {lasts}::text[]) span (first, last), LATERAL (
+            SELECT passage_id, sketch FROM recall_label
+            WHERE tenant_id = %(tenant)s AND scope_id = {scope} AND label BETWEEN span.first AND span.last
+            OFFSET 0
+        ) label
+        UNION ALL
+        SELECT chunk.passage_id, NULL
+        FROM recall_version version, LATERAL (
+            SELECT passage_id FROM recall_chunk WHERE tenant_id = %(tenant)s AND version_id = version.id
+            OFFSET 0
+        ) chunk
+        WHERE version.tenant_id = %(tenant)s AND version.scope_id = {scope}
+            AND version.valid_from > {bind(labelled_until)} AND (version.valid_until IS NULL) IS TRUE
+    """
+
+
+@dataclass(frozen=True, kw_only=True)
+class LargeScope:
+    id: UUID
+    eligible: Eligible
+    """Within this scope alone."""
+    embedder: str
+    dimensions: int
+    vectors: int
+    passages: int
+    length: int
+    likeness: float
+    speakers: list[str]
+    vectors_indexed: bool
+    gists_indexed: bool
+    labelled: Labelled | None
+    """None without a filter, and with one that keeps too much or has no labels."""
+
+    @property
+    def share(self) -> float:
+        """About how much of it is searched."""
+        return self.labelled.size / self.vectors if self.labelled else 1.0
+
+    @property
+    def census(self) -> Census:
+        return Census(
+            passages=math.ceil(self.passages * self.share),
+            mean_length=self.length / self.passages,
+            speakers=self.speakers,
+        )
+
+    @property
+    def admits_all(self) -> bool:
+        """Whether every live passage is eligible."""
+        eligible = self.eligible
+        hides = eligible.hidden_sources and self.id in eligible.own_scope_ids
+        return not (eligible.is_narrowed or eligible.some_expired or hides)
+
+    def admits(self, passage_id: str, bind: Bindings) -> str:
+        """SQL for whether one live passage is eligible."""
+        return "true" if self.admits_all else self.eligible.admits(passage_id, bind)
+
+
+def large_scopes(eligible: Eligible, scope_ids: Collection[UUID], *, embedder_id: str) -> list[LargeScope]:
+    """Just after a change of embedder, the counts still serve but the sketches and indexes do not."""
+    if not scope_ids:
+        return []
+    bind = Bindings()
+    current = f"embedder = {bind(embedder_id)}"
+    rows = bind.fetch(f"""
+        SELECT scope_id, dimensions, vectors, passages, length, likeness,
+            ARRAY(
+                SELECT speaker FROM recall_passage WHERE tenant_id = %(tenant)s AND id = ANY(survey.spoken)
+            ),
+            vectors_indexed AND {current},
+            gists_indexed AND {current},
+            CASE WHEN labelled AND {current} THEN labelled_until END
+        FROM recall_survey survey
+        WHERE tenant_id = %(tenant)s AND scope_id = ANY({bind.ids(scope_ids)})
+    """)
+    found = []
+    for scope_id, dimensions, vectors, passages, length, likeness, speakers, *indexed, labelled_until in rows:
+        within = replace(eligible, scope_ids=[scope_id])
+        found.append(
+            LargeScope(
+                id=scope_id,
+                eligible=within,
+                embedder=embedder_id,
+                dimensions=dimensions,
+                vectors=vectors,
+                passages=passages,
+                length=length,
+                likeness=likeness,
+                speakers=speakers,
+                vectors_indexed=indexed[0],
+                gists_indexed=indexed[1],
+                labelled=labelled_until and narrowest(within, labelled_until, vectors=vectors),
+            )
+        )
+    return found

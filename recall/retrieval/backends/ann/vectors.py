@@ -1,0 +1,113 @@
+"""Search by meaning in a large scope: the nearest by their sketches, and then the true cosines of those."""
+
+import math
+from uuid import UUID
+
+from django.db import connection
+
+from recall.indexing.ann.indexes import GISTS, VECTORS, Target, lists_for, sketch
+from recall.retrieval.backends import exact as exact
+from recall.retrieval.backends.ann.scopes import FEW, Labelled, LargeScope
+from recall.retrieval.backends.base import Probe
+from recalld_core.db.isolation import current_tenant
+from recalld_core.db.sql import Bindings
+
+# All chosen with benchmarks/large.
+LEAST_DEPTH = 3
+"""Vectors that are measured for each passage that is wanted."""
+MOST_LIKENESS = 0.75
+BREADTH = 300
+"""HNSW's least `ef_search`. Its most is 1,000."""
+PROBES_A_ROOT = 8
+"""IVFFlat reads this many times the square root of its number of lists: half of 256, a quarter of 1,024."""
+MOST_TRIED = 10_000
+"""A filter that leaves too few of this many gets an exact search."""
+
+
+def nearest(scope: LargeScope, probe: Probe, *, limit: int) -> dict[UUID, float]:
+    """More than `limit` as a rule, in no order."""
+    depth = _depth(scope, limit=limit, windows=scope.vectors / scope.passages)
+    if scope.labelled:
+        return _listed(scope, scope.labelled, probe, depth=depth)
+    if scope.vectors_indexed:
+        bind = Bindings()
+        admitted = scope.admits("near.passage_id", bind)
+        rows = _walk(VECTORS, scope, probe, admitted=admitted, depth=depth, bind=bind)
+        cosines = dict(sorted(rows, key=lambda row: row[1]))  # a passage's best window comes last
+        if len(rows) == depth and len(cosines) >= limit // LEAST_DEPTH:
+            return cosines
+    return exact.nearest(scope.eligible, probe, limit=max(limit, FEW))
+
+
+def nearest_gists(scope: LargeScope, probe: Probe, *, run: int, limit: int) -> list[UUID]:
+    """Passages whose lessons in that run may be the nearest."""
+    bind = Bindings()
+    number = bind(run)
+    admitted = f"""near.since <= {number} AND near.until > {number} AND (
+        SELECT live FROM recall_passage WHERE tenant_id = %(tenant)s AND id = near.passage_id
+    )"""
+    rows = _walk(GISTS, scope, probe, admitted=admitted, depth=_depth(scope, limit=limit), bind=bind)
+    return [passage_id for passage_id, _ in rows]
+
+
+def _depth(scope: LargeScope, *, limit: int, windows: float = 1) -> int:
+    """Sketches tell less where all vectors are alike, as with some models or on a narrow subject."""
+    return round(limit * max(LEAST_DEPTH, windows) / (1 - min(scope.likeness, MOST_LIKENESS)))
+
+
+def _listed(scope: LargeScope, labelled: Labelled, probe: Probe, *, depth: int) -> dict[UUID, float]:
+    """A passage can have several labels in one cover, as with the items of a list."""
+    bind = Bindings()
+    asked = sketch(f"{bind(probe.halves)}::halfvec", dimensions=scope.dimensions)
+    rows = bind.fetch(f"""
+        SELECT near.passage_id, {probe.cosine_of("near.passage_id", bind)}
+        FROM (
+            SELECT passage_id
+            FROM (
+                SELECT DISTINCT ON (distance, passage_id) passage_id, coalesce(sketch, (
+                    SELECT {sketch("embedding", dimensions=scope.dimensions)} FROM recall_vector
+                    WHERE tenant_id = %(tenant)s AND passage_id = listed.passage_id
+                        AND embedder = {bind(probe.embedder_id)}
+                    ORDER BY embedding <#> {bind(probe.halves)}::halfvec LIMIT 1
+                )) <~> (SELECT {asked}) AS distance
+                FROM ({labelled.labels(bind)}) listed
+                ORDER BY distance, passage_id
+                OFFSET 0
+            ) ordered
+            WHERE {scope.admits("ordered.passage_id", bind)}
+            LIMIT {bind(None if labelled.size < FEW else depth)}
+        ) near
+    """)
+    return {passage_id: cosine for passage_id, cosine in rows if cosine is not None}
+
+
+def _walk(
+    target: Target, scope: LargeScope, probe: Probe, *, admitted: str, depth: int, bind: Bindings
+) -> list[tuple[UUID, float]]:
+    vector = f"{bind(probe.halves)}::halfvec"
+    stored, asked = (sketch(each, dimensions=scope.dimensions) for each in (target.column, vector))
+    rows = target.rows(tenant_id=current_tenant(), scope_id=scope.id, embedder=scope.embedder)
+    with connection.cursor() as cursor:
+        # With no sorting allowed, only the index can give this order, whatever the statistics say.
+        cursor.execute(f"""
+            SET LOCAL enable_sort = off;
+            SET LOCAL hnsw.ef_search = {min(max(BREADTH, depth), 1000)};
+            SET LOCAL hnsw.iterative_scan = relaxed_order;
+            SET LOCAL hnsw.max_scan_tuples = {5 * MOST_TRIED};
+            SET LOCAL hnsw.scan_mem_multiplier = 8;
+            SET LOCAL ivfflat.iterative_scan = relaxed_order;
+            SET LOCAL ivfflat.probes = {math.ceil(PROBES_A_ROOT * math.sqrt(lists_for(scope.vectors)))}
+        """)
+        found = bind.fetch(f"""
+            SELECT near.passage_id, -(near.{target.column} <#> {vector})
+            FROM (
+                SELECT * FROM {target.table}
+                WHERE {rows.replace("%", "%%")}
+                ORDER BY {stored} <~> (SELECT {asked})
+                LIMIT {MOST_TRIED}
+            ) near
+            WHERE {admitted}
+            LIMIT {bind(depth)}
+        """)
+        cursor.execute("SET LOCAL enable_sort = on")
+    return found

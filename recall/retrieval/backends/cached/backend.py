@@ -1,0 +1,198 @@
+"""The searches of `Stored`, made on copies."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+from uuid import UUID
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recall.embedders import Vectors
+from recall.ranking import bm25
+from recall.retrieval.backends.base import Census, Keywords, Measured, Probe
+from recall.retrieval.backends.cached.cache import shelf
+from recall.retrieval.backends.cached.snapshot import (
+    Copy,
+    Entry,
+    PackedPostings,
+    Rows,
+    keys_of,
+    read_postings,
+)
+from recall.retrieval.conditions import Eligible
+from recall.retrieval.sessions import REACH
+
+MOST_SCOPES = 64
+
+
+def copied(eligible: Eligible, *, embedder_id: str, terms: Collection[str]) -> "Copied | None":
+    """None leaves the search to Postgres, which alone can apply a filter or look into the past."""
+    if (
+        eligible.needs_versions
+        or not 0 < len(eligible.scope_ids) <= MOST_SCOPES
+        or len(terms) > bm25.MOST_TERMS
+    ):
+        return None
+    copies = shelf.copies(eligible, embedder_id=embedder_id)
+    if copies is None:
+        return None
+    parts = {
+        id: _Part(copy, hidden_sources=eligible.hidden_sources) for id, copy in copies.items() if copy.entries
+    }
+    for scope_id, term, postings in read_postings(eligible, terms):
+        if scope_id in parts:
+            parts[scope_id].add_postings(term, postings)
+    return Copied(list(parts.values()))
+
+
+class _Worded(NamedTuple):
+    keywords: NDArray[np.float64]
+    coverage: NDArray[np.float64]
+    identified: NDArray[np.bool_]
+
+
+class _Part:
+    """What one recall sees of one copy, and has worked out about it."""
+
+    def __init__(self, copy: Copy, *, hidden_sources: Collection[UUID]) -> None:
+        self.copy = copy
+        self.hidden = copy.of_sources(hidden_sources) if hidden_sources else np.zeros(len(copy.entries), bool)
+        self.postings: dict[str, tuple[Rows, PackedPostings]] = {}
+        self._cosines: dict[bytes, Vectors] = {}
+        self._worded: tuple[Keywords, _Worded] | None = None
+
+    def add_postings(self, term: str, postings: PackedPostings) -> None:
+        rows, here = self.copy.rows_of(postings["key"])
+        seen = ~self.hidden[rows]
+        self.postings[term] = rows[seen], postings[here][seen]
+
+    def rows_of(self, passage_ids: Collection[UUID]) -> Rows:
+        rows, _ = self.copy.rows_of(keys_of(passage_ids))
+        return rows[~self.hidden[rows]]
+
+    def cosines(self, probe: Probe) -> Vectors:
+        if (key := probe.vector.tobytes()) not in self._cosines:
+            # Rounded to half precision, as Postgres would compare it.
+            self._cosines[key] = self.copy.cosines(probe.vector.astype(np.float16).astype(np.float32))
+            self._cosines[key][self.hidden] = -np.inf
+        return self._cosines[key]
+
+    def worded(self, keywords: Keywords) -> _Worded:
+        if self._worded and self._worded[0] is keywords:
+            return self._worded[1]
+        size = len(self.copy.entries)
+        worded = _Worded(np.zeros(size), np.zeros(size), np.zeros(size, bool))
+        length_cost = bm25.LENGTH_WEIGHT / max(keywords.mean_length, 1.0)
+        for each in keywords.terms:
+            if each.term in self.postings:
+                rows, postings = self.postings[each.term]
+                saturation = 1 - bm25.LENGTH_WEIGHT + length_cost * postings["length"]
+                worded.keywords[rows] += each.weight * postings["count"] / (postings["count"] + saturation)
+                worded.coverage[rows] += each.weight
+                worded.identified[rows] |= each.identifies
+        self._worded = keywords, worded
+        return worded
+
+    def best(self, scores: NDArray[Any], *, above: float, limit: int) -> list[tuple[float, bytes, UUID]]:
+        """The `limit` best that score `above` this, and their equals. They sort as in Postgres."""
+        rows = np.flatnonzero(scores > above)
+        if len(rows) > limit:
+            rows = rows[scores[rows] >= np.partition(scores[rows], -limit)[-limit]]
+        ids = [self.copy.entries[row].passage_id for row in rows.tolist()]
+        return list(zip(scores[rows].tolist(), self.copy.keys[rows].tolist(), ids, strict=True))
+
+    def beside(self, turn: Entry, *, step: int) -> Iterator[tuple[int, bytes, UUID]]:
+        """The nearest passages of the turns before it, or with a `step` of 1 after it."""
+        said = self.copy.sessions.get(turn.session, []) if turn.session else []
+        if step > 0:
+            places = range(bisect_left(said, (turn.position + 1,)), len(said))
+        else:
+            places = range(bisect_left(said, (turn.position,)) - 1, -1, -1)
+        seen = (said[place] for place in places if not self.hidden[said[place][2]])
+        for position, key, row in islice(seen, REACH):
+            yield position, key, self.copy.entries[row].passage_id
+
+
+class Copied:
+    """A `Corpus` that makes no statement: it is memory as the transaction that made it saw it."""
+
+    def __init__(self, parts: Sequence[_Part]) -> None:
+        self._parts = parts
+
+    def census(self) -> Census:
+        speakers: Counter[str] = Counter()
+        length = 0
+        for part in self._parts:
+            hidden = [part.copy.entries[row] for row in np.flatnonzero(part.hidden).tolist()]
+            speakers.update(part.copy.speakers)
+            speakers.subtract(entry.speaker for entry in hidden)
+            length += part.copy.length - sum(entry.length for entry in hidden)
+        passages = speakers.total()
+        return Census(
+            passages=passages,
+            mean_length=length / passages if passages else 0.0,
+            speakers=[speaker for speaker, count in speakers.items() if speaker and count],
+        )
+
+    def nearest(self, probe: Probe, *, limit: int) -> dict[UUID, float]:
+        best = [
+            each for part in self._parts for each in part.best(part.cosines(probe), above=-2, limit=limit)
+        ]
+        return {passage_id: cosine for cosine, _, passage_id in sorted(best, reverse=True)[:limit]}
+
+    def count_holders(self, terms: Collection[str]) -> dict[str, int]:
+        holders: Counter[str] = Counter()
+        for part in self._parts:
+            holders.update({term: len(rows) for term, (rows, _) in part.postings.items()})
+        return {term: holders[term] for term in terms if holders[term]}
+
+    def best_worded(self, keywords: Keywords, *, limit: int) -> list[UUID]:
+        best = []
+        for part in self._parts:
+            worded = part.worded(keywords)  # under 1, so those that are identified come first
+            best += part.best(worded.keywords + worded.identified, above=0, limit=limit)
+        return [passage_id for *_, passage_id in sorted(best, reverse=True)[:limit]]
+
+    def neighbours(self, passage_ids: Collection[UUID]) -> Mapping[UUID, Sequence[UUID]]:
+        beside = defaultdict(list)
+        found = [part.copy.entries[row] for part in self._parts for row in part.rows_of(passage_ids).tolist()]
+        for turn in (entry for entry in found if entry.session):
+            for step in (-1, 1):
+                near = [each for part in self._parts for each in part.beside(turn, step=step)]
+                for *_, near_id in sorted(near, reverse=step < 0)[:REACH]:
+                    beside[near_id].append(turn.passage_id)
+        return dict(beside)
+
+    def measure(
+        self,
+        passage_ids: Collection[UUID],
+        *,
+        query: Probe | None,
+        in_context: Probe | None,
+        keywords: Keywords,
+    ) -> list[Measured]:
+        measured = []
+        for part in self._parts:
+            rows = part.rows_of(passage_ids)
+            cosines = (_cosines(part, rows, probe) for probe in (query, in_context))
+            worded = (column[rows].tolist() for column in part.worded(keywords))
+            entries = [part.copy.entries[row] for row in rows.tolist()]
+            measured += [
+                Measured._make(
+                    (
+                        *(it.passage_id, it.chunk_id, it.occurred_at, *found),
+                        *(it.likeness, it.speaker, it.role, it.position, it.length, it.stated),
+                    )
+                )
+                for it, found in zip(entries, zip(*cosines, *worded, strict=True), strict=True)
+            ]
+        return measured
+
+
+def _cosines(part: _Part, rows: Rows, probe: Probe | None) -> list[float | None]:
+    if probe is None:
+        return [None] * len(rows)
+    return [None if cosine == -np.inf else cosine for cosine in part.cosines(probe)[rows].tolist()]

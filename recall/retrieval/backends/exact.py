@@ -1,0 +1,162 @@
+"""The passages that one recall may see, and the ways to search them."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from uuid import UUID
+
+from recall.ranking.candidates import stated_terms
+from recall.retrieval import sessions
+from recall.retrieval.backends.base import Census, Keywords, Measured, Probe
+from recall.retrieval.conditions import Eligible
+from recalld_core.db.sql import Bindings
+
+
+@dataclass(frozen=True)
+class Stored:
+    """Searched by Postgres."""
+
+    eligible: Eligible
+
+    def nearest(self, probe: Probe, *, limit: int) -> dict[UUID, float]:
+        return nearest(self.eligible, probe, limit=limit)
+
+    def count_holders(self, terms: Collection[str]) -> dict[str, int]:
+        return count_holders(self.eligible, terms)
+
+    def best_worded(self, keywords: Keywords, *, limit: int) -> list[UUID]:
+        return best_worded(self.eligible, keywords, limit=limit)
+
+    def neighbours(self, passage_ids: Collection[UUID]) -> Mapping[UUID, Sequence[UUID]]:
+        return sessions.neighbours(self.eligible, passage_ids)
+
+    def measure(
+        self,
+        passage_ids: Collection[UUID],
+        *,
+        query: Probe | None,
+        in_context: Probe | None,
+        keywords: Keywords,
+    ) -> list[Measured]:
+        return measure(
+            self.eligible, passage_ids, query=query, query_in_context=in_context, keywords=keywords
+        )
+
+
+def take_census(eligible: Eligible) -> Census:
+    bind = Bindings()
+    rows = bind.fetch(f"""
+        SELECT passage.speaker, count(*), sum(passage.length)
+        FROM recall_passage passage
+        WHERE {eligible.rows("passage", bind, passage_id="id")}
+        GROUP BY passage.speaker
+    """)
+    passages = sum(count for _, count, _ in rows)
+    return Census(
+        passages=passages,
+        mean_length=sum(length for _, _, length in rows) / passages if passages else 0.0,
+        speakers=[speaker for speaker, _, _ in rows if speaker],
+    )
+
+
+def nearest(eligible: Eligible, probe: Probe, *, limit: int) -> dict[UUID, float]:
+    """The nearest passages with their cosines, best first."""
+    bind = Bindings()
+    rows = bind.fetch(f"""
+        SELECT vector.passage_id, {probe.best_window(bind)} AS cosine
+        FROM recall_vector vector
+        WHERE vector.embedder = {bind(probe.embedder_id)} AND {eligible.rows("vector", bind)}
+        GROUP BY vector.passage_id
+        ORDER BY cosine DESC, vector.passage_id DESC
+        LIMIT {bind(limit)}
+    """)
+    return dict(rows)
+
+
+def postings_of(terms: Collection[str], eligible: Eligible, bind: Bindings) -> str:
+    """FROM items for `posting`. Given two ANYs, a generic plan would rather read all the tenant's."""
+    scope_ids, asked = bind.ids(eligible.scope_ids), bind(list(terms))
+    return f"""unnest({scope_ids}) scope (id), unnest({asked}::text[]) asked (term), LATERAL (
+        SELECT * FROM recall_posting
+        WHERE tenant_id = %(tenant)s AND scope_id = scope.id AND term = asked.term
+        OFFSET 0
+    ) posting"""
+
+
+def count_holders(eligible: Eligible, terms: Collection[str]) -> dict[str, int]:
+    """How many passages hold each term. Terms that none holds are left out."""
+    if not terms:
+        return {}
+    bind = Bindings()
+    rows = bind.fetch(f"""
+        SELECT posting.term, count(*)
+        FROM {postings_of(terms, eligible, bind)}
+        WHERE {eligible.rows("posting", bind)}
+        GROUP BY posting.term
+    """)
+    return dict(rows)
+
+
+def best_worded(eligible: Eligible, keywords: Keywords, *, limit: int) -> list[UUID]:
+    """The passages with the highest BM25, best first, after any that hold one of the query's identifiers."""
+    if not keywords.terms:
+        return []
+    bind = Bindings()
+    rows = bind.fetch(f"""
+        SELECT posting.passage_id, {keywords.scored(bind)}
+        FROM {postings_of([each.term for each in keywords.terms], eligible, bind)}
+        WHERE {eligible.rows("posting", bind)}
+        GROUP BY posting.passage_id
+        ORDER BY identified DESC, keywords DESC, posting.passage_id DESC
+        LIMIT {bind(limit)}
+    """)
+    return [passage_id for passage_id, *_ in rows]
+
+
+def measure(
+    eligible: Eligible,
+    passage_ids: Collection[UUID],
+    *,
+    query: Probe | None,
+    query_in_context: Probe | None,
+    keywords: Keywords,
+) -> list[Measured]:
+    bind = Bindings()
+    rows = bind.fetch(f"""
+        SELECT
+            passage.id,
+            placed.id,
+            placed.occurred_at,
+            {query.cosine_of("passage.id", bind) if query else "NULL"},
+            {query_in_context.cosine_of("passage.id", bind) if query_in_context else "NULL"},
+            coalesce(worded.keywords, 0),
+            coalesce(worded.coverage, 0),
+            coalesce(worded.identified, false),
+            placed.likeness,
+            passage.speaker,
+            placed.role,
+            placed.position,
+            placed.turn_text,
+            passage.length
+        FROM recall_passage passage, {placed(eligible, bind)},
+            LATERAL {keywords.score_of("passage", bind)} worded
+        WHERE passage.tenant_id = %(tenant)s AND passage.id = ANY({bind.ids(passage_ids)})
+    """)
+    return [
+        Measured._make((*row, length, None if text is None else stated_terms(text, length=length)))
+        for *row, text, length in rows
+    ]
+
+
+def placed(eligible: Eligible, bind: Bindings) -> str:
+    """A FROM item, `placed`: where `passage` stands, if it is eligible. Of two places it gives the first."""
+    labels = "version.collection, version.title, version.origin, version.role, version.metadata"
+    return f"""LATERAL (
+        SELECT chunk.id, version.occurred_at, version.expires_at, source.session_id, source.position,
+            version.role,
+            CASE WHEN version.external_id IS NULL
+                THEN md5((passage.digest, passage.scope_id, {labels})::text) END AS likeness,
+            CASE WHEN source.kind = 'turn' THEN passage.text END AS turn_text
+        {eligible.chunks_of("passage.id", bind)}
+        ORDER BY chunk.start
+        LIMIT 1
+    ) placed"""

@@ -1,0 +1,217 @@
+"""The passages that one recall may see, as SQL conditions. Every search in Postgres goes through these."""
+
+import json
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Self
+from uuid import UUID
+
+from django.conf import settings
+
+from recall import filters
+from recall.filters import Condition, Filter
+from recall.request import RecallRequest
+from recalld_core.db.sql import Bindings, row_of
+
+_CHUNKS_OF_VERSION = """LATERAL (
+    SELECT * FROM recall_chunk WHERE tenant_id = %(tenant)s AND version_id = version.id OFFSET 0
+) chunk"""
+
+_COMPARISONS = {"gt": ">", "gte": ">=", "lt": "<", "lte": "<="}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Eligible:
+    request: RecallRequest
+    at: datetime
+    """The moment that the recall is about: now, or its `as_of`."""
+    scope_ids: list[UUID]
+    own_scope_ids: list[UUID]
+    """Of those, the ones that its session's turns can be in. Empty outside a session."""
+    hidden_sources: list[UUID]
+    """The session's own turns that the prompt holds already."""
+    some_expired: bool
+    has_archive: bool = False
+    """Whether the scopes may hold archived passages that the recall would otherwise not see."""
+    passage_ids: str | None = None
+    """All of them as an array literal, once `listed`."""
+
+    def listed(self) -> Self:
+        """The same, with any filter worked out once rather than by each statement that follows."""
+        if self.passage_ids is not None or not self.needs_versions:
+            return self
+        bind = Bindings()
+        [(passage_ids,)] = bind.fetch(f"SELECT ARRAY({self._passages(bind)})::text")
+        return replace(self, passage_ids=passage_ids)
+
+    def conversation(self) -> Self:
+        """What the query may be read with: its own user's or case's sources, unfiltered."""
+        request = self.request
+        plain = RecallRequest(query=request.query, as_of=request.as_of, include_archived=True)
+        return replace(self, request=plain, scope_ids=self.own_scope_ids, hidden_sources=[], passage_ids=None)
+
+    def rows(self, alias: str, bind: Bindings, *, passage_id: str = "passage_id") -> str:
+        """For a table with `scope_id`, `live` and a passage's id: vectors, postings or passages."""
+        request, passage = self.request, f"{alias}.{passage_id}"
+        conditions = [f"{alias}.tenant_id = %(tenant)s", self._in_scope(alias, bind)]
+        if not (request.as_of or request.include_archived):
+            conditions.append(f"{alias}.live")
+        # IS TRUE makes it a look-up in a hash table, where a join could go quadratic on stale statistics.
+        if self.passage_ids is not None:
+            conditions.append(f"({passage} IN (SELECT unnest({bind(self.passage_ids)}::uuid[]))) IS TRUE")
+        elif self.needs_versions:
+            conditions.append(f"({passage} IN ({self._passages(bind)})) IS TRUE")
+        elif self.hidden_sources or self.some_expired:
+            # `live` says nearly all, and what is left to exclude is little.
+            conditions.append(f"{passage} NOT IN ({self._exceptions(bind)})")
+        return " AND ".join(conditions)
+
+    def admits(self, passage_id: str, bind: Bindings) -> str:
+        """SQL for whether one passage is eligible, at a cost that does not grow with its scope."""
+        return f"(SELECT true {self.chunks_of(passage_id, bind)} LIMIT 1)"
+
+    def chunks(self, bind: Bindings) -> str:
+        """FROM and WHERE for the eligible chunks of a few sources, which the caller names as `source`.
+
+        Each is `chunk`, with its `version`. A plan serves scopes of every size, so the joins' order is fixed.
+        """
+        return f"""
+            FROM recall_source source, LATERAL (
+                SELECT * FROM recall_version WHERE tenant_id = %(tenant)s AND source_id = source.id OFFSET 0
+            ) version, {_CHUNKS_OF_VERSION}
+            WHERE source.tenant_id = %(tenant)s AND {self._of_chunk(bind)}
+        """
+
+    def chunks_of(self, passage_id: str, bind: Bindings) -> str:
+        """The same for one passage's."""
+        return f"""
+            FROM recall_chunk chunk, {row_of("version", "chunk.version_id")},
+                {row_of("source", "version.source_id")}
+            WHERE chunk.tenant_id = %(tenant)s AND chunk.passage_id = {passage_id} AND {self._of_chunk(bind)}
+        """
+
+    @property
+    def is_narrowed(self) -> bool:
+        asked = self.request
+        return bool(asked.collections or asked.kind or asked.since or asked.until or asked.filters)
+
+    @property
+    def metadata_filter(self) -> filters.Filter | None:
+        given = self.request.filters
+        return filters.parse(given, most_conditions=settings.LIMITS.filter_conditions) if given else None
+
+    def _passages(self, bind: Bindings) -> str:
+        return f"""
+            SELECT chunk.passage_id
+            FROM recall_version version, {row_of("source", "version.source_id")}, {_CHUNKS_OF_VERSION}
+            WHERE version.tenant_id = %(tenant)s AND {self._of_chunk(bind)}
+        """
+
+    def _of_chunk(self, bind: Bindings) -> str:
+        at = bind(self.at)
+        archived = "period.until IS NULL"
+        if self.request.as_of:
+            archived = f"period.since <= {at} AND (period.until IS NULL OR period.until > {at})"
+        conditions = [
+            self._in_scope("version", bind),
+            version_is_valid(bind, as_of=self.request.as_of),
+            f"(version.expires_at IS NULL OR version.expires_at > {at})",
+            f"source.id <> ALL({bind.ids(self.hidden_sources)})",
+            *self._narrowing(bind),
+        ]
+        if not self.request.include_archived:
+            conditions.append(f"""NOT EXISTS (
+                SELECT FROM recall_archiveperiod period
+                WHERE period.tenant_id = %(tenant)s AND period.passage_id = chunk.passage_id AND {archived}
+            )""")
+        return " AND ".join(conditions)
+
+    @property
+    def needs_versions(self) -> bool:
+        return bool(self.is_narrowed or self.request.as_of or self.request.include_archived)
+
+    def _in_scope(self, alias: str, bind: Bindings) -> str:
+        return f"{alias}.scope_id = ANY({bind.ids(self.scope_ids)})"
+
+    def _narrowing(self, bind: Bindings) -> list[str]:
+        request, conditions = self.request, []
+        if request.collections:
+            conditions.append(f"version.collection = ANY({bind(list(request.collections))})")
+        if request.kind:
+            conditions.append(f"source.kind = {bind(request.kind)}")
+        if request.since:
+            conditions.append(f"version.occurred_at >= {bind(request.since)}")
+        if request.until:
+            conditions.append(f"version.occurred_at < {bind(request.until)}")
+        if tree := self.metadata_filter:
+            conditions.append(filter_sql(tree, column="version.metadata", bind=bind))
+        return conditions
+
+    def _exceptions(self, bind: Bindings) -> str:
+        return f"""
+            SELECT passage.id
+            FROM recall_passage passage
+            WHERE passage.tenant_id = %(tenant)s AND passage.source_id = ANY(
+                {bind.ids(self.hidden_sources)}
+                || ARRAY({expired_sources(bind.ids(self.scope_ids), at=self.at, bind=bind)})
+            )
+        """
+
+
+def version_is_valid(bind: Bindings, *, as_of: datetime | None) -> str:
+    """SQL for whether `version` is the one that its source has now, or had then."""
+    if as_of is None:
+        return "version.valid_from IS NOT NULL AND version.valid_until IS NULL"
+    at = bind(as_of)
+    return f"version.valid_from <= {at} AND (version.valid_until IS NULL OR version.valid_until > {at})"
+
+
+def expired_sources(scope_ids: str, *, at: datetime, bind: Bindings) -> str:
+    """SQL for the sources that are past their date, given SQL for an array of scopes."""
+    return f"""
+        SELECT source_id
+        FROM recall_version
+        WHERE tenant_id = %(tenant)s AND scope_id = ANY({scope_ids})
+            AND expires_at <= {bind(at)} AND valid_from IS NOT NULL AND valid_until IS NULL
+    """
+
+
+def filter_sql(node: Filter, *, column: str, bind: Bindings) -> str:
+    """Always true or false, never null, so that NOT means what it says."""
+    if isinstance(node, Condition):
+        return _condition(node, column=column, bind=bind)
+    members = [filter_sql(member, column=column, bind=bind) for member in node.members]
+    joined = f"({(' AND ' if node.joiner == 'AND' else ' OR ').join(members)})"
+    return f"(NOT {joined})" if node.joiner == "NOT" else joined
+
+
+def _condition(condition: Condition, *, column: str, bind: Bindings) -> str:
+    # "a.b" is a key of that name, or else b inside a.
+    stored = (
+        f"COALESCE({column} -> {bind(condition.key)}::text, {column} #> {bind(condition.key.split('.'))})"
+    )
+    value, operator = condition.value, condition.operator
+    given = f"{bind(json.dumps(value))}::jsonb"
+    as_text = f"({stored} #>> '{{}}') COLLATE \"C\""
+    match operator:
+        case "exists":
+            return f"({stored} IS {'NOT NULL' if value else 'NULL'})"
+        case "eq" | "ne":
+            test = f"{stored} = {given}"
+        case "in" | "nin":  # a subquery is hashed, where ANY would walk the list for each row
+            test = f"{stored} IN (SELECT jsonb_array_elements({given}))"
+        case "contains":
+            test = f"{stored} @> {bind(json.dumps([value]))}::jsonb"
+            if isinstance(value, str):
+                test += f" OR jsonb_typeof({stored}) = 'string' AND strpos({as_text}, {bind(value)}) > 0"
+        case _ if isinstance(value, str):
+            test = f"jsonb_typeof({stored}) = 'string' AND {as_text} {_COMPARISONS[operator]} {bind(value)}"
+        case _:
+            test = f"jsonb_typeof({stored}) = 'number' AND {stored} {_COMPARISONS[operator]} {given}"
+    return f"(({test}) IS {'NOT TRUE' if operator in ('ne', 'nin') else 'TRUE'})"
+
+
+def is_eligible(source_id: UUID, eligible: Eligible) -> bool:
+    """Whether the recall could return any chunk of this source."""
+    bind = Bindings()
+    return bool(bind.fetch(f"SELECT 1 {eligible.chunks(bind)} AND source.id = {bind(source_id)} LIMIT 1"))

@@ -1,0 +1,146 @@
+"""What a scoring run has learned that bears on one query."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import chain
+from typing import NamedTuple, Self
+from uuid import UUID
+
+from recall.models import Run
+from recall.ranking import learning
+from recall.ranking.learning import DRAWN_IN, Taught, learned_cosines
+from recall.retrieval.backends.ann.scopes import LargeScope
+from recall.retrieval.backends.ann.vectors import nearest_gists
+from recall.retrieval.backends.base import Probe
+from recall.retrieval.conditions import Eligible
+from recalld_core.db.sql import Bindings
+from tenants.policy import Policy
+
+
+class Learned(NamedTuple):
+    cosine: float | None = None
+    """It stands in for the passage's own cosine with the query. None leaves that as it is."""
+    usage: float = 1.0
+    recalled_often: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lessons:
+    """Those of one run."""
+
+    run_id: UUID
+    number: int
+    cutoff: datetime
+    policy: Policy
+
+    @classmethod
+    def of(cls, run: Run, policy: Policy) -> Self:
+        return cls(run_id=run.id, number=run.number, cutoff=run.cutoff, policy=policy)
+
+    def about(
+        self,
+        eligible: Eligible,
+        passage_ids: Collection[UUID],
+        *,
+        query: Probe | None,
+        large: Collection[LargeScope] = (),
+    ) -> dict[UUID, Learned]:
+        """Of these passages, and of any that the query is drawn to. The latter may prove ineligible."""
+        bind, policy = Bindings(), self.policy
+        number, embedder = bind(self.number), f"{bind(query.embedder_id if query else None)}::text"
+        of_run = f"lesson.tenant_id = %(tenant)s AND lesson.since <= {number} AND lesson.until > {number}"
+        recent = bind(self.cutoff - timedelta(days=policy.recency_days))
+        rows = bind.fetch(f"""
+            WITH query AS MATERIALIZED (SELECT {bind(query.halves if query else None)}::halfvec AS vector),
+            nearest AS MATERIALIZED (
+                SELECT lesson.passage_id, lesson.gist <#> (SELECT vector FROM query) AS distance
+                FROM ({self._with_gists(eligible, query, large, bind)}) lesson
+                WHERE {of_run} AND lesson.embedder = {embedder}
+                ORDER BY distance, lesson.passage_id
+            ),
+            drawn AS MATERIALIZED (
+                -- A passage keeps its lesson when it is replaced, and must not take a live one's place.
+                SELECT passage_id
+                FROM nearest
+                WHERE (
+                    SELECT passage.live OR {bind(eligible.request.include_archived)}
+                    FROM recall_passage passage
+                    WHERE passage.tenant_id = %(tenant)s AND passage.id = nearest.passage_id
+                )
+                LIMIT {DRAWN_IN}
+            ),
+            -- Citus loses a list of column names that follows a CTE's name.
+            wanted AS (SELECT unnest({bind.ids(passage_ids)}) AS id UNION SELECT passage_id FROM drawn)
+            SELECT
+                lesson.passage_id,
+                CASE WHEN lesson.embedder = {embedder} THEN -(lesson.shifted <#> query.vector) END,
+                CASE WHEN lesson.embedder = {embedder} AND lesson.window IS NOT NULL THEN (
+                    SELECT -min(other.embedding <#> query.vector)
+                    FROM recall_vector other
+                    WHERE other.tenant_id = %(tenant)s AND other.passage_id = lesson.passage_id
+                        AND other.embedder = {embedder} AND other.window <> lesson.window
+                ) END,
+                CASE WHEN lesson.passage_id IN (SELECT passage_id FROM drawn) THEN ARRAY(
+                    SELECT -(cue <#> query.vector) FROM unnest(lesson.cues) cue
+                ) END,
+                CASE WHEN lesson.embedder = {embedder} THEN -(lesson.gist <#> query.vector) END,
+                lesson.weight,
+                CASE WHEN lesson.shifted IS NOT NULL THEN (
+                    SELECT scope.user_id IS NOT NULL
+                    FROM recall_scope scope
+                    WHERE scope.tenant_id = %(tenant)s AND scope.id = lesson.scope_id
+                ) END,
+                lesson.standing,
+                {bind(learning.week_of(self.cutoff))}::int - lesson.week,
+                coalesce(lesson.recalled_at[{bind(policy.often_recalled)}::int] >= {recent}, false)
+            FROM query, wanted, LATERAL (
+                -- From the newest back, so that the earlier runs' rows are never read.
+                SELECT * FROM recall_lesson lesson
+                WHERE {of_run} AND lesson.passage_id = wanted.id
+                ORDER BY lesson.since DESC
+                LIMIT 1
+            ) lesson
+        """)
+        all_eligible = not (eligible.is_narrowed or eligible.some_expired)
+        cosines = learned_cosines(
+            {
+                passage_id: Taught(
+                    shifted=shifted if other_window is None else max(shifted, other_window),
+                    gist=gist or 0.0,
+                    cues=cues or (),
+                    weight=weight,
+                    private=private,
+                    eligible=all_eligible or passage_id in passage_ids,
+                )
+                for passage_id, shifted, other_window, cues, gist, weight, private, *_ in rows
+                if shifted is not None
+            }
+        )
+        return {
+            passage_id: Learned(
+                cosine=cosines.get(passage_id), usage=self._usage(standing, age), recalled_often=often
+            )
+            for passage_id, *_, standing, age, often in rows
+        }
+
+    def _with_gists(
+        self, eligible: Eligible, query: Probe | None, large: Collection[LargeScope], bind: Bindings
+    ) -> str:
+        """SQL for the lessons whose gists are compared: a scope's all, or those that its index offers."""
+        lessons = "SELECT * FROM recall_lesson WHERE tenant_id = %(tenant)s"
+        offered = {
+            scope.id: nearest_gists(scope, query, run=self.number, limit=DRAWN_IN)
+            for scope in large
+            if scope.gists_indexed and query
+        }
+        scanned = [scope_id for scope_id in eligible.scope_ids if scope_id not in offered]
+        sql = f"{lessons} AND gist IS NOT NULL AND scope_id = ANY({bind.ids(scanned)})"
+        if offered:
+            sql += f" UNION ALL {lessons} AND passage_id = ANY({bind.ids(chain(*offered.values()))})"
+        return sql
+
+    def _usage(self, standing: float, age: int) -> float:
+        policy = self.policy
+        standing = learning.faded(standing, weeks=age, half_life_days=policy.usage_half_life_days)
+        return learning.multiplier(standing, boost=policy.usage_boost, sink=policy.usage_sink)

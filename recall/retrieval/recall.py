@@ -1,0 +1,210 @@
+"""A recall: embed the query, search one snapshot, leave a receipt."""
+
+import time
+from collections.abc import Sequence
+from contextlib import nullcontext
+from datetime import datetime
+from uuid import UUID
+
+from django.utils import timezone
+
+from recall.chunking import Tokenizer
+from recall.digests import receipt_digest
+from recall.embedders import EmbedderError, get_embedder
+from recall.embedders.tokens import EstimatingTokenizer
+from recall.indexing.serving import restore_from_archive
+from recall.models import Case, EndUser, Hit, Receipt, Session
+from recall.models.scopes import Address
+from recall.ranking import Miss, Score
+from recall.request import Reach, RecallRequest
+from recall.retrieval import context
+from recall.retrieval.answers import Answer, EmptyReason, NearMiss, Result
+from recall.retrieval.results import answer_of, results_of
+from recall.retrieval.scopes import Asker
+from recall.retrieval.search import Search, prepare_search
+from recall.sources.scopes import Parties
+from recalld_core.db import sql
+from recalld_core.db.isolation import in_tenant
+from recalld_core.db.models import new_id
+from recalld_core.digests import as_json, new_salt
+from recalld_core.errors import NotFound
+from recalld_core.idempotency import Idempotency, once
+from recalld_core.timing import stage
+from tenants.models import Role, Tenant
+from tenants.roles import Actor, ActorKind, Permission
+
+NEAR_MISSES = 5
+
+
+def recall(*, actor: Actor, request: RecallRequest, idempotency: Idempotency | None = None) -> Answer:
+    _authorize(actor, request)
+    purpose = _purpose(actor, request)
+    started, now = time.perf_counter(), timezone.now()
+    search = prepare_search(request, tenant=actor.tenant, now=now)
+    # A copy needs no snapshot, so one transaction can both read the results and write the receipt.
+    with in_tenant(actor.tenant.id, fixed_plans=True) if search.copy else nullcontext():
+        answer = _answer(search, request, tenant=actor.tenant, recall_id=new_id())
+        with stage("receipt"):
+            given = leave_receipt(
+                answer,
+                actor=actor,
+                search=search,
+                purpose=purpose,
+                at=now,
+                milliseconds=1000 * (time.perf_counter() - started),
+                idempotency=idempotency,
+            )
+    if answer.from_archive and given is answer and request.learn and purpose is Receipt.Purpose.LIVE:
+        restore_from_archive(answer.from_archive, actor=actor)
+    return given
+
+
+def _authorize(actor: Actor, request: RecallRequest) -> None:
+    actor.require(Permission.RECALL)
+    actor.require_audiences(request.audiences, field="audiences")
+    if request.scope is Reach.TENANT:
+        actor.require(Permission.WHOLE_TENANT)
+    if request.as_of:
+        actor.require(Permission.HISTORY)
+
+
+def _purpose(actor: Actor, request: RecallRequest) -> Receipt.Purpose:
+    if actor.role is Role.AUDITOR or request.as_of:
+        return Receipt.Purpose.AUDIT
+    return Receipt.Purpose.LIVE if actor.kind is ActorKind.KEY else Receipt.Purpose.STAFF
+
+
+def _answer(search: Search, request: RecallRequest, *, tenant: Tenant, recall_id: UUID) -> Answer:
+    with in_tenant(tenant.id, snapshot=True, fixed_plans=True):
+        selection = search.run()
+        found = _results(selection.hits, request)
+        misses = selection.misses[:NEAR_MISSES] if request.explain else []
+        why_missed = {score.candidate.chunk_id: reason for score, reason in misses}
+        missed = _results([score for score, _ in misses], request)
+
+    results = found
+    if found and request.max_tokens is not None:
+        count = _tokenizer(tenant).count
+        results = context.fit(found, recall_id=recall_id, max_tokens=request.max_tokens, count=count)
+    near_misses = [
+        *(NearMiss(result=result, reason=Miss.OVER_BUDGET) for result in found if result not in results),
+        *(NearMiss(result=result, reason=why_missed[result.chunk_id]) for result in missed),
+    ]
+    archived = {hit.candidate.chunk_id for hit in selection.hits if hit.candidate.archived}
+    why_empty = EmptyReason.OVER_BUDGET if found else search.why_empty(selection)
+    return Answer(
+        recall_id=recall_id,
+        embedder=tenant.embedder,
+        results=results,
+        context=context.render(results, recall_id=recall_id),
+        empty_reason=None if results else why_empty,
+        degraded=search.query is None,
+        near_misses=near_misses[:NEAR_MISSES] if request.explain else (),
+        from_archive={result.source_id for result in results if result.chunk_id in archived},
+    )
+
+
+def _tokenizer(tenant: Tenant) -> Tokenizer:
+    try:
+        return get_embedder(tenant.embedder).tokenizer
+    except EmbedderError:
+        return EstimatingTokenizer()
+
+
+def _results(scores: Sequence[Score], request: RecallRequest) -> list[Result]:
+    with stage("results"):
+        return results_of(scores, as_of=request.as_of) if scores else []
+
+
+def leave_receipt(
+    answer: Answer,
+    *,
+    actor: Actor,
+    search: Search,
+    purpose: Receipt.Purpose,
+    at: datetime,
+    milliseconds: float,
+    idempotency: Idempotency | None,
+) -> Answer:
+    """Gives the answer to send: this one, or for a replay the one that was sent first."""
+    request = search.eligible.request
+
+    def save() -> str:
+        user, case, session = _parties(request, search.asker, create=purpose is Receipt.Purpose.LIVE)
+        receipt = Receipt(
+            id=answer.recall_id,
+            at=at,
+            actor=actor.label,
+            purpose=purpose.value,
+            user=user,
+            case=case,
+            session=session,
+            exchange_id=request.exchange_id or "",
+            query=request.query,
+            request=as_json(request.options()),
+            learn=request.learn and purpose is not Receipt.Purpose.AUDIT,
+            embedder=answer.embedder,
+            query_vector=search.query.halves if search.query else None,
+            run_id=search.lessons.run_id if search.lessons else None,
+            policy=vars(actor.tenant.policy),
+            empty_reason=answer.empty_reason or "",
+            degraded=answer.degraded,
+            renderer=context.VERSION,
+            milliseconds=milliseconds,
+            salt=new_salt(),
+        )
+        hits = [
+            Hit(
+                receipt_id=receipt.id,
+                rank=rank,
+                chunk_id=result.chunk_id,
+                version_id=result.version_id,
+                source_id=result.source_id,
+                similarity=result.similarity,
+                score=result.score,
+                parts=result.parts,
+                basis=result.basis or "",
+            )
+            for rank, result in enumerate(answer.results)
+        ]
+        receipt.digest = receipt_digest(receipt, hits)
+        sql.insert([receipt])
+        sql.insert(hits)
+        return str(receipt.id)
+
+    with in_tenant(actor.tenant.id):
+        first_id = once(actor, idempotency, save)
+        if first_id == str(answer.recall_id):
+            return answer
+        first = Receipt.objects.filter(id=first_id).first()
+        if first is None:
+            raise NotFound("This recall was answered, and its receipt has since been erased.", code="erased")
+        return answer_of(first)
+
+
+def _parties(
+    request: RecallRequest, asker: Asker, *, create: bool
+) -> tuple[EndUser | None, Case | None, Session | None]:
+    """An end user's first recall creates them. Any other recall names only those that exist already.
+
+    Otherwise an id that an auditor typed would be stored, even one that has been erased.
+    """
+    named = (
+        (request.user_id, asker.user),
+        (request.case_id, asker.case),
+        (request.session_id, asker.session),
+    )
+    if not create or all(ours for theirs, ours in named if theirs):
+        return (
+            EndUser(id=asker.user, external_id=request.user_id or "") if asker.user else None,
+            Case(id=asker.case, external_id=request.case_id or "") if asker.case else None,
+            Session(id=asker.session, external_id=request.session_id or "") if asker.session else None,
+        )
+    address = Address(user_id=request.user_id, case_id=request.case_id)
+    parties = Parties.of([address])
+    sessions = parties.sessions([(request.session_id, address)] if request.session_id else [])
+    return (
+        parties.users.get(request.user_id),
+        parties.cases.get(request.case_id),
+        next(iter(sessions.values()), None),
+    )

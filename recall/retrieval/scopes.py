@@ -1,0 +1,107 @@
+"""Where a recall stands before it searches: who asks, and which scopes they see."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from uuid import UUID
+
+from recall.models import Case, EndUser
+from recall.request import RecallRequest
+from recall.retrieval.conditions import Eligible, expired_sources
+from recall.retrieval.learning import Lessons
+from recall.retrieval.sessions import sessions_named
+from recall.sources.visibility import party_sql, visible_scopes_sql
+from recalld_core.db.sql import Bindings
+from tenants.policy import Policy
+
+
+@dataclass(frozen=True, kw_only=True)
+class Asker:
+    """Our ids for what the request names. Each is None if it is not named, or is new."""
+
+    user: UUID | None
+    case: UUID | None
+    session: UUID | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outset:
+    asker: Asker
+    eligible: Eligible
+    large_scope_ids: list[UUID]
+    """Empty for a recall of the past or the archive, which no index holds."""
+    lessons: Lessons | None
+    """None before the first scoring run, and for a recall `as_of` some time."""
+
+
+def outset(request: RecallRequest, *, policy: Policy, now: datetime) -> Outset:
+    at, bind = request.as_of or now, Bindings()
+    user, case = "(SELECT user_id FROM asker)", "(SELECT case_id FROM asker)"
+    visible = visible_scopes_sql(bind, reach=request.scope, user=user, case=case, audiences=request.audiences)
+    session_user = "IS NULL" if request.case_id else f"= {user}"
+    session_case = f"= {case}" if request.case_id else "IS NULL"
+    [row] = bind.fetch(f"""
+        WITH asker AS MATERIALIZED (
+            SELECT {party_sql(bind, EndUser, request.user_id)} AS user_id,
+                {party_sql(bind, Case, request.case_id)} AS case_id
+        ),
+        visible AS MATERIALIZED ({visible})
+        SELECT
+            asker.user_id,
+            asker.case_id,
+            (
+                SELECT id FROM recall_session
+                WHERE tenant_id = %(tenant)s AND external_id = {bind(request.session_id)}
+                    AND user_id {session_user} AND case_id {session_case}
+            ),
+            ARRAY(SELECT id FROM visible),
+            ARRAY(SELECT id FROM visible WHERE user_id = {user} OR case_id = {case} ORDER BY id),
+            ARRAY(
+                SELECT scope_id FROM recall_survey
+                WHERE tenant_id = %(tenant)s AND (scope_id IN (SELECT id FROM visible)) IS TRUE
+            ),
+            EXISTS ({expired_sources("ARRAY(SELECT id FROM visible)", at=at, bind=bind)}),
+            EXISTS (SELECT FROM recall_archiveperiod WHERE tenant_id = %(tenant)s AND until IS NULL),
+            run.id, run.number, run.cutoff
+        FROM asker LEFT JOIN recall_run run ON run.tenant_id = %(tenant)s AND run.in_force
+    """)
+    user_id, case_id, session_id, scope_ids, own_scope_ids, large, some_expired, archived, *run = row
+    own_scope_ids = own_scope_ids if request.session_id else []
+    run_id, number, cutoff = run
+    lessons = Lessons(run_id=run_id, number=number, cutoff=cutoff, policy=policy) if run_id else None
+    return Outset(
+        asker=Asker(user=user_id, case=case_id, session=session_id),
+        eligible=Eligible(
+            request=request,
+            at=at,
+            scope_ids=scope_ids,
+            own_scope_ids=own_scope_ids,
+            hidden_sources=_already_in_the_prompt(request, own_scope_ids) if own_scope_ids else [],
+            some_expired=some_expired,
+            has_archive=archived and not (request.as_of or request.include_archived),
+        ),
+        large_scope_ids=[] if request.as_of or request.include_archived else large,
+        lessons=None if request.as_of else lessons,
+    )
+
+
+def _already_in_the_prompt(request: RecallRequest, own_scope_ids: list[UUID]) -> list[UUID]:
+    """The session's copies of the query, and its latest `skip_recent` turns."""
+    bind = Bindings()
+    # Any version that has not ended: a turn that is still being indexed is in the prompt too.
+    rows = bind.fetch(f"""
+        SELECT id FROM (
+            SELECT turn.id, said.is_the_query,
+                row_number() OVER (ORDER BY turn.position DESC, turn.id DESC) AS from_the_end
+            FROM recall_source turn, LATERAL (
+                SELECT bool_or(version.text = ANY({bind(request.spellings)}::text[])) AS is_the_query
+                FROM recall_version version
+                WHERE version.tenant_id = %(tenant)s AND version.source_id = turn.id
+                    AND version.valid_until IS NULL
+                    AND (version.scope_id = ANY({bind.ids(own_scope_ids)})) IS TRUE
+            ) said
+            WHERE turn.tenant_id = %(tenant)s AND said.is_the_query IS NOT NULL
+                AND turn.session_id = ANY({sessions_named(request.session_id, bind)})
+        ) turns
+        WHERE is_the_query OR from_the_end <= {bind(request.skip_recent)}
+    """)
+    return [source_id for (source_id,) in rows]

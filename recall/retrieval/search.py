@@ -1,0 +1,273 @@
+"""One search of a tenant's memory, from the request to the chosen chunks. It writes nothing."""
+
+import logging
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from itertools import islice
+from uuid import UUID
+
+from recall import keywords, ranking
+from recall.embedders import EmbedderError, EmbedderUnavailable, Vectors, get_embedder
+from recall.embedders.base import Model
+from recall.indexing.embedding import embed_query
+from recall.models.sources import USER
+from recall.ranking import Candidate, Rules, Selection, Step, Turn, bm25
+from recall.ranking.candidates import Withheld
+from recall.ranking.scoring import match
+from recall.request import Reach, RecallRequest
+from recall.retrieval.answers import EmptyReason
+from recall.retrieval.archive import search_archive
+from recall.retrieval.backends.ann.backend import WithLarge, census_with
+from recall.retrieval.backends.ann.scopes import LargeScope, large_scopes
+from recall.retrieval.backends.base import Census, Corpus, Keywords, Measured, Probe
+from recall.retrieval.backends.cached.backend import Copied, copied
+from recall.retrieval.backends.exact import Stored
+from recall.retrieval.conditions import Eligible
+from recall.retrieval.learning import Learned, Lessons
+from recall.retrieval.scopes import Asker, outset
+from recall.retrieval.sessions import earlier_turns
+from recall.retrieval.staleness import Reader, withheld_chunks
+from recalld_core.db.isolation import in_tenant
+from recalld_core.timing import stage
+from tenants.models import Tenant
+
+MOST_LISTED = 20_000
+"""Each statement carries the list, at 37 bytes a passage."""
+
+logger = logging.getLogger(__name__)
+
+# Of each search. Chosen on LoCoMo, where more cost time and gain under half a point.
+SPARE_CANDIDATES = 30
+WITH_NEIGHBOURS = 8
+
+_NOTHING_LEARNED = Learned()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Search:
+    """It is made in two steps, since the query is embedded between two transactions and never inside one."""
+
+    asker: Asker
+    eligible: Eligible
+    copy: Copied | None
+    large: Sequence[LargeScope]
+    census: Census
+    reading: ranking.Reading
+    terms: frozenset[str]
+    language: str
+    query: Probe | None
+    """None when the embedder could not be reached."""
+    rules: Rules
+    lessons: Lessons | None
+    """None before the first scoring run, and for a recall `as_of` some time."""
+
+    def run(self) -> Selection:
+        """Call it inside the tenant's transaction, with a snapshot."""
+        with stage("search"):
+            candidates = gather(
+                self.copy or self._stored(),
+                eligible=self.eligible,
+                query=self.query,
+                terms=self.terms,
+                census=self.census,
+                rules=self.rules,
+                lessons=self.lessons,
+                large=self.large,
+            )
+        selection = self._select(candidates)
+        if self.eligible.request.as_of or not self._withheld([hit.candidate for hit in selection.hits]):
+            return selection
+        # Those that move up may be withheld too, so all are checked now.
+        withheld = self._withheld(candidates)
+        marked = (replace(each, withheld=withheld.get(each.chunk_id)) for each in candidates)
+        return self._select([each for each in marked if each.withheld is not Withheld.PRIVATE])
+
+    def _select(self, candidates: Sequence[Candidate]) -> Selection:
+        with stage("rank"):
+            scores = ranking.score(candidates, self.reading, self.rules)
+            return ranking.select(scores, self.reading, self.rules)
+
+    def _withheld(self, candidates: Sequence[Candidate]) -> dict[UUID, Withheld]:
+        answers = [each.chunk_id for each in candidates if each.turn and each.turn.role != USER]
+        if not answers:
+            return {}
+        sees_everyone = self.eligible.request.scope is Reach.TENANT
+        reader = None if sees_everyone else Reader(self.asker.user, self.asker.case)
+        with stage("search"):
+            return withheld_chunks(answers, reader=reader, knee=self.rules.knee, language=self.language)
+
+    def _stored(self) -> Stored:
+        if self.large:
+            return WithLarge(self.eligible, self.large)
+        return Stored(self.eligible.listed() if self.census.passages <= MOST_LISTED else self.eligible)
+
+    def why_empty(self, selection: Selection) -> EmptyReason:
+        # A large scope's census is an estimate, but a search by meaning finds something if there is anything.
+        if not selection.misses and (not self.census.passages or (self.large and self.query)):
+            return EmptyReason.NO_MEMORY
+        return EmptyReason.BELOW_FLOOR if self.rules.threshold is None else EmptyReason.BELOW_THRESHOLD
+
+
+def prepare_search(
+    request: RecallRequest, *, tenant: Tenant, now: datetime, vector: Vectors | None = None
+) -> Search:
+    """Given the query's `vector`, as a receipt keeps it, nothing is embedded."""
+    policy = tenant.policy
+    steps = frozenset(step for step in Step if step not in policy.ranking_steps_off)
+    terms = keywords.terms(request.query, language=policy.language) if Step.KEYWORDS in steps else ()
+    with stage("survey"), in_tenant(tenant.id, snapshot=True, fixed_plans=True):
+        found = outset(request, policy=policy, now=now)
+        large = large_scopes(found.eligible, found.large_scope_ids, embedder_id=tenant.embedder)
+        copy = None if large else copied(found.eligible, embedder_id=tenant.embedder, terms=terms)
+        census = copy.census() if copy else census_with(large, found.eligible)
+    reading = ranking.read(request.query, speakers=census.speakers if Step.SPEAKERS in steps else ())
+    with stage("embed"):
+        query, model = _embedded(reading.subject, tenant=tenant, vector=vector)
+    rules = Rules(
+        top_k=request.top_k or policy.top_k,
+        floor=model.floor if policy.floor is None else policy.floor,
+        knee=model.knee,
+        threshold=policy.threshold if request.threshold is None else request.threshold,
+        now=found.eligible.at,
+        recent=timedelta(days=policy.recency_days),
+        recency_penalty=policy.recency_penalty,
+        steps=steps,
+    )
+    return Search(
+        asker=found.asker,
+        eligible=found.eligible,
+        copy=copy,
+        large=large,
+        census=census,
+        reading=reading,
+        terms=frozenset(terms),
+        language=policy.language,
+        query=query,
+        rules=rules,
+        lessons=found.lessons,
+    )
+
+
+def _embedded(text: str, *, tenant: Tenant, vector: Vectors | None) -> tuple[Probe | None, Model]:
+    try:
+        embedder = get_embedder(tenant.embedder)
+        if vector is None:
+            vector = embed_query(text, tenant_id=tenant.id, embedder=embedder)
+        return Probe(embedder.id, vector), embedder.model
+    except EmbedderError as error:
+        if not isinstance(error, EmbedderUnavailable):  # an outage passes by itself
+            logger.warning("Recalling by keywords alone: %s", error)
+        return None, Model()
+
+
+@dataclass(frozen=True, kw_only=True)
+class _FollowUp:
+    probe: Probe | None = None
+    """The query, read with the turns before it. None when it stands by itself."""
+    read_with: frozenset[UUID] = frozenset()
+
+
+def gather(
+    corpus: Corpus,
+    *,
+    eligible: Eligible,
+    query: Probe | None,
+    terms: Collection[str],
+    census: Census,
+    rules: Rules,
+    lessons: Lessons | None,
+    large: Collection[LargeScope] = (),
+) -> list[Candidate]:
+    """Without a `query` vector, only keywords find anything."""
+    limit = rules.top_k + SPARE_CANDIDATES
+    cosines = corpus.nearest(query, limit=limit) if query else {}
+    follow_up = _follow_up(eligible, query, cosines, rules) if query else _FollowUp()
+    holders = corpus.count_holders(terms)
+    weighing = bm25.weigh(terms, holders=holders, passages=census.passages)
+    keywords = Keywords(terms=weighing.terms, mean_length=census.mean_length)
+    searches: list[Collection[UUID]] = [cosines, corpus.best_worded(keywords, limit=limit)]
+    if follow_up.probe:
+        searches.append(corpus.nearest(follow_up.probe, limit=limit))
+
+    best = {passage_id for found in searches for passage_id in islice(found, WITH_NEIGHBOURS)}
+    beside = corpus.neighbours(best) if Step.NEIGHBOURS in rules.steps else {}
+    found = set(beside).union(*searches)
+    learned = lessons.about(eligible, found, query=query, large=large) if lessons else {}
+    measured = corpus.measure(
+        found.union(learned), query=query, in_context=follow_up.probe, keywords=keywords
+    )
+    candidates = [
+        _candidate(
+            row,
+            learned.get(row.passage_id, _NOTHING_LEARNED),
+            beside=beside.get(row.passage_id, ()),
+            follow_up=follow_up,
+            weighing=weighing,
+        )
+        for row in measured
+    ]
+    if not eligible.has_archive or any(_is_sure_answer(each, rules) for each in candidates):
+        return candidates
+    rows, weighing = search_archive(
+        eligible, query=query, terms=terms, holders=holders, census=census, limit=limit
+    )
+    archived = (_candidate(row, _NOTHING_LEARNED, follow_up=_FollowUp(), weighing=weighing) for row in rows)
+    sure = [each for each in archived if match(each.meaning, each.keywords) >= rules.knee or each.identified]
+    return candidates + [replace(each, archived=True) for each in sure]
+
+
+def _is_sure_answer(candidate: Candidate, rules: Rules) -> bool:
+    """Only a document counts. A turn may be an earlier asking of the question, or "I don't know"."""
+    return candidate.meaning >= rules.knee and candidate.turn is None
+
+
+def _follow_up(eligible: Eligible, query: Probe, cosines: Mapping[UUID, float], rules: Rules) -> _FollowUp:
+    """A query in a session is taken for a follow-up when it has no sure match by itself."""
+    if Step.FOLLOW_UPS not in rules.steps or not eligible.own_scope_ids:
+        return _FollowUp()
+    earlier = earlier_turns(eligible, embedder_id=query.embedder_id)
+    sure = {passage_id for passage_id, cosine in cosines.items() if cosine >= rules.knee}
+    if not earlier.said or sure - earlier.passage_ids:
+        return _FollowUp()
+    probe = Probe(query.embedder_id, query.in_context(query.vector, earlier.said))
+    return _FollowUp(probe=probe, read_with=earlier.passage_ids)
+
+
+def _candidate(
+    row: Measured,
+    learned: Learned,
+    *,
+    follow_up: _FollowUp,
+    weighing: bm25.Weighing,
+    beside: Sequence[UUID] = (),
+) -> Candidate:
+    meaning = (row.cosine if learned.cosine is None else learned.cosine) or 0.0
+    # The turns that the query was read with would match themselves.
+    if row.cosine_in_context and row.passage_id not in follow_up.read_with:
+        meaning = max(meaning, row.cosine_in_context)
+    turn = None
+    if row.stated is not None:
+        turn = Turn(
+            stated=row.stated,
+            asks=row.stated < row.length,
+            speaker=row.speaker,
+            role=row.role,
+            position=row.position,
+            beside=tuple(beside),
+        )
+    # Half precision can put a cosine just past 1.
+    return Candidate(
+        passage_id=row.passage_id,
+        chunk_id=row.chunk_id,
+        occurred_at=row.occurred_at,
+        similarity=None if row.cosine is None else min(max(row.cosine, -1.0), 1.0),
+        meaning=min(max(meaning, 0.0), 1.0),
+        keywords=row.keywords * weighing.said if follow_up.probe else row.keywords,
+        coverage=row.coverage if weighing.is_telling else 0.0,
+        likeness=row.likeness,
+        identified=row.identified,
+        turn=turn,
+        usage=learned.usage,
+        recalled_often=learned.recalled_often,
+    )

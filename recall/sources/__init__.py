@@ -1,0 +1,1 @@
+"""Accept, read, move and withdraw documents and turns. Start at `write.py`."""

@@ -1,0 +1,204 @@
+"""Storing revisions as pending versions. From this commit on, a write cannot be lost."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.db import IntegrityError
+from django.db.models import BigIntegerField, F, Func, Sum
+from django.db.models.functions import Coalesce
+from django.utils import timezone
+from psycopg.errors import UniqueViolation
+
+from recall.digests import version_digest
+from recall.indexing import serving
+from recall.indexing.serving import unarchive
+from recall.models import Case, Citation, Session, Source, Upload, Version
+from recall.models.scopes import Address
+from recall.models.sources import Content
+from recall.sources import turns
+from recall.sources.revise import Revision
+from recall.sources.scopes import Parties
+from recalld_core import ledger
+from recalld_core.db import sql
+from recalld_core.db.sql import insert_all
+from recalld_core.digests import new_salt
+from recalld_core.errors import Conflict, TooLarge
+from recalld_core.ledger import Action
+from tenants.models import StorageTally, Tenant
+from tenants.roles import Actor
+
+RECOUNT_AFTER = timedelta(hours=1)
+"""Catches up with what no write announced: an import, or the text of a file that was parsed later."""
+
+BYTES_FOR_EACH_VERSION = 1024
+"""Stands for its rows and its ledger entries, so that very short texts are not free."""
+
+
+@dataclass(frozen=True)
+class Accepted:
+    revisions: Sequence[Revision]
+    versions: Sequence[Version]
+    """The new ones."""
+
+
+_CHANGEABLE = (
+    *("collection", "external_id", "home", "namespace", "session_id", "position", "in_former_session"),
+    *("latest", "state", "pinned", "blocked_digests"),
+)
+
+
+def accept(
+    revisions: Sequence[Revision], *, actor: Actor, now: datetime, parties: Parties | None = None
+) -> Accepted:
+    """`parties` are those that the drafts name, if the caller has them already."""
+    changed = [revision for revision in revisions if revision.content or revision.repinned]
+    if not changed:
+        return Accepted(revisions, [])
+    new = [(revision, revision.content) for revision in changed if revision.content]
+    parties = Parties.of((content.address for _, content in new), known=parties)
+    scopes = parties.scopes(content.address for _, content in new)
+    for revision, content in new:
+        revision.source.home = parties.home(content.address)
+    _place_turns([(r, content) for r, content in new if content.turn is not None], parties=parties, now=now)
+    for revision, content in new:
+        if revision.moved:
+            _move(revision.source, content, parties=parties)
+    _save_sources([revision.source for revision in changed])
+    if known := [r.source for r in changed if (r.number > 1 if r.content else r.source.pinned)]:
+        unarchive(known, actor=actor)
+
+    # The old version serves until the new one is whole, but never in a scope that it has left.
+    retiring = serving.stop_serving({revision.source.id for revision in changed if revision.moved})
+    versions = [
+        Version(
+            source=revision.source,
+            number=revision.number,
+            scope=scopes[content.address],
+            length=len(content.text),
+            actor=actor.label,
+            accepted_at=now,
+            salt=new_salt(),
+            **content.columns(),
+        )
+        for revision, content in new
+    ]
+    insert_all(versions)
+    uploads = [
+        Upload(source=revision.source, name=file.name, sha256=file.sha256, content=file.content)
+        for revision, content in new
+        if (file := revision.draft.file) and content.unread
+    ]
+    sql.insert(uploads)  # bound as they are: as literals, a file's bytes take seven times their size
+    Citation.objects.bulk_create(
+        Citation(version=version, receipt_id=receipt_id)
+        for version in versions
+        for receipt_id in turns.cited_recalls(version.turn)
+    )
+    digests = [version_digest(version) for version in versions]
+
+    with ledger.new_page() as page:
+        charge(actor.tenant, versions)
+        serving.end_validity(retiring.values(), at=page.at)
+        for source_id, version_id in retiring.items():
+            page.append(Action.VERSION_RETIRED, actor=actor.label, source=source_id, version=version_id)
+        for version, digest in zip(versions, digests, strict=True):
+            page.append(
+                Action.VERSION_ACCEPTED,
+                actor=actor.label,
+                source=version.source_id,
+                version=version.id,
+                number=version.number,
+                digest=digest,
+            )
+        for source in (revision.source for revision in changed if revision.repinned):
+            page.append(Action.SOURCE_PINNED, actor=actor.label, source=source.id, pinned=source.pinned)
+    return Accepted(revisions, versions)
+
+
+def _move(source: Source, content: Content, *, parties: Parties) -> None:
+    session, user = source.session, parties.users.get(content.address.user_id)
+    source.namespace = parties.namespace(
+        content.address, is_turn=content.turn is not None, session_id=session.external_id if session else None
+    )
+    if session and user and session.user_id == user.id:
+        source.in_former_session = False
+
+
+def _place_turns(written: Sequence[tuple[Revision, Content]], *, parties: Parties, now: datetime) -> None:
+    """A new turn goes to the end of its session. A corrected one stays where it is."""
+    named = [
+        (revision.source, (revision.draft.session_id, content.address))
+        for revision, content in written
+        if revision.number == 1 and revision.draft.session_id
+    ]
+    if named:
+        _append_to_sessions(named, parties=parties)
+    if case_ids := {content.address.case_id for _, content in written} - {None}:
+        cases = Case.objects.filter(external_id__in=case_ids).order_by("id").select_for_update(no_key=True)
+        Case.objects.filter(id__in=list(cases.values_list("id", flat=True))).update(last_turn_at=now)
+
+
+def _append_to_sessions(named: Sequence[tuple[Source, tuple[str, Address]]], *, parties: Parties) -> None:
+    sessions = parties.sessions(name for _, name in named)
+    locked = Session.objects.filter(id__in=[s.id for s in sessions.values()]).select_for_update(no_key=True)
+    counts = Counter(dict(locked.order_by("id").values_list("id", "turn_count")))
+    for source, name in named:
+        session = source.session = sessions[name]
+        source.position = counts[session.id]
+        counts[session.id] += 1
+    Session.objects.bulk_update([Session(id=key, turn_count=n) for key, n in counts.items()], ["turn_count"])
+
+
+def _save_sources(sources: Sequence[Source]) -> None:
+    try:
+        insert_all({source.id: source for source in sources}.values(), or_update=_CHANGEABLE)
+    except IntegrityError as error:
+        if isinstance(error.__cause__, UniqueViolation):
+            raise Conflict.of_field(
+                "external_id", "Another source already has this id there.", code="external_id_taken"
+            ) from None
+        raise
+
+
+def charge(tenant: Tenant, versions: Sequence[Version]) -> None:
+    """Count versions that this transaction has inserted, or refuse them. With no limit it costs nothing.
+
+    Call it inside `ledger.new_page()`, whose lock makes the tenant's writers take turns. The tally only
+    grows, and is counted afresh before any refusal, so whatever deletes need not know of it.
+    """
+    limit = tenant.storage_limit
+    if not limit or not versions:
+        return
+    added, now = stored_bytes(of=versions), timezone.now()
+    roomy = StorageTally.objects.filter(
+        tenant=tenant, counted_at__gt=now - RECOUNT_AFTER, bytes__lte=limit - added
+    )
+    if roomy.update(bytes=F("bytes") + added):
+        return
+    total = stored_bytes()
+    if total > limit:
+        raise TooLarge(
+            f"This write would bring the tenant to {total:,} bytes, and its limit is {limit:,}. Nothing of "
+            "it was stored. Erase what is no longer needed, or ask the administrator for more room.",
+            code="storage_limit",
+        )
+    StorageTally.objects.update_or_create(tenant=tenant, defaults={"bytes": total, "counted_at": now})
+
+
+def stored_bytes(*, of: Sequence[Version] | None = None) -> int:
+    """Of every version and waiting file, or of these. Neither SQL function unpacks a large value."""
+    versions, uploads = Version.objects.all(), Upload.objects.all()
+    if of is not None:
+        versions = versions.filter(id__in=[version.id for version in of])
+        uploads = uploads.filter(source__in=[version.source_id for version in of])
+    texts = [_size("octet_length", name) for name in ("text", "title", "origin")]
+    objects = [_size("pg_column_size", name) for name in ("metadata", "turn")]
+    written = versions.aggregate(size=Sum(sum(texts + objects) + BYTES_FOR_EACH_VERSION, default=0))
+    waiting = uploads.aggregate(size=Sum(_size("octet_length", "content"), default=0))
+    return int(written["size"] + waiting["size"])
+
+
+def _size(function: str, column: str) -> Func:
+    return Coalesce(Func(column, function=function), 0, output_field=BigIntegerField())

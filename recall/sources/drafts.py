@@ -1,0 +1,117 @@
+"""What a caller asks to store (a draft), and what a version then says (its content)."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from datetime import datetime
+from enum import Enum
+from functools import cached_property
+from typing import Any, Final
+
+from recall.models import scopes
+from recall.models.scopes import Address
+from recall.models.sources import Content
+from recalld_core import digests
+from recalld_core.errors import Invalid
+from recalld_core.text import storable
+
+
+class Omitted(Enum):
+    """A field that was left out keeps its value. Null is a value."""
+
+    OMITTED = "omitted"
+
+
+OMITTED: Final = Omitted.OMITTED
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class File:
+    name: str
+    content: bytes
+
+    @cached_property
+    def sha256(self) -> str:
+        return hashlib.sha256(self.content).hexdigest()
+
+    def __repr__(self) -> str:
+        return f"File({self.name!r}, sha256={self.sha256})"
+
+
+Content.COLUMNS = tuple(f.name for f in fields(Content) if f.name != "address")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Draft:
+    collection: str | Omitted = OMITTED
+    external_id: str | Omitted | None = OMITTED
+    user_id: str | Omitted | None = OMITTED
+    case_id: str | Omitted | None = OMITTED
+    audience: str | Omitted | None = OMITTED
+    shared: bool = False
+    """Says that publishing to the whole tenant is meant."""
+    widen: bool = False
+    """Says that the source is meant to reach people whom its audience has kept out."""
+    inherited: frozenset[str] = frozenset()
+    """The audiences of the text that an answer drew on. They are added to its own."""
+
+    text: str | Omitted = OMITTED
+    sha256: str | Omitted = OMITTED
+    """Of the file that the text came from. Otherwise it is taken of the text as given."""
+    outline: Sequence[Sequence[Any]] | Omitted = OMITTED
+    """The file's pages and headings, as `recall.parsers.Section`s."""
+    file: File | None = None
+    """To be parsed by a job. Until then the text is empty."""
+    title: str | Omitted = OMITTED
+    origin: str | Omitted = OMITTED
+    metadata: dict[str, Any] | Omitted = OMITTED
+    occurred_at: datetime | Omitted = OMITTED
+    expires_at: datetime | Omitted | None = OMITTED
+    pinned: bool | Omitted = OMITTED
+    expected_version: int | None = None
+
+    turn: dict[str, Any] | Omitted = OMITTED
+    role: str | Omitted = OMITTED
+    speaker: str | Omitted = OMITTED
+    indexed: bool | Omitted = OMITTED
+    session_id: str | None = None
+
+    def over(self, earlier: Content | None, *, now: datetime) -> Content:
+        """What the source would say once this draft is laid over what it says now."""
+        base = earlier or Content(occurred_at=now)
+        changes = self._given(*Content.COLUMNS)
+        if self.file and self.file.sha256 == base.sha256:
+            del changes["text"]
+        elif self.text is not OMITTED:
+            changes.setdefault("sha256", digests.sha256(self.text))
+            changes["text"] = storable(self.text)
+            if changes["text"] != base.text and base.turn is None:
+                changes.setdefault("occurred_at", now)
+                changes.setdefault("outline", ())
+            if changes["text"] != base.text and base.expires_at and base.expires_at <= now:
+                changes.setdefault("expires_at", None)  # the date that has passed was the old text's
+        return replace(base, address=self.address_over(base.address), **changes)
+
+    def address_over(self, earlier: Address) -> Address:
+        parties = self._given("user_id", "case_id")
+        if self.shared and any(parties.values()):
+            raise Invalid.of_field("shared", "A shared source has no user_id and no case_id.")
+        base = Address(audience=earlier.audience) if self.shared else earlier
+        address = replace(base, **parties, **self._given("audience"))
+        if parties and address.is_shared and not self.shared:
+            raise Invalid.of_field(
+                next(iter(parties)),
+                'Null here would share this text with every user. Give an id, or say "shared": true.',
+                code="would_be_shared",
+            )
+        names = scopes.names_in(address.audience)
+        if not self.inherited <= names:
+            address = replace(address, audience=scopes.joined(names | self.inherited))
+        return address
+
+    def means_to_widen(self, address: Address) -> bool:
+        """`shared` confirms that every user may see the source, so it also covers having no audience."""
+        return self.widen or (self.shared and self.audience is None and address.audience is None)
+
+    def _given(self, *names: str) -> dict[str, Any]:
+        return {name: value for name in names if (value := getattr(self, name)) is not OMITTED}

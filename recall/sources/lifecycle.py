@@ -1,0 +1,64 @@
+"""Taking sources out of use. Their history stays: erasure is another matter."""
+
+from collections.abc import Sequence
+from uuid import UUID
+
+from recall.indexing import serving
+from recall.indexing.serving import unarchive
+from recall.models import Source
+from recall.sources.accept import Accepted
+from recall.sources.locks import lock_visible
+from recall.sources.repair import mending_of
+from recall.sources.revise import Standing
+from recall.sources.write import Written, _accept_one, store
+from recalld_core import ledger
+from recalld_core.db.isolation import in_tenant
+from recalld_core.db.sql import insert_all
+from recalld_core.errors import Forbidden
+from recalld_core.idempotency import Idempotency
+from tenants.roles import Actor, Permission
+
+
+def restore(*, actor: Actor, source_id: UUID, idempotency: Idempotency | None = None) -> Written:
+    """Bring a source back. One that was withdrawn gets a new version, so its absence stays on record."""
+
+    def revise() -> Accepted:
+        standing = lock_visible(actor=actor, source_id=source_id)
+        if standing.source.state == Source.State.BLOCKED:
+            if not actor.may(Permission.REVIEW):
+                raise Forbidden("A member blocked this source, so an app key cannot restore it.")
+            standing.source.state, standing.source.blocked_digests = Source.State.WITHDRAWN, []
+        accepted = _accept_one(standing, mending_of(standing), actor=actor)
+        unarchive([standing.source], actor=actor)
+        return accepted
+
+    return store(revise, actor=actor, wait=True, idempotency=idempotency)[0]
+
+
+def withdraw(*, actor: Actor, source_id: UUID) -> None:
+    """What a member withdraws is blocked: sending the same text again does not bring it back."""
+    actor.require(Permission.WRITE)
+    with in_tenant(actor.tenant.id):
+        take_out_of_use([lock_visible(actor=actor, source_id=source_id)], actor=actor, block=actor.is_member)
+
+
+def take_out_of_use(standings: Sequence[Standing], *, actor: Actor, block: bool) -> list[Source]:
+    """Gives the sources that this changed."""
+    state = Source.State.BLOCKED if block else Source.State.WITHDRAWN
+    changing = [each for each in standings if each.source.state not in (state, Source.State.BLOCKED)]
+    if not changing:
+        return []
+    sources = [standing.source for standing in changing]
+    for standing in changing:
+        standing.source.state = state
+        if block and standing.content:
+            digests = {*standing.source.blocked_digests, *standing.text_digests()}
+            standing.source.blocked_digests = sorted(digests)
+    insert_all(sources, or_update=("state", "blocked_digests"))
+    current = serving.stop_serving([source.id for source in sources])
+    action = ledger.Action.SOURCE_BLOCKED if block else ledger.Action.SOURCE_WITHDRAWN
+    with ledger.new_page() as page:
+        serving.end_validity(current.values(), at=page.at)
+        for source in sources:
+            page.append(action, actor=actor.label, source=source.id, version=current.get(source.id))
+    return sources

@@ -1,0 +1,148 @@
+"""Finding and locking sources.
+
+Every writer takes its locks in one order, so that none deadlock: the users and cases that it creates;
+sources, by id; scopes; sessions; cases; and last the ledger's head.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from uuid import UUID
+
+from recall.indexing.serving import _locking
+from recall.models import Source
+from recall.models.scopes import Address
+from recall.models.sources import DEFAULT_COLLECTION, USER, latest_versions, versions_in_full
+from recall.sources.drafts import OMITTED, Draft
+from recall.sources.queries import get_source
+from recall.sources.revise import Standing
+from recall.sources.scopes import Parties
+from recalld_core.db.sql import insert_unless_taken
+from recalld_core.errors import Conflict
+from tenants.roles import Actor
+
+_Identity = tuple[str, str | None, UUID, str]
+"""A collection, an external id, a home and a namespace."""
+
+
+@dataclass(frozen=True)
+class _Namesake:
+    """A stored source with a draft's external id, in the draft's collection and home."""
+
+    source: Source
+    user_id: str | None
+    session_id: str | None
+    role: str
+
+
+def lock_standings(source_ids: Iterable[UUID]) -> dict[UUID, Standing]:
+    sources = {source.id: source for source in _locking(source_ids)}
+    known = [source.id for source in sources.values() if source.latest]
+    latest = {version.source_id: version for version in latest_versions().filter(source_id__in=known)}
+    unread = [source_id for source_id, version in latest.items() if version.content.unread]
+    read = versions_in_full().filter(source_id__in=unread, length__gt=0).order_by("source_id", "-number")
+    last_read = {version.source_id: version for version in read.distinct("source_id")} if unread else {}
+    return {key: Standing.of(source, latest.get(key), last_read.get(key)) for key, source in sources.items()}
+
+
+def lock_visible(*, actor: Actor, source_id: UUID) -> Standing:
+    standings = lock_standings([source_id])
+    # After the lock, as its audience may just have changed.
+    return standings[get_source(actor=actor, source_id=source_id).source_id]
+
+
+def lock_by_external_id(
+    drafts: Sequence[Draft], addresses: Sequence[Address], parties: Parties
+) -> list[Standing | Conflict]:
+    """Return each draft's source, known or new, or the refusal of a draft that could mean several.
+
+    Drafts with one `external_id`, user and session share one source.
+    """
+    proposed = [_new_source(draft, at, parties) for draft, at in zip(drafts, addresses, strict=True)]
+    meant = _sources_meant(drafts, proposed)
+    sources = [each for each in meant if isinstance(each, Source) and each.external_id]
+    stored = {source.id for source in sources if source.latest}
+    new = {_identity(source): source for source in reversed(sources) if not source.latest}
+    # Racing writers all insert; one row wins, and they queue on its lock.
+    inserted = insert_unless_taken([new[key] for key in sorted(new)])
+    lost = {key for key, source in new.items() if source.id not in inserted}
+    stored |= {source.id for source in _rivals(lost) if _identity(source) in lost}
+    found = {key: Standing(source, None) for key, source in new.items() if key not in lost}
+    found |= {_identity(each.source): each for each in (lock_standings(stored) if stored else {}).values()}
+
+    def standing(source: Source, fresh: Source) -> Standing:
+        """A source that was moved or erased before it was locked makes way for a new one."""
+        return found.get(_identity(source)) or found.setdefault(_identity(fresh), Standing(fresh, None))
+
+    return [
+        standing(each, fresh) if isinstance(each, Source) else each
+        for each, fresh in zip(meant, proposed, strict=True)
+    ]
+
+
+def _sources_meant(drafts: Sequence[Draft], proposed: Sequence[Source]) -> list[Source | Conflict]:
+    """Return for each draft the stored source that it revises, or else the proposed one."""
+    named = {_identity(source) for source in proposed if source.external_id}
+    # A chat product may have an `m1` in each of a user's sessions, and only one of them can be meant.
+    precise = all(draft.session_id and isinstance(draft.user_id, str) for draft in drafts)
+    rivals = {_identity(source): source for source in _rivals(named, other_namespaces=not precise)}
+    unsettled = {key[:3] for key in named - rivals.keys()}
+    namesakes = defaultdict(list)
+    if others := [source.id for key, source in rivals.items() if key[:3] in unsettled]:
+        for version in latest_versions().filter(source_id__in=others).defer("text", "outline", "turn"):
+            source, user_id = version.source, version.scope.address.user_id
+            session_id = source.session.external_id if source.session else None
+            namesakes[_identity(source)[:3]].append(_Namesake(source, user_id, session_id, version.role))
+    return [
+        rivals.get(_identity(source)) or _among(namesakes[_identity(source)[:3]], draft, source)
+        for draft, source in zip(drafts, proposed, strict=True)
+    ]
+
+
+def _among(namesakes: Sequence[_Namesake], draft: Draft, proposed: Source) -> Source | Conflict:
+    """Another user's or another session's source is never revised. What the draft leaves out may be any."""
+    user_id = None if draft.user_id is OMITTED else draft.user_id
+    alike = [each for each in namesakes if each.source.kind == proposed.kind]
+    exact = [each for each in alike if (each.user_id, each.session_id) == (user_id, draft.session_id)]
+    possible = exact[:1] or [
+        each
+        for each in alike
+        # A user's turn that names nobody is an anonymous visitor's, and no correction of a named user's.
+        if (user_id == each.user_id or (user_id is None and draft.role != USER))
+        and draft.session_id in (None, each.session_id)
+        and draft.role in (OMITTED, each.role)
+    ]
+    if len(possible) > 1:
+        return Conflict.of_field(
+            "external_id",
+            "Several users or sessions have this id. Give the user_id and session_id that you mean.",
+            code="ambiguous_external_id",
+        )
+    # A source of the other kind is returned so that the write is refused.
+    chosen = possible or [each for each in namesakes if each.source.kind != proposed.kind]
+    return chosen[0].source if chosen else proposed
+
+
+def _rivals(identities: Collection[_Identity], *, other_namespaces: bool = False) -> list[Source]:
+    """An empty namespace always counts, since a source of any user or session may have been stored so."""
+    if not identities:
+        return []
+    collections, external_ids, homes, namespaces = map(set, zip(*identities, strict=True))
+    rivals = Source.objects.filter(collection__in=collections, external_id__in=external_ids, home__in=homes)
+    return list(rivals if other_namespaces else rivals.filter(namespace__in={"", *namespaces}))
+
+
+def _new_source(draft: Draft, address: Address, parties: Parties) -> Source:
+    is_turn = draft.turn is not OMITTED
+    return Source(
+        kind=Source.Kind.TURN if is_turn else Source.Kind.DOCUMENT,
+        collection=DEFAULT_COLLECTION if draft.collection is OMITTED else draft.collection,
+        external_id=None if draft.external_id is OMITTED else draft.external_id,
+        home=parties.home(address),
+        namespace=parties.namespace(address, is_turn=is_turn, session_id=draft.session_id),
+    )
+
+
+def _identity(source: Source) -> _Identity:
+    home = source.home if source.external_id else source.id
+    return source.collection, source.external_id, home, source.namespace

@@ -1,0 +1,59 @@
+"""Reading sources. A source is shown as its latest accepted version. Call these inside `in_tenant`."""
+
+from uuid import UUID
+
+from django.db.models import F, QuerySet
+
+from recall.models import Version
+from recall.models.sources import latest_versions, versions_in_full
+from recall.sources.visibility import granted_scopes, listed_scopes
+from recalld_core.errors import NotFound
+from tenants.roles import Actor, Permission
+
+
+def granted(versions: QuerySet[Version], actor: Actor) -> QuerySet[Version]:
+    return versions if actor.audiences is None else versions.filter(scope__in=granted_scopes(actor))
+
+
+def get_source(*, actor: Actor, source_id: UUID) -> Version:
+    actor.require(Permission.READ)
+    version = granted(latest_versions(), actor).filter(source_id=source_id).first()
+    if version is None:
+        raise NotFound("There is no such source.")
+    return version
+
+
+def list_versions(*, actor: Actor, source_id: UUID) -> QuerySet[Version]:
+    get_source(actor=actor, source_id=source_id)
+    return granted(versions_in_full(), actor).filter(source_id=source_id).order_by("number")
+
+
+def list_sources(
+    *,
+    actor: Actor,
+    user_id: str | None = None,
+    case_id: str | None = None,
+    session_id: str | None = None,
+    external_id: str | None = None,
+    collection: str | None = None,
+    kind: str | None = None,
+    status: str | None = None,
+    state: str | None = None,
+) -> QuerySet[Version]:
+    """Oldest first; a session's turns in their order."""
+    actor.require(Permission.READ)
+    wanted = {
+        "source__session__external_id": session_id,
+        "source__external_id": external_id,
+        "source__collection": collection,
+        "source__kind": kind,
+        "source__state": state,
+        "status": status,
+    }
+    versions = latest_versions().filter(
+        scope__in=listed_scopes(actor, user_id=user_id, case_id=case_id),
+        **{column: value for column, value in wanted.items() if value is not None},
+    )
+    if session_id:
+        return versions.annotate(position=F("source__position")).order_by("position", "source_id")
+    return versions.order_by("source_id")

@@ -1,0 +1,96 @@
+"""The job that holds older turns to the present rules, and gives a new version to each that breaks one.
+
+It restricts an answer that drew on restricted text, takes reasoning out of what is recalled, reads a message
+whose role was not understood, and takes a former owner's ids off a turn that was moved. An upgrade and an
+import queue it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from uuid import UUID
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from recall.models import Source, Version
+from recall.models.sources import USER
+from recall.sources import reasoning, turns
+from recall.sources.accept import Accepted, accept
+from recall.sources.drafts import Draft
+from recall.sources.inheritance import inherited_audiences, read_recalls
+from recall.sources.locks import lock_standings
+from recall.sources.revise import Standing
+from recall.sources.write import store
+from recalld_core import jobs
+from recalld_core.db.isolation import in_tenant
+from recalld_core.models import Job
+from tenants.roles import Actor
+
+TURNS_A_SLICE = 200
+
+
+def queue_mending(*, actor: Actor) -> None:
+    if _older_turns().exists():
+        jobs.enqueue(actor=actor, kind="mend_turns", priority=Job.Priority.BULK)
+
+
+def run_slice(job: Job) -> jobs.Again | None:
+    actor = Actor.system(job.tenant)
+    with in_tenant(job.tenant_id):
+        remaining = _older_turns().filter(id__gt=job.params.get("after", UUID(int=0))).order_by("id")
+        source_ids = list(remaining.values_list("id", flat=True)[:TURNS_A_SLICE])
+    if not source_ids:
+        return None
+
+    restricted = False
+
+    def revise() -> Accepted:
+        nonlocal restricted
+        now, standings = timezone.now(), list(lock_standings(source_ids).values())
+        _note_moves(standings)
+        # A turn that is out of use is mended when it is restored.
+        drafts = [
+            (each, mending_of(each)) for each in standings if each.source.state not in Source.OUT_OF_USE
+        ]
+        revisions = [each.revise(draft, actor=actor, now=now) for each, draft in drafts if draft != Draft()]
+        restricted = any(revision.moved for revision in revisions)
+        return accept(revisions, actor=actor, now=now)
+
+    store(revise, actor=actor, wait=False)
+    if not restricted:  # otherwise the same turns are read again, since one answer may have drawn on another
+        job.params["after"] = str(source_ids[-1])
+    return jobs.Again()
+
+
+def mending_of(standing: Standing) -> Draft:
+    """Return the changes that a source needs, which are usually none."""
+    draft, content = Draft(), standing.content
+    if standing.source.namespace or content is None or content.turn is None:
+        return draft
+    has_reasoning = reasoning.removed_from_text(content.text) != content.text
+    if has_reasoning or content.role in ("", *turns.OTHER_ROLE_NAMES):
+        read = turns.draft_of_turn(content.turn)
+        if read.role and (read.role, read.text) != (content.role, content.text):
+            draft = replace(read, expires_at=content.expires_at)
+    named = content.turn.get("user_id")
+    if standing.source.in_former_session or (named is not None and str(named) != content.address.user_id):
+        draft = replace(draft, turn=turns.without_place(content.turn))
+    if turns.role_of(content.turn) != USER:
+        recalls = read_recalls(turns.cited_recalls(content.turn))
+        draft = replace(draft, inherited=inherited_audiences(recalls.values(), answer=content.address))
+    return draft
+
+
+def _older_turns() -> QuerySet[Source]:
+    """A turn that was written under the present rules has a namespace."""
+    return Source.objects.filter(kind=Source.Kind.TURN, namespace="")
+
+
+def _note_moves(standings: Sequence[Standing]) -> None:
+    revised = [each.source.id for each in standings if each.source.latest > 1 and each.source.session_id]
+    firsts = Version.objects.filter(source_id__in=revised, number=1)
+    first_users = dict(firsts.values_list("source_id", "scope__user__external_id"))
+    for each in standings:
+        if each.content and first_users.get(each.source.id) not in (None, each.content.address.user_id):
+            each.source.in_former_session = True
+            each.source.save(update_fields=["in_former_session"])

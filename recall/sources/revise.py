@@ -1,0 +1,140 @@
+"""The rules for what one draft does to one source. Nothing here touches the database."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from recall.models import Source, Version, scopes
+from recall.models.sources import Content
+from recall.sources import turns
+from recall.sources.drafts import OMITTED, Draft
+from recalld_core.errors import Conflict, Invalid
+from tenants.roles import Actor
+
+
+class TextNeeded(Exception):
+    """What is blocked depends on this file's text, so it must be parsed before it is accepted."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Revision:
+    source: Source
+    number: int
+    """Of the source's latest version, once the draft has been applied."""
+    content: Content | None = None
+    """What that version says, if it is a new one."""
+    moved: bool = False
+    """Whether its scope differs from the one before."""
+    repinned: bool = False
+    draft: Draft
+
+
+@dataclass
+class Standing:
+    """A locked source and what it now says, kept up to date as a batch's drafts are applied."""
+
+    source: Source
+    content: Content | None
+    failed: bool = False
+    last_read: Content | None = None
+    """Behind a file that is unread, the latest version that has a text."""
+
+    @classmethod
+    def of(cls, source: Source, latest: Version | None, last_read: Version | None = None) -> "Standing":
+        if latest is None:
+            return cls(source, None)
+        content, behind = latest.content, last_read.content if last_read else None
+        if behind and latest.status != Version.Status.PENDING:  # that file will never be read
+            content = content.with_text_of(behind)
+        return cls(source, content, failed=latest.status == Version.Status.FAILED, last_read=behind)
+
+    def text_digests(self) -> set[str]:
+        """Of what the source says, and of what it still serves while a file waits to be read."""
+        return {digest for each in (self.content, self.last_read) if each for digest in each.text_digests()}
+
+    def revise(self, draft: Draft, *, actor: Actor, now: datetime) -> Revision:
+        source, earlier = self.source, self.content
+        content = self._checked(draft, actor=actor, now=now)
+        if self._is_blocked(draft, content, actor=actor):
+            return Revision(source=source, number=source.latest, draft=draft)
+
+        if draft.file and content.unread and (source.blocked_digests or (earlier and actor.is_member)):
+            raise TextNeeded
+
+        repinned = draft.pinned is not OMITTED and draft.pinned != source.pinned
+        source.pinned ^= repinned
+        in_use = source.state not in Source.OUT_OF_USE
+        if earlier and in_use and not self.failed and content.same_as(earlier):
+            return Revision(source=source, number=source.latest, repinned=repinned, draft=draft)
+
+        if earlier and content.text != earlier.text:
+            blocked = {*source.blocked_digests, *self.text_digests()} if actor.is_member else set()
+            source.blocked_digests = sorted(blocked - content.text_digests())
+        source.latest, source.state = source.latest + 1, Source.State.ACTIVE
+        source.collection, source.external_id = content.collection, content.external_id
+        self.content, self.failed = content, False
+        if earlier and source.session_id and earlier.address.user_id not in (None, content.address.user_id):
+            source.in_former_session = True
+        moved = earlier is not None and earlier.address != content.address
+        return Revision(
+            source=source, number=source.latest, content=content, moved=moved, repinned=repinned, draft=draft
+        )
+
+    def _checked(self, draft: Draft, *, actor: Actor, now: datetime) -> Content:
+        source, earlier = self.source, self.content
+        if earlier and earlier.turn is not None and draft.turn is OMITTED and draft.text is not OMITTED:
+            message = turns.draft_of_turn(turns.corrected(earlier.turn, draft.over(earlier, now=now).text))
+            draft = replace(draft, turn=message.turn, text=message.text, indexed=message.indexed)
+        content = draft.over(earlier, now=now)
+        if earlier and content.address.parties != earlier.address.parties:
+            content = _moved(content, former_user=earlier.address.user_id)
+        _check_audience(draft, earlier, content, actor=actor)
+        if content.turn is not None and content.address.is_shared:
+            raise Invalid.of_field("user_id", "A turn needs a user_id or a case_id.")
+        if draft.expected_version is not None and draft.expected_version != source.latest:
+            raise Conflict.of_field(
+                "expected_version", f"The latest version is {source.latest}.", code="version_mismatch"
+            )
+        if draft.expected_version is not None:  # a withdrawal is a change too, though it makes no version
+            self.require_in_use()
+        return content
+
+    def require_in_use(self) -> None:
+        if self.source.state in Source.OUT_OF_USE:
+            raise Conflict.of_field(
+                "state", f"This source is {self.source.state}: restore it first.", code="out_of_use"
+            )
+
+    def _is_blocked(self, draft: Draft, content: Content, *, actor: Actor) -> bool:
+        """A member may take back a correction by typing the old text. Only a restore lifts a block."""
+        blocked = self.source.state == Source.State.BLOCKED
+        if blocked and draft.turn is not OMITTED:  # correcting a turn does not overrule who withdrew it
+            return True
+        binds = blocked or not actor.is_member
+        return binds and not content.text_digests().isdisjoint(self.source.blocked_digests)
+
+
+def _moved(content: Content, *, former_user: str | None) -> Content:
+    """Take the ids of the place that a turn has left out of its message."""
+    if content.turn is None:
+        return content
+    turn = turns.without_place(content.turn)
+    if former_user != content.address.user_id and content.speaker == former_user:
+        turn = {name: value for name, value in turn.items() if name not in ("speaker", "name")}
+        return replace(content, turn=turn, speaker="")
+    return replace(content, turn=turn)
+
+
+def _check_audience(draft: Draft, earlier: Content | None, content: Content, *, actor: Actor) -> None:
+    """A key needs no grant for what its answer inherits, also when it sends that answer again."""
+    before = earlier.address.audience if earlier else None
+    had, has = scopes.names_in(before), scopes.names_in(content.address.audience)
+    same_answer = earlier and turns.cited_recalls(earlier.turn) == turns.cited_recalls(content.turn)
+    needed = (had | has) - draft.inherited if same_answer else had | (has - draft.inherited)
+    actor.require_audiences(needed, field="audience")
+    if had - has and not draft.means_to_widen(content.address):
+        raise Conflict.of_field(
+            "audience",
+            f"Only the audience {before!r} sees this source, and this write would show it to others. "
+            'Leave the audience out to keep it, or say "widen": true.',
+            code="would_widen",
+        )

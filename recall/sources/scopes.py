@@ -1,0 +1,94 @@
+"""Users, cases, sessions and scopes come into being on first use."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
+from uuid import UUID
+
+from django.db.models import Q
+
+from recall.models import NOBODY, Case, EndUser, Scope, Session
+from recall.models.scopes import Address
+from recalld_core.db.models import TenantModel
+from recalld_core.digests import digest
+
+_Row = TypeVar("_Row", bound=TenantModel)
+_Key = tuple[Any, ...]
+
+
+def find_or_create(model: type[_Row], columns: tuple[str, ...], keys: Iterable[_Key]) -> dict[_Key, _Row]:
+    """The row with each of the unique `keys`."""
+    wanted = set(keys)
+    if not wanted:
+        return {}
+
+    def find() -> dict[_Key, _Row]:
+        rows = model.objects.all()
+        for column, values in zip(columns, zip(*wanted, strict=True), strict=True):
+            either = Q((f"{column}__in", set(values) - {None}))
+            rows = rows.filter(either | Q((column, None)) if None in values else either)
+        return {key: row for row in rows if (key := tuple(getattr(row, c) for c in columns)) in wanted}
+
+    found = find()
+    if missing := sorted(wanted - found.keys(), key=repr):  # one order for all, so that none deadlock
+        new = [model(**dict(zip(columns, key, strict=True))) for key in missing]
+        model.objects.bulk_create(new, ignore_conflicts=True)
+        found = find()
+    return found
+
+
+def _with_rows(
+    model: type[_Row], external_ids: Iterable[str | None], known: dict[str | None, _Row]
+) -> dict[str | None, _Row]:
+    found = find_or_create(
+        model, ("external_id",), [(key,) for key in external_ids if key and key not in known]
+    )
+    return known | {key: row for (key,), row in found.items()}
+
+
+@dataclass(frozen=True)
+class Parties:
+    """The rows of the users and cases that one request names."""
+
+    users: dict[str | None, EndUser]
+    cases: dict[str | None, Case]
+
+    @classmethod
+    def of(cls, addresses: Iterable[Address], *, known: "Parties | None" = None) -> Self:
+        named = list(addresses)
+        return cls(
+            _with_rows(EndUser, [address.user_id for address in named], known.users if known else {}),
+            _with_rows(Case, [address.case_id for address in named], known.cases if known else {}),
+        )
+
+    def home(self, address: Address) -> UUID:
+        user, case = self._ids(address)
+        return case or user or NOBODY
+
+    def namespace(self, address: Address, *, is_turn: bool, session_id: str | None) -> str:
+        """Each user of a case, and each session, has external ids of its own."""
+        user, case = self._ids(address)
+        if not is_turn and not (user and case):
+            return ""
+        return digest({"user": user, "session": session_id})[:32]
+
+    def scopes(self, addresses: Iterable[Address]) -> dict[Address, Scope]:
+        keys = {address: (*self._ids(address), address.audience or "") for address in set(addresses)}
+        rows = find_or_create(Scope, ("user_id", "case_id", "audience"), keys.values())
+        for address, key in keys.items():
+            rows[key].user, rows[key].case = self.users.get(address.user_id), self.cases.get(address.case_id)
+        return {address: rows[key] for address, key in keys.items()}
+
+    def sessions(self, named: Iterable[tuple[str, Address]]) -> dict[tuple[str, Address], Session]:
+        keys = {}
+        for session_id, address in set(named):
+            user, case = self._ids(address)
+            keys[session_id, address] = (session_id, None if case else user, case)
+        rows = find_or_create(Session, ("external_id", "user_id", "case_id"), keys.values())
+        return {name: rows[key] for name, key in keys.items()}
+
+    def _ids(self, address: Address) -> tuple[UUID | None, UUID | None]:
+        return (
+            self.users[address.user_id].id if address.user_id else None,
+            self.cases[address.case_id].id if address.case_id else None,
+        )

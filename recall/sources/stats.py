@@ -1,0 +1,53 @@
+from dataclasses import dataclass
+
+from django.db.models import Count, Q
+
+from recall.indexing.reembed import tokens_used
+from recall.models import Chunk, Source, Version
+from recall.models.sources import latest_versions
+from recall.sources.visibility import granted_scopes, listed_scopes
+from tenants.roles import Actor, Permission
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stats:
+    sources: int
+    """Not counting the withdrawn and the blocked."""
+    documents: int
+    turns: int
+    archived: int
+    withdrawn: int
+    blocked: int
+    chunks: int
+    """Those that a recall can return."""
+    pending: int
+    failed: int
+    embedder: str
+    next_embedder: str | None
+    embedding_tokens: dict[str, int]
+
+
+def stats(*, actor: Actor, user_id: str | None = None, case_id: str | None = None) -> Stats:
+    actor.require(Permission.READ)
+    named = user_id or case_id
+    scopes = listed_scopes(actor, user_id=user_id, case_id=case_id) if named else granted_scopes(actor)
+    in_use = ~Q(source__state__in=Source.OUT_OF_USE)
+    counted = {
+        "sources": in_use,
+        "documents": in_use & Q(source__kind=Source.Kind.DOCUMENT),
+        "turns": in_use & Q(source__kind=Source.Kind.TURN),
+        "archived": Q(source__state=Source.State.ARCHIVED),
+        "withdrawn": Q(source__state=Source.State.WITHDRAWN),
+        "blocked": Q(source__state=Source.State.BLOCKED),
+        "pending": Q(status=Version.Status.PENDING),
+        "failed": in_use & Q(status=Version.Status.FAILED),
+    }
+    latest = latest_versions().filter(scope__in=scopes)
+    current = Version.objects.filter(Version.CURRENT, scope__in=scopes)
+    return Stats(
+        **latest.aggregate(**{name: Count("id", filter=condition) for name, condition in counted.items()}),
+        chunks=Chunk.objects.filter(version__in=current, passage__live=True).count(),
+        embedder=actor.tenant.embedder,
+        next_embedder=actor.tenant.next_embedder or None,
+        embedding_tokens=tokens_used(),
+    )

@@ -1,0 +1,87 @@
+"""The one rule for who sees what. Lists, timelines and recall all start from these scopes."""
+
+from collections.abc import Collection
+
+from django.db.models import QuerySet
+
+from recall.models import Case, EndUser, Scope
+from recall.models.sources import PAIR
+from recall.request import Reach
+from recalld_core.db.sql import Bindings, row_of
+from tenants.roles import Actor, Permission
+
+_ASKING_ROLES = f"'user', 'human', 'customer', '{PAIR}'"
+
+
+def visible_scopes_sql(
+    bind: Bindings, *, reach: Reach, user: str, case: str, audiences: Collection[str] | None
+) -> str:
+    """SQL for the scopes' `id`, `user_id` and `case_id`, given SQL for the ids of the user and the case.
+
+    `audiences` of None means all. The caller has checked that the actor may ask for this much.
+    """
+    shared, of_user, of_case = "user_id IS NULL AND case_id IS NULL", f"user_id = {user}", f"case_id = {case}"
+    # What is recalled in a shared case ends up in an answer that the other users can read.
+    of_user_unless_shared = f"{of_user} AND (case_id IS NULL OR NOT {_is_shared_case(user=user, case=case)})"
+    seen = {
+        Reach.DEFAULT: (shared, of_user_unless_shared, of_case),
+        Reach.CASE: (shared, f"{of_user} AND case_id IS NULL", of_case),
+        Reach.OWN: (of_user_unless_shared, of_case),
+        Reach.TENANT: ("true",),
+    }[reach]
+    heard = "true"
+    if audiences is not None:
+        listed = f"{bind(['', *audiences])}::text[]"
+        # An answer that drew on several audiences has their names joined, and its reader needs them all.
+        heard = f"(audience = ANY({listed}) OR string_to_array(audience, ' & ') <@ {listed})"
+    # A union rather than OR, so that each part has its index whatever the planner believes.
+    return " UNION ".join(
+        f"SELECT id, user_id, case_id FROM recall_scope WHERE tenant_id = %(tenant)s AND {whose} AND {heard}"
+        for whose in seen
+    )
+
+
+def _is_shared_case(*, user: str, case: str) -> str:
+    """Return SQL for whether another end user has spoken in the case. An agent's replies do not count."""
+    return f"""EXISTS (
+        SELECT FROM recall_scope other
+        WHERE other.tenant_id = %(tenant)s AND other.case_id = {case} AND other.user_id <> {user} AND EXISTS (
+            SELECT FROM recall_version version, {row_of("source", "version.source_id")}
+            WHERE version.tenant_id = %(tenant)s AND version.scope_id = other.id
+                AND version.role IN ({_ASKING_ROLES}) AND version.number = source.latest
+            OFFSET 0
+        )
+    )"""
+
+
+def party_sql(bind: Bindings, model: type[EndUser | Case], external_id: str | None) -> str:
+    """SQL for the id of a user or a case, null if there is none."""
+    table = model._meta.db_table
+    return f"(SELECT id FROM {table} WHERE tenant_id = %(tenant)s AND external_id = {bind(external_id)})"
+
+
+def visible_scopes(
+    *, reach: Reach, user_id: str | None, case_id: str | None, audiences: Collection[str] | None
+) -> QuerySet[Scope]:
+    if reach is Reach.TENANT and audiences is None:
+        return Scope.objects.all()
+    bind = Bindings()
+    user, case = party_sql(bind, EndUser, user_id), party_sql(bind, Case, case_id)
+    visible = visible_scopes_sql(bind, reach=reach, user=user, case=case, audiences=audiences)
+    return Scope.objects.filter(id__in=bind.subquery(f"SELECT id FROM ({visible}) visible"))
+
+
+def listed_scopes(actor: Actor, *, user_id: str | None = None, case_id: str | None = None) -> QuerySet[Scope]:
+    """What a list shows: every audience that the actor has, of just the user and the case that it names."""
+    reach = Reach.TENANT if actor.may(Permission.WHOLE_TENANT) else Reach.DEFAULT
+    scopes = visible_scopes(reach=reach, user_id=user_id, case_id=case_id, audiences=actor.audiences)
+    if user_id:
+        scopes = scopes.filter(user__external_id=user_id)
+    if case_id:
+        scopes = scopes.filter(case__external_id=case_id)
+    return scopes
+
+
+def granted_scopes(actor: Actor) -> QuerySet[Scope]:
+    """For a read by one of our own ids. A key vouches for any user, so only audiences limit it."""
+    return visible_scopes(reach=Reach.TENANT, user_id=None, case_id=None, audiences=actor.audiences)
