@@ -34,7 +34,7 @@ interop: .venv/.dev ## Check the clients and the API against other people's tool
 
 faults: ARGS ?= --kills 3 --operations 200 --give-up 0
 faults: .venv/.dev ## Kill the service's parts under load. In full: make faults ARGS=
-	$(BIN)/python -m benchmarks.faults $(ARGS)
+	$(BIN)/python -m harness.faults $(ARGS)
 
 openapi: .venv/.dev ## Rewrite clients/openapi.json and the Python client's types
 	$(SCRATCH_DATABASE) $(BIN)/python -m clients.contract $(ARGS)

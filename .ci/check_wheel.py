@@ -5,7 +5,7 @@ import sys
 import zipfile
 from pathlib import Path
 
-NOT_SHIPPED = {"benchmarks", "tests"}
+NOT_SHIPPED = {"benchmarks", "harness", "tests"}
 
 
 def expected_files() -> set[str]:

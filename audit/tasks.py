@@ -4,8 +4,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from uuid import UUID
 
-from audit.actions import erasing, retention, reviewing, sealing
+from audit import ledger
+from audit.erasure import erase, retention
 from audit.models import Erasure, Review
+from audit.reviews import workflow
 from recall.models import Passage
 from recalld_core import jobs
 from recalld_core.db.isolation import in_tenant
@@ -18,7 +20,7 @@ from tenants.roles import Actor
 
 def seal_receipts() -> None:
     """One batch for each tenant here, and a job for any more."""
-    _enqueue_where("seal", lambda tenant: sealing.seal_some(tenant.id))
+    _enqueue_where("seal", lambda tenant: ledger.seal_some(tenant.id))
 
 
 def expire_receipts() -> None:
@@ -44,7 +46,7 @@ def _review_is_due(tenant: Tenant) -> bool:
 
 
 def _seal(job: Job) -> Again | None:
-    return Again() if sealing.seal_some(job.tenant_id) else None
+    return Again() if ledger.seal_some(job.tenant_id) else None
 
 
 def _expire(job: Job) -> Again | None:
@@ -52,13 +54,13 @@ def _expire(job: Job) -> Again | None:
 
 
 def _review(job: Job) -> None:
-    review = reviewing.open_review(actor=Actor.system(job.tenant), review_id=job.id)
+    review = workflow.open_review(actor=Actor.system(job.tenant), review_id=job.id)
     job.counts = {"items": sum(review.tally.values())}
 
 
 def _erase(job: Job) -> Stop | None:
     subject_id = job.params["subject"] and UUID(job.params["subject"])
-    erasure = erasing.finish_queued(
+    erasure = erase.finish_queued(
         actor=Actor.system(job.tenant), erasure_id=UUID(job.params["erasure"]), subject_id=subject_id
     )
     job.counts = erasure.counts
@@ -66,7 +68,7 @@ def _erase(job: Job) -> Stop | None:
 
 
 def _fail_erasure(job: Job) -> None:
-    erasing.mark_failed(tenant_id=job.tenant_id, erasure_id=UUID(job.params["erasure"]))
+    erase.mark_failed(tenant_id=job.tenant_id, erasure_id=UUID(job.params["erasure"]))
 
 
 SEAL = JobKind(run_slice=_seal, kept=False)

@@ -20,7 +20,7 @@ from pathlib import Path
 import click
 import httpx
 
-from benchmarks.service import CHECKOUT, Service, start_service
+from harness.service import CHECKOUT, Service, start_service
 from memory_project.cli.postgres.embedded import OWNER, EmbeddedServer
 from memory_project.cli.postgres.provisioning import connect
 from recalld_core.limits import Limits

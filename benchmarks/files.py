@@ -17,8 +17,8 @@ from typing import Any
 import click
 
 from benchmarks.prose import paragraphs, sentence
-from benchmarks.service import RECALLD, Client, environment_for, postmaster, start_service
 from benchmarks.speed.timing import report
+from harness.service import RECALLD, Client, environment_for, postmaster, start_service
 from memory_project.cli.database import open_database
 
 SEED_CHUNKS = 1_000

@@ -18,8 +18,8 @@ import click
 import psutil
 
 from benchmarks.prose import paragraphs
-from benchmarks.service import Service, start_service
 from benchmarks.speed.timing import report, seconds
+from harness.service import Service, start_service
 from recalld_client import Conversation, Recalld, Unrecorded
 
 PACE_SECONDS = 0.03

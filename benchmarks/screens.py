@@ -16,7 +16,7 @@ from typing import Any
 import click
 import httpx
 
-from benchmarks.service import Client, Service, start_service
+from harness.service import Client, Service, start_service
 
 BATCH = 1_000
 TURNS_A_RECALL = 10

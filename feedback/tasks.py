@@ -1,11 +1,12 @@
 """This app's kinds of job, and what django-q2 starts by the clock."""
 
-from feedback.actions import expiry, scoring
-from feedback.actions.scheduling import request_for_every_tenant
+from feedback import expiry
+from feedback.jobs import request_for_every_tenant
+from feedback.scoring import job
 from recalld_core.jobs import JobKind
 
-SCORING = JobKind(run_slice=scoring.score_slice)
-RELEARN = JobKind(run_slice=scoring.relearn_slice)
+SCORING = JobKind(run_slice=job.score_slice)
+RELEARN = JobKind(run_slice=job.relearn_slice)
 EXPIRY = JobKind(run_slice=expiry.run_slice)
 
 

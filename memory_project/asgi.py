@@ -10,4 +10,4 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "memory_project.settings")
 django.setup()
 
 # By name, since it can be imported only once Django is set up.
-application = import_string("memory_project.web.gateway.Gateway")(threads=settings.WEB_THREADS)
+application = import_string("memory_project.server.gateway.Gateway")(threads=settings.WEB_THREADS)

@@ -46,14 +46,14 @@ JOB_KINDS = {
     "expiry": "feedback.tasks.EXPIRY",
 }
 JOB_REQUESTS = {  # what POST /v1/jobs calls
-    "scoring": "feedback.actions.scheduling.request_scoring",
-    "expiry": "feedback.actions.scheduling.request_expiry",
+    "scoring": "feedback.jobs.request_scoring",
+    "expiry": "feedback.jobs.request_expiry",
     "reembed": "recall.indexing.reembed.start_reembedding",
-    "review": "audit.actions.reviewing.request_review",
+    "review": "audit.reviews.workflow.request_review",
 }
 JOBS_AFTER_REEMBEDDING = ["relearn"]  # kinds that rebuild what was made from the old vectors
-TENANT_REMOVAL_CHECK = "audit.actions.holds.refuse_removal_if_held"  # before a tenant is cleared or deleted
-EXPORT_DOWNLOAD = "transfer.api.export.download"  # for the console, which may not import it
+TENANT_REMOVAL_CHECK = "audit.erasure.holds.refuse_removal_if_held"  # before a tenant is cleared or deleted
+EXPORT_DOWNLOAD = "transfer.api.download"  # for the console, which may not import it
 
 # The application
 
@@ -192,7 +192,7 @@ SPECTACULAR_SETTINGS = {
     # Without the default hook, choices stay inline rather than becoming components with made-up names.
     "POSTPROCESSING_HOOKS": [
         "drf_spectacular.hooks.postprocess_schema_enum_id_removal",
-        "memory_project.openapi.completion.complete",
+        "memory_project.openapi.complete",
     ],
     "SERVE_INCLUDE_SCHEMA": False,
     "SWAGGER_UI_DIST": "SIDECAR",
@@ -223,8 +223,8 @@ _log_format = env.str("RECALLD_LOG_FORMAT", "text" if sys.stderr.isatty() else "
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"safe": {"()": "memory_project.logs.Formatter", "as_json": _log_format == "json"}},
-    "handlers": {"stderr": {"class": "memory_project.logs.Handler", "formatter": "safe"}},
+    "formatters": {"safe": {"()": "memory_project.server.logs.Formatter", "as_json": _log_format == "json"}},
+    "handlers": {"stderr": {"class": "memory_project.server.logs.Handler", "formatter": "safe"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {"django": {"handlers": [], "level": "WARNING"}, "django.request": {"level": "ERROR"}},
 }

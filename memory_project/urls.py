@@ -4,8 +4,8 @@ from django.urls import include, path, re_path
 from django.views.generic import RedirectView
 from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSplitView
 
-from memory_project import health, metrics
 from memory_project.mcp.view import McpView
+from memory_project.server import health, metrics
 
 urlpatterns = [
     path("healthz", health.alive),
@@ -15,7 +15,7 @@ urlpatterns = [
     path("v1/openapi.json", SpectacularJSONAPIView.as_view(), name="schema"),
     path("v1/docs", SpectacularSwaggerSplitView.as_view(), name="docs"),
     path("v1/", include("recall.api.urls")),
-    path("v1/", include("transfer.api.urls")),
+    path("v1/", include("transfer.api")),
     path("v1/", include("feedback.api.urls")),
     path("v1/", include("audit.api.urls")),
     path("favicon.ico", RedirectView.as_view(url=f"{settings.STATIC_URL}console/icon.svg")),

@@ -13,7 +13,7 @@ import pytest
 from django.db import connections
 from hypothesis import settings as hypothesis_settings
 
-from benchmarks.service import RECALLD
+from harness.service import RECALLD
 from memory_project.cli.database import open_database
 from tests.cluster import servers
 

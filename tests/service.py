@@ -1,4 +1,4 @@
-"""For tests that watch real processes. `benchmarks.service` starts them."""
+"""For tests that watch real processes. `harness.service` starts them."""
 
 import time
 

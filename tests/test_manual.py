@@ -5,7 +5,7 @@ from dataclasses import fields
 
 import pytest
 
-from benchmarks.service import CHECKOUT
+from harness.service import CHECKOUT
 from memory_project.cli import main
 from recalld_core.limits import Limits
 from tenants.policy import Policy

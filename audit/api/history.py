@@ -5,9 +5,9 @@ from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 
-from audit import columns
+from audit import spreadsheet
 from audit.api.views import ListingView, PartyQuery, RangeQuery, SheetQuery, Words, page_or_sheet
-from audit.queries.history import ChangeKind, StateThen, changes, history
+from audit.history import ChangeKind, StateThen, changes, history
 from recall.api.source_formats import VersionSerializer
 from recall.models import Source
 from recalld_core.api.fields import Identifier, PointInTime, Time
@@ -49,7 +49,7 @@ class HistoryView(ListingView):
         """List the sources as they stood at a time, or every version that held a text."""
         wanted = self.query(HistoryQuerySerializer)
         return self.listed(
-            lambda: history(actor=self.actor, **wanted), HeldVersionSerializer, columns=columns.HISTORY
+            lambda: history(actor=self.actor, **wanted), HeldVersionSerializer, columns=spreadsheet.HISTORY
         )
 
 
@@ -61,5 +61,5 @@ class ChangesView(ListingView):
         """List what changed between two times, oldest first."""
         wanted = self.query(RangeQuery)
         return self.listed(
-            lambda: changes(actor=self.actor, **wanted), ChangeSerializer, columns=columns.CHANGES
+            lambda: changes(actor=self.actor, **wanted), ChangeSerializer, columns=spreadsheet.CHANGES
         )

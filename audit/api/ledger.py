@@ -7,11 +7,9 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from audit import columns
-from audit.actions.sealing import checkpoint
+from audit import spreadsheet
 from audit.api.views import ListingView, RangeQuery, first_answer, page_or_sheet
-from audit.checkpoints import Checkpoint
-from audit.queries.ledger import entries, sentence
+from audit.ledger import Checkpoint, checkpoint, entries, sentence
 from audit.verification import verify
 from recalld_core.api.fields import StrictSerializer, Time
 from recalld_core.digests import as_json
@@ -78,7 +76,7 @@ class LedgerView(ListingView):
         """List the ledger's entries, in the chain's order."""
         wanted = self.query(LedgerQuerySerializer)
         return self.listed(
-            lambda: entries(actor=self.actor, **wanted), EntrySerializer, columns=columns.LEDGER
+            lambda: entries(actor=self.actor, **wanted), EntrySerializer, columns=spreadsheet.LEDGER
         )
 
 

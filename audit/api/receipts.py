@@ -7,14 +7,20 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from audit import columns
-from audit.api.views import ListingView, PartyQuery, RangeQuery, SheetQuery, page_or_sheet
-from audit.queries.exposure import Via, exposure
-from audit.queries.receipts import get_receipt, list_receipts
+from audit import spreadsheet
+from audit.answers import answers, subject_of
+from audit.api.views import ListingView, PartyQuery, RangeQuery, SheetQuery, Words, page_or_sheet
+from audit.exposure import Via, exposure
+from audit.receipts import get_receipt, list_receipts
+from audit.timeline import EVENT_TYPES, Event, timeline
 from feedback.api.signals import SignalSerializer
 from recall.api.recall import ResultSerializer
+from recall.api.source_formats import SourceSerializer
 from recall.models import Receipt
-from recalld_core.api.fields import BlankAsNull, Identifier, Time, Uuid
+from recall.retrieval.answers import Basis
+from recalld_core.api.fields import BlankAsNull, Identifier, Number, Time, Uuid
+from recalld_core.api.pagination import PageQuery
+from recalld_core.listing import Listing
 from tenants.api import TenantView
 from tenants.roles import Permission
 
@@ -99,7 +105,7 @@ class ReceiptsView(ListingView):
         """List the receipts of recalls, newest first."""
         wanted = self.query(ReceiptQuerySerializer)
         return self.listed(
-            lambda: list_receipts(actor=self.actor, **wanted), ReceiptSerializer, columns=columns.RECEIPTS
+            lambda: list_receipts(actor=self.actor, **wanted), ReceiptSerializer, columns=spreadsheet.RECEIPTS
         )
 
 
@@ -125,5 +131,87 @@ class ExposureView(ListingView):
         return self.listed(
             lambda: exposure(actor=self.actor, source_id=id, **wanted),
             ExposureSerializer,
-            columns=columns.EXPOSURE,
+            columns=spreadsheet.EXPOSURE,
+        )
+
+
+class TimelineQuerySerializer(PageQuery):
+    order = serializers.ChoiceField(["oldest", "newest"], default="oldest", help_text="Which comes first.")
+
+
+class EventSerializer(serializers.Serializer[Any]):
+    """One of `source`, `recall` and `signal` is given, as `type` says."""
+
+    type = serializers.ChoiceField(EVENT_TYPES)
+    at = Time()
+    source = SourceSerializer(source="version", allow_null=True)  # type: ignore[assignment]
+    recall = ReceiptSerializer(source="told", allow_null=True)
+    signal = SignalSerializer(allow_null=True)
+
+
+class TimelineView(ListingView):
+    needs = {"GET": Permission.READ}
+
+    @extend_schema(
+        "list_timeline", parameters=[TimelineQuerySerializer], responses=EventSerializer(many=True)
+    )
+    def get(self, request: Request, id: UUID) -> HttpResponseBase:
+        """List a case's turns, documents, recalls and signals in order. An app key gets the first two."""
+        order = self.query(TimelineQuerySerializer)["order"]
+
+        def find() -> Listing[Event]:
+            events = timeline(actor=self.actor, case_id=id)
+            return events.reversed() if order == "newest" else events
+
+        return self.listed(find, EventSerializer)
+
+
+class AnswerQuerySerializer(RangeQuery, PartyQuery):
+    q = Words(help_text="Answers that have all these words, or are close to them in meaning.")
+    threshold = Number(min_value=-1, max_value=1, required=False, help_text="How close. At first, the floor.")
+
+
+class DrawnOnSerializer(serializers.Serializer[Any]):
+    source_id = serializers.UUIDField()
+    chunk_id = serializers.UUIDField()
+    external_id = serializers.CharField(allow_null=True)
+    version = serializers.IntegerField(allow_null=True)
+    replaced = serializers.BooleanField()
+    erased = serializers.BooleanField()
+
+
+class CitedSerializer(serializers.Serializer[Any]):
+    recall_id = serializers.UUIDField()
+    at = Time(allow_null=True, help_text="Null once its receipt is gone.")
+    sources = DrawnOnSerializer(many=True)
+
+
+class SaidSerializer(serializers.Serializer[Any]):
+    source_id = serializers.UUIDField(source="version.source_id")
+    version = serializers.IntegerField(source="version.number")
+    occurred_at = Time(source="version.occurred_at")
+    user_id = serializers.CharField(source="version.scope.address.user_id", allow_null=True)
+    case_id = serializers.CharField(source="version.scope.address.case_id", allow_null=True)
+    session_id = serializers.CharField(source="version.source.session_name", allow_null=True)
+    text = serializers.CharField(source="version.text")
+    linked = serializers.BooleanField(help_text="False if it was sent with no `recall_ids`.")
+    basis = serializers.ChoiceField(list(Basis))
+    recalls = CitedSerializer(many=True)
+
+
+class AnswersView(ListingView):
+    needs = {"GET": Permission.HISTORY}
+
+    @extend_schema(
+        "list_answers", parameters=[AnswerQuerySerializer], responses=page_or_sheet(SaidSerializer)
+    )
+    def get(self, request: Request) -> HttpResponseBase:
+        """List all that the assistant said on a subject, oldest first, with what each answer drew on."""
+        wanted = self.query(AnswerQuerySerializer)
+        q, threshold = wanted.pop("q", None), wanted.pop("threshold", None)
+        subject = subject_of(actor=self.actor, q=q, threshold=threshold) if q else None
+        return self.listed(
+            lambda: answers(actor=self.actor, subject=subject, **wanted),
+            SaidSerializer,
+            columns=spreadsheet.ANSWERS,
         )

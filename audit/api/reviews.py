@@ -8,10 +8,10 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from audit.actions.reviewing import compare, judge, open_review, sign_off, undo
 from audit.api.views import ListingView
 from audit.models import ReviewItem
-from audit.queries.reviews import get_review, list_reviews, review_items
+from audit.reviews.queries import get_review, list_reviews, review_items
+from audit.reviews.workflow import compare, judge, open_review, sign_off, undo
 from recall.models import Source
 from recalld_core.api.fields import BlankAsNull, Label, StrictSerializer, Text, Time, Uuid
 from recalld_core.api.pagination import LARGEST_PAGE, PageQuery

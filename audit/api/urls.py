@@ -1,22 +1,22 @@
 from django.urls import path
 
-from audit.api import answers, erasures, history, holds, ledger, receipts, reviews, timeline
+from audit.api import erasures, history, ledger, receipts, reviews
 
 urlpatterns = [
     path("recalls", receipts.ReceiptsView.as_view()),
     path("recalls/<uuid:id>", receipts.ReceiptView.as_view()),
     path("sources/<uuid:id>/exposure", receipts.ExposureView.as_view()),
-    path("answers", answers.AnswersView.as_view()),
+    path("answers", receipts.AnswersView.as_view()),
     path("history", history.HistoryView.as_view()),
     path("history/changes", history.ChangesView.as_view()),
-    path("cases/<uuid:id>/timeline", timeline.TimelineView.as_view()),
+    path("cases/<uuid:id>/timeline", receipts.TimelineView.as_view()),
     path("ledger", ledger.LedgerView.as_view()),
     path("ledger/checkpoint", ledger.CheckpointView.as_view()),
     path("ledger/verify", ledger.VerifyView.as_view()),
     path("erasures", erasures.ErasuresView.as_view()),
     path("erasures/<uuid:id>", erasures.ErasureView.as_view()),
-    path("holds", holds.HoldsView.as_view()),
-    path("holds/<uuid:id>", holds.HoldView.as_view()),
+    path("holds", erasures.HoldsView.as_view()),
+    path("holds/<uuid:id>", erasures.HoldView.as_view()),
     path("reviews", reviews.ReviewsView.as_view()),
     path("reviews/<uuid:id>", reviews.ReviewView.as_view()),
     path("reviews/<uuid:id>/items", reviews.ItemsView.as_view()),

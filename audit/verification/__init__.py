@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from audit.actions.sealing import seal
-from audit.checkpoints import Checkpoint
+from audit.ledger import Checkpoint, seal
 from audit.verification.archive import ArchiveCheck
 from audit.verification.chain import Chain
 from audit.verification.faults import Fault

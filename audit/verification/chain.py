@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from uuid import UUID
 
-from audit.checkpoints import Checkpoint
+from audit.ledger import Checkpoint
 from audit.verification.faults import Fault, recomputed
 from recalld_core.ledger import FORMAT, GENESIS, Action, entry_hash
 from recalld_core.models import LedgerEntry, LedgerHead

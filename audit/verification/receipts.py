@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from audit.models import Erasure
-from audit.queries.receipts import receipts_in_full
+from audit.receipts import receipts_in_full
 from audit.verification.faults import Check, all_named, named, recomputed
 from recall.digests import HIT_FIELDS, receipt_digest
 from recall.models import Hit, Receipt

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from uuid import UUID
 
 from audit.models import Review, ReviewItem
-from audit.queries.reviews import items_in_full
+from audit.reviews.queries import items_in_full
 from audit.verification.faults import Check, all_named, named, recomputed
 from recall.models import Chunk
 from recalld_core.ledger import Action

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks.service import RECALLD, environment_for
+from harness.service import RECALLD, environment_for
 from memory_project.cli import bootstrap
 
 TENANTS = {"small": (1_000, 10_000), "large": (10_000, 100_000), "long": (50_000, 0)}

@@ -13,7 +13,7 @@ from typing import Any
 
 from django.utils import timezone
 
-from audit.actions.sealing import seal
+from audit.ledger import seal
 from recall.api.recall import PartsSerializer
 from recall.digests import HIT_FIELDS, chunks_digest, receipt_digest, version_digest
 from recall.models import Chunk, Citation, EndUser, Hit, Passage, Receipt, Source, Version

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import click
 
-from benchmarks.backup.fingerprints import Fingerprints, fingerprints
 from benchmarks.hosted.notes import note, send, source
-from benchmarks.service import Client, Service, environment_for, start_service
+from harness.fingerprints import Fingerprints, fingerprints
+from harness.service import Client, Service, environment_for, start_service
 from memory_project.cli import bootstrap
 from memory_project.cli.postgres.embedded import OWNER, embedded_server
 

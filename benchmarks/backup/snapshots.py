@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
-from benchmarks.backup.fingerprints import Fingerprints, fingerprints
+from harness.fingerprints import Fingerprints, fingerprints
 from memory_project.cli.database import OWNER_URL
 from recalld_core.db.roles import owner_connection
-from transfer.backups.taking import snapshot, write_backup
+from transfer.backups.dump import snapshot, write_backup
 
 
 def back_up(path: Path) -> Fingerprints:

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import click
 
 from benchmarks.hosted.notes import hosted_service, not_recalled_once, require, source
-from benchmarks.service import Client
+from harness.service import Client
 
 WRITERS = 8
 

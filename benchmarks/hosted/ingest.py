@@ -9,7 +9,7 @@ import click
 
 from benchmarks.hosted.notes import hosted_service, note, require, send
 from benchmarks.prose import paragraphs
-from benchmarks.service import Client
+from harness.service import Client
 
 LATENCY = 0.2
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import click
 
 from benchmarks.prose import sentence
-from benchmarks.provider import Provider, running_provider
-from benchmarks.service import Client, Service, start_service
+from harness.provider import Provider, running_provider
+from harness.service import Client, Service, start_service
 
 SMALL = "openai/text-embedding-3-small"
 

@@ -25,7 +25,7 @@ from benchmarks.hosted.notes import (
     source,
     user_of,
 )
-from benchmarks.service import Client, RequestFailed, Service
+from harness.service import Client, RequestFailed, Service
 
 OLD = "openai/text-embedding-3-large?dimensions=384"
 PAUSE = 0.1

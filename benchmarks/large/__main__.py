@@ -11,7 +11,7 @@ from types import ModuleType
 import click
 
 from benchmarks.large.corpus import Bench
-from benchmarks.service import environment_for
+from harness.service import environment_for
 from memory_project.cli import bootstrap
 
 queries_option = click.option("--queries", default=200, type=click.IntRange(2, 1000))

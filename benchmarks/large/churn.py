@@ -8,8 +8,8 @@ from django.conf import settings
 
 from benchmarks.large.agreement import compare
 from benchmarks.large.corpus import Bench, questions, sentences_of
-from benchmarks.service import Client, start_service
 from benchmarks.speed.timing import report, seconds
+from harness.service import Client, start_service
 from recall.indexing.ann.owner import run
 from tenants.models import Tenant
 

@@ -11,8 +11,8 @@ import click
 from benchmarks.large.agreement import Asked
 from benchmarks.large.corpus import Bench, questions
 from benchmarks.large.loading import TEAMS
-from benchmarks.service import Client, start_service
 from benchmarks.speed.timing import TOP_K, Line, Spread, Timed, report
+from harness.service import Client, start_service
 from recall.indexing.ann.owner import run
 
 WARM_UP = 100

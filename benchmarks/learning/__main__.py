@@ -13,7 +13,7 @@ from benchmarks.learning.served import Served, run_scoring
 from benchmarks.learning.simulation import SAMPLE_STRIDE, VARIANTS, WEEKS, Simulation
 from benchmarks.quality.__main__ import data_option
 from benchmarks.quality.datasets import banking, training_enquiries
-from benchmarks.service import start_service, url_option
+from harness.service import start_service, url_option
 
 CURVE = "Right intent first, on every eighth test enquiry of Banking77"
 PROBES = ("my card has not arrived", "why was I charged a fee?", "the top-up failed")

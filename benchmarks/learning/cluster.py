@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from benchmarks.learning.cost import workers_of
-from benchmarks.service import Client, Service
+from harness.service import Client, Service
 
 PATIENCE_SECONDS = 600
 

@@ -17,7 +17,7 @@ from benchmarks.learning.served import run_scoring
 from benchmarks.quality.asking import store
 from benchmarks.quality.datasets import training_enquiries
 from benchmarks.quality.suites import Document, Suite
-from benchmarks.service import Client, Service
+from harness.service import Client, Service
 
 _COPY = """
     CREATE TEMP TABLE original AS

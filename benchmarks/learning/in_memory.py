@@ -14,9 +14,9 @@ import numpy as np
 
 from benchmarks.learning.simulation import Found
 from benchmarks.quality.suites import Suite
-from feedback.crediting import FailedTry, Heard, Returned, shares_of, went_well
-from feedback.inference import Event, infer
-from feedback.tally import Tally, Teaching, as_pull, shift
+from feedback.rules.credit import FailedTry, Heard, Returned, shares_of, went_well
+from feedback.rules.inference import Event, infer
+from feedback.rules.tally import Tally, Teaching, as_pull, shift
 from recall.embedders import DEFAULT_EMBEDDER, PassageText, Vectors, get_embedder
 from recall.keywords import terms
 from recall.ranking import bm25, learning

@@ -6,7 +6,7 @@ from typing import Any
 from benchmarks.learning.simulation import Found
 from benchmarks.quality.asking import store
 from benchmarks.quality.suites import Suite
-from benchmarks.service import Client
+from harness.service import Client
 
 
 class Served:

@@ -13,7 +13,7 @@ import click
 from benchmarks.limits import inputs
 from benchmarks.limits.calls import MEGABYTE, Call, Outcome, send
 from benchmarks.limits.meter import Meter, cap_memory, running
-from benchmarks.service import Client, Service, start_service
+from harness.service import Client, Service, start_service
 
 PARTS = ("edges", "rate", "awkward", "queries", "texts")
 REFUSALS = (400, 413, 431)

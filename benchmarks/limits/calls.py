@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from http.client import HTTPConnection
 from typing import Any
 
-from benchmarks.service import Client
+from harness.service import Client
 
 MEGABYTE = 2**20
 

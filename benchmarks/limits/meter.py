@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.limits.calls import MEGABYTE
-from benchmarks.service import Service
+from harness.service import Service
 
 
 class Meter:

@@ -25,7 +25,7 @@ import psycopg
 from benchmarks.limits.calls import MEGABYTE, Call, Outcome, post, send
 from benchmarks.limits.inputs import recall
 from benchmarks.limits.meter import running
-from benchmarks.service import Client, Service, postmaster, start_service
+from harness.service import Client, Service, postmaster, start_service
 from memory_project.cli.postgres import locks
 from memory_project.cli.postgres.embedded import OWNER, SERVICE, EmbeddedServer
 from memory_project.cli.postgres.provisioning import Connection, connect

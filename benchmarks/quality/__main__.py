@@ -8,7 +8,7 @@ import click
 from benchmarks.quality import comparing
 from benchmarks.quality.asking import ask, ask_at_the_last_turn, ask_off_topic, store
 from benchmarks.quality.datasets import DATASETS, locomo
-from benchmarks.service import start_service, url_option
+from harness.service import start_service, url_option
 from recall.ranking import Step
 
 WARM_UP = 20

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from itertools import cycle, groupby
 
 from benchmarks.quality.suites import Question, Span, Suite, Turn
-from benchmarks.service import Client
+from harness.service import Client
 
 BATCH = 200
 

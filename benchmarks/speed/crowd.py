@@ -12,9 +12,9 @@ import click
 from benchmarks.quality.asking import as_sent
 from benchmarks.quality.datasets import locomo
 from benchmarks.quality.suites import Question
-from benchmarks.service import Client, RequestFailed, start_service
 from benchmarks.speed.loading import load, send
 from benchmarks.speed.timing import Line, Spread, report
+from harness.service import Client, RequestFailed, start_service
 
 CONVERSATIONS = 3
 

@@ -11,9 +11,9 @@ import psutil
 
 from benchmarks.quality.asking import as_sent
 from benchmarks.quality.datasets import locomo
-from benchmarks.service import Client, Service, start_service
 from benchmarks.speed.loading import load
 from benchmarks.speed.timing import Line, report
+from harness.service import Client, Service, start_service
 
 READINGS = 20
 IDLE_SECONDS = 5

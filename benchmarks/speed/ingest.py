@@ -12,9 +12,9 @@ import click
 
 from benchmarks.quality.asking import as_sent
 from benchmarks.quality.datasets import chunking, locomo
-from benchmarks.service import Service, start_service
 from benchmarks.speed.loading import Item, load, warm_up
 from benchmarks.speed.timing import report, seconds
+from harness.service import Service, start_service
 from recall.chunking import cut
 from recall.embedders import PassageText, get_embedder
 

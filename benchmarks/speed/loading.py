@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import click
 
 from benchmarks.prose import notes
-from benchmarks.service import Client, Service
+from harness.service import Client, Service
 
 BATCH = 250
 POLL_SECONDS = 0.1

@@ -20,9 +20,9 @@ import click
 from benchmarks.quality.asking import as_sent
 from benchmarks.quality.datasets import locomo
 from benchmarks.quality.suites import Span, Suite
-from benchmarks.service import start_service
 from benchmarks.speed.loading import load, warm_up
 from benchmarks.speed.timing import Line, Spread, Timed, report
+from harness.service import start_service
 from memory_project.cli.postgres.embedded import OWNER, embedded_server
 from memory_project.cli.postgres.provisioning import connect_creating_database
 from recall.embedders import DEFAULT_EMBEDDER

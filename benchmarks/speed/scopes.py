@@ -8,9 +8,9 @@ from pathlib import Path
 
 from benchmarks.quality.datasets import locomo
 from benchmarks.quality.suites import Turn
-from benchmarks.service import start_service
 from benchmarks.speed.loading import Item, load
 from benchmarks.speed.timing import Line, Spread, report
+from harness.service import start_service
 
 SETTLE_SECONDS = 15
 """For what follows a bulk load in the background."""

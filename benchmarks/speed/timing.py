@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 import click
 
-from benchmarks.service import Client, RequestFailed
+from harness.service import Client, RequestFailed
 
 TOP_K = 10
 _LENGTH = re.compile(rb"content-length: (\d+)", re.IGNORECASE)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.service import start_service
+from harness.service import start_service
 from recall.embedders import DEFAULT_EMBEDDER, get_embedder
 
 HERE = Path(__file__).parent

@@ -3,8 +3,8 @@
 import json
 import subprocess
 
-from benchmarks.service import CHECKOUT
 from clients.contract.description import operations
+from harness.service import CHECKOUT
 from recalld_client import Recalld
 from tests.service import eventually
 

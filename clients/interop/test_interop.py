@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.service import CHECKOUT
+from harness.service import CHECKOUT
 from tests.clients.loopback import Model, serving
 from tests.clients.snippets import snippets
 

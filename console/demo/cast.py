@@ -5,14 +5,14 @@ from dataclasses import replace
 from typing import Any
 from uuid import UUID
 
-from audit.actions import reviewing
-from audit.actions.erasing import erase
-from audit.actions.holds import place_hold
-from audit.actions.sealing import checkpoint
-from audit.subjects import Subject
+from audit.erasure.erase import erase
+from audit.erasure.footprint import Subject
+from audit.erasure.holds import place_hold
+from audit.ledger import checkpoint
+from audit.reviews import workflow
 from console.notes import add_note
-from feedback.actions.scheduling import request_expiry, request_scoring
-from feedback.actions.signals import give_feedback
+from feedback.jobs import request_expiry, request_scoring
+from feedback.signals import give_feedback
 from recall.request import RecallRequest
 from recall.retrieval.answers import Answer
 from recall.retrieval.recall import recall
@@ -103,21 +103,21 @@ class Cast:
         erase(actor=self.owner, subject=Subject.of(user_id=FORMER_CUSTOMER))
 
     def review_everything_as_right(self) -> None:
-        review = reviewing.open_review(actor=self.operator, size=5)
+        review = workflow.open_review(actor=self.operator, size=5)
         with in_tenant(self.tenant.id):
             items = list(review.items.all())
         for item in items:
             self.wait(50)
-            reviewing.judge(actor=self.operator, review_id=review.id, item_id=item.id, verdict="right")
-        reviewing.sign_off(actor=self.operator, review_id=review.id)
+            workflow.judge(actor=self.operator, review_id=review.id, item_id=item.id, verdict="right")
+        workflow.sign_off(actor=self.operator, review_id=review.id)
 
     def open_review(self) -> None:
         """And the operator pastes in the originals that have moved on."""
-        review = reviewing.open_review(actor=Actor.system(self.tenant), size=8)
+        review = workflow.open_review(actor=Actor.system(self.tenant), size=8)
         with in_tenant(self.tenant.id):
             sampled = set(review.items.values_list("chunk__passage__source_id", flat=True))
         for source_id in sampled & self.originals.keys():
-            reviewing.compare(
+            workflow.compare(
                 actor=self.operator, review_id=review.id, source_id=source_id, text=self.originals[source_id]
             )
 

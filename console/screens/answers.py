@@ -1,7 +1,7 @@
 from typing import Any
 
-from audit import columns
-from audit.queries.answers import answers, subject_of
+from audit import spreadsheet
+from audit.answers import answers, subject_of
 from console.forms import Form, callers_id, moment, search
 from console.paging import ListScreen
 from recalld_core.errors import Unavailable
@@ -21,7 +21,7 @@ class Answers(ListScreen):
     section = "answers"
     needs = Permission.HISTORY
     filters_class = AnswerFilters
-    columns = columns.ANSWERS
+    columns = spreadsheet.ANSWERS
 
     def prepare(self) -> None:
         super().prepare()

@@ -5,12 +5,10 @@ from uuid import UUID
 from django import forms
 from django.http import HttpResponse
 
-from audit.actions.erasing import erase, preview
-from audit.actions.holds import place_hold, release_hold
+from audit.erasure.erase import erase, get_erasure, list_erasures, preview
+from audit.erasure.footprint import Subject
+from audit.erasure.holds import list_holds, place_hold, release_hold
 from audit.models import Erasure
-from audit.queries.erasures import get_erasure, list_erasures
-from audit.queries.holds import list_holds
-from audit.subjects import Subject
 from console.forms import Form, callers_id, choice, line, our_id
 from console.paging import page_of
 from console.screen import Context, Screen, command

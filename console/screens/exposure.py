@@ -2,8 +2,8 @@ from typing import Any
 
 from django import forms
 
-from audit import columns
-from audit.queries.exposure import exposure
+from audit import spreadsheet
+from audit.exposure import exposure
 from console.forms import Form, our_id
 from console.paging import ListScreen
 from console.screen import Context
@@ -31,7 +31,7 @@ class Exposure(ListScreen):
     section = "sources"
     needs = Permission.HISTORY
     filters_class = ExposureFilters
-    columns = columns.EXPOSURE
+    columns = spreadsheet.EXPOSURE
 
     def listing(self, **wanted: Any) -> Listing[Any]:
         return exposure(actor=self.actor, source_id=self.kwargs["id"], **wanted).reversed()

@@ -5,8 +5,8 @@ from typing import Any
 
 from django.utils import timezone
 
-from audit import columns
-from audit.queries.history import Change, changes, history
+from audit import spreadsheet
+from audit.history import Change, changes, history
 from console import diffs
 from console.forms import Form, callers_id, moment, search
 from console.paging import ListScreen
@@ -46,7 +46,7 @@ class Held(ListScreen):
     section = "history"
     needs = Permission.HISTORY
     filters_class = HeldFilters
-    columns = columns.HISTORY
+    columns = spreadsheet.HISTORY
 
     def listing(self, **wanted: Any) -> Listing[Any]:
         return history(actor=self.actor, **wanted).reversed()
@@ -85,7 +85,7 @@ class Changes(ListScreen):
     section = "history"
     needs = Permission.HISTORY
     filters_class = ChangeFilters
-    columns = columns.CHANGES
+    columns = spreadsheet.CHANGES
 
     def listing(self, **wanted: Any) -> Listing[Any]:
         since, until = wanted.get("at"), wanted.get("until")

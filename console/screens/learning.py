@@ -9,11 +9,11 @@ from console import charts
 from console.forms import Form, our_id
 from console.paging import newest_first, page_of
 from console.screen import Context, Screen, command
-from feedback.actions.runs import activate, roll_back
-from feedback.actions.scheduling import request_scoring
-from feedback.queries.expiry import expiring
-from feedback.queries.gaps import describe, list_gaps
-from feedback.queries.runs import list_runs, moves_of
+from feedback.expiry import expiring
+from feedback.gaps import describe, list_gaps
+from feedback.jobs import request_scoring
+from feedback.runs import list_runs, moves_of
+from feedback.scoring.activate import activate, roll_back
 from recall.models import Run
 from tenants.roles import Permission
 

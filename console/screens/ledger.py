@@ -4,11 +4,9 @@ from django import forms
 from django.http import HttpResponse, JsonResponse
 from rest_framework.exceptions import ValidationError
 
-from audit import columns
-from audit.actions.sealing import checkpoint
+from audit import spreadsheet
 from audit.api.ledger import CheckpointSerializer
-from audit.checkpoints import Checkpoint
-from audit.queries.ledger import entries, sentence
+from audit.ledger import Checkpoint, checkpoint, entries, sentence
 from audit.verification import Verification, verify
 from console.forms import Form, json_object, moment
 from console.paging import ListScreen, attachment
@@ -37,7 +35,7 @@ class Ledger(ListScreen):
     section = "ledger"
     needs = Permission.LEDGER
     filters_class = LedgerFilters
-    columns = columns.LEDGER
+    columns = spreadsheet.LEDGER
 
     verification: Verification | None = None
     kept: Checkpoint | None = None

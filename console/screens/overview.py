@@ -10,7 +10,7 @@ from audit.models import Review
 from console import charts
 from console.activity import DAYS, Day, recent_days
 from console.screen import Context, Screen
-from feedback.queries.expiry import expiring
+from feedback.expiry import expiring
 from recall.sources.stats import Stats, stats
 
 WORKER_SILENT_FOR = timedelta(minutes=3)

@@ -1,7 +1,7 @@
 from typing import Any
 
-from audit import columns
-from audit.queries.receipts import get_receipt, list_receipts
+from audit import spreadsheet
+from audit.receipts import get_receipt, list_receipts
 from console.forms import Form, callers_id, choice, moment
 from console.paging import ListScreen
 from console.screen import Context
@@ -24,7 +24,7 @@ class Receipts(ListScreen):
     section = "receipts"
     needs = Permission.HISTORY
     filters_class = ReceiptFilters
-    columns = columns.RECEIPTS
+    columns = spreadsheet.RECEIPTS
 
     def listing(self, **wanted: Any) -> Listing[Any]:
         return list_receipts(actor=self.actor, **wanted)

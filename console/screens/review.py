@@ -7,9 +7,9 @@ from django.core.files.uploadedfile import UploadedFile
 from django.http import HttpResponse
 
 from audit import comparison
-from audit.actions import reviewing
 from audit.models import Review, ReviewItem
-from audit.queries.reviews import get_review, is_blocked, items_in_full, list_reviews
+from audit.reviews import workflow
+from audit.reviews.queries import get_review, is_blocked, items_in_full, list_reviews
 from console import diffs
 from console.forms import Form, Upload, hidden_choice, line, our_id, prose
 from console.paging import page_of
@@ -58,7 +58,7 @@ class Reviews(Screen):
 
     @command(Form, Permission.REVIEW)
     def start(self) -> HttpResponse:
-        review = reviewing.open_review(actor=self.actor, idempotency=self.idempotency)
+        review = workflow.open_review(actor=self.actor, idempotency=self.idempotency)
         return self.done(to=self.url("review", review.id))
 
 
@@ -111,7 +111,7 @@ class ReviewScreen(Screen):
 
     @command(VerdictForm, Permission.REVIEW)
     def judge(self, item: UUID, verdict: str, note: str | None) -> HttpResponse:
-        reviewing.judge(
+        workflow.judge(
             actor=self.actor,
             review_id=self.kwargs["id"],
             item_id=item,
@@ -123,7 +123,7 @@ class ReviewScreen(Screen):
 
     @command(ItemForm, Permission.REVIEW)
     def undo(self, item: UUID) -> HttpResponse:
-        undone = reviewing.undo(actor=self.actor, review_id=self.kwargs["id"], item_id=item)
+        undone = workflow.undo(actor=self.actor, review_id=self.kwargs["id"], item_id=item)
         return self.done(to=self.here(item=undone.position + 1))
 
     @command(OriginalForm, Permission.REVIEW)
@@ -131,10 +131,10 @@ class ReviewScreen(Screen):
         original = text_of(name=str(file.name), content=file.read()) if file else text
         if not original:
             raise Invalid.of_field("text", "Paste the original, or choose its file.")
-        reviewing.compare(actor=self.actor, review_id=self.kwargs["id"], source_id=source, text=original)
+        workflow.compare(actor=self.actor, review_id=self.kwargs["id"], source_id=source, text=original)
         return self.done()
 
     @command(Form, Permission.REVIEW)
     def sign_off(self) -> HttpResponse:
-        reviewing.sign_off(actor=self.actor, review_id=self.kwargs["id"], idempotency=self.idempotency)
+        workflow.sign_off(actor=self.actor, review_id=self.kwargs["id"], idempotency=self.idempotency)
         return self.done(to=self.request.path)

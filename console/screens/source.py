@@ -7,7 +7,7 @@ from console import diffs
 from console.forms import Form
 from console.paging import page_of
 from console.screen import Context, Screen, command
-from feedback.queries.usage import usage_of
+from feedback.runs import usage_of
 from recall.models import Version
 from recall.sources.drafts import Draft
 from recall.sources.lifecycle import restore, withdraw

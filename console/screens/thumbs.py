@@ -4,8 +4,8 @@ from django.http import HttpResponse
 
 from console.forms import Form, hidden_choice, our_id
 from console.screen import Screen, command
-from feedback.actions.signals import press_thumb
 from feedback.models import Signal
+from feedback.signals import press_thumb
 from tenants.roles import Permission
 
 

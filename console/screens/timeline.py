@@ -9,7 +9,7 @@ from django import forms
 from django.conf import settings
 from django.http import HttpResponse
 
-from audit.queries.timeline import cursor_at, timeline
+from audit.timeline import cursor_at, timeline
 from console.forms import Form, our_id, prose, search
 from console.notes import add_note
 from console.paging import Page, page_of
@@ -17,7 +17,7 @@ from console.screen import Context, command
 from console.screens.thumbs import WithThumbs
 from console.searching import every_audience
 from feedback.models import Signal
-from feedback.queries.thumbs import liked_chunks
+from feedback.signals import liked_chunks
 from recall.models import Case, Hold, Scope, Source, Version
 from recall.models.sources import latest_versions
 from recall.request import Reach, RecallRequest

@@ -7,8 +7,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from feedback.actions.jobs import cancel_job, request_job
-from feedback.queries.jobs import get_job, list_jobs
+from feedback.jobs import cancel_job, get_job, list_jobs, request_job
 from recalld_core.api.fields import LABEL_CHARS, BlankAsNull, StrictSerializer, Text
 from recalld_core.api.pagination import PageQuery
 from recalld_core.models import Job

@@ -8,10 +8,10 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from feedback.actions.runs import activate, roll_back
-from feedback.queries.expiry import expiring
-from feedback.queries.gaps import describe, list_gaps
-from feedback.queries.runs import get_run, list_runs, moves_of
+from feedback.expiry import expiring
+from feedback.gaps import describe, list_gaps
+from feedback.runs import get_run, list_runs, moves_of
+from feedback.scoring.activate import activate, roll_back
 from recall.api.settings import A_CENTURY
 from recalld_core.api.fields import BlankAsNull, StrictSerializer
 from recalld_core.api.pagination import PageQuery

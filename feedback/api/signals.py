@@ -5,8 +5,8 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from feedback.actions.signals import give_feedback
 from feedback.models import Signal
+from feedback.signals import give_feedback
 from recalld_core.api.fields import Batch, BlankAsNull, Label, StrictSerializer, Uuid
 from tenants.api import TenantView
 from tenants.roles import Permission

@@ -11,8 +11,8 @@ from django.conf import settings
 from django.db.models import Q
 from rest_framework import serializers
 
-from feedback.actions.signals import give_feedback
 from feedback.models import Signal
+from feedback.signals import give_feedback
 from recall.models import Receipt, Source, Version, scopes
 from recall.models.scopes import Address
 from recall.models.sources import latest_versions

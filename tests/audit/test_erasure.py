@@ -3,8 +3,8 @@ import uuid
 
 import pytest
 
-from audit.actions.reviewing import open_review
-from feedback.actions import scoring
+from audit.reviews.workflow import open_review
+from feedback.scoring import job
 from recall.indexing import pipeline
 from recalld_core import jobs
 from recalld_core.errors import Conflict
@@ -368,7 +368,7 @@ def test_writes_and_recalls_that_race_an_erasure_fall_wholly_before_or_after_it(
 
 
 def test_a_scoring_run_that_races_an_erasure_keeps_nothing_that_the_user_taught(owner, monkeypatch):
-    monkeypatch.setattr(scoring, "SLICE_SECONDS", 0)  # a step at a time: the erasure comes between two
+    monkeypatch.setattr(job, "SLICE_SECONDS", 0)  # a step at a time: the erasure comes between two
     owner.add(OLD)
 
     def score():

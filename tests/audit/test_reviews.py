@@ -8,7 +8,7 @@ from django.utils import timezone
 from django_q.models import Schedule
 
 from audit import comparison, tasks
-from audit.queries.sampling import sample
+from audit.reviews.queries import sample
 from memory_project import schedules
 from recall.models import Chunk
 from recalld_core.db.isolation import in_tenant

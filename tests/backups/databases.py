@@ -14,8 +14,8 @@ from django.conf import settings
 from django.db import connections
 from psycopg.conninfo import conninfo_to_dict
 
-from benchmarks.backup.fingerprints import fingerprints
-from benchmarks.service import CHECKOUT
+from harness.fingerprints import fingerprints
+from harness.service import CHECKOUT
 from memory_project.cli.database import OWNER_URL, SERVICE_URL, open_database
 from memory_project.cli.postgres.provisioning import connect
 from recall.retrieval.backends.cached import backend

@@ -16,7 +16,7 @@ from django.test import Client, override_settings
 from django.utils import timezone
 from django_q.models import Task
 
-from audit.actions.sealing import seal
+from audit.ledger import seal
 from console.models import Invitation
 from feedback.models import QueryVector
 from recall.indexing.ann import maintenance

@@ -14,8 +14,8 @@ from tenants.tenants import clear_tenant, delete_tenant
 from tests.backups.databases import KEPT, BusyFile, elsewhere, everything, restored, sql, stopped_for
 from tests.cli.running import recalld
 from tests.fixtures import Api, new_tenant, problem
+from transfer.backups.dump import take_backup
 from transfer.backups.file import read_removals, reading
-from transfer.backups.taking import take_backup
 
 
 @pytest.fixture
@@ -180,7 +180,7 @@ def test_a_list_that_turns_up_after_a_restore_revokes_its_keys_and_names_its_era
 
 
 def test_a_backup_that_is_told_to_stop_leaves_nothing_behind(database, tmp_path, monkeypatch):
-    monkeypatch.setattr("transfer.backups.taking.list_removals", lambda: signal.raise_signal(signal.SIGTERM))
+    monkeypatch.setattr("transfer.backups.dump.list_removals", lambda: signal.raise_signal(signal.SIGTERM))
 
     assert "Aborted" in recalld("backup", tmp_path / "backup", status=1).stderr
     assert not list(tmp_path.iterdir())

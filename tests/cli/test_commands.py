@@ -5,7 +5,7 @@ import uuid
 import pytest
 from django.test import override_settings
 
-from benchmarks.service import environment_for
+from harness.service import environment_for
 from memory_project.cli import main
 from tenants.models import Member, Tenant
 from tests.cli.running import recalld, recalld_json

@@ -8,7 +8,7 @@ import click
 import psutil
 import pytest
 
-from benchmarks.service import environment_for, postmaster
+from harness.service import environment_for, postmaster
 from memory_project.cli.database import open_database
 from memory_project.cli.postgres.embedded import embedded_server
 from memory_project.cli.postgres.provisioning import connect

@@ -8,7 +8,7 @@ from uuid import UUID
 
 import pytest
 
-from benchmarks.service import CHECKOUT
+from harness.service import CHECKOUT
 from recall.sources.lifecycle import withdraw
 from tests.cli.running import recalld
 from tests.cli.test_ingest import folder_of, ingest, stored

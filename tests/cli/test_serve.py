@@ -14,7 +14,7 @@ import httpx
 import psutil
 import pytest
 
-from benchmarks.service import (
+from harness.service import (
     CHECKOUT,
     RECALLD,
     Client,

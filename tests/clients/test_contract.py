@@ -16,7 +16,7 @@ from clients.contract import __main__ as make_openapi
 from clients.contract import files
 from clients.contract.compatibility import as_text, breaks, from_text, promises_of
 from clients.contract.description import body_of, operations, resolved
-from memory_project.openapi import examples
+from memory_project import openapi
 from recalld_client import AsyncRecalld, Recalld
 
 
@@ -176,15 +176,15 @@ def test_every_json_body_and_error_has_an_example_that_fits_its_schema(descripti
 
 
 def test_the_service_accepts_each_example_request(description, owner):
-    ids = {examples.RECALL_ID: owner.recall("anything")["recall_id"]}
+    ids = {openapi.RECALL_ID: owner.recall("anything")["recall_id"]}
     things = {
         "sources": owner.add("A note.")["id"],
         "cases": owner.ok("POST", "/v1/cases", {"case_id": "c"})["id"],
     }
     for verb, path, operation in operations(description):
-        if (example := examples.REQUESTS.get(operation["operationId"])) is None:
+        if (example := openapi.REQUESTS.get(operation["operationId"])) is None:
             continue
-        body = re.sub(examples.RECALL_ID, lambda found: ids[found[0]], json.dumps(example))
+        body = re.sub(openapi.RECALL_ID, lambda found: ids[found[0]], json.dumps(example))
         thing = things.get(path.split("/")[2])
 
         response = owner.request(verb, re.sub("{.*?}", thing or str(uuid4()), path), json=json.loads(body))

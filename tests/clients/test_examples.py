@@ -9,8 +9,8 @@ import subprocess
 
 import pytest
 
-from benchmarks.service import CHECKOUT
 from feedback.models import Signal
+from harness.service import CHECKOUT
 from recalld_core.db.isolation import in_tenant
 from tests.clients.loopback import secret_of
 from tests.clients.snippets import snippets

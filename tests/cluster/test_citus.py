@@ -31,7 +31,7 @@ from tests.cluster import servers
 from tests.files import memories
 from tests.fixtures import Api, at_once, new_tenant, run_jobs
 from tests.service import eventually
-from transfer.backups.taking import take_backup, take_removals
+from transfer.backups.dump import take_backup, take_removals
 
 FACTS = json.loads(KEPT[-1].with_suffix(".json").read_text())
 QUERIES = ["how long does a refund take?", "stop my subscription", "walnuts", "Leiden"]

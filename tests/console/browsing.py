@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from playwright.sync_api import sync_playwright
 
-from benchmarks.service import Service, start_service
 from console.demo import TENANT
+from harness.service import Service, start_service
 
 CHROMIUM = (
     os.environ.get("RECALLD_TEST_CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")

@@ -8,8 +8,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from playwright.sync_api import expect
 
-from benchmarks.service import Client
 from console.demo import TENANT
+from harness.service import Client
 from tests.console.browsing import running_demo
 
 expect.set_options(timeout=20_000)

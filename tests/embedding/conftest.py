@@ -1,6 +1,6 @@
 import pytest
 
-from benchmarks.provider import running_provider
+from harness.provider import running_provider
 from recall.embedders import registry
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tiktoken
 
-from benchmarks.provider import (
+from harness.provider import (
     FORBIDDEN_WORD,
     HANG_UP_WORD,
     KEY,

@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from benchmarks.provider import KEY, MODELS, SERVER_ERROR_WORD, Rules
+from harness.provider import KEY, MODELS, SERVER_ERROR_WORD, Rules
 from recall.embedders import Embedder
 from recall.indexing import pipeline
 from recall.indexing.backlog import retry_failed

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from benchmarks import provider as loopback
-from benchmarks.service import CHECKOUT
+from harness import provider as loopback
+from harness.service import CHECKOUT
 from tests.fixtures import Api, new_tenant
 
 TEXTS = [f"topic{number} " * 20 + "ends" for number in range(8)]

@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 from django.utils import timezone
 
-from benchmarks.provider import FORBIDDEN_WORD, KEY
+from harness.provider import FORBIDDEN_WORD, KEY
 from recall.embedders import DEFAULT_EMBEDDER
 from recall.indexing import pipeline, reembed
 from recall.indexing.reembed import cancel_reembedding, start_reembedding

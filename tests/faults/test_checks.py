@@ -8,10 +8,10 @@ import httpx
 import psycopg
 import pytest
 
-from benchmarks.faults import checks
-from benchmarks.faults.caller import Caller, Unanswered, WrongAnswer
-from benchmarks.faults.driver import Driver
-from benchmarks.faults.record import Record
+from harness.faults import checks
+from harness.faults.caller import Caller, Unanswered, WrongAnswer
+from harness.faults.driver import Driver
+from harness.faults.record import Record
 from memory_project.cli.database import OWNER_URL
 from tests.audit.scenes import as_database_owner
 from tests.fixtures import Api, new_tenant, run_jobs
@@ -111,7 +111,7 @@ def test_a_lost_source_is_noticed_by_the_next_recall_and_by_the_ledger(evidence)
 
 
 def test_a_request_is_sent_again_under_its_key_after_a_503_but_a_500_is_a_fault(monkeypatch):
-    monkeypatch.setattr("benchmarks.faults.caller.PAUSE_SECONDS", 0)
+    monkeypatch.setattr("harness.faults.caller.PAUSE_SECONDS", 0)
     statuses, keys = [503, 204, 503, 500], []
 
     def answer(request):

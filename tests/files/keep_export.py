@@ -9,7 +9,7 @@ from tenants.tenants import create_tenant
 from tests.cli.running import recalld
 from tests.files import memories
 from tests.fixtures import Api
-from transfer.archive import VERSION
+from transfer.exports.archive import VERSION
 
 
 def test_keep_an_export(database):

@@ -4,10 +4,10 @@ from uuid import UUID
 
 from django.utils import timezone
 
-from audit.actions.erasing import erase
-from audit.actions.holds import place_hold
-from audit.actions.reviewing import open_review
-from audit.subjects import Subject
+from audit.erasure.erase import erase
+from audit.erasure.footprint import Subject
+from audit.erasure.holds import place_hold
+from audit.reviews.workflow import open_review
 from recall.sources.lifecycle import withdraw
 from tenants.roles import Actor
 from tests.files.samples import pdf

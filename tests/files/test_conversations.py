@@ -6,7 +6,7 @@ import pytest
 
 from recalld_core.errors import Invalid
 from tests.cli.running import recalld, recalld_json
-from transfer.times import read_times
+from transfer.chats.read import read_times
 
 ASKED, ANSWERED = "My café\u2019s invoice is late, again.", "We chased the payment today."
 CSV = f"""case,user,role,content,time,channel

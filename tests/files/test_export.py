@@ -22,10 +22,10 @@ from tests.files import memories
 from tests.files.memories import NEW, NOTES, OLD, PARKING, answers
 from tests.files.samples import pdf, zip_of_zeros
 from tests.fixtures import Api, at_once, new_tenant, problem, run_jobs
-from transfer.actions import exporting
-from transfer.archive import VERSION
-from transfer.columns import fields_of
-from transfer.tables import EXPORTED, LEFT_OUT
+from transfer.exports import write
+from transfer.exports.archive import VERSION
+from transfer.exports.parquet import fields_of
+from transfer.exports.tables import EXPORTED, LEFT_OUT
 
 KEPT_EXPORTS = sorted((Path(__file__).parent / "exports").glob("*.zip"))
 QUERIES = ["when do I get my money back?", "can I get out of the plan?", "walnuts", "Leiden", "guest parking"]
@@ -168,14 +168,14 @@ def test_what_was_pending_is_finished_after_the_import(owner, tmp_path):
 
 def test_an_export_is_one_snapshot_whatever_is_written_meanwhile(owner, tmp_path, monkeypatch):
     owner.add(OLD, external_id="refunds")
-    write_table = exporting.write_table
+    write_table = write.write_table
 
     def write_then_meddle(rows, file):
         if rows.model is EXPORTED["versions"]:
             at_once(1, lambda _: owner.add(NEW, external_id="refunds"))
         return write_table(rows, file)
 
-    monkeypatch.setattr(exporting, "write_table", write_then_meddle)
+    monkeypatch.setattr(write, "write_table", write_then_meddle)
     recalld("export", tmp_path / "memory.zip", "--tenant", owner.tenant.name)
 
     copy = imported(tmp_path / "memory.zip")

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from audit.actions.retention import expire_some
+from audit.erasure.retention import expire_some
 from recall.models import ArchivePeriod, Case, EndUser, Hold
 from recalld_core.db.isolation import in_tenant
 from recalld_core.models import LedgerEntry

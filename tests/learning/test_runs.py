@@ -2,10 +2,10 @@ from datetime import timedelta
 
 import pytest
 
-from feedback.actions import crediting, inferring, learning, runs, scoring
-from feedback.actions.erasing import forget_recalls, lock_learning
-from feedback.comparing import Comparison
 from feedback.models import Credit
+from feedback.rules.comparison import Comparison
+from feedback.scoring import activate, credits, infer, job, learn
+from feedback.scoring.unlearn import forget_recalls, lock_learning
 from recall.models import Lesson, Receipt, Run
 from recalld_core import jobs
 from recalld_core.db.isolation import in_tenant
@@ -44,11 +44,11 @@ def a_week_of_use(api):
 @pytest.fixture
 def small_steps(monkeypatch):
     """Each slice of a job takes one step, of one row."""
-    monkeypatch.setattr(scoring, "SLICE_SECONDS", 0)
-    monkeypatch.setattr(inferring, "EVENTS_A_STEP", 1)
-    monkeypatch.setattr(crediting, "RECALLS_A_STEP", 1)
-    monkeypatch.setattr(learning, "CREDITS_A_STEP", 1)
-    monkeypatch.setattr(learning, "SHAPED_A_STEP", 1)
+    monkeypatch.setattr(job, "SLICE_SECONDS", 0)
+    monkeypatch.setattr(infer, "EVENTS_A_STEP", 1)
+    monkeypatch.setattr(credits, "RECALLS_A_STEP", 1)
+    monkeypatch.setattr(learn, "CREDITS_A_STEP", 1)
+    monkeypatch.setattr(learn, "SHAPED_A_STEP", 1)
 
 
 def step_until(api, stage):
@@ -78,7 +78,7 @@ def test_a_run_can_be_repeated_and_rolled_back(owner):
 
 
 def test_old_runs_are_dropped_and_what_they_learned_stays(owner, monkeypatch):
-    monkeypatch.setattr(runs, "RUNS_KEPT", 2)
+    monkeypatch.setattr(activate, "RUNS_KEPT", 2)
     owner.add(DELIVERY)
     made = [(tell(owner, "parcels"), score(owner))[1] for _ in range(3)]
 

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from feedback.actions.signals import give_feedback
+from feedback.signals import give_feedback
 from recall.indexing.reembed import start_reembedding
 from recall.models import Receipt
 from recall.ranking.learning import DISCOUNT

@@ -3,8 +3,8 @@ from datetime import timedelta
 
 import pytest
 
-from feedback.inference import contradicts
 from feedback.models import Signal
+from feedback.rules.inference import contradicts
 from recalld_core.db.isolation import in_tenant
 from tests.fixtures import Api, at_once, problem
 from tests.learning.weeks import CANCELLING, DELIVERY, help_centre, score, tell, usage

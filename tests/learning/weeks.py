@@ -2,7 +2,7 @@
 
 import uuid
 
-from feedback.queries.usage import usage_of
+from feedback.runs import usage_of
 from recall.models import Chunk, Lesson, Receipt
 from recalld_core.db.isolation import in_tenant
 from tenants.models import Tenant

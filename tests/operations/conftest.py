@@ -9,15 +9,17 @@ import pytest
 import uvicorn
 from django.utils.module_loading import import_string
 
-from memory_project import logs
-from memory_project.web.protocol import BoundedProtocol
+from memory_project.server import logs
+from memory_project.server.protocol import BoundedProtocol
 from tests.service import eventually
 
 
 @pytest.fixture
 def served(owner):
     """The owner's client, over HTTP to a gateway in this process that has one thread."""
-    gateway = import_string("memory_project.web.gateway.Gateway")  # Django is set up after this file is read
+    gateway = import_string(
+        "memory_project.server.gateway.Gateway"
+    )  # Django is set up after this file is read
     with listening(gateway(threads=1)) as url, httpx.Client(base_url=url, headers=owner.headers) as client:
         yield client
 

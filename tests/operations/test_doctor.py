@@ -12,7 +12,7 @@ from django.utils import timezone
 from django_q.models import Schedule
 
 from memory_project import schedules
-from memory_project.cli.checkup import risks, schema, work
+from memory_project.cli.doctor import risks, schema, work
 from tenants.models import Tenant
 from tests.cli.running import recalld
 

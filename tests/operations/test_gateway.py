@@ -11,7 +11,7 @@ import pytest
 from django.db import OperationalError, connections
 from django.http import HttpResponse
 
-from memory_project.web.threads import Threads
+from memory_project.server.threads import Threads
 from recalld_core.errors import Unavailable
 from tests.fixtures import limited, problem
 from tests.service import eventually
@@ -71,7 +71,7 @@ def test_callers_who_stop_sending_or_reading_hold_no_thread(served):
 
 @pytest.mark.parametrize("sent", [b"", b"half"])
 def test_a_body_that_falls_silent_is_given_up(served, monkeypatch, sent):
-    monkeypatch.setattr("memory_project.web.bodies.SILENCE_SECONDS", 0.05)
+    monkeypatch.setattr("memory_project.server.bodies.SILENCE_SECONDS", 0.05)
     with socket.create_connection((served.base_url.host, served.base_url.port), timeout=10) as sender:
         sender.sendall(b"POST /v1/recall HTTP/1.1\r\nContent-Length: 100\r\n\r\n" + sent)
 
@@ -118,7 +118,7 @@ def test_a_large_request_is_not_kept_until_the_collector_happens_to_run(served, 
 
 
 def test_a_large_body_on_a_full_disk_is_told_to_come_back(served, monkeypatch):
-    monkeypatch.setattr("memory_project.web.bodies.TemporaryFile", raising(OSError(errno.ENOSPC, "full")))
+    monkeypatch.setattr("memory_project.server.bodies.TemporaryFile", raising(OSError(errno.ENOSPC, "full")))
 
     response = served.post("/v1/sources", content=b" " * 2_000_000, headers=JSON)
 

@@ -9,8 +9,8 @@ import pytest
 from django.db import DataError, connection
 from django.test import override_settings
 
-from memory_project import logs
 from memory_project.environment import data_dir
+from memory_project.server import logs
 from recalld_core import jobs
 from tenants.roles import Actor
 from tests.fixtures import problem

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import httpx
 from django.db import connections, transaction
 
-from benchmarks.service import CHECKOUT, RECALLD
+from harness.service import CHECKOUT, RECALLD
 from tests.service import eventually
 
 TOKEN = "a-token-that-only-prometheus-has"

@@ -13,8 +13,8 @@ from django.test import override_settings
 from django.utils.module_loading import import_string
 from django_q.models import OrmQ, Task
 
-from benchmarks.faults.parts import Part
-from benchmarks.service import CHECKOUT
+from harness.faults.parts import Part
+from harness.service import CHECKOUT
 from recalld_core import jobs
 from recalld_core.models import Job
 from tenants import tasks

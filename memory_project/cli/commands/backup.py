@@ -6,9 +6,9 @@ import click
 
 from memory_project.cli.output import printable, written_whole
 from recalld_core.errors import Invalid
+from transfer.backups.dump import take_backup, take_removals
 from transfer.backups.file import read_removals
 from transfer.backups.removals import Removal
-from transfer.backups.taking import take_backup, take_removals
 
 
 @click.command("backup")

@@ -14,8 +14,8 @@ from django.core.exceptions import ImproperlyConfigured
 from django.db import DatabaseError
 
 from memory_project.cli import bootstrap
-from memory_project.cli.checkup import Finding, error
 from memory_project.cli.database import OWNER_URL, SERVICE_URL
+from memory_project.cli.doctor import Finding, error
 from memory_project.cli.output import echo_json, printable
 from memory_project.environment import data_dir
 
@@ -48,7 +48,7 @@ def _findings() -> Iterator[Finding]:
         return
     try:
         with bootstrap.django_on_database(with_owner=True) as database:
-            yield from importlib.import_module("memory_project.cli.checkup.everything").findings(database)
+            yield from importlib.import_module("memory_project.cli.doctor.everything").findings(database)
     except ImproperlyConfigured as mistake:
         yield error("settings", str(mistake), fix="Correct it in the environment, or in .env.")
     except (click.ClickException, OSError, DatabaseError, psycopg.Error) as failure:

@@ -10,8 +10,8 @@ import click
 from memory_project.cli.options import json_option, tenant_option, validated
 from memory_project.cli.output import echo_json, printable, written_whole
 from tenants.roles import Actor
-from transfer.actions.exporting import export
-from transfer.api.export import ExportQuerySerializer
+from transfer.api import ExportQuerySerializer
+from transfer.exports.write import export
 
 
 @click.command("export")

@@ -23,11 +23,10 @@ from recall.sources.drafts import Draft
 from recalld_core.errors import Problem
 from tenants.models import Tenant
 from tenants.roles import Actor
-from transfer.actions.importing import import_export
-from transfer.actions.recording import record_turns
-from transfer.conversations import csv_records, drafts_of, jsonl_records
-from transfer.ffai import read_ffai
-from transfer.times import DateOrder
+from transfer.chats.ffai import read_ffai
+from transfer.chats.read import DateOrder, csv_records, drafts_of, jsonl_records
+from transfer.chats.record import record_turns
+from transfer.exports.read import import_export
 
 PARQUET = ".parquet"
 RECORDS = {

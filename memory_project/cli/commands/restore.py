@@ -12,7 +12,7 @@ from memory_project.cli.database import Database
 from memory_project.cli.output import printable
 from tenants.models import Tenant
 from transfer.backups.file import read_removals, reading
-from transfer.backups.restoring import Restored, is_in_use, restore
+from transfer.backups.restore import Restored, is_in_use, restore
 
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 

@@ -23,7 +23,7 @@ from memory_project.cli.first_run import demo_welcome, set_up_demo, set_up_if_ne
 from memory_project.cli.listening import host_option, listen, local_address, port_option
 from memory_project.cli.postgres.embedded import EmbeddedServer
 from memory_project.cli.supervisor import Child
-from memory_project.metrics import SHARED_FOLDER
+from memory_project.server.metrics import SHARED_FOLDER
 from recalld_core.db.checks import check_database_roles
 
 WATCH_SECONDS, RETRY_SECONDS = 0.25, 2

@@ -6,7 +6,7 @@ from typing import BinaryIO
 import click
 
 from audit.api.ledger import CheckpointSerializer, VerificationSerializer
-from audit.checkpoints import Checkpoint
+from audit.ledger import Checkpoint
 from audit.verification import verify
 from memory_project.cli.options import json_option, tenant_option, validated
 from memory_project.cli.output import echo_json

@@ -16,8 +16,8 @@ from django.urls import get_resolver
 from memory_project.asgi import application
 from memory_project.cli.listening import BACKLOG, host_option, listen, local_address, port_option
 from memory_project.cli.supervisor import GRACE_SECONDS
-from memory_project.web import visits
-from memory_project.web.protocol import BoundedProtocol
+from memory_project.server import request_log
+from memory_project.server.protocol import BoundedProtocol
 from recall.embedders import EmbedderError, get_embedder, resolve_embedder_id
 from recall.embedders.cores import Duty, take_on
 from recalld_core.db.checks import check_database_roles
@@ -39,7 +39,7 @@ def command(host: str, port: int, fd: int | None, access_log: bool) -> None:
     if fd is None:
         click.echo(f"Listening on http://{local_address(listener)}")
     if access_log:
-        visits.logger.setLevel(logging.INFO)
+        request_log.logger.setLevel(logging.INFO)
     configuration = uvicorn.Config(
         application,
         backlog=BACKLOG,

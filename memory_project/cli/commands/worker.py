@@ -5,8 +5,8 @@ import gc
 import click
 from django_q.signals import post_execute_in_worker
 
-from memory_project import logs
 from memory_project.cli.pool import run_pool
+from memory_project.server import logs
 from recall.embedders.cores import Duty, take_on
 from recalld_core.db.checks import check_database_roles
 

@@ -1,0 +1,1 @@
+"""Erasure, legal holds and the retention of receipts."""

@@ -1,0 +1,189 @@
+"""Erasure, in one transaction: the deletions, the receipt and the entries stand or fall together."""
+
+from collections.abc import Callable, Collection
+from itertools import count
+from typing import TypeVar
+from uuid import UUID
+
+from django.db import OperationalError
+from django.utils import timezone
+from psycopg.errors import DeadlockDetected
+
+from audit.derivations import keep_derivations
+from audit.erasure.footprint import Footprint, Subject, footprint_of
+from audit.erasure.holds import refuse_if_held
+from audit.erasure.redact import erase_from_moved_sources
+from audit.ledger import RECEIPTS_AN_ENTRY
+from audit.models import Erasure, ErasureKey
+from feedback.scoring.unlearn import forget_recalls, lock_learning
+from recall.models import Case, EndUser, Receipt, Scope, Session, Source
+from recalld_core import jobs, ledger
+from recalld_core.db.isolation import in_tenant
+from recalld_core.errors import Conflict, NotFound
+from recalld_core.idempotency import Idempotency, once
+from recalld_core.ledger import Action
+from recalld_core.listing import Listing
+from recalld_core.models import Job
+from tenants.roles import Actor, Permission
+
+MOST_ATTEMPTS = 5
+
+_Result = TypeVar("_Result")
+
+
+def preview(*, actor: Actor, subject: Subject) -> Erasure:
+    """The receipt that an erasure would give now. Nothing is stored."""
+    actor.require(Permission.ERASE)
+    with in_tenant(actor.tenant.id, snapshot=True):
+        footprint = footprint_of(subject.kind, subject.find(actor=actor))
+        refuse_if_held(footprint.holds(), actor=actor)
+        return Erasure(
+            subject=subject.kind.value,
+            status=Erasure.Status.PREVIEW.value,
+            actor=actor.label,
+            requested_at=timezone.now(),
+            counts=footprint.counts(),
+            survives=footprint.survives(),
+        )
+
+
+def erase(
+    *, actor: Actor, subject: Subject, wait: bool = True, idempotency: Idempotency | None = None
+) -> Erasure:
+    """A user or a case that is not known gets a receipt too, which says that nothing was held."""
+    actor.require(Permission.ERASE)
+
+    def begin() -> str:
+        if wait:
+            lock_learning()  # before the look-up, so that of two erasures the second finds nothing
+        subject_id = subject.find(actor=actor)
+        key = ErasureKey.objects.first() or ErasureKey.objects.create()
+        erasure = Erasure.objects.create(
+            subject=subject.kind.value,
+            subject_hash=key.hash(subject.kind, subject.id),
+            actor=actor.label,
+            requested_at=timezone.now(),
+        )
+        if wait:
+            _carry_out(erasure, subject_id, actor=actor)
+        else:
+            refuse_if_held(footprint_of(subject.kind, subject_id).holds(), actor=actor)
+            params = {"erasure": str(erasure.id), "subject": subject_id and str(subject_id)}
+            jobs.enqueue(actor=actor, kind="erasure", params=params, priority=Job.Priority.BULK)
+        return str(erasure.id)
+
+    return _despite_deadlocks(
+        actor.tenant.id, lambda: Erasure.objects.get(id=once(actor, idempotency, begin))
+    )
+
+
+def finish_queued(*, actor: Actor, erasure_id: UUID, subject_id: UUID | None) -> Erasure:
+    """A hold that was placed meanwhile refuses it."""
+    with in_tenant(actor.tenant.id):
+        lock_learning()
+        erasure = Erasure.objects.get(id=erasure_id)
+        try:
+            if erasure.status == Erasure.Status.QUEUED:
+                _carry_out(erasure, subject_id, actor=actor)
+        except Conflict:
+            held = footprint_of(erasure.subject, subject_id).holds().values_list("id", flat=True)
+            # Not the refusal's own words, which give each hold's reason: that may name the subject.
+            erasure.status, erasure.error = Erasure.Status.REFUSED, f"Legal hold {', '.join(map(str, held))}."
+            erasure.save()
+        return erasure
+
+
+def mark_failed(*, tenant_id: UUID, erasure_id: UUID) -> None:
+    with in_tenant(tenant_id):
+        Erasure.objects.filter(id=erasure_id, status=Erasure.Status.QUEUED).update(
+            status=Erasure.Status.FAILED,
+            error="Nothing was erased; the worker's log has the cause. Ask again.",
+        )
+
+
+def delete_receipts(receipt_ids: Collection[UUID], *, keep_times: bool = False) -> None:
+    """With all that was learned from them. The caller holds their locks, and the lock on learning."""
+    forget_recalls(list(receipt_ids), keep_times=keep_times)
+    Receipt.objects.filter(id__in=receipt_ids).delete()
+
+
+def _carry_out(erasure: Erasure, subject_id: UUID | None, *, actor: Actor) -> None:
+    footprint = _locked_footprint(erasure.subject, subject_id)
+    refuse_if_held(footprint.holds(), actor=actor)
+    erasure.counts, erasure.survives = footprint.counts(), footprint.survives()
+
+    version_ids = list(footprint.versions().values_list("id", flat=True))
+    keep_derivations(receipt_ids=footprint.receipts, version_ids=version_ids)
+    delete_receipts(footprint.receipts)
+    of_moved_sources = erase_from_moved_sources(footprint, language=actor.tenant.policy.language)
+    Source.objects.filter(id__in=footprint.sources).delete()
+    Session.objects.filter(id__in=footprint.sessions).delete()
+    Scope.objects.filter(id__in=footprint.scopes).delete()
+    Case.objects.filter(id__in=footprint.cases).delete()
+    EndUser.objects.filter(id__in=footprint.users).delete()
+
+    receipt_ids, by = sorted(footprint.receipts), erasure.actor
+    with ledger.new_page() as page:
+        for source_id in sorted(footprint.sources):
+            page.append(Action.SOURCE_ERASED, actor=by, erasure=erasure.id, source=source_id)
+        for action, details in of_moved_sources:
+            page.append(action, actor=by, erasure=erasure.id, **details)
+        for start in range(0, len(receipt_ids), RECEIPTS_AN_ENTRY):
+            some = receipt_ids[start : start + RECEIPTS_AN_ENTRY]
+            page.append(Action.RECEIPTS_ERASED, actor=by, erasure=erasure.id, receipts=some)
+        erasure.status, erasure.erased_at = Erasure.Status.DONE, page.at
+        done = page.append(Action.ERASURE_DONE, actor=by, erasure=erasure.id, digest=erasure.digest())
+        erasure.entry = done.sequence
+        erasure.save()
+
+
+def _locked_footprint(kind: str, subject_id: UUID | None) -> Footprint:
+    """Lock it, and look again, until nothing is new.
+
+    These locks stop any row from being added under it, so a writer is either seen here or fails on a
+    foreign key. Without them a cascade could take a row that the ledger's entries do not name.
+    """
+    locked, found = None, footprint_of(kind, subject_id)
+    while found != locked:
+        for model, ids in (
+            (Source, found.sources | found.moved_sources),
+            (EndUser, found.users),
+            (Session, found.sessions),
+            (Case, found.cases | found.shared_cases),
+            (Scope, found.scopes),
+            (Receipt, found.receipts),
+        ):
+            list(model.objects.filter(id__in=ids).order_by("id").select_for_update().values_list("id"))
+        locked, found = found, footprint_of(kind, subject_id)
+    return found
+
+
+def _despite_deadlocks(tenant_id: UUID, work: Callable[[], _Result]) -> _Result:
+    """The foreign keys of a write lock rows in an order of their own, which no order here can follow."""
+    attempts = count(1)
+    while True:
+        try:
+            with in_tenant(tenant_id):
+                return work()
+        except OperationalError as error:
+            if not isinstance(error.__cause__, DeadlockDetected) or next(attempts) == MOST_ATTEMPTS:
+                raise
+
+
+def list_erasures(*, actor: Actor, subject: Subject | None = None) -> Listing[Erasure]:
+    """Newest first."""
+    actor.require(Permission.READ_ERASURES)
+    erasures = Erasure.objects.all()
+    if subject:
+        # A tenant has one key, unless its first two erasures raced.
+        hashes = [key.hash(subject.kind, subject.id) for key in ErasureKey.objects.all()]
+        erasures = erasures.filter(subject_hash__in=hashes)
+    return Listing(tables=[erasures], key=("id",), descending=True)
+
+
+def get_erasure(*, actor: Actor, erasure_id: UUID) -> Erasure:
+    actor.require(Permission.READ_ERASURES)
+    erasure = Erasure.objects.filter(id=erasure_id).first()
+    if erasure is None:
+        raise NotFound("There is no such erasure.")
+    return erasure

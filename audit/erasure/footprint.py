@@ -1,0 +1,202 @@
+"""Whom or what an erasure or a hold is about."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any, Self
+from uuid import UUID
+
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
+
+from audit.models import Erasure, ReviewItem
+from feedback.models import Credit, GapQuery, Signal
+from recall.models import (
+    Case,
+    Chunk,
+    Citation,
+    EndUser,
+    Hit,
+    Hold,
+    Passage,
+    Posting,
+    Receipt,
+    Scope,
+    Session,
+    Source,
+    Vector,
+    Version,
+)
+from recall.sources import turns
+from recall.sources.queries import get_source
+from recalld_core.errors import Invalid
+from tenants.roles import Actor
+
+Kind = Erasure.Subject
+
+Ids = frozenset[UUID]
+
+_LIVE = Q(purpose=Receipt.Purpose.LIVE)
+
+
+@dataclass(frozen=True)
+class Subject:
+    kind: Kind
+    id: str
+    """The caller's own id of a user or a case, or ours of a source."""
+
+    @classmethod
+    def of(
+        cls, *, user_id: str | None = None, case_id: str | None = None, source_id: UUID | None = None
+    ) -> Self:
+        given = {Kind.USER: user_id, Kind.CASE: case_id, Kind.SOURCE: source_id}
+        subjects = [cls(kind, str(value)) for kind, value in given.items() if value is not None]
+        if len(subjects) != 1:
+            raise Invalid("Name exactly one of user_id, case_id and source_id.", code="one_subject")
+        if not subjects[0].id.strip():
+            raise Invalid.of_field(f"{subjects[0].kind}_id", "An id may not be blank.")
+        return subjects[0]
+
+    def find(self, *, actor: Actor) -> UUID | None:
+        """Our id of it. A user or a case may be unknown; a source that is unknown is an error."""
+        if self.kind is Kind.SOURCE:
+            return get_source(actor=actor, source_id=UUID(self.id)).source_id
+        parties = EndUser.objects.all() if self.kind is Kind.USER else Case.objects.all()
+        return parties.filter(external_id=self.id).values_list("id", flat=True).first()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Footprint:
+    """The rows from which everything else hangs by a foreign key."""
+
+    users: Ids
+    cases: Ids
+    shared_cases: Ids
+    """The user's other cases. These stay, less the user's part in them."""
+    scopes: Ids
+    sessions: Ids
+    sources: Ids
+    moved_sources: Ids
+    """Sources that now belong to someone else. These stay, less their versions in `scopes`."""
+    receipts: Ids
+
+    def versions(self) -> QuerySet[Version]:
+        return Version.objects.filter(Q(source_id__in=self.sources) | Q(scope_id__in=self.scopes))
+
+    def counts(self) -> dict[str, int]:
+        passages = Passage.objects.filter(Q(source_id__in=self.sources) | Q(scope_id__in=self.scopes))
+        of_passages = Q(passage__in=passages)
+        of_receipts = Q(receipt_id__in=self.receipts)
+        return {
+            **{name: len(getattr(self, name)) for name in ("users", "cases", "sessions", "sources")},
+            "versions": self.versions().count(),
+            "chunks": Chunk.objects.filter(of_passages).count(),
+            "vectors": Vector.objects.filter(of_passages).count(),
+            "postings": Posting.objects.filter(of_passages).count(),
+            "review_items": ReviewItem.objects.filter(chunk__passage__in=passages).count(),
+            "receipts": len(self.receipts),
+            "signals": Signal.objects.filter(of_receipts).count(),
+            "credits": Credit.objects.filter(of_receipts).count(),
+            "gap_queries": GapQuery.objects.filter(of_receipts).count(),
+        }
+
+    def survives(self) -> dict[str, int]:
+        """What belongs to others and touched it. Their answers may quote it."""
+        version_ids = _ids(self.versions())
+        told = Hit.objects.filter(version_id__in=version_ids).values("receipt_id")
+        citing = Citation.objects.filter(receipt_id__in=told).exclude(version_id__in=version_ids)
+        return {
+            "shared_cases": len(self.shared_cases),
+            "receipts": told.exclude(receipt_id__in=self.receipts).distinct().count(),
+            "answers": citing.values("version__source_id").distinct().count(),
+            **({"moved_sources": len(self.moved_sources)} if self.moved_sources else {}),
+        }
+
+    def holds(self) -> QuerySet[Hold]:
+        """Those that cover any part of it."""
+        sources = self.sources | self.moved_sources
+        scopes = Scope.objects.filter(versions__source_id__in=sources)
+        receipts = Receipt.objects.filter(id__in=self.receipts)
+        covers = Q(source_id__in=sources) | Q(user_id__in=self.users) | Q(case_id__in=self.cases)
+        for rows in (scopes, receipts):
+            covers |= Q(user_id__in=rows.values("user_id")) | Q(case_id__in=rows.values("case_id"))
+        return Hold.objects.filter(covers).order_by("id")
+
+
+def footprint_of(kind: str, subject_id: UUID | None) -> Footprint:
+    """`subject_id` is our id of it, or None for a user or a case that is not known."""
+    users, cases, named = (
+        frozenset([subject_id] if subject_id and kind == each else [])
+        for each in (Kind.USER, Kind.CASE, Kind.SOURCE)
+    )
+    own_scopes = _ids(Scope.objects.filter(Q(user_id__in=users) | Q(case_id__in=cases)))
+    written = Version.objects.filter(scope_id__in=own_scopes)
+    sources = _ids(Source.objects.filter(id__in=named))
+    sources |= _ids(written.filter(number=F("source__latest")), "source_id")
+    own_cases, shared_cases = _cases_of(users, sources)
+    cases |= own_cases
+    theirs = Q(user_id__in=users) | Q(case_id__in=cases)
+    scopes = _ids(Scope.objects.filter(theirs))
+    receipts = _ids(Receipt.objects.filter(theirs)) | _recalls_that_repeat(sources, erased=theirs)
+    # A turn keeps the session that it was said in, even once it has moved to another user.
+    said_by_them = _ids(written.filter(number=1), "source_id")
+    sessions = _ids(Session.objects.filter(theirs)) | _sessions_left_empty(sources | said_by_them, receipts)
+    return Footprint(
+        users=users,
+        cases=cases,
+        shared_cases=shared_cases,
+        scopes=scopes,
+        sessions=sessions,
+        sources=sources,
+        moved_sources=_ids(written, "source_id") - sources,
+        receipts=receipts | _ids(Receipt.objects.filter(session_id__in=sessions)),
+    )
+
+
+def _cases_of(users: Ids, sources: Ids) -> tuple[Ids, Ids]:
+    """The cases that are theirs alone, and the rest of those that they wrote or asked in.
+
+    A case is shared if it holds any text that is not theirs, with or without a user's name on it, or if
+    another user asked in it. A recall by staff makes a case neither theirs nor shared.
+    """
+    wrote = _ids(Scope.objects.filter(user_id__in=users), "case_id")
+    asked = _ids(Receipt.objects.filter(_LIVE, user_id__in=users), "case_id")
+    others_scopes = Scope.objects.filter(case_id__in=wrote | asked).exclude(user_id__in=users)
+    others_text = Version.objects.filter(scope=OuterRef("id")).exclude(source_id__in=sources)
+    others_recalls = Receipt.objects.filter(_LIVE, case_id__in=wrote | asked).exclude(user_id__in=users)
+    shared = _ids(others_scopes.filter(Exists(others_text)), "case_id")
+    # Where all the text is theirs, a recall that names no user is taken for theirs too.
+    shared |= _ids(others_recalls.exclude(user=None, case_id__in=wrote), "case_id")
+    return (wrote | asked) - shared, shared
+
+
+def _recalls_that_repeat(sources: Ids, *, erased: Q) -> Ids:
+    """A turn is often also a recall's query, word for word: its user's, or one made in its case with no user.
+
+    `erased` selects the receipts that go anyway.
+    """
+    said: defaultdict[Q, set[str]] = defaultdict(set)
+    versions = Version.objects.filter(source_id__in=sources, source__kind=Source.Kind.TURN)
+    columns = ("text", "turn", "scope__user_id", "scope__case_id")
+    for text, turn, user_id, case_id in versions.values_list(*columns).iterator():
+        askers = [Q(user_id=user_id)] if user_id else []
+        if case_id:
+            askers.append(Q(case_id=case_id, user=None) if user_id else Q(case_id=case_id))
+        for asker in askers:
+            for words in (text, turns.as_query(turn or {})):
+                said[asker] |= {words, words.strip()}
+    found: Ids = frozenset()
+    for asker, queries in said.items():
+        found |= _ids(Receipt.objects.filter(asker, query__in=queries).exclude(erased))
+    return found
+
+
+def _sessions_left_empty(sources: Ids, receipts: Ids) -> Ids:
+    """A session in a case belongs to the case, but its id may say whose it was."""
+    touched = _ids(Source.objects.filter(id__in=sources), "session_id")
+    touched |= _ids(Receipt.objects.filter(id__in=receipts), "session_id")
+    other_turns = Source.objects.filter(session=OuterRef("id")).exclude(id__in=sources)
+    other_recalls = Receipt.objects.filter(_LIVE, session=OuterRef("id")).exclude(id__in=receipts)
+    return _ids(Session.objects.filter(~Exists(other_turns), ~Exists(other_recalls), id__in=touched))
+
+
+def _ids(rows: QuerySet[Any], column: str = "id") -> Ids:
+    return frozenset(filter(None, rows.values_list(column, flat=True).distinct()))

@@ -1,0 +1,75 @@
+"""Legal holds. Erasure and retention read them under the lock on learning, so these take it too."""
+
+from uuid import UUID
+
+from django.db.models import QuerySet
+
+from audit.erasure.footprint import Subject
+from feedback.scoring.unlearn import lock_learning
+from recall.models import Hold
+from recalld_core import ledger
+from recalld_core.db.isolation import in_tenant
+from recalld_core.errors import Conflict, NotFound
+from recalld_core.idempotency import Idempotency, once
+from recalld_core.listing import Listing
+from tenants.models import Tenant
+from tenants.roles import Actor, Permission
+
+
+def list_holds(*, actor: Actor) -> Listing[Hold]:
+    actor.require(Permission.READ_SETTINGS)
+    return Listing(tables=[Hold.objects.select_related("user", "case")], key=("id",))
+
+
+def get_hold(*, actor: Actor, hold_id: UUID) -> Hold:
+    actor.require(Permission.READ_SETTINGS)
+    hold = Hold.objects.select_related("user", "case").filter(id=hold_id).first()
+    if hold is None:
+        raise NotFound("There is no such hold.")
+    return hold
+
+
+def refuse_if_held(holds: QuerySet[Hold], *, actor: Actor) -> None:
+    """Only an actor who may read holds is told their reasons."""
+    told = actor.may(Permission.READ_SETTINGS)
+    names = [f"{hold.id} ({hold.reason})" if told and hold.reason else str(hold.id) for hold in holds]
+    if names:
+        raise Conflict(
+            f"Nothing was erased: legal hold {names[0]} covers some of it. An owner can release the hold.",
+            code="held",
+            errors={"holds": names},
+        )
+
+
+def place_hold(
+    *, actor: Actor, subject: Subject, reason: str = "", idempotency: Idempotency | None = None
+) -> Hold:
+    actor.require(Permission.MANAGE)
+
+    def place() -> str:
+        lock_learning()
+        subject_id = subject.find(actor=actor)
+        if subject_id is None:  # a hold on a misspelt id would protect nothing, and look as if it did
+            raise NotFound.of_field(f"{subject.kind}_id", f"There is no such {subject.kind}.")
+        hold = Hold.objects.create(reason=reason, actor=actor.label, **{f"{subject.kind}_id": subject_id})
+        ledger.record(
+            ledger.Action.HOLD_PLACED, actor=actor, hold=hold.id, subject=subject.kind.value, of=subject_id
+        )
+        return str(hold.id)
+
+    with in_tenant(actor.tenant.id):
+        return get_hold(actor=actor, hold_id=UUID(once(actor, idempotency, place)))
+
+
+def release_hold(*, actor: Actor, hold_id: UUID) -> None:
+    actor.require(Permission.MANAGE)
+    with in_tenant(actor.tenant.id):
+        lock_learning()
+        get_hold(actor=actor, hold_id=hold_id).delete()
+        ledger.record(ledger.Action.HOLD_RELEASED, actor=actor, hold=hold_id)
+
+
+def refuse_removal_if_held(tenant: Tenant) -> None:
+    """Call it in the transaction that clears or deletes the tenant: no hold can be placed until that ends."""
+    lock_learning()
+    refuse_if_held(Hold.objects.order_by("id"), actor=Actor.system(tenant))

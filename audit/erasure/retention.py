@@ -1,0 +1,37 @@
+"""Deleting receipts at the end of the tenant's `receipt_retention_days`."""
+
+from datetime import timedelta
+
+from django.db.models import Exists, OuterRef, Q
+from django.utils import timezone
+
+from audit.derivations import keep_derivations
+from audit.erasure.erase import delete_receipts
+from audit.ledger import RECEIPTS_AN_ENTRY
+from feedback.scoring.unlearn import lock_learning
+from recall.models import Hit, Hold, Receipt
+from recalld_core import ledger
+from recalld_core.db.isolation import in_tenant
+from tenants.roles import Actor
+
+
+def expire_some(*, actor: Actor) -> int:
+    """Delete one batch, and give its size. A hold keeps its user's, its case's and its source's receipts."""
+    days = actor.tenant.policy.receipt_retention_days
+    if days is None:
+        return 0
+    with in_tenant(actor.tenant.id):
+        lock_learning()
+        held_party = Hold.objects.filter(Q(user=OuterRef("user")) | Q(case=OuterRef("case")))
+        held_hit = Hit.objects.filter(receipt=OuterRef("id"), source_id__in=Hold.objects.values("source_id"))
+        old = Receipt.objects.filter(
+            ~Exists(held_party), ~Exists(held_hit), at__lt=timezone.now() - timedelta(days=days)
+        )
+        receipt_ids = list(
+            old.order_by("at").select_for_update().values_list("id", flat=True)[:RECEIPTS_AN_ENTRY]
+        )
+        if receipt_ids:
+            keep_derivations(receipt_ids=receipt_ids)
+            delete_receipts(receipt_ids, keep_times=True)  # or expiry would take their passages for unused
+            ledger.record(ledger.Action.RECEIPTS_EXPIRED, actor=actor, receipts=receipt_ids, days=days)
+    return len(receipt_ids)

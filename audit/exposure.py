@@ -1,0 +1,130 @@
+"""Who was given a source: directly, or through any number of answers that were based on it."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from django.db.models import Q, QuerySet, Value
+
+from audit.derivations import relays_of
+from audit.models import Relay
+from audit.receipts import receipts_in_full
+from recall.models import Chunk, Hit, Receipt, Version
+from recall.sources.queries import get_source
+from recalld_core.errors import NotFound
+from recalld_core.ledger import Action
+from recalld_core.listing import Listing
+from recalld_core.models import LedgerEntry
+from tenants.roles import Actor, Permission
+
+
+class Via(StrEnum):
+    ANSWER = "answer"
+    DIRECT = "direct"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exposure:
+    receipt: Receipt
+    version: int
+    via: Via
+    chunk_ids: list[UUID]
+    answer_ids: list[UUID]
+    """The answers that passed it on, as sources."""
+
+
+class _Row(NamedTuple):
+    receipt_id: UUID
+    version_id: UUID
+    via: str
+
+
+def exposure(
+    *, actor: Actor, source_id: UUID, version: int | None = None, chunk_id: UUID | None = None
+) -> Listing[Exposure]:
+    """The live recalls, oldest first. A version or a chunk stands for its words, under any version number."""
+    actor.require(Permission.HISTORY)
+    get_source(actor=actor, source_id=source_id)
+    alike = _chunks_like(source_id, number=version, chunk_id=chunk_id)
+    wanted = Q(source_id=source_id)
+    if alike is not None:
+        wanted = Q(version_id__in=set(alike.values()), chunk_id__in=list(alike))
+    direct, relayed = Hit.objects.filter(wanted), Relay.objects.filter(wanted)
+    unsealed = [
+        relay
+        for relay in relays_of(Receipt.objects.filter(sealed_in=None))
+        if relay.source_id == source_id and (alike is None or relay.chunk_id in alike)
+    ]
+
+    def load(rows: list[_Row]) -> list[Exposure]:
+        receipts = receipts_in_full().in_bulk({row.receipt_id for row in rows})
+        numbers = _version_numbers(source_id, {row.version_id for row in rows})
+        chunks, answers = defaultdict(set), defaultdict(set)
+        for hit in direct.filter(receipt__in=receipts).defer("parts"):
+            chunks[_Row(hit.receipt_id, hit.version_id, Via.DIRECT)].add(hit.chunk_id)
+        for relay in (*relayed.filter(receipt__in=receipts), *unsealed):
+            chunks[_relay_row(relay)].add(relay.chunk_id)
+            answers[_relay_row(relay)].add(relay.answer_id)
+        return [
+            Exposure(
+                receipt=receipts[row.receipt_id],
+                version=numbers[row.version_id],
+                via=Via(row.via),
+                chunk_ids=sorted(chunks[row]),
+                answer_ids=sorted(answers[row]),
+            )
+            # A download outlasts its snapshot: a receipt may have been sealed or erased meanwhile.
+            for row in dict.fromkeys(rows)
+            if row.receipt_id in receipts and row.version_id in numbers
+        ]
+
+    live = direct.filter(receipt__purpose=Receipt.Purpose.LIVE)
+    return Listing(
+        tables=[_rows(live, Via.DIRECT), _rows(relayed, Via.ANSWER)],
+        loose=list(set(map(_relay_row, unsealed))),
+        key=_Row._fields,
+        load=load,
+    )
+
+
+def _chunks_like(source_id: UUID, *, number: int | None, chunk_id: UUID | None) -> dict[UUID, UUID] | None:
+    """The source's chunks that have the words asked for, each with its version. None stands for all.
+
+    Given both a version and a chunk, they are those of that version alone.
+    """
+    if number is None and chunk_id is None:
+        return None
+    chunks = alike = Chunk.objects.filter(passage__source_id=source_id)
+    if number is not None:
+        version = Version.objects.filter(source_id=source_id, number=number).only("id").first()
+        if version is None:
+            raise NotFound.of_field("version", f"This source has no version {number}.")
+        alike = Chunk.objects.filter(version=version)
+        if chunk_id is None:
+            # By digest, since a source that moves gets new passages for the same words.
+            alike = chunks.filter(passage__digest__in=list(alike.values_list("passage__digest", flat=True)))
+    if chunk_id is not None:
+        text = chunks.filter(id=chunk_id).values_list("passage__text", flat=True).first()
+        if text is None:
+            raise NotFound.of_field("chunk_id", "This source has no such chunk.")
+        alike = alike.filter(passage__text__contains=text)
+    return dict(alike.values_list("id", "version_id"))
+
+
+def _version_numbers(source_id: UUID, version_ids: set[UUID]) -> dict[UUID, int]:
+    """The ledger still knows the number of a version that was erased with a former owner."""
+    numbers = dict(Version.objects.filter(source_id=source_id).values_list("id", "number"))
+    if erased := [str(version_id) for version_id in version_ids - numbers.keys()]:
+        entries = LedgerEntry.objects.filter(action=Action.VERSION_ACCEPTED, details__version__in=erased)
+        numbers |= {UUID(entry.details["version"]): entry.details["number"] for entry in entries}
+    return numbers
+
+
+def _rows(table: QuerySet[Hit] | QuerySet[Relay], via: Via) -> QuerySet[Any, Any]:
+    return table.annotate(via=Value(via.value)).values_list(*_Row._fields, named=True).distinct()
+
+
+def _relay_row(relay: Relay) -> _Row:
+    return _Row(relay.receipt_id, relay.version_id, Via.ANSWER.value)

@@ -1,0 +1,190 @@
+"""Coherence reviews. The service samples and compares; a person decides."""
+
+from uuid import UUID
+
+from django.utils import timezone
+
+from audit import comparison
+from audit.models import Review, ReviewItem
+from audit.reviews.queries import UNJUDGED, get_item, get_review, items_in_full, sample
+from feedback.scoring.unlearn import lock_learning
+from recall.models import Source
+from recall.sources.lifecycle import restore, take_out_of_use
+from recall.sources.locks import lock_visible
+from recall.sources.revise import Standing
+from recalld_core import jobs, ledger
+from recalld_core.db.isolation import in_tenant
+from recalld_core.errors import Conflict, Invalid, NotFound
+from recalld_core.idempotency import Idempotency, once
+from recalld_core.ledger import Action
+from recalld_core.models import Job
+from tenants.roles import Actor, Permission
+
+
+def request_review(*, actor: Actor) -> Job:
+    actor.require(Permission.REVIEW)
+    return jobs.enqueue(actor=actor, kind="review")
+
+
+def open_review(
+    *,
+    actor: Actor,
+    size: int | None = None,
+    review_id: UUID | None = None,
+    idempotency: Idempotency | None = None,
+) -> Review:
+    """A job names the review after itself, so that a repeated slice opens no second one."""
+    actor.require(Permission.REVIEW)
+
+    def draw() -> str:
+        lock_learning()  # or an erasure could take a chunk between its drawing and its item
+        review = Review(opened_at=timezone.now(), opened_by=actor.label)
+        review.id = review_id or review.id
+        if not Review.objects.filter(id=review.id).exists():
+            review.save(force_insert=True)
+            items = sample(size or actor.tenant.policy.review_sample, now=review.opened_at)
+            for position, item in enumerate(items):
+                item.review, item.position = review, position
+            ReviewItem.objects.bulk_create(items)
+            ledger.record(
+                Action.REVIEW_OPENED, actor=actor, review=review.id, chunks=[i.chunk_id for i in items]
+            )
+        return str(review.id)
+
+    with in_tenant(actor.tenant.id):
+        return get_review(actor=actor, review_id=UUID(once(actor, idempotency, draw)))
+
+
+def judge(
+    *,
+    actor: Actor,
+    review_id: UUID,
+    item_id: UUID,
+    verdict: str,
+    note: str = "",
+    idempotency: Idempotency | None = None,
+) -> ReviewItem:
+    """`outdated` and `wrong` block the source, if it still holds the chunk's text."""
+    if verdict not in ReviewItem.Verdict.values:
+        raise Invalid.of_field("verdict", f"Give one of {', '.join(ReviewItem.Verdict.values)}.")
+    return _set_verdict(actor, review_id, item_id, verdict=str(verdict), note=note, idempotency=idempotency)
+
+
+def undo(*, actor: Actor, review_id: UUID, item_id: UUID) -> ReviewItem:
+    """Restores the source, if this verdict alone kept it blocked."""
+    return _set_verdict(actor, review_id, item_id, verdict="", note="", idempotency=None)
+
+
+def compare(
+    *, actor: Actor, review_id: UUID, source_id: UUID, text: str, idempotency: Idempotency | None = None
+) -> list[ReviewItem]:
+    """Mark which of a source's sampled chunks appear in `text`, its original as it is today."""
+    actor.require(Permission.REVIEW)
+
+    def sampled() -> list[ReviewItem]:
+        of_source = items_in_full().filter(review_id=review_id, chunk__passage__source_id=source_id)
+        return list(of_source.order_by("position"))
+
+    def mark() -> None:
+        _lock_open(review_id)
+        if not (items := sampled()):
+            raise NotFound.of_field("source_id", "This review has no chunk of that source.")
+        for item in items:
+            item.in_original = comparison.appears(item.chunk.passage.text, within=text)
+            item.closest = (
+                "" if item.in_original else comparison.closest_passage(item.chunk.passage.text, within=text)
+            )
+        ReviewItem.objects.bulk_update(items, ["in_original", "closest"])
+
+    with in_tenant(actor.tenant.id):
+        once(actor, idempotency, mark)
+        return sampled()
+
+
+def sign_off(*, actor: Actor, review_id: UUID, idempotency: Idempotency | None = None) -> Review:
+    actor.require(Permission.REVIEW)
+
+    def sign() -> None:
+        review = _lock_open(review_id)
+        tally = get_review(actor=actor, review_id=review_id).tally
+        if tally[UNJUDGED]:
+            raise Conflict(
+                f"Items with no verdict yet: {tally[UNJUDGED]}. Judge or skip each.", code="unjudged"
+            )
+        items = {str(item.id): item.digest() for item in items_in_full().filter(review=review)}
+        entry = ledger.record(
+            Action.REVIEW_SIGNED_OFF, actor=actor, review=review_id, tally=tally, items=items
+        )
+        review.signed_off_at, review.signed_off_by = entry.at, actor.label
+        review.save()
+
+    with in_tenant(actor.tenant.id):
+        once(actor, idempotency, sign)
+        return get_review(actor=actor, review_id=review_id)
+
+
+def _lock_open(review_id: UUID) -> Review:
+    review = Review.objects.select_for_update(no_key=True).filter(id=review_id).first()
+    if review is None:
+        raise NotFound("There is no such review.")
+    if review.signed_off_at:
+        raise Conflict("This review has been signed off.", code="signed_off")
+    return review
+
+
+def _set_verdict(
+    actor: Actor, review_id: UUID, item_id: UUID, *, verdict: str, note: str, idempotency: Idempotency | None
+) -> ReviewItem:
+    actor.require(Permission.REVIEW)
+    to_restore: list[UUID] = []
+
+    def record() -> None:
+        _lock_open(review_id)
+        item = get_item(actor=actor, review_id=review_id, item_id=item_id)
+        standing = lock_visible(actor=actor, source_id=item.chunk.passage.source_id)
+        if not (verdict or item.verdict):
+            return
+        if verdict and item.verdict not in ("", ReviewItem.Verdict.SKIPPED) and item.judged_by != actor.label:
+            raise Conflict(
+                f"Someone else has judged it {item.verdict}. Undo that first.", code="already_judged"
+            )
+        item.verdict, item.note = verdict, note
+        item.judged_by, item.judged_at = (actor.label, timezone.now()) if verdict else ("", None)
+        if verdict in ReviewItem.BLOCKING:
+            _block(item, standing, actor=actor)
+        else:
+            if [item.id] == _blocking(standing.source):
+                to_restore.append(standing.source.id)
+            item.blocked_version = None
+        item.save()
+        details = {"review": review_id, "item": item.id, "source": standing.source.id, "chunk": item.chunk_id}
+        if verdict:
+            ledger.record(Action.REVIEW_JUDGED, actor=actor, **details, verdict=verdict)
+        else:
+            ledger.record(Action.REVIEW_UNDONE, actor=actor, **details)
+
+    with in_tenant(actor.tenant.id):
+        once(actor, idempotency, record)
+    for source_id in to_restore:  # it may embed, so it comes after the commit
+        restore(actor=actor, source_id=source_id)
+    with in_tenant(actor.tenant.id):
+        return get_item(actor=actor, review_id=review_id, item_id=item_id)
+
+
+def _block(item: ReviewItem, standing: Standing, *, actor: Actor) -> None:
+    source, sampled = standing.source, item.chunk.version
+    serves_on = standing.failed and sampled.valid_until is None  # what was to replace it never will
+    if serves_on or (standing.content and item.chunk.passage.text in standing.content.text):
+        source.blocked_digests = [*source.blocked_digests, *sampled.content.text_digests()]
+        # What someone had already taken out of use is not an undo's to bring back.
+        if source.state not in Source.OUT_OF_USE or _blocking(source):
+            item.blocked_version = source.latest
+        take_out_of_use([standing], actor=actor, block=True)
+
+
+def _blocking(source: Source) -> list[UUID]:
+    """The items whose verdicts keep it blocked."""
+    if source.state != Source.State.BLOCKED:
+        return []
+    items = ReviewItem.objects.filter(chunk__passage__source=source, blocked_version=source.latest)
+    return list(items.values_list("id", flat=True))

@@ -1,0 +1,70 @@
+"""All that happened in a case, in order."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from django.db.models import F, QuerySet
+
+from audit.receipts import Told, receipts_in_full, told_of
+from feedback.models import Signal
+from recall.models import Receipt, Source, Version
+from recall.models.sources import latest_versions
+from recall.sources.cases import get_case
+from recall.sources.visibility import listed_scopes
+from recalld_core.listing import Listing, cursor_for
+from tenants.roles import Actor, Permission
+
+RECALL, SIGNAL = "recall", "signal"
+EVENT_TYPES = (*Source.Kind.values, RECALL, SIGNAL)
+_KEY = ("moment", "place")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    type: str
+    at: datetime
+    version: Version | None = None
+    told: Told | None = None
+    signal: Signal | None = None
+
+
+def timeline(
+    *, actor: Actor, case_id: UUID, purposes: Collection[str] = (Receipt.Purpose.LIVE,)
+) -> Listing[Event]:
+    """Oldest first. Only an actor who may read receipts sees the recalls and their signals."""
+    case = get_case(actor=actor, case_id=case_id)
+    scope_ids = list(listed_scopes(actor, case_id=case.external_id).values_list("id", flat=True))
+    # Turns that were sent together share a time, and their sources' ids are in the order of sending.
+    tables = [_placed(latest_versions().filter(scope__in=scope_ids), at="occurred_at", by="source_id")]
+    if actor.may(Permission.HISTORY):
+        tables += [
+            _placed(receipts_in_full().filter(case=case, purpose__in=purposes)),
+            _placed(Signal.objects.filter(receipt__case=case, receipt__purpose__in=purposes)),
+        ]
+    return Listing(tables=tables, key=_KEY, load=_events_of)
+
+
+def cursor_at(version: Version) -> str:
+    """For the page of an oldest-first timeline that begins with this source."""
+    return cursor_for(_KEY, [version.occurred_at, UUID(int=version.source_id.int - 1)])
+
+
+def _placed(rows: QuerySet[Any], *, at: str = "at", by: str = "id") -> QuerySet[Any]:
+    placed: QuerySet[Any] = rows.annotate(moment=F(at), place=F(by))
+    return placed
+
+
+def _events_of(rows: list[Version | Receipt | Signal]) -> list[Event]:
+    told = {each.receipt.id: each for each in told_of([row for row in rows if isinstance(row, Receipt)])}
+
+    def event(row: Version | Receipt | Signal) -> Event:
+        if isinstance(row, Version):
+            return Event(type=row.source.kind, at=row.occurred_at, version=row)
+        if isinstance(row, Receipt):
+            return Event(type=RECALL, at=row.at, told=told[row.id])
+        return Event(type=SIGNAL, at=row.at, signal=row)
+
+    return list(map(event, rows))

@@ -1,0 +1,1 @@
+"""The arithmetic of learning. It is plain Python, with no database."""

@@ -1,0 +1,169 @@
+"""Adding up a passage's credits, and the vectors that follow from the sum.
+
+The sum of queries is kept in whole numbers. It is then the same in whatever order it was made, and a
+credit that is taken back, as erasure does, leaves no trace in it.
+"""
+
+import zlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+from uuid import UUID
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedback.rules.credit import Cue, Share
+from recall.embedders import Vectors
+
+Pull = NDArray[np.int64]
+PULL_SCALE = 2**20
+
+# Chosen on Banking77.
+GAIN = 4
+PRIOR_WEIGHT = 10_000
+HANDICAP = 0.12
+"""A shifted vector is closer to every query, not just to its own. Shortening it by up to this much keeps it
+from crowding out passages that nobody has taught."""
+MOST_CUES, CUES_A_TEACHER = 20, 2
+LEAST_WEIGHT_FOR_A_GIST = 1_000
+UNKNOWN_ASKER = 0
+
+
+class Recalled(NamedTuple):
+    """One time that a passage was recalled."""
+
+    at: datetime
+    asker: int
+
+
+def asker_of(teacher_id: UUID, *, passage_id: UUID) -> int:
+    """Tell a passage's askers apart by a checksum, so that its lesson keeps no id of a person."""
+    return zlib.crc32(teacher_id.bytes + passage_id.bytes) >> 1 or 1
+
+
+class CuedBy(NamedTuple):
+    """In strings, as it is stored. The fields are in the order that sorts it."""
+
+    at: str
+    credit: str
+    """The recall that earned the cue."""
+    query: str
+    """The recall whose query it is: that one, or the one that it rephrased."""
+    teacher: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Teaching:
+    """A credit: what one recall taught."""
+
+    recall_id: UUID
+    since: int
+    until: int
+    at: datetime
+    teacher_id: UUID | None
+    live: bool
+    failed_id: UUID | None
+    shares: Sequence[Share]
+
+    @property
+    def queries(self) -> list[UUID]:
+        """The recalls whose queries it pulls passages towards."""
+        if not any(share.weight for share in self.shares):
+            return []
+        return [self.recall_id, self.failed_id] if self.failed_id else [self.recall_id]
+
+
+def as_pull(queries: Sequence[Vectors]) -> Pull | None:
+    return np.rint(np.multiply(queries, PULL_SCALE)).astype(np.int64).sum(axis=0) if queries else None
+
+
+@dataclass(slots=True, kw_only=True)
+class Tally:
+    count: int = 0
+    bad_count: int = 0
+    week: int
+    score: float = 0.0
+    standing: float = 0.0
+    recalled: list[Recalled] = field(default_factory=list)
+    weight: int = 0
+    pull: Pull | None = None
+    cued_by: list[CuedBy] = field(default_factory=list)
+
+    def add(self, teaching: Teaching, share: Share, *, worth: float, pull: Pull | None, sign: int) -> None:
+        """`worth` is what the share's mark adds to this week's score. A `sign` of -1 takes it all back."""
+        self.count += sign * (share.mark > 0)
+        self.bad_count += sign * (share.mark < 0)
+        self.score += sign * worth
+        self.standing += sign * worth * abs(share.vote)
+        if teaching.live:
+            self._change_recalls(teaching, share, sign=sign)
+        if share.weight:
+            self.weight += sign * share.weight * (2 if teaching.failed_id else 1)
+            self.add_pull(pull, weight=sign * share.weight)
+        if share.cues:
+            self._change_cues(teaching, share, sign=sign)
+
+    def add_pull(self, pull: Pull | None, *, weight: int) -> None:
+        if pull is not None:
+            self.pull = weight * pull if self.pull is None else self.pull + weight * pull
+
+    def _change_recalls(self, teaching: Teaching, share: Share, *, sign: int) -> None:
+        asker = asker_of(teaching.teacher_id or teaching.recall_id, passage_id=share.passage_id)
+        this, unattributed = Recalled(teaching.at, asker), Recalled(teaching.at, UNKNOWN_ASKER)
+        if sign > 0:
+            self.recalled.append(this)
+        elif this in self.recalled:
+            self.recalled.remove(this)
+        elif unattributed in self.recalled:
+            self.recalled.remove(unattributed)
+
+    def count_each_asker_once(self) -> None:
+        """Keep only the latest recall of each asker whom we know."""
+        latest = {each.asker: each for each in sorted(self.recalled) if each.asker != UNKNOWN_ASKER}
+        self.recalled = [*latest.values(), *(each for each in self.recalled if each.asker == UNKNOWN_ASKER)]
+
+    def _change_cues(self, teaching: Teaching, share: Share, *, sign: int) -> None:
+        credit = str(teaching.recall_id)
+        if sign < 0:
+            self.cued_by = [cue for cue in self.cued_by if cue.credit != credit]
+            return
+        at, teacher = teaching.at.isoformat(), str(teaching.teacher_id or credit)
+        for flag, query in ((Cue.OWN, teaching.recall_id), (Cue.FAILED, teaching.failed_id)):
+            if share.cues & flag:
+                self.cued_by.append(CuedBy(at=at, credit=credit, query=str(query), teacher=teacher))
+
+    def latest_cues(self) -> list[CuedBy]:
+        seen: Counter[str] = Counter()
+        allowed = []
+        for cue in sorted(self.cued_by, reverse=True):
+            seen[cue.teacher] += 1
+            if seen[cue.teacher] <= CUES_A_TEACHER:
+                allowed.append(cue)
+        return allowed[:MOST_CUES]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shift:
+    vector: Vectors
+    window: int
+    gist: Vectors | None
+    """The direction of its queries, once they weigh enough to be searched by."""
+
+
+def shift(windows: Vectors, tally: Tally) -> Shift | None:
+    """Move the window that is nearest to the credited queries towards them, always from where it began."""
+    if tally.pull is None or not tally.pull.any():
+        return None
+    pull = tally.pull / PULL_SCALE
+    window = int((windows @ pull).argmax())
+    moved = windows[window] + GAIN * pull / (tally.weight + PRIOR_WEIGHT)
+    length = 1 - HANDICAP * tally.weight / (tally.weight + PRIOR_WEIGHT)
+    searchable = tally.cued_by or tally.weight >= LEAST_WEIGHT_FOR_A_GIST
+    return Shift(
+        vector=length * moved / np.linalg.norm(moved),
+        window=window,
+        gist=(pull / np.linalg.norm(pull)).astype(np.float32) if searchable else None,
+    )

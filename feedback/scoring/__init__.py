@@ -1,0 +1,1 @@
+"""The weekly scoring run. `job.py` lists its stages in order."""

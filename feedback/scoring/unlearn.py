@@ -1,0 +1,66 @@
+"""Forgetting what recalls taught, in every run that is kept."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from uuid import UUID
+
+from django.db import connection
+from django.db.models import Q
+
+from feedback.models import Credit, Signal
+from feedback.rules.tally import Teaching
+from feedback.scoring import lessons
+from feedback.scoring.gaps import remove_from_gaps
+from feedback.scoring.learn import CREDITS_A_STEP, rewind
+from feedback.scoring.lessons import teachings
+from recall.models import Lesson, Run
+from recalld_core.db.isolation import current_tenant
+from tenants.models import Tenant
+
+
+def lock_learning() -> None:
+    """Each step of a run holds this, so an erasure comes between two steps. Take it before any other lock."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [f"learning {current_tenant()}"]
+        )
+
+
+def forget_recalls(recall_ids: Collection[UUID], *, keep_times: bool = False) -> None:
+    """Call it under `lock_learning`, before the receipts are deleted.
+
+    With `keep_times`, a passage still knows when it was last recalled. Expiry would otherwise take it for
+    unused.
+    """
+    tenant, listed = Tenant.objects.get(id=current_tenant()), list(recall_ids)
+    for start in range(0, len(listed), CREDITS_A_STEP):
+        some = listed[start : start + CREDITS_A_STEP]
+        theirs = Credit.objects.filter(Q(receipt_id__in=some) | Q(failed_id__in=some))
+        if taught := teachings(theirs):
+            rewind()
+            _take_back(taught, tenant, keep_times=keep_times)
+            theirs.delete()
+    Signal.objects.filter(receipt_id__in=listed).delete()
+    remove_from_gaps(listed)
+
+
+def _take_back(taught: Sequence[Teaching], tenant: Tenant, *, keep_times: bool) -> None:
+    touched = Lesson.objects.filter(
+        passage_id__in=lessons.passages_of(taught), since__gte=min(teaching.since for teaching in taught)
+    )
+    tallies = lessons.read(touched)
+    if Run.objects.filter(kept=True).exclude(embedder=tenant.embedder).exists():
+        # The embedder has just changed, and these queries may have no vectors yet. Drop the sums that
+        # hold them: they are about to be made afresh from the credits that remain.
+        embedder_id, pulls = "", {}
+        Run.objects.filter(kept=True).update(embedder="")
+        for tally in tallies.values():
+            tally.pull = None
+    else:
+        scored = max((key.since for key in tallies), default=0)
+        embedder_id = tenant.embedder
+        pulls = dict(lessons.pulls_of([each for each in taught if each.since <= scored], embedder_id))
+    if keep_times:
+        taught = [replace(teaching, live=False) for teaching in taught]  # only a live one has left a time
+    lessons.apply(taught, tallies, pulls=pulls, sign=-1, policy=tenant.policy, just_their_runs=True)
+    lessons.rewrite(tallies, embedder_id=embedder_id, policy=tenant.policy)

@@ -1,0 +1,1 @@
+"""What a running process needs around Django: the gateway, logs, metrics and health checks."""

@@ -1,1 +1,0 @@
-"""A web process: what stands between the HTTP server and Django."""

@@ -1,0 +1,192 @@
+"""Making again, in a restored database, the removals that came after its backup."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from django.contrib.sessions.models import Session as SignIn
+from django.db.models import Max, QuerySet
+
+from audit.erasure.erase import erase, finish_queued
+from audit.erasure.footprint import Kind, Subject, footprint_of
+from audit.erasure.holds import place_hold, release_hold
+from audit.models import Erasure, ErasureKey
+from recall.models import Case, EndUser, Hold, Source
+from recalld_core.db.isolation import in_tenant
+from recalld_core.ledger import Action
+from recalld_core.models import LedgerEntry, LedgerHead
+from tenants.keys import revoke_key
+from tenants.members import add_member, remove_member
+from tenants.models import DeletedTenant, Tenant
+from tenants.roles import Actor
+from tenants.tenants import clear_tenant, delete_tenant
+from transfer.backups.removals import TENANT_DELETED, Removal
+
+PLACED_AGAIN = "Placed again by a restore."
+FOR_GOOD = (TENANT_DELETED, Action.KEY_REVOKED)
+"""Nothing undoes these, so their time does not matter."""
+
+
+@dataclass(kw_only=True)
+class Repeated:
+    erasures: int = 0
+    tenants_cleared: int = 0
+    tenants_deleted: int = 0
+    keys_revoked: int = 0
+    members_changed: int = 0
+    holds_placed: int = 0
+    held: list[str] = field(default_factory=list)
+    """The erasures that a legal hold in the backup stopped."""
+    overtaken: list[str] = field(default_factory=list)
+    """Those that an earlier restore undid. Their subjects may have written since, so they are only named."""
+
+
+def repeat(removals: Iterable[Removal]) -> Repeated:
+    """One that the database has already is passed over, so lists may overlap, and be of any age."""
+    by_tenant, repeated = defaultdict(list), Repeated()
+    for removal in sorted(removals, key=lambda removal: removal.at):
+        by_tenant[removal.tenant_id].append(removal)
+        if removal.action == TENANT_DELETED:  # kept even if this backup never knew it: another one may
+            DeletedTenant.objects.get_or_create(id=removal.tenant_id, defaults={"deleted_at": removal.at})
+    if by_tenant:
+        SignIn.objects.all().delete()  # nothing records which of these were ended since
+    for tenant in Tenant.objects.filter(id__in=by_tenant):
+        with in_tenant(tenant.id):
+            _Repetition(tenant, by_tenant[tenant.id], repeated).run()
+    return repeated
+
+
+class _Repetition:
+    def __init__(self, tenant: Tenant, removals: list[Removal], repeated: Repeated) -> None:
+        self.tenant, self.actor, self.repeated = tenant, Actor.system(tenant), repeated
+        # A ledger's times only ever rise, so its head tells exactly what the backup has missed.
+        last = LedgerHead.objects.get().at
+        self.missed: dict[str, list[Removal]] = defaultdict(list)
+        self.older_erasures: dict[UUID, datetime] = {}
+        for removal in removals:
+            if last is None or _first_made(removal) > last or removal.action in FOR_GOOD:
+                self.missed[removal.action].append(removal)
+            elif removal.action == Action.ERASURE_DONE:
+                self.older_erasures[UUID(removal.details["erasure"])] = removal.at
+        self.released = self._named(Action.HOLD_RELEASED, "hold")
+
+    def run(self) -> None:
+        if self.missed[TENANT_DELETED]:
+            Hold.objects.all().delete()  # it could not have been deleted with one in place
+            delete_tenant(self.tenant)
+            self.repeated.tenants_deleted += 1
+            return
+        if clearings := self.missed[Action.TENANT_CLEARED]:
+            self._release(Hold.objects.all())
+            clear_tenant(self.tenant, first_at=_first_made(clearings[-1]))
+            self.repeated.tenants_cleared += 1
+        self._erase_subjects()
+        self._erase_sources()
+        self._place_holds()  # after the erasures, which none of these stopped at the time
+        self._close_doors()
+        self._name_the_overtaken()
+
+    def _erase_subjects(self) -> None:
+        """Each gets its receipt again, under the same id, even where the backup holds nothing of it."""
+        erasures = [removal.details for removal in self.missed[Action.ERASURE_DONE]]
+        if not erasures:
+            return
+        subjects = self._subjects_by_hash({secret for details in erasures for secret in details["keys"]})
+        for details in erasures:
+            kept = {name: details[name] for name in ("subject", "subject_hash", "actor")}
+            kept["requested_at"] = datetime.fromisoformat(details["requested_at"])
+            erasure, _ = Erasure.objects.get_or_create(id=details["erasure"], defaults=kept)
+            if erasure.status != Erasure.Status.QUEUED:
+                continue
+            subject_id = subjects.pop(erasure.subject_hash, None)
+            self._clear_the_way(erasure.subject, subject_id)
+            erasure = finish_queued(actor=self.actor, erasure_id=erasure.id, subject_id=subject_id)
+            if erasure.status == Erasure.Status.DONE:
+                self.repeated.erasures += 1
+            else:
+                self.repeated.held.append(f"erasure {erasure.id} of {self.tenant}")
+
+    def _subjects_by_hash(self, secrets: Collection[str]) -> dict[str, UUID]:
+        """An erasure names its subject only by a keyed hash, so everyone here is hashed to find it."""
+        keys = [ErasureKey.objects.get_or_create(secret=secret)[0] for secret in secrets]
+        known = {kind: _names(kind) for kind in Kind}
+        known[Kind.SOURCE] = known[Kind.SOURCE].filter(id__in=self._erased_sources())
+        return {
+            key.hash(kind, name): ours for kind, rows in known.items() for name, ours in rows for key in keys
+        }
+
+    def _erase_sources(self) -> None:
+        """Those that became an erased user's or case's only after the backup."""
+        for source_id in list(self._erased_sources().values_list("id", flat=True)):
+            if self._clear_the_way(Kind.SOURCE, source_id):
+                erase(actor=self.actor, subject=Subject.of(source_id=source_id))
+            else:
+                self.repeated.held.append(f"source {source_id} of {self.tenant}")
+
+    def _close_doors(self) -> None:
+        for key in self.tenant.keys.filter(id__in=self._named(Action.KEY_REVOKED, "key"), revoked_at=None):
+            revoke_key(actor=self.actor, key=key)
+            self.repeated.keys_revoked += 1
+        changes = sorted(
+            self.missed[Action.MEMBER_ADDED] + self.missed[Action.MEMBER_REMOVED], key=_first_made
+        )
+        roles = {UUID(change.details["member"]): change.details.get("role") for change in changes}
+        for membership in self.tenant.memberships.filter(member__in=roles):
+            role, username = roles[membership.member_id], membership.member.username
+            if role is None:
+                remove_member(actor=self.actor, username=username)
+            elif role != membership.role:
+                add_member(actor=self.actor, username=username, role=role)
+            self.repeated.members_changed += role != membership.role
+
+    def _place_holds(self) -> None:
+        """Those still in force, on what the backup has. Their reasons are text, which no list holds."""
+        for placed in (removal.details for removal in self.missed[Action.HOLD_PLACED]):
+            kind, ours = Kind(placed["subject"]), placed["of"]
+            if UUID(placed["hold"]) in self.released or Hold.objects.filter(**{f"{kind}_id": ours}).exists():
+                continue
+            for name, _ in _names(kind).filter(id=ours):
+                place_hold(actor=self.actor, subject=Subject(kind, str(name)), reason=PLACED_AGAIN)
+                self.repeated.holds_placed += 1
+
+    def _name_the_overtaken(self) -> None:
+        """A clearing takes the receipts of erasures too, but leaves nothing to erase."""
+        cleared = LedgerEntry.objects.filter(action=Action.TENANT_CLEARED).aggregate(at=Max("at"))["at"]
+        done = set(Erasure.objects.filter(status=Erasure.Status.DONE).values_list("id", flat=True))
+        self.repeated.overtaken += [
+            f"erasure {erasure_id} of {self.tenant}"
+            for erasure_id, at in self.older_erasures.items()
+            if erasure_id not in done and not (cleared and cleared > at)
+        ]
+
+    def _clear_the_way(self, kind: str, subject_id: UUID | None) -> bool:
+        """Only a hold that stands in an erasure's way is released again: another may have taken its place."""
+        holds = footprint_of(kind, subject_id).holds()
+        self._release(holds.filter(id__in=self.released))
+        return not holds.exists()
+
+    def _release(self, holds: QuerySet[Hold]) -> None:
+        for hold in holds:
+            release_hold(actor=self.actor, hold_id=hold.id)
+
+    def _erased_sources(self) -> QuerySet[Source]:
+        return Source.objects.filter(id__in=self._named(Action.SOURCE_ERASED, "source"))
+
+    def _named(self, action: Action, detail: str) -> set[UUID]:
+        return {UUID(removal.details[detail]) for removal in self.missed[action]}
+
+
+def _names(kind: Kind) -> QuerySet[Any, tuple[Any, UUID]]:
+    """What a caller calls each, and our id of it."""
+    if kind is Kind.SOURCE:
+        return Source.objects.values_list("id", "id")
+    return (EndUser if kind is Kind.USER else Case).objects.values_list("external_id", "id")
+
+
+def _first_made(removal: Removal) -> datetime:
+    """A clearing that an earlier restore repeated must not strike a backup that was taken after the first."""
+    first = removal.details.get("first_at")
+    return datetime.fromisoformat(first) if first else removal.at

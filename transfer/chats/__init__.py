@@ -1,0 +1,1 @@
+"""Import conversations from other programs' files."""

@@ -1,0 +1,1 @@
+"""Export a tenant's memory to Parquet, and import it again."""
