@@ -15,7 +15,7 @@ from hypothesis import settings as hypothesis_settings
 
 from harness.service import RECALLD
 from memory_project.cli.database import open_database
-from tests.cluster import servers
+from tests.recalld_core.cluster import servers
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")

@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from tests.cli.running import recalld_json
-from tests.files.test_export import tables_of
+from tests.memory_project.cli.running import recalld_json
+from tests.transfer.test_export import tables_of
 
 USERS, CASES, AUDIENCES = ("ana", "bob", "cy"), ("c1", "c2"), ("staff", "legal")
 STEPS = 70

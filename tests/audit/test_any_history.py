@@ -9,8 +9,8 @@ import time_machine
 from django.utils import timezone
 
 from recalld_core.db.roles import owner_connection
+from tests.audit.histories import assert_sound, erase, now, run_job
 from tests.audit.independent_checker import first_bad_entry
-from tests.audit.scenes import assert_sound, erase, now, run_job
 from tests.fixtures import Api, new_tenant, run_jobs
 
 TEXTS = ("Apples are red.", "Boats can float.", "Cats sleep a lot.")

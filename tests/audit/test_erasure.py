@@ -10,7 +10,7 @@ from recalld_core import jobs
 from recalld_core.errors import Conflict
 from tenants.roles import Actor
 from tenants.tenants import clear_tenant, delete_tenant
-from tests.audit.scenes import (
+from tests.audit.histories import (
     OLD,
     QUESTION,
     answer,
@@ -23,8 +23,8 @@ from tests.audit.scenes import (
     sheet,
     upload,
 )
-from tests.cli.running import recalld
 from tests.fixtures import Api, at_once, problem, run_jobs
+from tests.memory_project.cli.running import recalld
 
 
 @pytest.fixture

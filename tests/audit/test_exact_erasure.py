@@ -5,13 +5,13 @@ import uuid
 import pytest
 
 from recalld_core.db.roles import owner_connection
+from tests.audit.histories import OLD, QUESTION, as_database_owner, erase, now, verdict_on
 from tests.audit.independent_checker import first_bad_entry
-from tests.audit.scenes import OLD, QUESTION, as_database_owner, erase, now, verdict_on
 from tests.audit.test_erasure import columns_holding
-from tests.backups.databases import KEPT, elsewhere, restored, stopped_for
-from tests.cli.running import recalld
-from tests.console.seats import Seat
+from tests.console.members import Seat
 from tests.fixtures import Api, new_tenant, problem
+from tests.memory_project.cli.running import recalld
+from tests.transfer.backups.databases import KEPT, elsewhere, restored, stopped_for
 
 
 @pytest.fixture

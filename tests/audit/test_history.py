@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import time_machine
 
 from audit import comparison
-from tests.audit.scenes import NEW, OLD, QUESTION, erase, now, sheet
+from tests.audit.histories import NEW, OLD, QUESTION, erase, now, sheet
 from tests.fixtures import problem
 
 

@@ -8,7 +8,18 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from audit import tasks
-from tests.audit.scenes import NEW, OLD, QUESTION, answer, assert_sound, auditor_of, erase, give, now, sheet
+from tests.audit.histories import (
+    NEW,
+    OLD,
+    QUESTION,
+    answer,
+    assert_sound,
+    auditor_of,
+    erase,
+    give,
+    now,
+    sheet,
+)
 from tests.fixtures import Api, problem, run_jobs
 
 REPLY = "You will have your money back in a month."

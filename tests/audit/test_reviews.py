@@ -12,7 +12,7 @@ from audit.reviews.queries import sample
 from memory_project import schedules
 from recall.models import Chunk
 from recalld_core.db.isolation import in_tenant
-from tests.audit.scenes import NEW, OLD, QUESTION, assert_sound, give, run_job, upload
+from tests.audit.histories import NEW, OLD, QUESTION, assert_sound, give, run_job, upload
 from tests.fixtures import Api, problem, run_jobs
 
 TWO_CHUNKS = f"{OLD} {'Keep your receipt safe. ' * 3}\n\nShipping is free. {'Parcels come by van. ' * 3}"

@@ -15,8 +15,7 @@ from recalld_core.db.roles import OWNER_ALIAS, tenant_tables
 from recalld_core.ledger import entry_hash
 from recalld_core.models import LedgerEntry
 from tenants.tenants import clear_tenant
-from tests.audit.independent_checker import first_bad_entry
-from tests.audit.scenes import (
+from tests.audit.histories import (
     NEW,
     OLD,
     QUESTION,
@@ -28,8 +27,9 @@ from tests.audit.scenes import (
     upload,
     verdict_on,
 )
-from tests.cli.running import recalld, recalld_json
+from tests.audit.independent_checker import first_bad_entry
 from tests.fixtures import Api, at_once, new_tenant, problem, run_jobs
+from tests.memory_project.cli.running import recalld, recalld_json
 
 ENTRY = "tenants_ledgerentry"
 

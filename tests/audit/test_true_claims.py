@@ -9,12 +9,12 @@ from django.utils import timezone
 
 from audit import tasks
 from recalld_core.db.roles import owner_connection
-from tests.audit.scenes import NEW, OLD, QUESTION, answer, as_database_owner, erase
+from tests.audit.histories import NEW, OLD, QUESTION, answer, as_database_owner, erase
 from tests.audit.test_exact_erasure import first_bad
-from tests.cli.running import recalld
-from tests.console.seats import Seat, words
-from tests.files.test_export import edited, imported
+from tests.console.members import Seat, words
 from tests.fixtures import run_jobs
+from tests.memory_project.cli.running import recalld
+from tests.transfer.test_export import edited, imported
 
 RETOLD = "You will have your money within a month."
 RETOLD_AGAIN = "Expect to wait about four weeks."

@@ -4,7 +4,7 @@ import pytest
 from django.test import override_settings
 
 from tests.console.browsing import CHROMIUM, DESKTOP, chromium, complaints_of
-from tests.console.seats import Furnished, Seat
+from tests.console.members import Furnished, Seat
 
 
 @pytest.fixture(scope="session")

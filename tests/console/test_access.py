@@ -8,7 +8,7 @@ from console import urls
 from console.urls import SCREENS
 from recalld_core.db.isolation import in_tenant
 from recalld_core.models import LedgerHead
-from tests.console.seats import Seat
+from tests.console.members import Seat
 from tests.fixtures import new_tenant
 
 EVERYONE, STAFF, AUDIT, OWNER = "owner operator auditor", "owner operator", "owner auditor", "owner"

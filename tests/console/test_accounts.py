@@ -9,7 +9,7 @@ from django.utils import timezone
 from tenants.members import add_member, remove_member
 from tenants.models import Member
 from tenants.roles import Actor
-from tests.console.seats import Seat, secret_in, words
+from tests.console.members import Seat, secret_in, words
 from tests.fixtures import at_once, new_tenant
 
 pytestmark = pytest.mark.usefixtures("quick_passwords")

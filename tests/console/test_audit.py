@@ -5,7 +5,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import timezone
 from django_q.models import Schedule
 
-from tests.console.seats import Seat, words
+from tests.console.members import Seat, words
 
 POLICY = "Refunds are paid within 30 days."
 

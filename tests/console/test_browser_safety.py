@@ -10,7 +10,7 @@ from django.core.servers.basehttp import ThreadedWSGIServer
 from console import invitations
 from console.urls import SCREENS
 from tests.console.browsing import PHONE, settle
-from tests.console.seats import MARKUP
+from tests.console.members import MARKUP
 from tests.fixtures import APPLICATION
 
 AXE = Axe().axe_script

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from tests.console.seats import Seat, words
+from tests.console.members import Seat, words
 from tests.fixtures import run_jobs
 
 

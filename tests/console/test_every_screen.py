@@ -7,7 +7,7 @@ from django.db import OperationalError, connection
 
 from console.paging import ListScreen
 from console.urls import SCREENS
-from tests.console.seats import MARKUP, Furnished, Seat, words
+from tests.console.members import MARKUP, Furnished, Seat, words
 
 # With the session, the member, the memberships and the transaction's own statements.
 MOST_QUERIES = {

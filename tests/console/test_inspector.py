@@ -8,7 +8,7 @@ import pytest
 import time_machine
 from django.utils import timezone
 
-from tests.console.seats import Seat
+from tests.console.members import Seat
 from tests.fixtures import Api, new_tenant, run_jobs
 
 QUERY = "When is a refund paid?"

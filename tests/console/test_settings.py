@@ -4,7 +4,7 @@ import zipfile
 
 import httpx
 
-from tests.console.seats import secret_in, words
+from tests.console.members import secret_in, words
 from tests.fixtures import APPLICATION
 
 

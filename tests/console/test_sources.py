@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from console import diffs
-from tests.console.seats import words
+from tests.console.members import words
 from tests.fixtures import limited
 
 texts = st.lists(st.sampled_from(["a", "bb", " ", "\n", ".", "é", "\r\n"]), max_size=40).map("".join)

@@ -6,7 +6,7 @@ import pytest
 import time_machine
 from django.utils import timezone
 
-from tests.learning.weeks import DELIVERY, score, usage
+from tests.feedback.scoring_runs import DELIVERY, score, usage
 
 
 @pytest.fixture
