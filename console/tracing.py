@@ -11,7 +11,7 @@ from console.searching import Candidate
 from recall.models import Version
 from recall.models.sources import latest_versions
 from recall.ranking import Miss
-from recall.retrieval.conditions import Eligible, is_eligible
+from recall.retrieval.conditions import SearchConditions, is_eligible
 from recall.retrieval.search import Search
 
 MOST_NAMESAKES = 5
@@ -53,7 +53,7 @@ def _scored(source: Version, search: Search, found: Sequence[Candidate]) -> tupl
     return "ranking", f"It scored {result.score:.2f}, in place {place + 1}, and {rules.top_k} are returned."
 
 
-def _unscored(source: Version, eligible: Eligible) -> tuple[str, str]:
+def _unscored(source: Version, eligible: SearchConditions) -> tuple[str, str]:
     at = eligible.at
     valid = (
         source.source.versions.filter(valid_from__lte=at).exclude(valid_until__lte=at).defer("text").first()

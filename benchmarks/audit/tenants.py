@@ -19,7 +19,7 @@ from recall.digests import HIT_FIELDS, chunks_digest, receipt_digest, version_di
 from recall.models import Chunk, Citation, EndUser, Hit, Passage, Receipt, Source, Version
 from recall.models.scopes import Address
 from recall.retrieval import context
-from recall.sources.scopes import Parties
+from recall.sources.scopes import Owners
 from recalld_core import ledger
 from recalld_core.db.isolation import in_tenant
 from recalld_core.db.models import new_id
@@ -57,7 +57,7 @@ def fill(name: str, *, sources: int, receipts: int) -> None:
 
 
 def _add_sources(numbers: range) -> None:
-    parties = Parties.of(USERS[:1])
+    parties = Owners.of(USERS[:1])
     scope, now, chunks = parties.scopes(USERS[:1])[USERS[0]], timezone.now(), []
     with ledger.new_page() as page:
         for n in numbers:
@@ -92,7 +92,7 @@ def _add_sources(numbers: range) -> None:
 def _add_receipts(
     numbers: range, *, of: int, chunks: Sequence[Any], cited: Sequence[Any], tenant: Tenant
 ) -> None:
-    chance, users = random.Random(numbers.start), list(Parties.of(USERS).users.values())
+    chance, users = random.Random(numbers.start), list(Owners.of(USERS).users.values())
     parts = {name: chance.random() if n < 3 else 1.0 for n, name in enumerate(PartsSerializer().fields)}
     receipts, rows, policy, others = [], [], asdict(tenant.policy), chunks[3:]
     for n in numbers:

@@ -13,7 +13,7 @@ from django.utils import timezone
 from benchmarks.large.corpus import Bench, questions
 from benchmarks.speed.timing import TOP_K, report
 from recall.request import RecallRequest
-from recall.retrieval.backends.exact import take_census
+from recall.retrieval.backends.exact import read_corpus_stats
 from recall.retrieval.search import Search, prepare_search
 from recalld_core.db.isolation import in_tenant
 from tenants.models import Tenant
@@ -63,8 +63,8 @@ def _exact(search: Search, tenant: Tenant, listings: dict[str, Search]) -> Searc
     if key not in listings:
         with in_tenant(tenant.id):
             eligible = search.eligible.listed()
-            listings[key] = replace(search, eligible=eligible, census=take_census(eligible))
-    return replace(search, large=(), eligible=listings[key].eligible, census=listings[key].census)
+            listings[key] = replace(search, eligible=eligible, corpus_stats=read_corpus_stats(eligible))
+    return replace(search, large=(), eligible=listings[key].eligible, corpus_stats=listings[key].corpus_stats)
 
 
 def _best(search: Search, tenant: Tenant) -> Best:

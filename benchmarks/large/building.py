@@ -24,7 +24,7 @@ def fill(bench: Bench, *, chunks: int, tenants: int) -> None:
 
 
 def keep_up() -> None:
-    report("Counting and labelling", f"{seconds(maintenance.Surveyor().make_round):.0f} s")
+    report("Counting and labelling", f"{seconds(maintenance.Maintainer().make_round):.0f} s")
     report("Building the index", f"{seconds(indexes.bring_in_line):.0f} s")
     run("VACUUM ANALYZE recall_label, recall_commonterm")
     for name, size in run("""

@@ -24,7 +24,7 @@ def measure(bench: Bench, *, queries: int) -> None:
         client = service.new_tenant()
         tenant = Tenant.objects.get(name=client.tenant)
         _write(client, texts[:size])
-        while not run("SELECT 1 FROM recall_survey WHERE vectors_indexed AND labelled"):
+        while not run("SELECT 1 FROM recall_largescopestats WHERE vectors_indexed AND labelled"):
             time.sleep(1)
         compare(f"{size:,} sentences", tenant, asked, exact={})
         _write(client, texts[size:])

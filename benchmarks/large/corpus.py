@@ -23,7 +23,7 @@ EMBEDDED_AT_ONCE = 2_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Corpus:
+class SearchBackend:
     sentences: list[str]
     sets: NDArray[np.int64]
     """The number of each sentence's data set, in ascending order."""
@@ -52,12 +52,14 @@ class Bench:
     data: Path
     folder: Path
 
-    def corpus(self) -> Corpus:
+    def corpus(self) -> SearchBackend:
         numbered, kept_in = sentences_of(self.data), self.folder.parent / "sentences.npy"
         sentences = sorted(numbered, key=numbered.__getitem__)
         if not kept_in.exists():
             np.save(kept_in, _embed(sentences))
-        return Corpus(sentences=sentences, sets=np.sort(list(numbered.values())), vectors=np.load(kept_in))
+        return SearchBackend(
+            sentences=sentences, sets=np.sort(list(numbered.values())), vectors=np.load(kept_in)
+        )
 
 
 def sentences_of(data: Path) -> dict[str, int]:

@@ -15,7 +15,7 @@ import numpy as np
 from django.utils import timezone
 from numpy.typing import NDArray
 
-from benchmarks.large.corpus import Corpus
+from benchmarks.large.corpus import SearchBackend
 from recall import keywords
 from recall.indexing.publish import vector_literal
 from recall.models import NOBODY, EmbedderUse, Scope
@@ -47,7 +47,7 @@ _VERSION_REST = "1\tdefault\t[]\t\t\t\t\tt\tsystem\t\tready\t\t1"
 _ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\r": "\\r"})
 
 
-def load(tenant: Tenant, corpus: Corpus, pairs: NDArray[np.int64]) -> None:
+def load(tenant: Tenant, corpus: SearchBackend, pairs: NDArray[np.int64]) -> None:
     with in_tenant(tenant.id):
         scope = Scope.objects.create()
         EmbedderUse.objects.create(embedder=tenant.embedder, dimensions=corpus.vectors.shape[1], tokens=0)
@@ -87,7 +87,7 @@ def without_indexes() -> Iterator[None]:
 
 
 def _lines(
-    tenant: Tenant, scope: Scope, corpus: Corpus, pairs: NDArray[np.int64], chance: Random
+    tenant: Tenant, scope: Scope, corpus: SearchBackend, pairs: NDArray[np.int64], chance: Random
 ) -> dict[str, list[str]]:
     lines: dict[str, list[str]] = {table: [] for table in COLUMNS}
     sources, versions, passages, chunks, vectors, postings = lines.values()

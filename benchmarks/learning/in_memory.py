@@ -16,7 +16,7 @@ from benchmarks.learning.simulation import Found
 from benchmarks.quality.suites import Suite
 from feedback.rules.credit import FailedTry, Heard, Returned, shares_of, went_well
 from feedback.rules.inference import Event, infer
-from feedback.rules.tally import Tally, Teaching, as_pull, shift
+from feedback.rules.tally import Tally, Teaching, as_query_sum, shift
 from recall.embedders import DEFAULT_EMBEDDER, PassageText, Vectors, get_embedder
 from recall.keywords import terms
 from recall.ranking import bm25, learning
@@ -46,7 +46,7 @@ class InMemory:
     def __init__(self, suite: Suite, vectors: Mapping[str, Vectors]) -> None:
         self.documents, self.vectors, self.embedder = suite.documents, vectors, get_embedder(DEFAULT_EMBEDDER)
         self.own = np.array([vectors[document.text] for document in self.documents])
-        self.shifted, self.gists, self.usage = (
+        self.shifted, self.centroids, self.usage = (
             self.own.copy(),
             np.zeros_like(self.own),
             np.ones(len(self.own)),
@@ -78,17 +78,17 @@ class InMemory:
         return Found(str(recall_id), {str(UUID(int=place)): self.documents[place].id for place in best})
 
     def _meaning(self, query: Vectors) -> Vectors:
-        meaning, shifted, gists = self.own @ query, self.shifted @ query, self.gists @ query
-        drawn = self.cues.keys() & np.argsort(-gists)[: learning.DRAWN_IN].tolist()
+        meaning, shifted, centroids = self.own @ query, self.shifted @ query, self.centroids @ query
+        drawn = self.cues.keys() & np.argsort(-centroids)[: learning.DRAWN_IN].tolist()
         taught = {
             place: learning.Taught(
                 shifted=cosine,
-                gist=gist,
+                query_centroid=query_centroid,
                 cues=(self.cues[place] @ query).tolist() if place in drawn else (),
                 weight=tally.weight,
             )
-            for place, (cosine, gist, tally) in enumerate(
-                zip(shifted.tolist(), gists.tolist(), self.tallies, strict=True)
+            for place, (cosine, query_centroid, tally) in enumerate(
+                zip(shifted.tolist(), centroids.tolist(), self.tallies, strict=True)
             )
         }
         learned = learning.learned_cosines(taught)
@@ -97,9 +97,9 @@ class InMemory:
 
     def _keywords(self, query: str) -> Vectors:
         asked = terms(query, language=POLICY.language)
-        holders = {term: len(self.postings[term]) for term in asked if term in self.postings}
+        frequencies = {term: len(self.postings[term]) for term in asked if term in self.postings}
         keywords = np.zeros(len(self.own), dtype=np.float32)
-        for each in bm25.weigh(asked, holders=holders, passages=len(self.own)).terms:
+        for each in bm25.weigh(asked, frequencies=frequencies, passages=len(self.own)).terms:
             held = self.postings[each.term]
             keywords[list(held)] += each.weight * np.array(list(held.values()))
         return keywords
@@ -142,17 +142,20 @@ class InMemory:
             failed_id=failed.id if failed else None,
             shares=shares_of(recall.hits, recall.signals, failed=tried),
         )
-        pull = as_pull([self._query(str(recall_id)) for recall_id in teaching.queries])
+        query_sum = as_query_sum([self._query(str(recall_id)) for recall_id in teaching.queries])
         for share in teaching.shares:
             worth = share.mark * (POLICY.usage_gain if share.mark > 0 else POLICY.usage_loss)
-            self.tallies[share.passage_id.int].add(teaching, share, worth=worth, pull=pull, sign=1)
+            self.tallies[share.passage_id.int].add(teaching, share, worth=worth, query_sum=query_sum, sign=1)
 
     def _shape(self, place: int, tally: Tally) -> None:
         self.usage[place] = learning.multiplier(
-            tally.standing, boost=POLICY.usage_boost, sink=POLICY.usage_sink
+            tally.capped_score, boost=POLICY.usage_boost, sink=POLICY.usage_sink
         )
         if moved := shift(self.own[place : place + 1], tally):
-            self.shifted[place], self.gists[place] = moved.vector, 0 if moved.gist is None else moved.gist
+            self.shifted[place], self.centroids[place] = (
+                moved.vector,
+                0 if moved.query_centroid is None else moved.query_centroid,
+            )
         if tally.cued_by:
             self.cues[place] = np.array([self._query(cue.query) for cue in tally.latest_cues()])
 

@@ -18,8 +18,8 @@ from numpy.typing import NDArray
 from feedback.rules.credit import Cue, Share
 from recall.embedders import Vectors
 
-Pull = NDArray[np.int64]
-PULL_SCALE = 2**20
+QuerySum = NDArray[np.int64]
+QUERY_SUM_SCALE = 2**20
 
 # Chosen on Banking77.
 GAIN = 4
@@ -28,7 +28,7 @@ HANDICAP = 0.12
 """A shifted vector is closer to every query, not just to its own. Shortening it by up to this much keeps it
 from crowding out passages that nobody has taught."""
 MOST_CUES, CUES_A_TEACHER = 20, 2
-LEAST_WEIGHT_FOR_A_GIST = 1_000
+MIN_CENTROID_WEIGHT = 1_000
 UNKNOWN_ASKER = 0
 
 
@@ -70,14 +70,14 @@ class Teaching:
 
     @property
     def queries(self) -> list[UUID]:
-        """The recalls whose queries it pulls passages towards."""
+        """The recalls whose queries it query_sums passages towards."""
         if not any(share.weight for share in self.shares):
             return []
         return [self.recall_id, self.failed_id] if self.failed_id else [self.recall_id]
 
 
-def as_pull(queries: Sequence[Vectors]) -> Pull | None:
-    return np.rint(np.multiply(queries, PULL_SCALE)).astype(np.int64).sum(axis=0) if queries else None
+def as_query_sum(queries: Sequence[Vectors]) -> QuerySum | None:
+    return np.rint(np.multiply(queries, QUERY_SUM_SCALE)).astype(np.int64).sum(axis=0) if queries else None
 
 
 @dataclass(slots=True, kw_only=True)
@@ -86,29 +86,33 @@ class Tally:
     bad_count: int = 0
     week: int
     score: float = 0.0
-    standing: float = 0.0
+    capped_score: float = 0.0
     recalled: list[Recalled] = field(default_factory=list)
     weight: int = 0
-    pull: Pull | None = None
+    query_sum: QuerySum | None = None
     cued_by: list[CuedBy] = field(default_factory=list)
 
-    def add(self, teaching: Teaching, share: Share, *, worth: float, pull: Pull | None, sign: int) -> None:
+    def add(
+        self, teaching: Teaching, share: Share, *, worth: float, query_sum: QuerySum | None, sign: int
+    ) -> None:
         """`worth` is what the share's mark adds to this week's score. A `sign` of -1 takes it all back."""
         self.count += sign * (share.mark > 0)
         self.bad_count += sign * (share.mark < 0)
         self.score += sign * worth
-        self.standing += sign * worth * abs(share.vote)
+        self.capped_score += sign * worth * abs(share.vote)
         if teaching.live:
             self._change_recalls(teaching, share, sign=sign)
         if share.weight:
             self.weight += sign * share.weight * (2 if teaching.failed_id else 1)
-            self.add_pull(pull, weight=sign * share.weight)
+            self.add_to_query_sum(query_sum, weight=sign * share.weight)
         if share.cues:
             self._change_cues(teaching, share, sign=sign)
 
-    def add_pull(self, pull: Pull | None, *, weight: int) -> None:
-        if pull is not None:
-            self.pull = weight * pull if self.pull is None else self.pull + weight * pull
+    def add_to_query_sum(self, query_sum: QuerySum | None, *, weight: int) -> None:
+        if query_sum is not None:
+            self.query_sum = (
+                weight * query_sum if self.query_sum is None else self.query_sum + weight * query_sum
+            )
 
     def _change_recalls(self, teaching: Teaching, share: Share, *, sign: int) -> None:
         asker = asker_of(teaching.teacher_id or teaching.recall_id, passage_id=share.passage_id)
@@ -149,21 +153,21 @@ class Tally:
 class Shift:
     vector: Vectors
     window: int
-    gist: Vectors | None
+    query_centroid: Vectors | None
     """The direction of its queries, once they weigh enough to be searched by."""
 
 
 def shift(windows: Vectors, tally: Tally) -> Shift | None:
     """Move the window that is nearest to the credited queries towards them, always from where it began."""
-    if tally.pull is None or not tally.pull.any():
+    if tally.query_sum is None or not tally.query_sum.any():
         return None
-    pull = tally.pull / PULL_SCALE
-    window = int((windows @ pull).argmax())
-    moved = windows[window] + GAIN * pull / (tally.weight + PRIOR_WEIGHT)
+    query_sum = tally.query_sum / QUERY_SUM_SCALE
+    window = int((windows @ query_sum).argmax())
+    moved = windows[window] + GAIN * query_sum / (tally.weight + PRIOR_WEIGHT)
     length = 1 - HANDICAP * tally.weight / (tally.weight + PRIOR_WEIGHT)
-    searchable = tally.cued_by or tally.weight >= LEAST_WEIGHT_FOR_A_GIST
+    searchable = tally.cued_by or tally.weight >= MIN_CENTROID_WEIGHT
     return Shift(
         vector=length * moved / np.linalg.norm(moved),
         window=window,
-        gist=(pull / np.linalg.norm(pull)).astype(np.float32) if searchable else None,
+        query_centroid=(query_sum / np.linalg.norm(query_sum)).astype(np.float32) if searchable else None,
     )

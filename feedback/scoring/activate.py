@@ -104,10 +104,10 @@ def _moves(run: Run, policy: Policy) -> dict[str, float]:
     """Compare the run with the one in force, which need not be the one before it."""
     in_force = Run.number_in_force()
     half_lives = (week_of(run.cutoff) - F("week")) * (WEEK.days / policy.usage_half_life_days)
-    standing = F("standing") * 0.5**half_lives
+    capped_score = F("capped_score") * 0.5**half_lives
     earlier = Lesson.objects.filter(passage=OuterRef("passage"), since__lte=in_force, until__gt=in_force)
-    before = Coalesce(Subquery(earlier.values(faded=standing)), 0.0)
-    own = Lesson.objects.filter(since__gt=in_force, until=STILL).annotate(change=standing - before)
+    before = Coalesce(Subquery(earlier.values(faded=capped_score)), 0.0)
+    own = Lesson.objects.filter(since__gt=in_force, until=STILL).annotate(change=capped_score - before)
     ends = (
         own.order_by(order, "passage_id").values_list("passage_id", "change")
         for order in ("change", "-change")

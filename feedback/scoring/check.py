@@ -58,7 +58,9 @@ def _replay(step: Step, recall_ids: Sequence[UUID]) -> list[list[bool]]:
     before = [_agrees(search, teaching) for teaching, search in judged]
     with transaction.atomic():
         tallies = lessons.read(Lesson.objects.filter(passage_id__in=lessons.passages_of(taught), until=STILL))
-        lessons.apply(taught, tallies, pulls=lessons.pulls_of(taught, run.embedder), sign=-1, policy=policy)
+        lessons.apply(
+            taught, tallies, query_sums=lessons.query_sums_of(taught, run.embedder), sign=-1, policy=policy
+        )
         lessons.rewrite(tallies, embedder_id=run.embedder, policy=policy)
         after = [_agrees(replace(search, lessons=Lessons.of(run, policy)), each) for each, search in judged]
         transaction.set_rollback(True)

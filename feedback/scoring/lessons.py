@@ -14,7 +14,16 @@ from django.db.models import QuerySet
 
 from feedback.models import Credit
 from feedback.rules.credit import Share
-from feedback.rules.tally import UNKNOWN_ASKER, CuedBy, Pull, Recalled, Tally, Teaching, as_pull, shift
+from feedback.rules.tally import (
+    UNKNOWN_ASKER,
+    CuedBy,
+    QuerySum,
+    Recalled,
+    Tally,
+    Teaching,
+    as_query_sum,
+    shift,
+)
 from feedback.scoring.past_queries import passage_windows, query_vectors
 from recall.embedders import Vectors
 from recall.models import STILL, Lesson, Passage, Run, Scope
@@ -31,11 +40,11 @@ COLUMNS = (
 SPARE_RECALL_TIMES = 3
 """Kept beyond those that the recency exemption needs, since erasure may take some away."""
 
-_PLAIN = ("count", "bad_count", "week", "score", "standing", "weight")
-_TALLIED = (*_PLAIN, "recalled_at", "recalled_by", "pull", "cued_by", "embedder")
-_SHAPED = ("shifted", '"window"', "gist", "cues")
+_PLAIN = ("count", "bad_count", "week", "score", "capped_score", "weight")
+_TALLIED = (*_PLAIN, "recalled_at", "recalled_by", "query_sum", "cued_by", "embedder")
+_SHAPED = ("shifted", '"window"', "query_centroid", "cues")
 
-Pulls = Mapping[tuple[UUID, int], Pull | None]
+Pulls = Mapping[tuple[UUID, int], QuerySum | None]
 """The sum of each credit's queries, by its recall and its first run."""
 
 
@@ -68,11 +77,11 @@ def read(lessons: QuerySet[Lesson]) -> dict[Key, Tally]:
         Key(passage_id, since): Tally(
             **dict(zip(_PLAIN, plain, strict=True)),
             recalled=list(map(Recalled, times, askers or repeat(UNKNOWN_ASKER))),
-            pull=np.frombuffer(pull, dtype="<i8") if pull else None,
+            query_sum=np.frombuffer(query_sum, dtype="<i8") if query_sum else None,
             cued_by=[CuedBy(*cue) for cue in cued_by],
         )
-        for passage_id, since, times, askers, pull, cued_by, *plain in lessons.values_list(
-            *Key._fields, "recalled_at", "recalled_by", "pull", "cued_by", *_PLAIN
+        for passage_id, since, times, askers, query_sum, cued_by, *plain in lessons.values_list(
+            *Key._fields, "recalled_at", "recalled_by", "query_sum", "cued_by", *_PLAIN
         )
     }
 
@@ -81,11 +90,12 @@ def passages_of(teachings: Iterable[Teaching]) -> set[UUID]:
     return {share.passage_id for teaching in teachings for share in teaching.shares}
 
 
-def pulls_of(teachings: Sequence[Teaching], embedder_id: str) -> Pulls:
+def query_sums_of(teachings: Sequence[Teaching], embedder_id: str) -> Pulls:
     queries = {(teaching.recall_id, teaching.since): teaching.queries for teaching in teachings}
     vectors = query_vectors({key for keys in queries.values() for key in keys}, embedder_id)
     return {
-        credit: as_pull([vectors[key] for key in keys if key in vectors]) for credit, keys in queries.items()
+        credit: as_query_sum([vectors[key] for key in keys if key in vectors])
+        for credit, keys in queries.items()
     }
 
 
@@ -93,7 +103,7 @@ def apply(
     teachings: Sequence[Teaching],
     tallies: Mapping[Key, Tally],
     *,
-    pulls: Pulls,
+    query_sums: Pulls,
     sign: int,
     policy: Policy,
     just_their_runs: bool = False,
@@ -104,7 +114,7 @@ def apply(
         of_passage[key.passage_id].append((key.since, tally))
     worths = {1: policy.usage_gain, 0: 0.0, -1: -policy.usage_loss}
     for teaching in teachings:
-        week, pull = week_of(teaching.at), pulls.get((teaching.recall_id, teaching.since))
+        week, query_sum = week_of(teaching.at), query_sums.get((teaching.recall_id, teaching.since))
         for share in teaching.shares:
             for since, tally in of_passage[share.passage_id]:
                 if just_their_runs and not teaching.since <= since < teaching.until:
@@ -112,14 +122,14 @@ def apply(
                 worth = faded(
                     worths[share.mark], weeks=tally.week - week, half_life_days=policy.usage_half_life_days
                 )
-                tally.add(teaching, share, worth=worth, pull=pull, sign=sign)
+                tally.add(teaching, share, worth=worth, query_sum=query_sum, sign=sign)
 
 
 def teach(run: Run, teachings: Sequence[Teaching], *, sign: int, policy: Policy) -> None:
     """Give the passages lessons of this run that hold these credits too, or no longer do."""
-    pulls = pulls_of(teachings, run.embedder)
+    query_sums = query_sums_of(teachings, run.embedder)
     with revising(run, passages_of(teachings), policy=policy) as tallies:
-        apply(teachings, tallies, pulls=pulls, sign=sign, policy=policy)
+        apply(teachings, tallies, query_sums=query_sums, sign=sign, policy=policy)
 
 
 @contextmanager
@@ -132,7 +142,11 @@ def revising(run: Run, passage_ids: Collection[UUID], *, policy: Policy) -> Iter
     tallies = {Key(passage_id, run.number): Tally(week=week) for passage_id in scopes}
     for key, tally in read(latest).items():
         share_left = faded(1, weeks=week - tally.week, half_life_days=policy.usage_half_life_days)
-        tally.score, tally.standing, tally.week = tally.score * share_left, tally.standing * share_left, week
+        tally.score, tally.capped_score, tally.week = (
+            tally.score * share_left,
+            tally.capped_score * share_left,
+            week,
+        )
         tallies[Key(key.passage_id, run.number)] = tally
     yield tallies
     for key, tally in tallies.items():
@@ -156,7 +170,7 @@ def shared_scopes() -> QuerySet[Scope]:
 
 def rewrite(tallies: Mapping[Key, Tally], *, embedder_id: str, policy: Policy) -> None:
     """Change lessons where they stand, even those of the run in force, with their vectors."""
-    # In one statement, since an embedder's index of gists refuses a gist of another's size.
+    # In one statement, since an embedder's index of centroids refuses a query_centroid of another's size.
     shaped = _shaped(tallies, embedder_id=embedder_id)
     rows = {
         key: (*_stored(tally, embedder_id=embedder_id, policy=policy), *shaped[key])
@@ -171,7 +185,7 @@ def shape(tallies: Mapping[Key, Tally], *, embedder_id: str) -> None:
 
 
 def _shaped(tallies: Mapping[Key, Tally], *, embedder_id: str) -> dict[Key, Sequence[object]]:
-    pulled = {key: tally for key, tally in tallies.items() if tally.pull is not None}
+    pulled = {key: tally for key, tally in tallies.items() if tally.query_sum is not None}
     windows = passage_windows({key.passage_id for key in pulled}, embedder_id)
     cued = {key: [UUID(cue.query) for cue in tally.latest_cues()] for key, tally in pulled.items()}
     queries = query_vectors({recall_id for each in cued.values() for recall_id in each}, embedder_id)
@@ -183,7 +197,7 @@ def _shaped(tallies: Mapping[Key, Tally], *, embedder_id: str) -> dict[Key, Sequ
             rows[key] = (
                 _literal(moved.vector),
                 moved.window if len(own) > 1 else None,
-                None if moved.gist is None else _literal(moved.gist),
+                None if moved.query_centroid is None else _literal(moved.query_centroid),
                 array(cues) if cues else None,
             )
     return rows
@@ -196,12 +210,14 @@ def _literal(vector: Vectors) -> str:
 
 def _stored(tally: Tally, *, embedder_id: str, policy: Policy) -> tuple[object, ...]:
     latest = sorted(tally.recalled, reverse=True)[: policy.often_recalled + SPARE_RECALL_TIMES]
-    pull = tally.pull.astype("<i8").tobytes() if tally.pull is not None and tally.weight else b""
+    query_sum = (
+        tally.query_sum.astype("<i8").tobytes() if tally.query_sum is not None and tally.weight else b""
+    )
     recalled = array(each.at for each in latest), array(each.asker for each in latest)
     return (
         *(getattr(tally, name) for name in _PLAIN),
         *recalled,
-        pull,
+        query_sum,
         json.dumps(tally.latest_cues()),
         embedder_id,
     )

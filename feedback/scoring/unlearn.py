@@ -52,15 +52,17 @@ def _take_back(taught: Sequence[Teaching], tenant: Tenant, *, keep_times: bool) 
     if Run.objects.filter(kept=True).exclude(embedder=tenant.embedder).exists():
         # The embedder has just changed, and these queries may have no vectors yet. Drop the sums that
         # hold them: they are about to be made afresh from the credits that remain.
-        embedder_id, pulls = "", {}
+        embedder_id, query_sums = "", {}
         Run.objects.filter(kept=True).update(embedder="")
         for tally in tallies.values():
-            tally.pull = None
+            tally.query_sum = None
     else:
         scored = max((key.since for key in tallies), default=0)
         embedder_id = tenant.embedder
-        pulls = dict(lessons.pulls_of([each for each in taught if each.since <= scored], embedder_id))
+        query_sums = dict(
+            lessons.query_sums_of([each for each in taught if each.since <= scored], embedder_id)
+        )
     if keep_times:
         taught = [replace(teaching, live=False) for teaching in taught]  # only a live one has left a time
-    lessons.apply(taught, tallies, pulls=pulls, sign=-1, policy=tenant.policy, just_their_runs=True)
+    lessons.apply(taught, tallies, query_sums=query_sums, sign=-1, policy=tenant.policy, just_their_runs=True)
     lessons.rewrite(tallies, embedder_id=embedder_id, policy=tenant.policy)

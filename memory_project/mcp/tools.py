@@ -14,7 +14,7 @@ from rest_framework import serializers
 from feedback.models import Signal
 from feedback.signals import give_feedback
 from recall.models import Receipt, Source, Version, scopes
-from recall.models.scopes import Address
+from recall.models.scopes import ScopeKey
 from recall.models.sources import latest_versions
 from recall.request import Reach, RecallRequest
 from recall.retrieval.recall import recall
@@ -46,7 +46,7 @@ class Connection:
     shared: bool = False
     """Says that a connection with no user and no case is meant to change what every user recalls."""
 
-    def owns(self, address: Address) -> bool:
+    def owns(self, address: ScopeKey) -> bool:
         if self.user_id:
             return address.user_id == self.user_id
         if self.case_id:

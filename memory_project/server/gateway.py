@@ -20,7 +20,7 @@ from uvicorn._types import ASGIReceiveCallable, ASGISendCallable, HTTPScope, Sco
 from memory_project.server import logs
 from memory_project.server.bodies import IN_MEMORY_BYTES, Body
 from memory_project.server.replies import Reply
-from memory_project.server.request_log import Visit
+from memory_project.server.request_log import RequestLog
 from memory_project.server.threads import Threads
 from recalld_core.api.problems import respond
 from recalld_core.errors import Invalid, Problem
@@ -39,7 +39,7 @@ class Gateway:
         if scope["type"] != "http":
             return
         headers = dict(scope["headers"])
-        visit = Visit(method=scope["method"], headers=headers)
+        visit = RequestLog(method=scope["method"], headers=headers)
         reply = Reply(receive, send, request_id=visit.id)
         threads = self._watchers_threads if scope["path"].startswith(WATCHERS) else self._threads
         with closing(Body(headers)) as body:
@@ -57,7 +57,7 @@ class Gateway:
             # Cycles hold what was parsed, and the collector goes by the number of objects, not their size.
             asyncio.get_running_loop().call_soon(gc.collect)
 
-    def _answer(self, scope: HTTPScope, body: Body, visit: Visit, reply: Reply) -> HttpResponseBase:
+    def _answer(self, scope: HTTPScope, body: Body, visit: RequestLog, reply: Reply) -> HttpResponseBase:
         """On a thread."""
         logs.request_id.set(visit.id)
         try:

@@ -21,7 +21,7 @@ _OPAQUE_ID = re.compile(rb"[0-9a-fA-F-]{16,64}")
 logger = logging.getLogger("memory_project.requests")
 
 
-class Visit:
+class RequestLog:
     def __init__(self, *, method: str, headers: Mapping[bytes, bytes]) -> None:
         given = headers.get(b"x-request-id", b"")
         # A proxy's id joins its log to ours. Anything more readable could bring text into the log.

@@ -50,7 +50,7 @@ class TimedOut(EmbedderUnavailable):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Address:
+class ScopeKey:
     """Where a provider is, and the settings that say so."""
 
     url_setting: str
@@ -88,7 +88,7 @@ class Dialect:
 
 
 class Endpoint:
-    def __init__(self, address: Address, *, model: str, dialect: Dialect, dimensions: int | None) -> None:
+    def __init__(self, address: ScopeKey, *, model: str, dialect: Dialect, dimensions: int | None) -> None:
         self.address, self._model, self._dialect, self._dimensions = address, model, dialect, dimensions
         url, key = address.checked_url(), address.checked_key()
         self._headers = {} if address.key_setting == "OPENAI_API_KEY" else _without_openai_headers(key)

@@ -10,7 +10,7 @@ from django.utils import timezone
 from recall.embedders import EmbedderUnavailable
 from recall.evaluation.questions import Question
 from recall.models import Chunk, Source
-from recall.ranking import Reading, Rules, Score, select
+from recall.ranking import QueryAnalysis, Rules, Score, select
 from recall.request import RecallRequest
 from recall.retrieval.search import prepare_search
 from recalld_core.db.isolation import in_tenant
@@ -22,7 +22,7 @@ from tenants.roles import Actor, Permission
 class Trial:
     question: Question
     scores: Sequence[Score]
-    reading: Reading
+    reading: QueryAnalysis
     rules: Rules
     names: Mapping[UUID, str]
     """Each chunk's source, by `external_id` where it has one."""

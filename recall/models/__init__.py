@@ -1,5 +1,5 @@
 from recall.models.holds import Hold
-from recall.models.large_scopes import CommonTerm, Label, Survey
+from recall.models.large_scopes import CommonTerm, Label, LargeScopeStats
 from recall.models.learning import STILL, Lesson, Run
 from recall.models.passages import ArchivePeriod, Chunk, EmbedderUse, Passage, Posting, Vector
 from recall.models.receipts import Hit, Receipt
@@ -20,6 +20,7 @@ __all__ = [
     "Hit",
     "Hold",
     "Label",
+    "LargeScopeStats",
     "Lesson",
     "Passage",
     "Posting",
@@ -28,7 +29,6 @@ __all__ = [
     "Scope",
     "Session",
     "Source",
-    "Survey",
     "Upload",
     "Vector",
     "Version",

@@ -13,7 +13,7 @@ class BitsField(models.TextField[str | None, str | None]):
         return "varbit"
 
 
-class Survey(TenantTable):
+class LargeScopeStats(TenantTable):
     """A scope is large while it has one."""
 
     pk = models.CompositePrimaryKey("tenant_id", "scope")
@@ -25,14 +25,14 @@ class Survey(TenantTable):
     vectors = models.BigIntegerField()
     passages = models.BigIntegerField()
     length = models.BigIntegerField(help_text="Of all its passages, in keyword terms.")
-    likeness = models.FloatField(default=0, help_text="The mean cosine between some of its vectors.")
+    mean_cosine = models.FloatField(default=0, help_text="The mean cosine between some of its vectors.")
     spoken = ArrayField(models.UUIDField(), help_text="A passage of each speaker, whose name is not copied.")
     written = models.BigIntegerField(help_text="Passages that were published since the count.")
 
     labelled_until = models.DateTimeField(help_text="Versions valid from this time or before have labels.")
     labelled = models.BooleanField(help_text="Whether the labels have ever caught up.")
     vectors_indexed = models.BooleanField()
-    gists_indexed = models.BooleanField()
+    centroids_indexed = models.BooleanField()
 
 
 class CommonTerm(TenantTable):
@@ -41,7 +41,7 @@ class CommonTerm(TenantTable):
     pk = models.CompositePrimaryKey("tenant_id", "scope_id", "term")
     scope_id = models.UUIDField()
     term = models.TextField(db_collation="C")
-    holders = models.BigIntegerField()
+    document_frequency = models.BigIntegerField()
     # So the term cannot outlive the erasure of the last text that held it.
     witness = TenantForeignKey(Passage, related_name="common_terms")
 

@@ -52,7 +52,7 @@ class Run(TenantModel):
     replay = models.JSONField(default=dict)
     refusal = models.TextField(blank=True, help_text="Why it was not put in force.")
     moves = models.JSONField(
-        default=dict, help_text="The change in standing of the passages that moved most."
+        default=dict, help_text="The change in `capped_score` of the passages that moved most."
     )
 
     class Meta(TenantModel.Meta):
@@ -83,9 +83,11 @@ class Lesson(TenantTable):
 
     count = models.IntegerField(help_text="Recalls that returned it and went well.")
     bad_count = models.IntegerField()
-    week = models.IntegerField(help_text="When `score` and `standing` had these values.")
+    week = models.IntegerField(help_text="When `score` and `capped_score` had these values.")
     score = models.FloatField()
-    standing = models.FloatField(help_text="The score with each user counted once a week. Ranking uses this.")
+    capped_score = models.FloatField(
+        help_text="The score with each user counted once a week. Ranking uses this."
+    )
     recalled_at = ArrayField(models.DateTimeField(), help_text="The latest few times, newest first.")
     recalled_by = ArrayField(
         models.IntegerField(), default=list, help_text="For each of those times, a checksum of who asked."
@@ -93,14 +95,16 @@ class Lesson(TenantTable):
 
     embedder = models.TextField()
     weight = models.BigIntegerField(help_text="Of all its credits, in thousandths.")
-    pull = models.BinaryField(help_text="The weighted sum of the credited queries.")
+    query_sum = models.BinaryField(help_text="The weighted sum of the credited queries.")
     cued_by = models.JSONField(help_text="Which recall each cue came from.")
 
     # What search compares. These follow from the three fields above.
     shifted = HalfVectorField(null=True)
     window = models.SmallIntegerField(null=True, help_text="Which one was shifted, if it has several.")
     cues = HalfVectorsField(null=True)
-    gist = HalfVectorField(null=True, help_text="The direction of its queries, if they weigh enough.")
+    query_centroid = HalfVectorField(
+        null=True, help_text="The direction of its queries, if they weigh enough."
+    )
 
     class Meta(TenantTable.Meta):
         indexes = [
@@ -108,8 +112,8 @@ class Lesson(TenantTable):
             models.Index(fields=["tenant_id", "until"], name="lessons_replaced"),
             models.Index(
                 fields=["tenant_id", "scope_id", "until"],
-                condition=Q(gist__isnull=False),
-                name="lessons_with_a_gist",
+                condition=Q(query_centroid__isnull=False),
+                name="lessons_with_a_centroid",
             ),
         ]
 

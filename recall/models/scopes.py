@@ -17,7 +17,7 @@ JOINER = " & "
 
 
 @dataclass(frozen=True, kw_only=True)
-class Address:
+class ScopeKey:
     """A scope, by the caller's own ids."""
 
     user_id: str | None = None
@@ -25,7 +25,7 @@ class Address:
     audience: str | None = None
 
     @property
-    def parties(self) -> tuple[str | None, str | None]:
+    def owners(self) -> tuple[str | None, str | None]:
         return self.user_id, self.case_id
 
     @property
@@ -84,8 +84,8 @@ class Scope(TenantModel):
         indexes = [models.Index(fields=["tenant_id", "case"], name="scopes_of_case")]
 
     @property
-    def address(self) -> Address:
-        return Address(
+    def address(self) -> ScopeKey:
+        return ScopeKey(
             user_id=self.user.external_id if self.user else None,
             case_id=self.case.external_id if self.case else None,
             audience=self.audience or None,

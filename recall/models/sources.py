@@ -8,7 +8,7 @@ from django.db import models
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
-from recall.models.scopes import Address, Scope, Session
+from recall.models.scopes import Scope, ScopeKey, Session
 from recalld_core import digests
 from recalld_core.db.models import TenantForeignKey, TenantModel, TenantTable
 
@@ -22,7 +22,7 @@ DEFAULT_COLLECTION = "default"
 
 @dataclass(frozen=True, kw_only=True)
 class Content:
-    address: Address = field(default_factory=Address)
+    address: ScopeKey = field(default_factory=ScopeKey)
     collection: str = DEFAULT_COLLECTION
     external_id: str | None = None
     text: str = ""

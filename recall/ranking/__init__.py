@@ -1,14 +1,14 @@
 """From the candidates that search found to an ordered answer. `docs/ranking.md` tells it with an example."""
 
 from recall.ranking.candidates import Candidate, Rules, Step, Turn
-from recall.ranking.query import Reading, read
+from recall.ranking.query import QueryAnalysis, read
 from recall.ranking.scoring import Score, score
 from recall.ranking.selection import Miss, Selection, select
 
 __all__ = [
     "Candidate",
     "Miss",
-    "Reading",
+    "QueryAnalysis",
     "Rules",
     "Score",
     "Selection",

@@ -8,7 +8,7 @@ from recall.keywords import is_identifier
 
 LENGTH_WEIGHT = 0.3
 """BM25's `b`; its `k1` is 1. Chosen on LoCoMo, where the usual 0.75 favours turns that say little."""
-MOST_HOLDERS_OF_A_RARE_TERM = 3
+MAX_RARE_TERM_FREQUENCY = 3
 """A term with a digit that more passages hold is a year or a price, and no identifier."""
 TERMS_IN_A_WHOLE_QUESTION = 3
 """Chosen on MTRAG-UN."""
@@ -33,23 +33,23 @@ class Weighing:
     """Whether holding all the terms proves anything. One common word, such as "thanks", does not."""
 
 
-def weigh(terms: Collection[str], *, holders: Mapping[str, int], passages: int) -> Weighing:
+def weigh(terms: Collection[str], *, frequencies: Mapping[str, int], passages: int) -> Weighing:
     """Terms that no passage holds still take their share, so matching what is left earns little."""
 
     def rarity(held_by: int) -> float:
         return math.log(1 + (max(passages - held_by, 0) + 0.5) / (held_by + 0.5))
 
-    total = math.fsum(rarity(holders.get(term, 0)) for term in terms)
+    total = math.fsum(rarity(frequencies.get(term, 0)) for term in terms)
     weighted = [
         WeightedTerm(
             term=term,
-            weight=rarity(holders[term]) / total,
-            identifies=holders[term] <= MOST_HOLDERS_OF_A_RARE_TERM and is_identifier(term),
+            weight=rarity(frequencies[term]) / total,
+            identifies=frequencies[term] <= MAX_RARE_TERM_FREQUENCY and is_identifier(term),
         )
-        for term in sorted(holders, key=lambda term: (holders[term], term))[:MOST_TERMS]
+        for term in sorted(frequencies, key=lambda term: (frequencies[term], term))[:MOST_TERMS]
     ]
     return Weighing(
         terms=weighted,
         said=min(1.0, total / (TERMS_IN_A_WHOLE_QUESTION * rarity(0))),
-        is_telling=len(terms) > 1 or sum(holders.values()) <= MOST_HOLDERS_OF_A_RARE_TERM,
+        is_telling=len(terms) > 1 or sum(frequencies.values()) <= MAX_RARE_TERM_FREQUENCY,
     )

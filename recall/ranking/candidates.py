@@ -64,7 +64,7 @@ class Candidate:
     """The share of the query's terms, by weight, that it holds at all. 0 if they tell nothing."""
     identified: bool = False
     """It holds an order number, a code or an address from the query that few other passages hold."""
-    likeness: str | None = None
+    dedupe_key: str | None = None
     """Equal for candidates that a caller could not tell apart."""
     turn: Turn | None = None
     usage: float = 1.0

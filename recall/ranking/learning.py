@@ -8,8 +8,8 @@ from typing import TypeVar
 FIRST_MONDAY = datetime(1970, 1, 5, tzinfo=UTC)
 WEEK = timedelta(weeks=1)
 
-HALF_STANDING = 10
-"""A standing of this size, either way, has half of its greatest effect."""
+HALF_EFFECT_SCORE = 10
+"""A capped_score of this size, either way, has half of its greatest effect."""
 
 # Chosen on Banking77: see benchmarks/learning.
 LEAST_COSINE = 0.7
@@ -37,9 +37,9 @@ def faded(score: float, *, weeks: int, half_life_days: int) -> float:
     return float(score * 0.5 ** (max(weeks, 0) * WEEK.days / half_life_days))
 
 
-def multiplier(standing: float, *, boost: float, sink: float) -> float:
+def multiplier(capped_score: float, *, boost: float, sink: float) -> float:
     """It nears `1 + boost` for a passage that keeps helping, and `1 - sink` for one that keeps failing."""
-    return 1 + (boost if standing > 0 else sink) * standing / (abs(standing) + HALF_STANDING)
+    return 1 + (boost if capped_score > 0 else sink) * capped_score / (abs(capped_score) + HALF_EFFECT_SCORE)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -47,7 +47,7 @@ class Taught:
     """A passage's lesson, measured against one query. The vectors are given as their cosines with it."""
 
     shifted: float
-    gist: float
+    query_centroid: float
     cues: Sequence[float]
     weight: int
     private: bool = False
@@ -59,7 +59,7 @@ class Taught:
     def support(self) -> float:
         """Estimate how much of the passage's credit was earned by this very question."""
         by_cues = CUE_WEIGHT * sum(cue**FALLOFF for cue in self.cues if cue >= LEAST_COSINE)
-        return max(self.weight * max(self.gist, 0.0) ** FALLOFF, by_cues)
+        return max(self.weight * max(self.query_centroid, 0.0) ** FALLOFF, by_cues)
 
 
 def learned_cosines(lessons: Mapping[_Key, Taught]) -> dict[_Key, float]:

@@ -90,7 +90,7 @@ def _in_words(query: str) -> Iterator[NamedDate]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reading:
+class QueryAnalysis:
     subject: str
     """The query without speakers' names, which would pull its vector towards every turn of theirs."""
     speakers: frozenset[str] = frozenset()
@@ -108,7 +108,7 @@ class Reading:
         return any(named.covers(day) for named in self.dates)
 
 
-def read(query: str, *, speakers: Iterable[str]) -> Reading:
+def read(query: str, *, speakers: Iterable[str]) -> QueryAnalysis:
     """`speakers` are those of the turns that the recall may see. Each is known by full name or first name."""
     names = _names(speakers)
     longest = max(map(len, names), default=0)
@@ -130,7 +130,7 @@ def read(query: str, *, speakers: Iterable[str]) -> Reading:
 
     rest = " ".join("".join([*kept, query[cut_until:]]).split())
     subject = rest if named and _WORD.search(rest) else query
-    return Reading(subject=subject, speakers=frozenset(named), dates=named_dates(query))
+    return QueryAnalysis(subject=subject, speakers=frozenset(named), dates=named_dates(query))
 
 
 def _names(speakers: Iterable[str]) -> dict[tuple[str, ...], set[str]]:

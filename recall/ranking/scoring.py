@@ -6,7 +6,7 @@ from itertools import takewhile
 from uuid import UUID
 
 from recall.ranking.candidates import Candidate, Rules, Step, Turn
-from recall.ranking.query import Reading
+from recall.ranking.query import QueryAnalysis
 
 # Chosen on the first five conversations of LoCoMo.
 NEIGHBOUR_PULL = 0.5
@@ -51,7 +51,7 @@ class Score:
         return {name: round(value, 4) for name, value in parts.items()}
 
 
-def score(candidates: Sequence[Candidate], reading: Reading, rules: Rules) -> list[Score]:
+def score(candidates: Sequence[Candidate], reading: QueryAnalysis, rules: Rules) -> list[Score]:
     """Best first, with exact repeats given once. Equal scores go to the nearer, then to the newer."""
     matches = {
         candidate.passage_id: match(candidate.meaning, _keywords(candidate)) for candidate in candidates
@@ -72,7 +72,9 @@ def _keywords(candidate: Candidate) -> float:
     return (1 + candidate.keywords) / 2 if candidate.identified else candidate.keywords
 
 
-def _score(candidate: Candidate, matches: Mapping[UUID, float], reading: Reading, rules: Rules) -> Score:
+def _score(
+    candidate: Candidate, matches: Mapping[UUID, float], reading: QueryAnalysis, rules: Rules
+) -> Score:
     own = matches[candidate.passage_id]
     is_old = rules.now - candidate.occurred_at > rules.recent and not candidate.recalled_often
     recency = 1 - rules.recency_penalty * is_old
@@ -109,8 +111,8 @@ def _without_repeats(scores: list[Score]) -> list[Score]:
     best: dict[str | UUID, Score] = {}
     for each in scores:
         # The same words may stand in an outdated answer and in a current one.
-        likeness = None if each.candidate.withheld else each.candidate.likeness
-        best.setdefault(likeness or each.candidate.passage_id, each)
+        dedupe_key = None if each.candidate.withheld else each.candidate.dedupe_key
+        best.setdefault(dedupe_key or each.candidate.passage_id, each)
     return list(best.values())
 
 

@@ -6,7 +6,7 @@ from enum import StrEnum
 from uuid import UUID
 
 from recall.ranking.candidates import Candidate, Rules, Step
-from recall.ranking.query import Reading
+from recall.ranking.query import QueryAnalysis
 from recall.ranking.scoring import Score
 
 FEWEST_PLACES_TO_RESERVE_ONE = 3
@@ -33,7 +33,7 @@ class Selection:
     """Best first."""
 
 
-def select(scores: Sequence[Score], reading: Reading, rules: Rules) -> Selection:
+def select(scores: Sequence[Score], reading: QueryAnalysis, rules: Rules) -> Selection:
     """Choose the results from `scores`, which are best first."""
     current = [each for each in scores if not each.candidate.is_left_out]
     if rules.threshold is None:
@@ -65,7 +65,7 @@ def holds_the_query(candidate: Candidate) -> bool:
     return candidate.identified or candidate.coverage >= NEARLY_ALL_TERMS
 
 
-def _with_a_reason(scores: Sequence[Score], reading: Reading, rules: Rules) -> list[Score]:
+def _with_a_reason(scores: Sequence[Score], reading: QueryAnalysis, rules: Rules) -> list[Score]:
     """Keep the scores that have their own reason to be results. None has one if the query is off topic."""
     candidates = [each.candidate for each in scores]
     degraded = any(each.similarity is None for each in candidates)

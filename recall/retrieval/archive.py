@@ -6,9 +6,9 @@ from dataclasses import replace
 from uuid import UUID
 
 from recall.ranking import bm25
-from recall.retrieval.backends.base import Census, Keywords, Measured, Probe
+from recall.retrieval.backends.base import CorpusStats, EmbeddedQuery, Keywords, Measured
 from recall.retrieval.backends.exact import measure
-from recall.retrieval.conditions import Eligible
+from recall.retrieval.conditions import SearchConditions
 from recalld_core.db.sql import Bindings
 
 MOST_COMPARED = 2_000
@@ -19,21 +19,24 @@ SHORTLIST = 200
 
 
 def search_archive(
-    eligible: Eligible,
+    eligible: SearchConditions,
     *,
-    query: Probe | None,
+    query: EmbeddedQuery | None,
     terms: Collection[str],
-    holders: Mapping[str, int],
-    census: Census,
+    frequencies: Mapping[str, int],
+    corpus_stats: CorpusStats,
     limit: int,
 ) -> tuple[list[Measured], bm25.Weighing]:
-    """Measure the best archived passages. `holders` and `census` describe the active ones."""
+    """Measure the best archived passages. `frequencies` and `corpus_stats` describe the active ones."""
     everything = replace(eligible, request=replace(eligible.request, include_archived=True), passage_ids=None)
-    rarest = sorted(terms, key=lambda term: (holders.get(term, 0), term))[: bm25.MOST_TERMS]
+    rarest = sorted(terms, key=lambda term: (frequencies.get(term, 0), term))[: bm25.MOST_TERMS]
     postings = _archived_postings(eligible, rarest)
     archived = set().union(*postings.values())
-    with_archive = {**holders, **{term: holders.get(term, 0) + len(ids) for term, ids in postings.items()}}
-    weighing = bm25.weigh(terms, holders=with_archive, passages=census.passages + len(archived))
+    with_archive = {
+        **frequencies,
+        **{term: frequencies.get(term, 0) + len(ids) for term, ids in postings.items()},
+    }
+    weighing = bm25.weigh(terms, frequencies=with_archive, passages=corpus_stats.passages + len(archived))
 
     weights: dict[UUID, float] = defaultdict(float)
     for each in weighing.terms:
@@ -41,7 +44,7 @@ def search_archive(
             weights[passage_id] += each.weight
     shortlist = sorted(weights, key=lambda passage_id: (-weights[passage_id], passage_id))[:SHORTLIST]
     found = {*shortlist[:limit], *(_nearest(everything, query, shortlist, limit=limit) if query else ())}
-    keywords = Keywords(terms=weighing.terms, mean_length=census.mean_length or 100.0)
+    keywords = Keywords(terms=weighing.terms, mean_length=corpus_stats.mean_length or 100.0)
     return measure(everything, found, query=query, query_in_context=None, keywords=keywords), weighing
 
 
@@ -53,7 +56,7 @@ def _is_archived(passage_id: str) -> str:
     )"""
 
 
-def _archived_postings(eligible: Eligible, terms: Collection[str]) -> dict[str, list[UUID]]:
+def _archived_postings(eligible: SearchConditions, terms: Collection[str]) -> dict[str, list[UUID]]:
     bind = Bindings()
     rows = bind.fetch(f"""
         SELECT term, array_agg(passage_id) FROM (
@@ -72,7 +75,9 @@ def _archived_postings(eligible: Eligible, terms: Collection[str]) -> dict[str, 
     return dict(rows)
 
 
-def _nearest(everything: Eligible, query: Probe, shortlist: Collection[UUID], *, limit: int) -> list[UUID]:
+def _nearest(
+    everything: SearchConditions, query: EmbeddedQuery, shortlist: Collection[UUID], *, limit: int
+) -> list[UUID]:
     bind = Bindings()
     rows = bind.fetch(f"""
         WITH unserved AS MATERIALIZED (

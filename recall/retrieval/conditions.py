@@ -21,7 +21,7 @@ _COMPARISONS = {"gt": ">", "gte": ">=", "lt": "<", "lte": "<="}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Eligible:
+class SearchConditions:
     request: RecallRequest
     at: datetime
     """The moment that the recall is about: now, or its `as_of`."""
@@ -211,7 +211,7 @@ def _condition(condition: Condition, *, column: str, bind: Bindings) -> str:
     return f"(({test}) IS {'NOT TRUE' if operator in ('ne', 'nin') else 'TRUE'})"
 
 
-def is_eligible(source_id: UUID, eligible: Eligible) -> bool:
+def is_eligible(source_id: UUID, eligible: SearchConditions) -> bool:
     """Whether the recall could return any chunk of this source."""
     bind = Bindings()
     return bool(bind.fetch(f"SELECT 1 {eligible.chunks(bind)} AND source.id = {bind(source_id)} LIMIT 1"))

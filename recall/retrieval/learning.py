@@ -11,9 +11,9 @@ from recall.models import Run
 from recall.ranking import learning
 from recall.ranking.learning import DRAWN_IN, Taught, learned_cosines
 from recall.retrieval.backends.ann.scopes import LargeScope
-from recall.retrieval.backends.ann.vectors import nearest_gists
-from recall.retrieval.backends.base import Probe
-from recall.retrieval.conditions import Eligible
+from recall.retrieval.backends.ann.vectors import nearest_centroids
+from recall.retrieval.backends.base import EmbeddedQuery
+from recall.retrieval.conditions import SearchConditions
 from recalld_core.db.sql import Bindings
 from tenants.policy import Policy
 
@@ -40,10 +40,10 @@ class Lessons:
 
     def about(
         self,
-        eligible: Eligible,
+        eligible: SearchConditions,
         passage_ids: Collection[UUID],
         *,
-        query: Probe | None,
+        query: EmbeddedQuery | None,
         large: Collection[LargeScope] = (),
     ) -> dict[UUID, Learned]:
         """Of these passages, and of any that the query is drawn to. The latter may prove ineligible."""
@@ -54,8 +54,8 @@ class Lessons:
         rows = bind.fetch(f"""
             WITH query AS MATERIALIZED (SELECT {bind(query.halves if query else None)}::halfvec AS vector),
             nearest AS MATERIALIZED (
-                SELECT lesson.passage_id, lesson.gist <#> (SELECT vector FROM query) AS distance
-                FROM ({self._with_gists(eligible, query, large, bind)}) lesson
+                SELECT lesson.passage_id, lesson.query_centroid <#> (SELECT vector FROM query) AS distance
+                FROM ({self._with_centroids(eligible, query, large, bind)}) lesson
                 WHERE {of_run} AND lesson.embedder = {embedder}
                 ORDER BY distance, lesson.passage_id
             ),
@@ -84,14 +84,14 @@ class Lessons:
                 CASE WHEN lesson.passage_id IN (SELECT passage_id FROM drawn) THEN ARRAY(
                     SELECT -(cue <#> query.vector) FROM unnest(lesson.cues) cue
                 ) END,
-                CASE WHEN lesson.embedder = {embedder} THEN -(lesson.gist <#> query.vector) END,
+                CASE WHEN lesson.embedder = {embedder} THEN -(lesson.query_centroid <#> query.vector) END,
                 lesson.weight,
                 CASE WHEN lesson.shifted IS NOT NULL THEN (
                     SELECT scope.user_id IS NOT NULL
                     FROM recall_scope scope
                     WHERE scope.tenant_id = %(tenant)s AND scope.id = lesson.scope_id
                 ) END,
-                lesson.standing,
+                lesson.capped_score,
                 {bind(learning.week_of(self.cutoff))}::int - lesson.week,
                 coalesce(lesson.recalled_at[{bind(policy.often_recalled)}::int] >= {recent}, false)
             FROM query, wanted, LATERAL (
@@ -107,40 +107,44 @@ class Lessons:
             {
                 passage_id: Taught(
                     shifted=shifted if other_window is None else max(shifted, other_window),
-                    gist=gist or 0.0,
+                    query_centroid=query_centroid or 0.0,
                     cues=cues or (),
                     weight=weight,
                     private=private,
                     eligible=all_eligible or passage_id in passage_ids,
                 )
-                for passage_id, shifted, other_window, cues, gist, weight, private, *_ in rows
+                for passage_id, shifted, other_window, cues, query_centroid, weight, private, *_ in rows
                 if shifted is not None
             }
         )
         return {
             passage_id: Learned(
-                cosine=cosines.get(passage_id), usage=self._usage(standing, age), recalled_often=often
+                cosine=cosines.get(passage_id), usage=self._usage(capped_score, age), recalled_often=often
             )
-            for passage_id, *_, standing, age, often in rows
+            for passage_id, *_, capped_score, age, often in rows
         }
 
-    def _with_gists(
-        self, eligible: Eligible, query: Probe | None, large: Collection[LargeScope], bind: Bindings
+    def _with_centroids(
+        self,
+        eligible: SearchConditions,
+        query: EmbeddedQuery | None,
+        large: Collection[LargeScope],
+        bind: Bindings,
     ) -> str:
-        """SQL for the lessons whose gists are compared: a scope's all, or those that its index offers."""
+        """SQL for the lessons whose centroids are compared: a scope's all, or those that its index offers."""
         lessons = "SELECT * FROM recall_lesson WHERE tenant_id = %(tenant)s"
         offered = {
-            scope.id: nearest_gists(scope, query, run=self.number, limit=DRAWN_IN)
+            scope.id: nearest_centroids(scope, query, run=self.number, limit=DRAWN_IN)
             for scope in large
-            if scope.gists_indexed and query
+            if scope.centroids_indexed and query
         }
         scanned = [scope_id for scope_id in eligible.scope_ids if scope_id not in offered]
-        sql = f"{lessons} AND gist IS NOT NULL AND scope_id = ANY({bind.ids(scanned)})"
+        sql = f"{lessons} AND query_centroid IS NOT NULL AND scope_id = ANY({bind.ids(scanned)})"
         if offered:
             sql += f" UNION ALL {lessons} AND passage_id = ANY({bind.ids(chain(*offered.values()))})"
         return sql
 
-    def _usage(self, standing: float, age: int) -> float:
+    def _usage(self, capped_score: float, age: int) -> float:
         policy = self.policy
-        standing = learning.faded(standing, weeks=age, half_life_days=policy.usage_half_life_days)
-        return learning.multiplier(standing, boost=policy.usage_boost, sink=policy.usage_sink)
+        capped_score = learning.faded(capped_score, weeks=age, half_life_days=policy.usage_half_life_days)
+        return learning.multiplier(capped_score, boost=policy.usage_boost, sink=policy.usage_sink)

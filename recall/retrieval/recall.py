@@ -14,15 +14,15 @@ from recall.embedders import EmbedderError, get_embedder
 from recall.embedders.tokens import EstimatingTokenizer
 from recall.indexing.serving import restore_from_archive
 from recall.models import Case, EndUser, Hit, Receipt, Session
-from recall.models.scopes import Address
+from recall.models.scopes import ScopeKey
 from recall.ranking import Miss, Score
 from recall.request import Reach, RecallRequest
 from recall.retrieval import context
 from recall.retrieval.answers import Answer, EmptyReason, NearMiss, Result
 from recall.retrieval.results import answer_of, results_of
-from recall.retrieval.scopes import Asker
+from recall.retrieval.scopes import CallerIds
 from recall.retrieval.search import Search, prepare_search
-from recall.sources.scopes import Parties
+from recall.sources.scopes import Owners
 from recalld_core.db import sql
 from recalld_core.db.isolation import in_tenant
 from recalld_core.db.models import new_id
@@ -183,7 +183,7 @@ def leave_receipt(
 
 
 def _parties(
-    request: RecallRequest, asker: Asker, *, create: bool
+    request: RecallRequest, asker: CallerIds, *, create: bool
 ) -> tuple[EndUser | None, Case | None, Session | None]:
     """An end user's first recall creates them. Any other recall names only those that exist already.
 
@@ -200,11 +200,11 @@ def _parties(
             Case(id=asker.case, external_id=request.case_id or "") if asker.case else None,
             Session(id=asker.session, external_id=request.session_id or "") if asker.session else None,
         )
-    address = Address(user_id=request.user_id, case_id=request.case_id)
-    parties = Parties.of([address])
-    sessions = parties.sessions([(request.session_id, address)] if request.session_id else [])
+    address = ScopeKey(user_id=request.user_id, case_id=request.case_id)
+    owners = Owners.of([address])
+    sessions = owners.sessions([(request.session_id, address)] if request.session_id else [])
     return (
-        parties.users.get(request.user_id),
-        parties.cases.get(request.case_id),
+        owners.users.get(request.user_id),
+        owners.cases.get(request.case_id),
         next(iter(sessions.values()), None),
     )

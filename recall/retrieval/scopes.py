@@ -6,16 +6,16 @@ from uuid import UUID
 
 from recall.models import Case, EndUser
 from recall.request import RecallRequest
-from recall.retrieval.conditions import Eligible, expired_sources
+from recall.retrieval.conditions import SearchConditions, expired_sources
 from recall.retrieval.learning import Lessons
 from recall.retrieval.sessions import sessions_named
-from recall.sources.visibility import party_sql, visible_scopes_sql
+from recall.sources.visibility import owner_sql, visible_scopes_sql
 from recalld_core.db.sql import Bindings
 from tenants.policy import Policy
 
 
 @dataclass(frozen=True, kw_only=True)
-class Asker:
+class CallerIds:
     """Our ids for what the request names. Each is None if it is not named, or is new."""
 
     user: UUID | None
@@ -24,16 +24,16 @@ class Asker:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Outset:
-    asker: Asker
-    eligible: Eligible
+class ResolvedScopes:
+    asker: CallerIds
+    eligible: SearchConditions
     large_scope_ids: list[UUID]
     """Empty for a recall of the past or the archive, which no index holds."""
     lessons: Lessons | None
     """None before the first scoring run, and for a recall `as_of` some time."""
 
 
-def outset(request: RecallRequest, *, policy: Policy, now: datetime) -> Outset:
+def resolve_scopes(request: RecallRequest, *, policy: Policy, now: datetime) -> ResolvedScopes:
     at, bind = request.as_of or now, Bindings()
     user, case = "(SELECT user_id FROM asker)", "(SELECT case_id FROM asker)"
     visible = visible_scopes_sql(bind, reach=request.scope, user=user, case=case, audiences=request.audiences)
@@ -41,8 +41,8 @@ def outset(request: RecallRequest, *, policy: Policy, now: datetime) -> Outset:
     session_case = f"= {case}" if request.case_id else "IS NULL"
     [row] = bind.fetch(f"""
         WITH asker AS MATERIALIZED (
-            SELECT {party_sql(bind, EndUser, request.user_id)} AS user_id,
-                {party_sql(bind, Case, request.case_id)} AS case_id
+            SELECT {owner_sql(bind, EndUser, request.user_id)} AS user_id,
+                {owner_sql(bind, Case, request.case_id)} AS case_id
         ),
         visible AS MATERIALIZED ({visible})
         SELECT
@@ -56,7 +56,7 @@ def outset(request: RecallRequest, *, policy: Policy, now: datetime) -> Outset:
             ARRAY(SELECT id FROM visible),
             ARRAY(SELECT id FROM visible WHERE user_id = {user} OR case_id = {case} ORDER BY id),
             ARRAY(
-                SELECT scope_id FROM recall_survey
+                SELECT scope_id FROM recall_largescopestats
                 WHERE tenant_id = %(tenant)s AND (scope_id IN (SELECT id FROM visible)) IS TRUE
             ),
             EXISTS ({expired_sources("ARRAY(SELECT id FROM visible)", at=at, bind=bind)}),
@@ -68,9 +68,9 @@ def outset(request: RecallRequest, *, policy: Policy, now: datetime) -> Outset:
     own_scope_ids = own_scope_ids if request.session_id else []
     run_id, number, cutoff = run
     lessons = Lessons(run_id=run_id, number=number, cutoff=cutoff, policy=policy) if run_id else None
-    return Outset(
-        asker=Asker(user=user_id, case=case_id, session=session_id),
-        eligible=Eligible(
+    return ResolvedScopes(
+        asker=CallerIds(user=user_id, case=case_id, session=session_id),
+        eligible=SearchConditions(
             request=request,
             at=at,
             scope_ids=scope_ids,

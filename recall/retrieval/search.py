@@ -18,14 +18,14 @@ from recall.ranking.scoring import match
 from recall.request import Reach, RecallRequest
 from recall.retrieval.answers import EmptyReason
 from recall.retrieval.archive import search_archive
-from recall.retrieval.backends.ann.backend import WithLarge, census_with
+from recall.retrieval.backends.ann.backend import AnnBackend, corpus_stats_with
 from recall.retrieval.backends.ann.scopes import LargeScope, large_scopes
-from recall.retrieval.backends.base import Census, Corpus, Keywords, Measured, Probe
-from recall.retrieval.backends.cached.backend import Copied, copied
-from recall.retrieval.backends.exact import Stored
-from recall.retrieval.conditions import Eligible
+from recall.retrieval.backends.base import CorpusStats, EmbeddedQuery, Keywords, Measured, SearchBackend
+from recall.retrieval.backends.cached.backend import CachedBackend, copied
+from recall.retrieval.backends.exact import ExactBackend
+from recall.retrieval.conditions import SearchConditions
 from recall.retrieval.learning import Learned, Lessons
-from recall.retrieval.scopes import Asker, outset
+from recall.retrieval.scopes import CallerIds, resolve_scopes
 from recall.retrieval.sessions import earlier_turns
 from recall.retrieval.staleness import Reader, withheld_chunks
 from recalld_core.db.isolation import in_tenant
@@ -48,15 +48,15 @@ _NOTHING_LEARNED = Learned()
 class Search:
     """It is made in two steps, since the query is embedded between two transactions and never inside one."""
 
-    asker: Asker
-    eligible: Eligible
-    copy: Copied | None
+    asker: CallerIds
+    eligible: SearchConditions
+    copy: CachedBackend | None
     large: Sequence[LargeScope]
-    census: Census
-    reading: ranking.Reading
+    corpus_stats: CorpusStats
+    reading: ranking.QueryAnalysis
     terms: frozenset[str]
     language: str
-    query: Probe | None
+    query: EmbeddedQuery | None
     """None when the embedder could not be reached."""
     rules: Rules
     lessons: Lessons | None
@@ -70,7 +70,7 @@ class Search:
                 eligible=self.eligible,
                 query=self.query,
                 terms=self.terms,
-                census=self.census,
+                corpus_stats=self.corpus_stats,
                 rules=self.rules,
                 lessons=self.lessons,
                 large=self.large,
@@ -97,14 +97,16 @@ class Search:
         with stage("search"):
             return withheld_chunks(answers, reader=reader, knee=self.rules.knee, language=self.language)
 
-    def _stored(self) -> Stored:
+    def _stored(self) -> ExactBackend:
         if self.large:
-            return WithLarge(self.eligible, self.large)
-        return Stored(self.eligible.listed() if self.census.passages <= MOST_LISTED else self.eligible)
+            return AnnBackend(self.eligible, self.large)
+        return ExactBackend(
+            self.eligible.listed() if self.corpus_stats.passages <= MOST_LISTED else self.eligible
+        )
 
     def why_empty(self, selection: Selection) -> EmptyReason:
-        # A large scope's census is an estimate, but a search by meaning finds something if there is anything.
-        if not selection.misses and (not self.census.passages or (self.large and self.query)):
+        # A large scope's corpus_stats is an estimate, but a search by meaning finds something if there is anything.
+        if not selection.misses and (not self.corpus_stats.passages or (self.large and self.query)):
             return EmptyReason.NO_MEMORY
         return EmptyReason.BELOW_FLOOR if self.rules.threshold is None else EmptyReason.BELOW_THRESHOLD
 
@@ -117,11 +119,11 @@ def prepare_search(
     steps = frozenset(step for step in Step if step not in policy.ranking_steps_off)
     terms = keywords.terms(request.query, language=policy.language) if Step.KEYWORDS in steps else ()
     with stage("survey"), in_tenant(tenant.id, snapshot=True, fixed_plans=True):
-        found = outset(request, policy=policy, now=now)
+        found = resolve_scopes(request, policy=policy, now=now)
         large = large_scopes(found.eligible, found.large_scope_ids, embedder_id=tenant.embedder)
         copy = None if large else copied(found.eligible, embedder_id=tenant.embedder, terms=terms)
-        census = copy.census() if copy else census_with(large, found.eligible)
-    reading = ranking.read(request.query, speakers=census.speakers if Step.SPEAKERS in steps else ())
+        corpus_stats = copy.corpus_stats() if copy else corpus_stats_with(large, found.eligible)
+    reading = ranking.read(request.query, speakers=corpus_stats.speakers if Step.SPEAKERS in steps else ())
     with stage("embed"):
         query, model = _embedded(reading.subject, tenant=tenant, vector=vector)
     rules = Rules(
@@ -139,7 +141,7 @@ def prepare_search(
         eligible=found.eligible,
         copy=copy,
         large=large,
-        census=census,
+        corpus_stats=corpus_stats,
         reading=reading,
         terms=frozenset(terms),
         language=policy.language,
@@ -149,12 +151,12 @@ def prepare_search(
     )
 
 
-def _embedded(text: str, *, tenant: Tenant, vector: Vectors | None) -> tuple[Probe | None, Model]:
+def _embedded(text: str, *, tenant: Tenant, vector: Vectors | None) -> tuple[EmbeddedQuery | None, Model]:
     try:
         embedder = get_embedder(tenant.embedder)
         if vector is None:
             vector = embed_query(text, tenant_id=tenant.id, embedder=embedder)
-        return Probe(embedder.id, vector), embedder.model
+        return EmbeddedQuery(embedder.id, vector), embedder.model
     except EmbedderError as error:
         if not isinstance(error, EmbedderUnavailable):  # an outage passes by itself
             logger.warning("Recalling by keywords alone: %s", error)
@@ -163,38 +165,38 @@ def _embedded(text: str, *, tenant: Tenant, vector: Vectors | None) -> tuple[Pro
 
 @dataclass(frozen=True, kw_only=True)
 class _FollowUp:
-    probe: Probe | None = None
+    probe: EmbeddedQuery | None = None
     """The query, read with the turns before it. None when it stands by itself."""
     read_with: frozenset[UUID] = frozenset()
 
 
 def gather(
-    corpus: Corpus,
+    backend: SearchBackend,
     *,
-    eligible: Eligible,
-    query: Probe | None,
+    eligible: SearchConditions,
+    query: EmbeddedQuery | None,
     terms: Collection[str],
-    census: Census,
+    corpus_stats: CorpusStats,
     rules: Rules,
     lessons: Lessons | None,
     large: Collection[LargeScope] = (),
 ) -> list[Candidate]:
     """Without a `query` vector, only keywords find anything."""
     limit = rules.top_k + SPARE_CANDIDATES
-    cosines = corpus.nearest(query, limit=limit) if query else {}
+    cosines = backend.nearest(query, limit=limit) if query else {}
     follow_up = _follow_up(eligible, query, cosines, rules) if query else _FollowUp()
-    holders = corpus.count_holders(terms)
-    weighing = bm25.weigh(terms, holders=holders, passages=census.passages)
-    keywords = Keywords(terms=weighing.terms, mean_length=census.mean_length)
-    searches: list[Collection[UUID]] = [cosines, corpus.best_worded(keywords, limit=limit)]
+    frequencies = backend.document_frequencies(terms)
+    weighing = bm25.weigh(terms, frequencies=frequencies, passages=corpus_stats.passages)
+    keywords = Keywords(terms=weighing.terms, mean_length=corpus_stats.mean_length)
+    searches: list[Collection[UUID]] = [cosines, backend.keyword_search(keywords, limit=limit)]
     if follow_up.probe:
-        searches.append(corpus.nearest(follow_up.probe, limit=limit))
+        searches.append(backend.nearest(follow_up.probe, limit=limit))
 
     best = {passage_id for found in searches for passage_id in islice(found, WITH_NEIGHBOURS)}
-    beside = corpus.neighbours(best) if Step.NEIGHBOURS in rules.steps else {}
+    beside = backend.neighbours(best) if Step.NEIGHBOURS in rules.steps else {}
     found = set(beside).union(*searches)
     learned = lessons.about(eligible, found, query=query, large=large) if lessons else {}
-    measured = corpus.measure(
+    measured = backend.measure(
         found.union(learned), query=query, in_context=follow_up.probe, keywords=keywords
     )
     candidates = [
@@ -210,7 +212,7 @@ def gather(
     if not eligible.has_archive or any(_is_sure_answer(each, rules) for each in candidates):
         return candidates
     rows, weighing = search_archive(
-        eligible, query=query, terms=terms, holders=holders, census=census, limit=limit
+        eligible, query=query, terms=terms, frequencies=frequencies, corpus_stats=corpus_stats, limit=limit
     )
     archived = (_candidate(row, _NOTHING_LEARNED, follow_up=_FollowUp(), weighing=weighing) for row in rows)
     sure = [each for each in archived if match(each.meaning, each.keywords) >= rules.knee or each.identified]
@@ -222,7 +224,9 @@ def _is_sure_answer(candidate: Candidate, rules: Rules) -> bool:
     return candidate.meaning >= rules.knee and candidate.turn is None
 
 
-def _follow_up(eligible: Eligible, query: Probe, cosines: Mapping[UUID, float], rules: Rules) -> _FollowUp:
+def _follow_up(
+    eligible: SearchConditions, query: EmbeddedQuery, cosines: Mapping[UUID, float], rules: Rules
+) -> _FollowUp:
     """A query in a session is taken for a follow-up when it has no sure match by itself."""
     if Step.FOLLOW_UPS not in rules.steps or not eligible.own_scope_ids:
         return _FollowUp()
@@ -230,7 +234,7 @@ def _follow_up(eligible: Eligible, query: Probe, cosines: Mapping[UUID, float], 
     sure = {passage_id for passage_id, cosine in cosines.items() if cosine >= rules.knee}
     if not earlier.said or sure - earlier.passage_ids:
         return _FollowUp()
-    probe = Probe(query.embedder_id, query.in_context(query.vector, earlier.said))
+    probe = EmbeddedQuery(query.embedder_id, query.in_context(query.vector, earlier.said))
     return _FollowUp(probe=probe, read_with=earlier.passage_ids)
 
 
@@ -265,7 +269,7 @@ def _candidate(
         meaning=min(max(meaning, 0.0), 1.0),
         keywords=row.keywords * weighing.said if follow_up.probe else row.keywords,
         coverage=row.coverage if weighing.is_telling else 0.0,
-        likeness=row.likeness,
+        dedupe_key=row.dedupe_key,
         identified=row.identified,
         turn=turn,
         usage=learned.usage,

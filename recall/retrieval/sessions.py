@@ -10,7 +10,7 @@ import numpy as np
 from recall.models import Source
 from recall.models.sources import PAIR
 from recall.ranking.query import WEIGHTS, Said
-from recall.retrieval.conditions import Eligible
+from recall.retrieval.conditions import SearchConditions
 from recalld_core.db.sql import Bindings
 
 REACH = 2
@@ -24,7 +24,7 @@ class Earlier:
     passage_ids: frozenset[UUID]
 
 
-def neighbours(eligible: Eligible, passage_ids: Collection[UUID]) -> dict[UUID, list[UUID]]:
+def neighbours(eligible: SearchConditions, passage_ids: Collection[UUID]) -> dict[UUID, list[UUID]]:
     """Each passage that stands near some of these, with which ones. A document has no neighbours.
 
     Distance is counted in eligible passages, so a hidden note or a tool's output parts no two turns.
@@ -64,7 +64,7 @@ def neighbours(eligible: Eligible, passage_ids: Collection[UUID]) -> dict[UUID, 
     return dict(beside)
 
 
-def earlier_turns(eligible: Eligible, *, embedder_id: str) -> Earlier:
+def earlier_turns(eligible: SearchConditions, *, embedder_id: str) -> Earlier:
     """The latest turns of the recall's own session, whether or not its filters would let them be results."""
     bind = Bindings()
     rows = bind.fetch(f"""

@@ -15,11 +15,11 @@ from recall.digests import version_digest
 from recall.indexing import serving
 from recall.indexing.serving import unarchive
 from recall.models import Case, Citation, Session, Source, Upload, Version
-from recall.models.scopes import Address
+from recall.models.scopes import ScopeKey
 from recall.models.sources import Content
 from recall.sources import turns
 from recall.sources.revise import Revision
-from recall.sources.scopes import Parties
+from recall.sources.scopes import Owners
 from recalld_core import ledger
 from recalld_core.db import sql
 from recalld_core.db.sql import insert_all
@@ -50,21 +50,21 @@ _CHANGEABLE = (
 
 
 def accept(
-    revisions: Sequence[Revision], *, actor: Actor, now: datetime, parties: Parties | None = None
+    revisions: Sequence[Revision], *, actor: Actor, now: datetime, owners: Owners | None = None
 ) -> Accepted:
-    """`parties` are those that the drafts name, if the caller has them already."""
+    """`owners` are those that the drafts name, if the caller has them already."""
     changed = [revision for revision in revisions if revision.content or revision.repinned]
     if not changed:
         return Accepted(revisions, [])
     new = [(revision, revision.content) for revision in changed if revision.content]
-    parties = Parties.of((content.address for _, content in new), known=parties)
-    scopes = parties.scopes(content.address for _, content in new)
+    owners = Owners.of((content.address for _, content in new), known=owners)
+    scopes = owners.scopes(content.address for _, content in new)
     for revision, content in new:
-        revision.source.home = parties.home(content.address)
-    _place_turns([(r, content) for r, content in new if content.turn is not None], parties=parties, now=now)
+        revision.source.home = owners.home(content.address)
+    _place_turns([(r, content) for r, content in new if content.turn is not None], owners=owners, now=now)
     for revision, content in new:
         if revision.moved:
-            _move(revision.source, content, parties=parties)
+            _move(revision.source, content, owners=owners)
     _save_sources([revision.source for revision in changed])
     if known := [r.source for r in changed if (r.number > 1 if r.content else r.source.pinned)]:
         unarchive(known, actor=actor)
@@ -117,16 +117,16 @@ def accept(
     return Accepted(revisions, versions)
 
 
-def _move(source: Source, content: Content, *, parties: Parties) -> None:
-    session, user = source.session, parties.users.get(content.address.user_id)
-    source.namespace = parties.namespace(
+def _move(source: Source, content: Content, *, owners: Owners) -> None:
+    session, user = source.session, owners.users.get(content.address.user_id)
+    source.namespace = owners.namespace(
         content.address, is_turn=content.turn is not None, session_id=session.external_id if session else None
     )
     if session and user and session.user_id == user.id:
         source.in_former_session = False
 
 
-def _place_turns(written: Sequence[tuple[Revision, Content]], *, parties: Parties, now: datetime) -> None:
+def _place_turns(written: Sequence[tuple[Revision, Content]], *, owners: Owners, now: datetime) -> None:
     """A new turn goes to the end of its session. A corrected one stays where it is."""
     named = [
         (revision.source, (revision.draft.session_id, content.address))
@@ -134,14 +134,14 @@ def _place_turns(written: Sequence[tuple[Revision, Content]], *, parties: Partie
         if revision.number == 1 and revision.draft.session_id
     ]
     if named:
-        _append_to_sessions(named, parties=parties)
+        _append_to_sessions(named, owners=owners)
     if case_ids := {content.address.case_id for _, content in written} - {None}:
         cases = Case.objects.filter(external_id__in=case_ids).order_by("id").select_for_update(no_key=True)
         Case.objects.filter(id__in=list(cases.values_list("id", flat=True))).update(last_turn_at=now)
 
 
-def _append_to_sessions(named: Sequence[tuple[Source, tuple[str, Address]]], *, parties: Parties) -> None:
-    sessions = parties.sessions(name for _, name in named)
+def _append_to_sessions(named: Sequence[tuple[Source, tuple[str, ScopeKey]]], *, owners: Owners) -> None:
+    sessions = owners.sessions(name for _, name in named)
     locked = Session.objects.filter(id__in=[s.id for s in sessions.values()]).select_for_update(no_key=True)
     counts = Counter(dict(locked.order_by("id").values_list("id", "turn_count")))
     for source, name in named:

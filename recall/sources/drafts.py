@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, Final
 
 from recall.models import scopes
-from recall.models.scopes import Address
+from recall.models.scopes import ScopeKey
 from recall.models.sources import Content
 from recalld_core import digests
 from recalld_core.errors import Invalid
@@ -92,15 +92,15 @@ class Draft:
                 changes.setdefault("expires_at", None)  # the date that has passed was the old text's
         return replace(base, address=self.address_over(base.address), **changes)
 
-    def address_over(self, earlier: Address) -> Address:
-        parties = self._given("user_id", "case_id")
-        if self.shared and any(parties.values()):
+    def address_over(self, earlier: ScopeKey) -> ScopeKey:
+        owners = self._given("user_id", "case_id")
+        if self.shared and any(owners.values()):
             raise Invalid.of_field("shared", "A shared source has no user_id and no case_id.")
-        base = Address(audience=earlier.audience) if self.shared else earlier
-        address = replace(base, **parties, **self._given("audience"))
-        if parties and address.is_shared and not self.shared:
+        base = ScopeKey(audience=earlier.audience) if self.shared else earlier
+        address = replace(base, **owners, **self._given("audience"))
+        if owners and address.is_shared and not self.shared:
             raise Invalid.of_field(
-                next(iter(parties)),
+                next(iter(owners)),
                 'Null here would share this text with every user. Give an id, or say "shared": true.',
                 code="would_be_shared",
             )
@@ -109,7 +109,7 @@ class Draft:
             address = replace(address, audience=scopes.joined(names | self.inherited))
         return address
 
-    def means_to_widen(self, address: Address) -> bool:
+    def means_to_widen(self, address: ScopeKey) -> bool:
         """`shared` confirms that every user may see the source, so it also covers having no audience."""
         return self.widen or (self.shared and self.audience is None and address.audience is None)
 

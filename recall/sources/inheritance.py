@@ -8,7 +8,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from recall.models import Hit, Receipt, Scope, Version, scopes
-from recall.models.scopes import Address
+from recall.models.scopes import ScopeKey
 from recall.models.sources import USER, latest_versions
 from recall.sources import turns
 from recall.sources.drafts import OMITTED, Draft
@@ -18,18 +18,18 @@ from tenants.roles import Actor
 
 @dataclass(frozen=True, kw_only=True)
 class CitedRecall:
-    asker: Address
-    given: frozenset[Address]
+    asker: ScopeKey
+    given: frozenset[ScopeKey]
     """Whose text the recall returned."""
 
     def audiences(self) -> set[str]:
         return {name for address in self.given for name in scopes.names_in(address.audience)}
 
-    def reached_beyond(self, answer: Address) -> bool:
+    def reached_beyond(self, answer: ScopeKey) -> bool:
         """Whether it returned private text of a user or a case that the answer does not belong to."""
-        parties = [answer, self.asker] if _overlap(answer, self.asker) else [answer]
+        owners = [answer, self.asker] if _overlap(answer, self.asker) else [answer]
         return any(
-            not address.is_shared and not any(_overlap(address, party) for party in parties)
+            not address.is_shared and not any(_overlap(address, party) for party in owners)
             for address in self.given
         )
 
@@ -45,25 +45,25 @@ def read_recalls(recall_ids: Collection[UUID]) -> dict[UUID, CitedRecall]:
     hits = Hit.objects.filter(receipt_id__in=recall_ids).values_list("receipt_id", "version_id", "source_id")
     given_then = _addresses(Version.objects.filter(id__in={hit[1] for hit in hits}), by="id")
     stored_now = _addresses(latest_versions().filter(source_id__in={hit[2] for hit in hits}), by="source_id")
-    returned = defaultdict[UUID, set[Address | None]](set)
+    returned = defaultdict[UUID, set[ScopeKey | None]](set)
     for receipt_id, version_id, source_id in hits:
         returned[receipt_id].add(given_then.get(version_id))
         if source_id in stored_now:  # it may have been restricted since
-            returned[receipt_id].add(Address(audience=stored_now[source_id].audience))
+            returned[receipt_id].add(ScopeKey(audience=stored_now[source_id].audience))
     recalls = {}
     for receipt_id, user_id, case_id, request in Receipt.objects.filter(id__in=recall_ids).values_list(
         "id", "user__external_id", "case__external_id", "request"
     ):
         given = {address for address in returned[receipt_id] if address}
         if None in returned[receipt_id]:  # text that has been erased may have had any audience that was asked
-            given |= {Address(audience=name) for name in request.get("audiences", ())}
+            given |= {ScopeKey(audience=name) for name in request.get("audiences", ())}
         recalls[receipt_id] = CitedRecall(
-            asker=Address(user_id=user_id, case_id=case_id), given=frozenset(given)
+            asker=ScopeKey(user_id=user_id, case_id=case_id), given=frozenset(given)
         )
     return recalls
 
 
-def inherited_audiences(recalls: Collection[CitedRecall], *, answer: Address) -> frozenset[str]:
+def inherited_audiences(recalls: Collection[CitedRecall], *, answer: ScopeKey) -> frozenset[str]:
     """An answer that drew on other people's private text is for the staff."""
     names = {name for recall in recalls for name in recall.models.scopes()}
     if any(recall.reached_beyond(answer) for recall in recalls):
@@ -72,7 +72,7 @@ def inherited_audiences(recalls: Collection[CitedRecall], *, answer: Address) ->
 
 
 def with_inheritance(
-    draft: Draft, *, address: Address, known: dict[UUID, CitedRecall], actor: Actor
+    draft: Draft, *, address: ScopeKey, known: dict[UUID, CitedRecall], actor: Actor
 ) -> Draft:
     """Check the recalls that a turn cites, and note on its draft the audiences that it inherits."""
     cited = cited_by(draft)
@@ -89,12 +89,12 @@ def with_inheritance(
     return replace(draft, inherited=inherited_audiences(recalls, answer=address))
 
 
-def _addresses(versions: QuerySet[Version], *, by: str) -> dict[UUID, Address]:
+def _addresses(versions: QuerySet[Version], *, by: str) -> dict[UUID, ScopeKey]:
     scope_ids = dict(versions.values_list(by, "scope_id"))
     scopes = Scope.objects.select_related("user", "case").in_bulk(set(scope_ids.values()))
     return {key: scopes[scope_id].address for key, scope_id in scope_ids.items() if scope_id in scopes}
 
 
-def _overlap(one: Address, other: Address) -> bool:
+def _overlap(one: ScopeKey, other: ScopeKey) -> bool:
     same_user = one.user_id is not None and one.user_id == other.user_id
     return same_user or (one.case_id is not None and one.case_id == other.case_id)

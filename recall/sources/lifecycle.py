@@ -9,7 +9,7 @@ from recall.models import Source
 from recall.sources.accept import Accepted
 from recall.sources.locks import lock_visible
 from recall.sources.repair import mending_of
-from recall.sources.revise import Standing
+from recall.sources.revise import LockedSource
 from recall.sources.write import Written, _accept_one, store
 from recalld_core import ledger
 from recalld_core.db.isolation import in_tenant
@@ -23,13 +23,13 @@ def restore(*, actor: Actor, source_id: UUID, idempotency: Idempotency | None = 
     """Bring a source back. One that was withdrawn gets a new version, so its absence stays on record."""
 
     def revise() -> Accepted:
-        standing = lock_visible(actor=actor, source_id=source_id)
-        if standing.source.state == Source.State.BLOCKED:
+        locked = lock_visible(actor=actor, source_id=source_id)
+        if locked.source.state == Source.State.BLOCKED:
             if not actor.may(Permission.REVIEW):
                 raise Forbidden("A member blocked this source, so an app key cannot restore it.")
-            standing.source.state, standing.source.blocked_digests = Source.State.WITHDRAWN, []
-        accepted = _accept_one(standing, mending_of(standing), actor=actor)
-        unarchive([standing.source], actor=actor)
+            locked.source.state, locked.source.blocked_digests = Source.State.WITHDRAWN, []
+        accepted = _accept_one(locked, mending_of(locked), actor=actor)
+        unarchive([locked.source], actor=actor)
         return accepted
 
     return store(revise, actor=actor, wait=True, idempotency=idempotency)[0]
@@ -42,18 +42,18 @@ def withdraw(*, actor: Actor, source_id: UUID) -> None:
         take_out_of_use([lock_visible(actor=actor, source_id=source_id)], actor=actor, block=actor.is_member)
 
 
-def take_out_of_use(standings: Sequence[Standing], *, actor: Actor, block: bool) -> list[Source]:
+def take_out_of_use(locked_sources: Sequence[LockedSource], *, actor: Actor, block: bool) -> list[Source]:
     """Gives the sources that this changed."""
     state = Source.State.BLOCKED if block else Source.State.WITHDRAWN
-    changing = [each for each in standings if each.source.state not in (state, Source.State.BLOCKED)]
+    changing = [each for each in locked_sources if each.source.state not in (state, Source.State.BLOCKED)]
     if not changing:
         return []
-    sources = [standing.source for standing in changing]
-    for standing in changing:
-        standing.source.state = state
-        if block and standing.content:
-            digests = {*standing.source.blocked_digests, *standing.text_digests()}
-            standing.source.blocked_digests = sorted(digests)
+    sources = [locked.source for locked in changing]
+    for locked in changing:
+        locked.source.state = state
+        if block and locked.content:
+            digests = {*locked.source.blocked_digests, *locked.text_digests()}
+            locked.source.blocked_digests = sorted(digests)
     insert_all(sources, or_update=("state", "blocked_digests"))
     current = serving.stop_serving([source.id for source in sources])
     action = ledger.Action.SOURCE_BLOCKED if block else ledger.Action.SOURCE_WITHDRAWN

@@ -11,12 +11,12 @@ from uuid import UUID
 
 from recall.indexing.serving import _locking
 from recall.models import Source
-from recall.models.scopes import Address
+from recall.models.scopes import ScopeKey
 from recall.models.sources import DEFAULT_COLLECTION, USER, latest_versions, versions_in_full
 from recall.sources.drafts import OMITTED, Draft
 from recall.sources.queries import get_source
-from recall.sources.revise import Standing
-from recall.sources.scopes import Parties
+from recall.sources.revise import LockedSource
+from recall.sources.scopes import Owners
 from recalld_core.db.sql import insert_unless_taken
 from recalld_core.errors import Conflict
 from tenants.roles import Actor
@@ -35,30 +35,32 @@ class _Namesake:
     role: str
 
 
-def lock_standings(source_ids: Iterable[UUID]) -> dict[UUID, Standing]:
+def lock_with_content(source_ids: Iterable[UUID]) -> dict[UUID, LockedSource]:
     sources = {source.id: source for source in _locking(source_ids)}
     known = [source.id for source in sources.values() if source.latest]
     latest = {version.source_id: version for version in latest_versions().filter(source_id__in=known)}
     unread = [source_id for source_id, version in latest.items() if version.content.unread]
     read = versions_in_full().filter(source_id__in=unread, length__gt=0).order_by("source_id", "-number")
     last_read = {version.source_id: version for version in read.distinct("source_id")} if unread else {}
-    return {key: Standing.of(source, latest.get(key), last_read.get(key)) for key, source in sources.items()}
+    return {
+        key: LockedSource.of(source, latest.get(key), last_read.get(key)) for key, source in sources.items()
+    }
 
 
-def lock_visible(*, actor: Actor, source_id: UUID) -> Standing:
-    standings = lock_standings([source_id])
+def lock_visible(*, actor: Actor, source_id: UUID) -> LockedSource:
+    locked_sources = lock_with_content([source_id])
     # After the lock, as its audience may just have changed.
-    return standings[get_source(actor=actor, source_id=source_id).source_id]
+    return locked_sources[get_source(actor=actor, source_id=source_id).source_id]
 
 
 def lock_by_external_id(
-    drafts: Sequence[Draft], addresses: Sequence[Address], parties: Parties
-) -> list[Standing | Conflict]:
+    drafts: Sequence[Draft], addresses: Sequence[ScopeKey], owners: Owners
+) -> list[LockedSource | Conflict]:
     """Return each draft's source, known or new, or the refusal of a draft that could mean several.
 
     Drafts with one `external_id`, user and session share one source.
     """
-    proposed = [_new_source(draft, at, parties) for draft, at in zip(drafts, addresses, strict=True)]
+    proposed = [_new_source(draft, at, owners) for draft, at in zip(drafts, addresses, strict=True)]
     meant = _sources_meant(drafts, proposed)
     sources = [each for each in meant if isinstance(each, Source) and each.external_id]
     stored = {source.id for source in sources if source.latest}
@@ -67,15 +69,15 @@ def lock_by_external_id(
     inserted = insert_unless_taken([new[key] for key in sorted(new)])
     lost = {key for key, source in new.items() if source.id not in inserted}
     stored |= {source.id for source in _rivals(lost) if _identity(source) in lost}
-    found = {key: Standing(source, None) for key, source in new.items() if key not in lost}
-    found |= {_identity(each.source): each for each in (lock_standings(stored) if stored else {}).values()}
+    found = {key: LockedSource(source, None) for key, source in new.items() if key not in lost}
+    found |= {_identity(each.source): each for each in (lock_with_content(stored) if stored else {}).values()}
 
-    def standing(source: Source, fresh: Source) -> Standing:
+    def locked(source: Source, fresh: Source) -> LockedSource:
         """A source that was moved or erased before it was locked makes way for a new one."""
-        return found.get(_identity(source)) or found.setdefault(_identity(fresh), Standing(fresh, None))
+        return found.get(_identity(source)) or found.setdefault(_identity(fresh), LockedSource(fresh, None))
 
     return [
-        standing(each, fresh) if isinstance(each, Source) else each
+        locked(each, fresh) if isinstance(each, Source) else each
         for each, fresh in zip(meant, proposed, strict=True)
     ]
 
@@ -132,14 +134,14 @@ def _rivals(identities: Collection[_Identity], *, other_namespaces: bool = False
     return list(rivals if other_namespaces else rivals.filter(namespace__in={"", *namespaces}))
 
 
-def _new_source(draft: Draft, address: Address, parties: Parties) -> Source:
+def _new_source(draft: Draft, address: ScopeKey, owners: Owners) -> Source:
     is_turn = draft.turn is not OMITTED
     return Source(
         kind=Source.Kind.TURN if is_turn else Source.Kind.DOCUMENT,
         collection=DEFAULT_COLLECTION if draft.collection is OMITTED else draft.collection,
         external_id=None if draft.external_id is OMITTED else draft.external_id,
-        home=parties.home(address),
-        namespace=parties.namespace(address, is_turn=is_turn, session_id=draft.session_id),
+        home=owners.home(address),
+        namespace=owners.namespace(address, is_turn=is_turn, session_id=draft.session_id),
     )
 
 

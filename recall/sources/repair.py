@@ -18,8 +18,8 @@ from recall.sources import reasoning, turns
 from recall.sources.accept import Accepted, accept
 from recall.sources.drafts import Draft
 from recall.sources.inheritance import inherited_audiences, read_recalls
-from recall.sources.locks import lock_standings
-from recall.sources.revise import Standing
+from recall.sources.locks import lock_with_content
+from recall.sources.revise import LockedSource
 from recall.sources.write import store
 from recalld_core import jobs
 from recalld_core.db.isolation import in_tenant
@@ -46,11 +46,11 @@ def run_slice(job: Job) -> jobs.Again | None:
 
     def revise() -> Accepted:
         nonlocal restricted
-        now, standings = timezone.now(), list(lock_standings(source_ids).values())
-        _note_moves(standings)
+        now, locked_sources = timezone.now(), list(lock_with_content(source_ids).values())
+        _note_moves(locked_sources)
         # A turn that is out of use is mended when it is restored.
         drafts = [
-            (each, mending_of(each)) for each in standings if each.source.state not in Source.OUT_OF_USE
+            (each, mending_of(each)) for each in locked_sources if each.source.state not in Source.OUT_OF_USE
         ]
         revisions = [each.revise(draft, actor=actor, now=now) for each, draft in drafts if draft != Draft()]
         restricted = any(revision.moved for revision in revisions)
@@ -62,10 +62,10 @@ def run_slice(job: Job) -> jobs.Again | None:
     return jobs.Again()
 
 
-def mending_of(standing: Standing) -> Draft:
+def mending_of(locked: LockedSource) -> Draft:
     """Return the changes that a source needs, which are usually none."""
-    draft, content = Draft(), standing.content
-    if standing.source.namespace or content is None or content.turn is None:
+    draft, content = Draft(), locked.content
+    if locked.source.namespace or content is None or content.turn is None:
         return draft
     has_reasoning = reasoning.removed_from_text(content.text) != content.text
     if has_reasoning or content.role in ("", *turns.OTHER_ROLE_NAMES):
@@ -73,7 +73,7 @@ def mending_of(standing: Standing) -> Draft:
         if read.role and (read.role, read.text) != (content.role, content.text):
             draft = replace(read, expires_at=content.expires_at)
     named = content.turn.get("user_id")
-    if standing.source.in_former_session or (named is not None and str(named) != content.address.user_id):
+    if locked.source.in_former_session or (named is not None and str(named) != content.address.user_id):
         draft = replace(draft, turn=turns.without_place(content.turn))
     if turns.role_of(content.turn) != USER:
         recalls = read_recalls(turns.cited_recalls(content.turn))
@@ -86,11 +86,11 @@ def _older_turns() -> QuerySet[Source]:
     return Source.objects.filter(kind=Source.Kind.TURN, namespace="")
 
 
-def _note_moves(standings: Sequence[Standing]) -> None:
-    revised = [each.source.id for each in standings if each.source.latest > 1 and each.source.session_id]
+def _note_moves(locked_sources: Sequence[LockedSource]) -> None:
+    revised = [each.source.id for each in locked_sources if each.source.latest > 1 and each.source.session_id]
     firsts = Version.objects.filter(source_id__in=revised, number=1)
     first_users = dict(firsts.values_list("source_id", "scope__user__external_id"))
-    for each in standings:
+    for each in locked_sources:
         if each.content and first_users.get(each.source.id) not in (None, each.content.address.user_id):
             each.source.in_former_session = True
             each.source.save(update_fields=["in_former_session"])

@@ -29,7 +29,7 @@ class Revision:
 
 
 @dataclass
-class Standing:
+class LockedSource:
     """A locked source and what it now says, kept up to date as a batch's drafts are applied."""
 
     source: Source
@@ -39,7 +39,7 @@ class Standing:
     """Behind a file that is unread, the latest version that has a text."""
 
     @classmethod
-    def of(cls, source: Source, latest: Version | None, last_read: Version | None = None) -> "Standing":
+    def of(cls, source: Source, latest: Version | None, last_read: Version | None = None) -> "LockedSource":
         if latest is None:
             return cls(source, None)
         content, behind = latest.content, last_read.content if last_read else None
@@ -85,7 +85,7 @@ class Standing:
             message = turns.draft_of_turn(turns.corrected(earlier.turn, draft.over(earlier, now=now).text))
             draft = replace(draft, turn=message.turn, text=message.text, indexed=message.indexed)
         content = draft.over(earlier, now=now)
-        if earlier and content.address.parties != earlier.address.parties:
+        if earlier and content.address.owners != earlier.address.owners:
             content = _moved(content, former_user=earlier.address.user_id)
         _check_audience(draft, earlier, content, actor=actor)
         if content.turn is not None and content.address.is_shared:

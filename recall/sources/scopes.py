@@ -8,7 +8,7 @@ from uuid import UUID
 from django.db.models import Q
 
 from recall.models import NOBODY, Case, EndUser, Scope, Session
-from recall.models.scopes import Address
+from recall.models.scopes import ScopeKey
 from recalld_core.db.models import TenantModel
 from recalld_core.digests import digest
 
@@ -47,39 +47,39 @@ def _with_rows(
 
 
 @dataclass(frozen=True)
-class Parties:
+class Owners:
     """The rows of the users and cases that one request names."""
 
     users: dict[str | None, EndUser]
     cases: dict[str | None, Case]
 
     @classmethod
-    def of(cls, addresses: Iterable[Address], *, known: "Parties | None" = None) -> Self:
+    def of(cls, addresses: Iterable[ScopeKey], *, known: "Owners | None" = None) -> Self:
         named = list(addresses)
         return cls(
             _with_rows(EndUser, [address.user_id for address in named], known.users if known else {}),
             _with_rows(Case, [address.case_id for address in named], known.cases if known else {}),
         )
 
-    def home(self, address: Address) -> UUID:
+    def home(self, address: ScopeKey) -> UUID:
         user, case = self._ids(address)
         return case or user or NOBODY
 
-    def namespace(self, address: Address, *, is_turn: bool, session_id: str | None) -> str:
+    def namespace(self, address: ScopeKey, *, is_turn: bool, session_id: str | None) -> str:
         """Each user of a case, and each session, has external ids of its own."""
         user, case = self._ids(address)
         if not is_turn and not (user and case):
             return ""
         return digest({"user": user, "session": session_id})[:32]
 
-    def scopes(self, addresses: Iterable[Address]) -> dict[Address, Scope]:
+    def scopes(self, addresses: Iterable[ScopeKey]) -> dict[ScopeKey, Scope]:
         keys = {address: (*self._ids(address), address.audience or "") for address in set(addresses)}
         rows = find_or_create(Scope, ("user_id", "case_id", "audience"), keys.values())
         for address, key in keys.items():
             rows[key].user, rows[key].case = self.users.get(address.user_id), self.cases.get(address.case_id)
         return {address: rows[key] for address, key in keys.items()}
 
-    def sessions(self, named: Iterable[tuple[str, Address]]) -> dict[tuple[str, Address], Session]:
+    def sessions(self, named: Iterable[tuple[str, ScopeKey]]) -> dict[tuple[str, ScopeKey], Session]:
         keys = {}
         for session_id, address in set(named):
             user, case = self._ids(address)
@@ -87,7 +87,7 @@ class Parties:
         rows = find_or_create(Session, ("external_id", "user_id", "case_id"), keys.values())
         return {name: rows[key] for name, key in keys.items()}
 
-    def _ids(self, address: Address) -> tuple[UUID | None, UUID | None]:
+    def _ids(self, address: ScopeKey) -> tuple[UUID | None, UUID | None]:
         return (
             self.users[address.user_id].id if address.user_id else None,
             self.cases[address.case_id].id if address.case_id else None,

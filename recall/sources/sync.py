@@ -11,7 +11,7 @@ from recall.indexing.serving import lock_sources, unarchive
 from recall.models import NOBODY, ArchivePeriod, Confirmation, Source, Version
 from recall.models.sources import latest_versions
 from recall.sources.lifecycle import take_out_of_use
-from recall.sources.locks import lock_standings
+from recall.sources.locks import lock_with_content
 from recall.sources.queries import granted
 from recalld_core.db.isolation import in_tenant
 from recalld_core.errors import Conflict
@@ -155,8 +155,10 @@ def _refuse_a_large_loss(gone: Collection[Version], *, held: int, digests: set[s
 
 def _withdraw_unless_rewritten(sources: list[Source], *, actor: Actor) -> list[Source]:
     seen = {source.id: source.latest for source in sources}
-    standings = [each for each in lock_standings(seen).values() if each.source.latest == seen[each.source.id]]
-    return take_out_of_use(standings, actor=actor, block=False)
+    locked_sources = [
+        each for each in lock_with_content(seen).values() if each.source.latest == seen[each.source.id]
+    ]
+    return take_out_of_use(locked_sources, actor=actor, block=False)
 
 
 def confirm(source_ids: Collection[UUID], *, actor: Actor, folders: Mapping[UUID, str] | None = None) -> None:

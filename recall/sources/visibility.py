@@ -54,7 +54,7 @@ def _is_shared_case(*, user: str, case: str) -> str:
     )"""
 
 
-def party_sql(bind: Bindings, model: type[EndUser | Case], external_id: str | None) -> str:
+def owner_sql(bind: Bindings, model: type[EndUser | Case], external_id: str | None) -> str:
     """SQL for the id of a user or a case, null if there is none."""
     table = model._meta.db_table
     return f"(SELECT id FROM {table} WHERE tenant_id = %(tenant)s AND external_id = {bind(external_id)})"
@@ -66,7 +66,7 @@ def visible_scopes(
     if reach is Reach.TENANT and audiences is None:
         return Scope.objects.all()
     bind = Bindings()
-    user, case = party_sql(bind, EndUser, user_id), party_sql(bind, Case, case_id)
+    user, case = owner_sql(bind, EndUser, user_id), owner_sql(bind, Case, case_id)
     visible = visible_scopes_sql(bind, reach=reach, user=user, case=case, audiences=audiences)
     return Scope.objects.filter(id__in=bind.subquery(f"SELECT id FROM ({visible}) visible"))
 

@@ -19,14 +19,14 @@ from recall.indexing import pipeline
 from recall.indexing.backlog import queue_indexing, queue_standby
 from recall.indexing.parse import queue_parsing
 from recall.models import NOBODY, Source, Version, scopes
-from recall.models.scopes import Address
+from recall.models.scopes import ScopeKey
 from recall.models.sources import DEFAULT_COLLECTION, Content, latest_versions
 from recall.sources.accept import Accepted, accept
 from recall.sources.drafts import OMITTED, Draft
 from recall.sources.inheritance import cited_by, read_recalls, with_inheritance
 from recall.sources.locks import lock_by_external_id, lock_visible
-from recall.sources.revise import Revision, Standing
-from recall.sources.scopes import Parties
+from recall.sources.revise import LockedSource, Revision
+from recall.sources.scopes import Owners
 from recalld_core import jobs
 from recalld_core.db.isolation import in_tenant
 from recalld_core.errors import Conflict, NotFound, Problem
@@ -177,23 +177,23 @@ def write(
 
     def revise() -> Accepted:
         now = timezone.now()
-        addresses = _each(drafts, lambda draft: draft.address_over(Address()), batch=batch)
-        parties = Parties.of(addresses)
-        standings = lock_by_external_id(drafts, addresses, parties)
-        found = zip(drafts, standings, strict=True)
-        sources = [(draft, each.source) for draft, each in found if isinstance(each, Standing)]
+        addresses = _each(drafts, lambda draft: draft.address_over(ScopeKey()), batch=batch)
+        owners = Owners.of(addresses)
+        locked_sources = lock_by_external_id(drafts, addresses, owners)
+        found = zip(drafts, locked_sources, strict=True)
+        sources = [(draft, each.source) for draft, each in found if isinstance(each, LockedSource)]
         private_ids, restricted = _private_ids([source for _, source in sources]), _restricted_files(sources)
         recalls = read_recalls({recall_id for draft in drafts for recall_id in cited_by(draft)})
 
-        def apply(item: tuple[Draft, Address, Standing | Conflict]) -> Revision:
-            draft, address, standing = item
-            if isinstance(standing, Conflict):
-                raise standing
-            source, earlier = standing.source, standing.content
+        def apply(item: tuple[Draft, ScopeKey, LockedSource | Conflict]) -> Revision:
+            draft, address, locked = item
+            if isinstance(locked, Conflict):
+                raise locked
+            source, earlier = locked.source, locked.content
             _check_identity(draft, source, private_ids)
             address = draft.address_over(earlier.address) if earlier else address
             draft = with_inheritance(draft, address=address, known=recalls, actor=actor)
-            revision = standing.revise(draft, actor=actor, now=now)
+            revision = locked.revise(draft, actor=actor, now=now)
             if revision.content and earlier:
                 _check_date(
                     source, earlier, revision.content, given=draft.occurred_at is not OMITTED, now=now
@@ -202,8 +202,8 @@ def write(
                 _check_copy(revision.content, restricted[_file_name(draft), source.home], actor=actor)
             return revision
 
-        revisions = _each(zip(drafts, addresses, standings, strict=True), apply, batch=batch)
-        return accept(revisions, actor=actor, now=now, parties=parties)
+        revisions = _each(zip(drafts, addresses, locked_sources, strict=True), apply, batch=batch)
+        return accept(revisions, actor=actor, now=now, owners=owners)
 
     return store(revise, actor=actor, wait=wait, idempotency=idempotency)
 
@@ -212,22 +212,22 @@ def amend(*, actor: Actor, source_id: UUID, draft: Draft, wait: bool = True) -> 
     """Change the fields that the draft gives. This is the only way to move a source."""
 
     def revise() -> Accepted:
-        standing = lock_visible(actor=actor, source_id=source_id)
+        locked = lock_visible(actor=actor, source_id=source_id)
         # Sending its text brings back a document that a key withdrew. Nothing else is brought back so.
-        is_withdrawn_document = (standing.source.kind, standing.source.state) == (
+        is_withdrawn_document = (locked.source.kind, locked.source.state) == (
             Source.Kind.DOCUMENT,
             Source.State.WITHDRAWN,
         )
         if draft.text is OMITTED or not is_withdrawn_document:
-            standing.require_in_use()
-        return _accept_one(standing, draft, actor=actor)
+            locked.require_in_use()
+        return _accept_one(locked, draft, actor=actor)
 
     return store(revise, actor=actor, wait=wait)[0]
 
 
-def _accept_one(standing: Standing, draft: Draft, *, actor: Actor) -> Accepted:
+def _accept_one(locked: LockedSource, draft: Draft, *, actor: Actor) -> Accepted:
     now = timezone.now()
-    return accept([standing.revise(draft, actor=actor, now=now)], actor=actor, now=now)
+    return accept([locked.revise(draft, actor=actor, now=now)], actor=actor, now=now)
 
 
 def _each(

@@ -241,7 +241,7 @@ def test_forgetting_a_users_recalls_leaves_every_run_as_if_they_had_never_been(o
 
     assert owner.listed("/v1/gaps") == []
     for _ in range(2):
-        assert bytes(lesson(owner, CANCELLING).pull) == bytes(lesson(outsider, CANCELLING).pull)
+        assert bytes(lesson(owner, CANCELLING).query_sum) == bytes(lesson(outsider, CANCELLING).query_sum)
         assert rankings(owner) == rankings(outsider)
         for api, first in zip((owner, outsider), firsts, strict=True):
             api.ok("POST", f"/v1/runs/{first['id']}/activate")

@@ -9,7 +9,7 @@ from django.db.models import Q
 from recall.embedders import EmbedderError
 from recall.indexing import pipeline
 from recall.models import Case, EndUser, Scope, Source, Version
-from recall.models.scopes import Address
+from recall.models.scopes import ScopeKey
 from recall.models.sources import DEFAULT_COLLECTION, versions_in_full
 from recall.sources.drafts import OMITTED, Draft
 from recall.sources.write import write
@@ -50,7 +50,7 @@ def record_turns(*, actor: Actor, drafts: Mapping[int, Draft]) -> Iterator[Count
 
 def _news(drafts: Collection[Draft], *, actor: Actor) -> list[Draft]:
     """Leave out the turns that were stored before and have since been withdrawn, corrected or moved."""
-    addresses = [draft.address_over(Address()) for draft in drafts]
+    addresses = [draft.address_over(ScopeKey()) for draft in drafts]
     users = EndUser.objects.filter(external_id__in={address.user_id for address in addresses})
     cases = Case.objects.filter(external_id__in={address.case_id for address in addresses})
     scopes = Scope.objects.filter(
@@ -66,7 +66,7 @@ def _news(drafts: Collection[Draft], *, actor: Actor) -> list[Draft]:
         at = version.scope.address
         stored[version.collection, version.external_id, at.user_id, at.case_id].append(version)
 
-    def is_news(draft: Draft, at: Address) -> bool:
+    def is_news(draft: Draft, at: ScopeKey) -> bool:
         collection = DEFAULT_COLLECTION if draft.collection is OMITTED else draft.collection
         namesakes = stored[collection, draft.external_id, at.user_id, at.case_id]
         own = [version for version in namesakes if _was_in_session(version, draft.session_id)]

@@ -16,6 +16,7 @@ from recall.indexing.publish import vector_literal
 from recalld_core.db.models import TenantTable
 from recalld_core.db.sql import insert_rows
 from transfer.exports.archive import Damaged
+from transfer.exports.tables import EXPORTED_AS
 
 _Field = models.Field[Any, Any]
 
@@ -96,7 +97,8 @@ def _array_item(value: object) -> str:
 def write_table(rows: QuerySet[Any], file: IO[bytes]) -> int:
     codecs = {column: codec_of(field) for column, field in fields_of(rows.model).items()}
     selected = [codec.select.format(f'stored."{column}"') for column, codec in codecs.items()]
-    schema, count = pa.schema({column: codec.type for column, codec in codecs.items()}), 0
+    schema = pa.schema({_exported_name(rows.model, column): codec.type for column, codec in codecs.items()})
+    count = 0
     with pq.ParquetWriter(file, schema, compression="zstd") as writer:
         for group in _groups(rows, selected):
             columns = zip(codecs.values(), zip(*group, strict=True), strict=True)
@@ -109,7 +111,8 @@ def write_table(rows: QuerySet[Any], file: IO[bytes]) -> int:
 
 def read_table(model: type[TenantTable], file: IO[bytes], *, name: str) -> int:
     """A column that an older release did not have takes its default."""
-    fields, parquet = fields_of(model), pq.ParquetFile(file)
+    fields = {_exported_name(model, column): field for column, field in fields_of(model).items()}
+    parquet = pq.ParquetFile(file)
     given = parquet.schema_arrow.names
     if unknown := set(given) - fields.keys():
         raise Damaged(
@@ -121,8 +124,14 @@ def read_table(model: type[TenantTable], file: IO[bytes], *, name: str) -> int:
         for batch in parquet.iter_batches(GROUP_ROWS, row_groups=[group], use_threads=False):
             columns = [codec_of(fields[column]).values(batch[column]) for column in given]
             columns += [[_default(fields[column]) for _ in range(len(batch))] for column in absent]
-            insert_rows(model, [*given, *absent], zip(*columns, strict=True))
+            insert_rows(
+                model, [fields[column].column for column in (*given, *absent)], zip(*columns, strict=True)
+            )
     return int(parquet.metadata.num_rows)
+
+
+def _exported_name(model: type[TenantTable], column: str) -> str:
+    return EXPORTED_AS.get(model, {}).get(column, column)
 
 
 def _default(field: Any) -> Any:

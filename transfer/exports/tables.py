@@ -14,6 +14,7 @@ from recall.models import (
     Hit,
     Hold,
     Label,
+    LargeScopeStats,
     Lesson,
     Passage,
     Posting,
@@ -22,7 +23,6 @@ from recall.models import (
     Scope,
     Session,
     Source,
-    Survey,
     Upload,
     Vector,
     Version,
@@ -65,9 +65,14 @@ EXPORTED: dict[str, type[TenantTable]] = {
 }
 """Each comes after those that it refers to, which is the order of an import."""
 
+EXPORTED_AS: dict[type[TenantTable], dict[str, str]] = {
+    Lesson: {"capped_score": "standing", "query_sum": "pull", "query_centroid": "gist"}
+}
+"""The columns that have another name in an export than in the database."""
+
 LEFT_OUT: dict[type[TenantTable], str] = {
     Posting: "Made again from the passages. It would be the largest table by far.",
-    **dict.fromkeys((Survey, CommonTerm, Label), "The worker makes these again for a large scope."),
+    **dict.fromkeys((LargeScopeStats, CommonTerm, Label), "The worker makes these again for a large scope."),
     IdempotencyRecord: "It belongs to API keys, which stay behind.",
     EmbedderUse: "What this installation's account with a provider has used.",
 }

@@ -1,13 +1,13 @@
 """`mistral/`: Mistral's API, which is OpenAI's with lower limits and no tolerance for unknown fields."""
 
 from recall.embedders.base import Embedder, Model
-from recall.embedders.endpoint import Address, Dialect, Endpoint
+from recall.embedders.endpoint import Dialect, Endpoint, ScopeKey
 from recall.embedders.hosted import HostedEmbedder, Limits
 from recall.embedders.names import EmbedderName
 from recall.embedders.providers.compatible import size_field
 from recall.embedders.tokens import EstimatingTokenizer
 
-ADDRESS = Address(
+ADDRESS = ScopeKey(
     url_setting="MISTRAL_BASE_URL", key_setting="MISTRAL_API_KEY", default_url="https://api.mistral.ai/v1"
 )
 # Users report a cap of 16,384 tokens a request, in a vocabulary that we only estimate.

@@ -164,14 +164,14 @@ def _digest(text: str) -> str:
 def catch_up(scope: ScopeKey) -> None:
     while _label_some(scope):
         pass
-    scope.run(f"UPDATE recall_survey SET labelled = true WHERE {IN_SCOPE} AND NOT labelled")
+    scope.run(f"UPDATE recall_largescopestats SET labelled = true WHERE {IN_SCOPE} AND NOT labelled")
 
 
 def _label_some(scope: ScopeKey) -> bool:
     """False when nothing is left."""
     with giving_way():
         for after, dimensions in scope.run(
-            f"SELECT labelled_until, dimensions FROM recall_survey WHERE {IN_SCOPE}"
+            f"SELECT labelled_until, dimensions FROM recall_largescopestats WHERE {IN_SCOPE}"
         ):
             [(until,)] = scope.run(
                 f"""SELECT max(valid_from) FROM (
@@ -212,7 +212,7 @@ def _label(scope: ScopeKey, *, after: datetime, until: datetime, dimensions: int
     }
     _add_labels(scope, labels, dimensions=dimensions)
     scope.run(
-        f"""UPDATE recall_survey
+        f"""UPDATE recall_largescopestats
             SET labelled_until = %(until)s, written = written + labelled::int * %(chunks)s
             WHERE {IN_SCOPE}""",
         until=until,

@@ -57,8 +57,13 @@ class Target:
 
 
 VECTORS = Target(table="recall_vector", column="embedding", condition="live", flag="vectors_indexed")
-GISTS = Target(table="recall_lesson", column="gist", condition="gist IS NOT NULL", flag="gists_indexed")
-GIST_COST = 4
+CENTROIDS = Target(
+    table="recall_lesson",
+    column="query_centroid",
+    condition="query_centroid IS NOT NULL",
+    flag="centroids_indexed",
+)
+CENTROID_COST = 4
 """In vectors. A lesson is a wide row, so fewer of them earn an index."""
 
 
@@ -147,7 +152,7 @@ def _present() -> dict[str, bool]:
     """Map the name of each index to whether its build has finished."""
     return dict(
         run(f"""SELECT indexrelid::regclass::text, indisvalid FROM pg_index
-                WHERE indrelid IN ('{VECTORS.table}'::regclass, '{GISTS.table}'::regclass)
+                WHERE indrelid IN ('{VECTORS.table}'::regclass, '{CENTROIDS.table}'::regclass)
                     AND starts_with(indexrelid::regclass::text, '{PREFIX}')""")
     )
 
@@ -157,29 +162,33 @@ def _wanted(whole: set[str]) -> list[Index]:
 
     def merit(index: Index) -> int:
         built = any(name.startswith(index.family) for name in whole)
-        return index.size * (GIST_COST if index.target is GISTS else 1) * (2 if built else 1)
+        return index.size * (CENTROID_COST if index.target is CENTROIDS else 1) * (2 if built else 1)
 
     possible, sound = [], hnsw_is_sound()
     for tenant_id, scope_id, embedder, dimensions, vectors in run(
-        "SELECT tenant_id, scope_id, embedder, dimensions, vectors FROM recall_survey"
+        "SELECT tenant_id, scope_id, embedder, dimensions, vectors FROM recall_largescopestats"
     ):
         scope = ScopeKey(tenant_id=tenant_id, scope_id=scope_id, embedder=embedder)
-        [(gists,)] = scope.run(f"SELECT count(*) FROM {GISTS.table} WHERE {IN_SCOPE} AND {GISTS.condition}")
+        [(centroids,)] = scope.run(
+            f"SELECT count(*) FROM {CENTROIDS.table} WHERE {IN_SCOPE} AND {CENTROIDS.condition}"
+        )
         possible.append(
             Index(scope=scope, target=VECTORS, dimensions=dimensions, size=vectors, hnsw_is_sound=sound)
         )
-        of_gists = Index(scope=scope, target=GISTS, dimensions=dimensions, size=gists, hnsw_is_sound=sound)
-        if merit(of_gists) >= settings.LARGE_SCOPE_VECTORS:
-            possible.append(of_gists)
+        of_centroids = Index(
+            scope=scope, target=CENTROIDS, dimensions=dimensions, size=centroids, hnsw_is_sound=sound
+        )
+        if merit(of_centroids) >= settings.LARGE_SCOPE_VECTORS:
+            possible.append(of_centroids)
     return sorted(possible, key=merit, reverse=True)[: settings.MOST_VECTOR_INDEXES]
 
 
 def _announce(serving: list[Index]) -> None:
     """The flags can be wrong either way, as after a restore, which brings the surveys without the indexes."""
     served = {(index.scope, index.target) for index in serving}
-    for target in (VECTORS, GISTS):
+    for target in (VECTORS, CENTROIDS):
         for tenant_id, scope_id, embedder, flagged in run(
-            f"SELECT tenant_id, scope_id, embedder, {target.flag} FROM recall_survey"
+            f"SELECT tenant_id, scope_id, embedder, {target.flag} FROM recall_largescopestats"
         ):
             scope = ScopeKey(tenant_id=tenant_id, scope_id=scope_id, embedder=embedder)
             if flagged != ((scope, target) in served):
@@ -188,7 +197,7 @@ def _announce(serving: list[Index]) -> None:
 
 def _set_flag(scope: ScopeKey, target: Target, value: bool) -> None:
     scope.run(
-        f"UPDATE recall_survey SET {target.flag} = %(value)s WHERE {IN_SCOPE} AND embedder = %(embedder)s",
+        f"UPDATE recall_largescopestats SET {target.flag} = %(value)s WHERE {IN_SCOPE} AND embedder = %(embedder)s",
         value=value,
     )
 

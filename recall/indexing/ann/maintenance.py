@@ -20,13 +20,13 @@ SHORTEST_REST_SECONDS, LONGEST_REST_SECONDS = 5, 60
 REST_FOR_WORK = 20
 """Within those bounds. Counting a million vectors takes a tenth of a second."""
 REST_AFTER_FAILURE_SECONDS = 120
-SURVEY_LOCK, INDEX_LOCK = 0x7375_7276_6579, 0x696E_6465_7865  # "survey", "indexe"
+STATS_LOCK, INDEX_LOCK = 0x7375_7276_6579, 0x696E_6465_7865  # "survey", "indexe"
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass
-class Surveyor:
+class Maintainer:
     seen: dict[UUID, int] = field(default_factory=dict)
     """How long each tenant's ledger was at the last look. No passage comes or goes without an entry."""
 
@@ -71,7 +71,7 @@ def start() -> None:
     if OWNER_ALIAS not in connections:
         logger.warning("Without RECALLD_OWNER_DATABASE_URL, this worker builds no index for a large scope.")
         return
-    for make_round, lock in ((Surveyor().make_round, SURVEY_LOCK), (indexes.bring_in_line, INDEX_LOCK)):
+    for make_round, lock in ((Maintainer().make_round, STATS_LOCK), (indexes.bring_in_line, INDEX_LOCK)):
         threading.Thread(target=_repeat, args=(make_round, lock), daemon=True).start()
 
 

@@ -20,7 +20,7 @@ COUNT_LASTS = timedelta(days=1)
 
 
 def surveyed() -> set[ScopeKey]:
-    rows = run("SELECT tenant_id, scope_id, embedder FROM recall_survey")
+    rows = run("SELECT tenant_id, scope_id, embedder FROM recall_largescopestats")
     return {ScopeKey(tenant_id=tenant, scope_id=scope, embedder=embedder) for tenant, scope, embedder in rows}
 
 
@@ -47,13 +47,13 @@ def large_sizes(tenant_ids: Collection[UUID], *, already: Collection[ScopeKey]) 
 
 def forget(scope: ScopeKey) -> None:
     with giving_way():
-        for table in ("recall_survey", "recall_commonterm", "recall_label"):
+        for table in ("recall_largescopestats", "recall_commonterm", "recall_label"):
             scope.run(f"DELETE FROM {table} WHERE {IN_SCOPE}")
 
 
 def count_if_due(scope: ScopeKey, *, vectors: int) -> None:
     if scope.run(
-        f"""SELECT 1 FROM recall_survey
+        f"""SELECT 1 FROM recall_largescopestats
             WHERE {IN_SCOPE} AND counted_at > %(since)s
                 AND greatest(written, abs(vectors - %(vectors)s)) <= {MOST_DRIFT} * vectors""",
         since=timezone.now() - COUNT_LASTS,
@@ -73,7 +73,7 @@ def _count_passages(scope: ScopeKey, *, vectors: int) -> None:
         GROUP BY speaker
         ORDER BY count(*) DESC
     """)
-    [(dimensions, likeness)] = scope.run(f"""
+    [(dimensions, mean_cosine)] = scope.run(f"""
         SELECT vector_dims(avg(embedding)), l2_norm(avg(embedding)) ^ 2
         FROM (
             SELECT embedding FROM recall_vector
@@ -81,19 +81,19 @@ def _count_passages(scope: ScopeKey, *, vectors: int) -> None:
         ) sample
     """)
     scope.run(
-        """INSERT INTO recall_survey (
+        """INSERT INTO recall_largescopestats (
                tenant_id, scope_id, embedder, dimensions, counted_at, vectors, passages, length, spoken,
-               likeness, written, labelled_until, labelled, vectors_indexed, gists_indexed
+               mean_cosine, written, labelled_until, labelled, vectors_indexed, centroids_indexed
            ) VALUES (
                %(tenant)s, %(scope)s, %(embedder)s, %(dimensions)s, %(now)s, %(vectors)s, %(passages)s,
-               %(length)s, %(spoken)s::uuid[], %(likeness)s, 0, %(long_ago)s, false, false, false
+               %(length)s, %(spoken)s::uuid[], %(mean_cosine)s, 0, %(long_ago)s, false, false, false
            )
            ON CONFLICT (tenant_id, scope_id) DO UPDATE SET
                counted_at = excluded.counted_at, vectors = excluded.vectors, passages = excluded.passages,
-               length = excluded.length, spoken = excluded.spoken, likeness = excluded.likeness,
+               length = excluded.length, spoken = excluded.spoken, mean_cosine = excluded.mean_cosine,
                written = 0""",
         dimensions=dimensions,
-        likeness=likeness,
+        mean_cosine=mean_cosine,
         now=timezone.now(),
         vectors=vectors,
         passages=max(1, sum(count for _, count, _, _ in by_speaker)),
@@ -106,7 +106,7 @@ def _count_passages(scope: ScopeKey, *, vectors: int) -> None:
 def _count_terms(scope: ScopeKey) -> None:
     scope.run(f"DELETE FROM recall_commonterm WHERE {IN_SCOPE}")
     scope.run(f"""
-        INSERT INTO recall_commonterm (tenant_id, scope_id, term, holders, witness_id)
+        INSERT INTO recall_commonterm (tenant_id, scope_id, term, document_frequency, witness_id)
         SELECT tenant_id, scope_id, term, count(*), (
             SELECT passage_id FROM recall_posting WHERE {IN_SCOPE} AND term = posting.term LIMIT 1
         )

@@ -21,7 +21,7 @@ class Measured(NamedTuple):
     keywords: float
     coverage: float
     identified: bool
-    likeness: str | None
+    dedupe_key: str | None
     speaker: str
     role: str
     position: int | None
@@ -68,7 +68,7 @@ class Keywords:
 
 
 @dataclass(frozen=True)
-class Probe:
+class EmbeddedQuery:
     """A vector to search with."""
 
     embedder_id: str
@@ -93,20 +93,20 @@ class Probe:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Census:
+class CorpusStats:
     passages: int
     mean_length: float
     speakers: list[str]
 
 
-class Corpus(Protocol):
+class SearchBackend(Protocol):
     """The functions that `Stored` calls define these. `recall.search.copies` gives their answers sooner."""
 
-    def nearest(self, probe: Probe, *, limit: int) -> dict[UUID, float]: ...
+    def nearest(self, probe: EmbeddedQuery, *, limit: int) -> dict[UUID, float]: ...
 
-    def count_holders(self, terms: Collection[str]) -> dict[str, int]: ...
+    def document_frequencies(self, terms: Collection[str]) -> dict[str, int]: ...
 
-    def best_worded(self, keywords: Keywords, *, limit: int) -> list[UUID]: ...
+    def keyword_search(self, keywords: Keywords, *, limit: int) -> list[UUID]: ...
 
     def neighbours(self, passage_ids: Collection[UUID]) -> Mapping[UUID, Sequence[UUID]]: ...
 
@@ -114,7 +114,7 @@ class Corpus(Protocol):
         self,
         passage_ids: Collection[UUID],
         *,
-        query: Probe | None,
-        in_context: Probe | None,
+        query: EmbeddedQuery | None,
+        in_context: EmbeddedQuery | None,
         keywords: Keywords,
     ) -> list[Measured]: ...

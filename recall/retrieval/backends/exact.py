@@ -6,25 +6,25 @@ from uuid import UUID
 
 from recall.ranking.candidates import stated_terms
 from recall.retrieval import sessions
-from recall.retrieval.backends.base import Census, Keywords, Measured, Probe
-from recall.retrieval.conditions import Eligible
+from recall.retrieval.backends.base import CorpusStats, EmbeddedQuery, Keywords, Measured
+from recall.retrieval.conditions import SearchConditions
 from recalld_core.db.sql import Bindings
 
 
 @dataclass(frozen=True)
-class Stored:
+class ExactBackend:
     """Searched by Postgres."""
 
-    eligible: Eligible
+    eligible: SearchConditions
 
-    def nearest(self, probe: Probe, *, limit: int) -> dict[UUID, float]:
+    def nearest(self, probe: EmbeddedQuery, *, limit: int) -> dict[UUID, float]:
         return nearest(self.eligible, probe, limit=limit)
 
-    def count_holders(self, terms: Collection[str]) -> dict[str, int]:
-        return count_holders(self.eligible, terms)
+    def document_frequencies(self, terms: Collection[str]) -> dict[str, int]:
+        return document_frequencies(self.eligible, terms)
 
-    def best_worded(self, keywords: Keywords, *, limit: int) -> list[UUID]:
-        return best_worded(self.eligible, keywords, limit=limit)
+    def keyword_search(self, keywords: Keywords, *, limit: int) -> list[UUID]:
+        return keyword_search(self.eligible, keywords, limit=limit)
 
     def neighbours(self, passage_ids: Collection[UUID]) -> Mapping[UUID, Sequence[UUID]]:
         return sessions.neighbours(self.eligible, passage_ids)
@@ -33,8 +33,8 @@ class Stored:
         self,
         passage_ids: Collection[UUID],
         *,
-        query: Probe | None,
-        in_context: Probe | None,
+        query: EmbeddedQuery | None,
+        in_context: EmbeddedQuery | None,
         keywords: Keywords,
     ) -> list[Measured]:
         return measure(
@@ -42,7 +42,7 @@ class Stored:
         )
 
 
-def take_census(eligible: Eligible) -> Census:
+def read_corpus_stats(eligible: SearchConditions) -> CorpusStats:
     bind = Bindings()
     rows = bind.fetch(f"""
         SELECT passage.speaker, count(*), sum(passage.length)
@@ -51,14 +51,14 @@ def take_census(eligible: Eligible) -> Census:
         GROUP BY passage.speaker
     """)
     passages = sum(count for _, count, _ in rows)
-    return Census(
+    return CorpusStats(
         passages=passages,
         mean_length=sum(length for _, _, length in rows) / passages if passages else 0.0,
         speakers=[speaker for speaker, _, _ in rows if speaker],
     )
 
 
-def nearest(eligible: Eligible, probe: Probe, *, limit: int) -> dict[UUID, float]:
+def nearest(eligible: SearchConditions, probe: EmbeddedQuery, *, limit: int) -> dict[UUID, float]:
     """The nearest passages with their cosines, best first."""
     bind = Bindings()
     rows = bind.fetch(f"""
@@ -72,7 +72,7 @@ def nearest(eligible: Eligible, probe: Probe, *, limit: int) -> dict[UUID, float
     return dict(rows)
 
 
-def postings_of(terms: Collection[str], eligible: Eligible, bind: Bindings) -> str:
+def postings_of(terms: Collection[str], eligible: SearchConditions, bind: Bindings) -> str:
     """FROM items for `posting`. Given two ANYs, a generic plan would rather read all the tenant's."""
     scope_ids, asked = bind.ids(eligible.scope_ids), bind(list(terms))
     return f"""unnest({scope_ids}) scope (id), unnest({asked}::text[]) asked (term), LATERAL (
@@ -82,7 +82,7 @@ def postings_of(terms: Collection[str], eligible: Eligible, bind: Bindings) -> s
     ) posting"""
 
 
-def count_holders(eligible: Eligible, terms: Collection[str]) -> dict[str, int]:
+def document_frequencies(eligible: SearchConditions, terms: Collection[str]) -> dict[str, int]:
     """How many passages hold each term. Terms that none holds are left out."""
     if not terms:
         return {}
@@ -96,7 +96,7 @@ def count_holders(eligible: Eligible, terms: Collection[str]) -> dict[str, int]:
     return dict(rows)
 
 
-def best_worded(eligible: Eligible, keywords: Keywords, *, limit: int) -> list[UUID]:
+def keyword_search(eligible: SearchConditions, keywords: Keywords, *, limit: int) -> list[UUID]:
     """The passages with the highest BM25, best first, after any that hold one of the query's identifiers."""
     if not keywords.terms:
         return []
@@ -113,11 +113,11 @@ def best_worded(eligible: Eligible, keywords: Keywords, *, limit: int) -> list[U
 
 
 def measure(
-    eligible: Eligible,
+    eligible: SearchConditions,
     passage_ids: Collection[UUID],
     *,
-    query: Probe | None,
-    query_in_context: Probe | None,
+    query: EmbeddedQuery | None,
+    query_in_context: EmbeddedQuery | None,
     keywords: Keywords,
 ) -> list[Measured]:
     bind = Bindings()
@@ -131,7 +131,7 @@ def measure(
             coalesce(worded.keywords, 0),
             coalesce(worded.coverage, 0),
             coalesce(worded.identified, false),
-            placed.likeness,
+            placed.dedupe_key,
             passage.speaker,
             placed.role,
             placed.position,
@@ -147,14 +147,14 @@ def measure(
     ]
 
 
-def placed(eligible: Eligible, bind: Bindings) -> str:
+def placed(eligible: SearchConditions, bind: Bindings) -> str:
     """A FROM item, `placed`: where `passage` stands, if it is eligible. Of two places it gives the first."""
     labels = "version.collection, version.title, version.origin, version.role, version.metadata"
     return f"""LATERAL (
         SELECT chunk.id, version.occurred_at, version.expires_at, source.session_id, source.position,
             version.role,
             CASE WHEN version.external_id IS NULL
-                THEN md5((passage.digest, passage.scope_id, {labels})::text) END AS likeness,
+                THEN md5((passage.digest, passage.scope_id, {labels})::text) END AS dedupe_key,
             CASE WHEN source.kind = 'turn' THEN passage.text END AS turn_text
         {eligible.chunks_of("passage.id", bind)}
         ORDER BY chunk.start

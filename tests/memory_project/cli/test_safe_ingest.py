@@ -189,7 +189,7 @@ def test_a_file_that_two_folders_have_alike_stays_with_the_first(tmp_path, owner
 
 
 @pytest.mark.parametrize(("options", "archived"), [([], 0), (["--prune"], 0), (["--dry-run"], 2)])
-def test_ingest_restarts_the_days_of_unchanged_files(tmp_path, owner, clock, options, archived):  # noqa: F811
+def test_ingest_restarts_the_days_of_unchanged_files(tmp_path, owner, clock, options, archived):
     ingest(folder_of(tmp_path, HR))
     clock.shift(timedelta(days=100))
     ingest(tmp_path, *options)

@@ -16,7 +16,7 @@ WHAT = ["the invoice", "a refund", "the lease", "a delivery", "the warranty", "a
 def notes(count, **fields):
     """Each is on one of a hundred shelves."""
     return [
-        {"text": f"{who} {did} {what}.", "metadata": {"shelf": n % 100}, **fields}
+        {"text": f"{who} {did} {what}.", "metadata": {"scope_cache": n % 100}, **fields}
         for n, (what, did, who) in enumerate(islice(product(WHAT, DID, WHO), count))
     ]
 

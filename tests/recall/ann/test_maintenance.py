@@ -4,7 +4,7 @@ from django.test import override_settings
 
 from recall.indexing.ann import indexes, maintenance, stats
 from recall.indexing.reembed import start_reembedding
-from recall.models import CommonTerm, Label, Survey
+from recall.models import CommonTerm, Label, LargeScopeStats
 from recalld_core.db.isolation import in_tenant
 from tenants.roles import Actor
 from tenants.tenants import delete_tenant
@@ -36,14 +36,14 @@ def large(owner):
 @override_settings(LARGE_SCOPE_VECTORS=LARGE_FROM)
 def test_a_scope_earns_an_index_by_its_own_size_and_not_by_its_tenants(owner):
     owner.add_all([*notes(LARGE_FROM - 1), *notes(LARGE_FROM - 1, user_id="ana")])
-    surveyor = maintenance.Surveyor(
+    maintainer = maintenance.Maintainer(
         seen=dict(as_database_owner("SELECT tenant_id, sequence FROM tenants_ledgerhead"))
     )
     keep_up(owner.tenant)
     assert not indexes_of(owner.tenant)
 
     owner.add("One more.")
-    surveyor.make_round()
+    maintainer.make_round()
     indexes.bring_in_line()
 
     assert list(indexes_of(owner.tenant).values()) == [("recall_vector", default_method())]
@@ -97,12 +97,12 @@ def test_a_scope_stays_large_until_it_has_halved(large):
 
     assert not indexes_of(large.tenant)
     with in_tenant(large.tenant.id):
-        assert not any(model.objects.exists() for model in (Survey, Label, CommonTerm))
+        assert not any(model.objects.exists() for model in (LargeScopeStats, Label, CommonTerm))
 
 
 @pytest.mark.usefixtures("provider")
 def test_a_new_embedder_is_served_at_once_and_gets_an_index_in_place_of_the_old(large):
-    before, text, shelved = indexes_of(large.tenant), notes(4)[3]["text"], {"filters": {"shelf": 3}}
+    before, text, shelved = indexes_of(large.tenant), notes(4)[3]["text"], {"filters": {"scope_cache": 3}}
     start_reembedding(actor=Actor.system(large.tenant), embedder="openai/text-embedding-3-small")
     catch_up(large.tenant)
     assert large.texts(text)[0] == large.texts(text, **shelved)[0] == text
@@ -128,7 +128,7 @@ def test_lessons_follow_a_new_embedder_of_another_size_under_its_index_of_gists(
 
     run_jobs(large.tenant)
 
-    sizes = "SELECT DISTINCT vector_dims(gist) FROM recall_lesson WHERE tenant_id = %(tenant)s AND weight > 0"
+    sizes = "SELECT DISTINCT vector_dims(query_centroid) FROM recall_lesson WHERE tenant_id = %(tenant)s AND weight > 0"
     assert as_database_owner(sizes, {"tenant": large.tenant.id}) == [(256,)]
 
 

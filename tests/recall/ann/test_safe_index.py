@@ -104,7 +104,7 @@ def test_doctor_finds_an_index_that_has_lost_rows_and_reindex_mends_it(filled, m
         assert doctors_errors(monkeypatch, name) == []
 
 
-def test_the_embedded_server_is_updated_only_while_nothing_uses_it(data_dir, monkeypatch):  # noqa: F811
+def test_the_embedded_server_is_updated_only_while_nothing_uses_it(data_dir, monkeypatch):
     with open_database() as database, connect(database.owner_url) as connection:
         monkeypatch.setenv("RECALLD_POSTGRES_BIN", str(database.embedded.programs()))  # so nothing is fetched
         [newest] = connection.execute(VERSION).fetchone()

@@ -43,7 +43,7 @@ def small_budgets(monkeypatch):
 def test_a_large_scope_is_answered_as_by_exact_search_without_one(memory, monkeypatch, query):
     exact = exact_scores(memory, query)
     monkeypatch.delattr("recall.retrieval.backends.exact.nearest")
-    monkeypatch.delattr("recall.retrieval.backends.exact.best_worded")
+    monkeypatch.delattr("recall.retrieval.backends.exact.keyword_search")
 
     assert scores(memory, query) == exact
 
@@ -63,12 +63,12 @@ def test_a_small_scope_loses_nothing_beside_a_large_one_that_is_just_like_it(mem
 @pytest.mark.parametrize(
     "filters",
     [
-        {"shelf": 7},
-        {"shelf": {"gte": 10, "lt": 50}},
-        {"shelf": {"lt": 90}},
-        {"shelf": {"nin": [7]}},
-        {"NOT": {"shelf": {"ne": 7}}},
-        {"shelf": 1000},
+        {"scope_cache": 7},
+        {"scope_cache": {"gte": 10, "lt": 50}},
+        {"scope_cache": {"lt": 90}},
+        {"scope_cache": {"nin": [7]}},
+        {"NOT": {"scope_cache": {"ne": 7}}},
+        {"scope_cache": 1000},
     ],
     ids=["few", "listed", "too many to list", "most, unlabelled", "few, unlabelled", "none"],
 )
@@ -115,13 +115,16 @@ def test_a_filter_sees_changes_both_before_and_after_the_labels_catch_up(owner):
     first, second, *_ = written = owner.add_all(notes(LARGE_FROM))
     keep_up(owner.tenant)
 
-    owner.add("A new note.", metadata={"shelf": 0})
-    owner.ok("PATCH", f"/v1/sources/{first['id']}", {"metadata": {"shelf": 99}})
-    owner.ok("PATCH", f"/v1/sources/{second['id']}", {"metadata": {"shelf": 0}})
+    owner.add("A new note.", metadata={"scope_cache": 0})
+    owner.ok("PATCH", f"/v1/sources/{first['id']}", {"metadata": {"scope_cache": 99}})
+    owner.ok("PATCH", f"/v1/sources/{second['id']}", {"metadata": {"scope_cache": 0}})
     owner.ok("DELETE", f"/v1/sources/{written[2]['id']}")
 
     for _ in ("before", "after"):
-        assert owner.everything(filters={"shelf": {"in": [0, 2]}}) == {"A new note.", notes(2)[1]["text"]}
+        assert owner.everything(filters={"scope_cache": {"in": [0, 2]}}) == {
+            "A new note.",
+            notes(2)[1]["text"],
+        }
         keep_up(owner.tenant)
 
 

@@ -47,13 +47,13 @@ def test_keywords_fill_their_share_of_what_meaning_leaves_open():
 
 
 def test_a_term_that_nothing_holds_still_takes_its_share_of_the_query():
-    [refund] = bm25.weigh(["refund", "zebra"], holders={"refund": 1}, passages=9).terms
+    [refund] = bm25.weigh(["refund", "zebra"], frequencies={"refund": 1}, passages=9).terms
     assert refund.weight == pytest.approx(math.log(10 / 1.5) / (math.log(10 / 1.5) + math.log(10 / 0.5)))
 
 
 def test_a_code_identifies_a_passage_only_while_few_hold_it():
     weighted = bm25.weigh(
-        ["e404", "2024", "rare"], holders={"e404": 3, "2024": 4, "rare": 1}, passages=9
+        ["e404", "2024", "rare"], frequencies={"e404": 3, "2024": 4, "rare": 1}, passages=9
     ).terms
     assert [each.term for each in weighted if each.identifies] == ["e404"]
 

@@ -11,7 +11,7 @@ from recall.indexing.serving import archive
 from recall.models import Passage
 from recall.retrieval import recall
 from recall.retrieval.backends.cached import backend, snapshot
-from recall.retrieval.backends.cached.cache import Shelf
+from recall.retrieval.backends.cached.cache import ScopeCache
 from recall.retrieval.backends.cached.snapshot import ENTRY_BYTES
 from recalld_core.db.isolation import in_tenant
 from tenants.roles import Actor
@@ -36,8 +36,8 @@ def reads():
         yield counts
 
 
-def shelf_of(most_bytes):
-    return mock.patch.object(backend, "shelf", Shelf(most_bytes=most_bytes))
+def cache_of(most_bytes):
+    return mock.patch.object(backend, "scope_cache", ScopeCache(most_bytes=most_bytes))
 
 
 def told(api, query, **fields):
@@ -125,7 +125,7 @@ def test_a_copy_answers_as_postgres_does_through_every_kind_of_change(owner, rea
             step()
             request = life.request()
             order, numbers = told(owner, **request)
-            with shelf_of(0):
+            with cache_of(0):
                 expected_order, expected_numbers = told(owner, **request)
             assert order == expected_order, step.__name__
             assert numbers == pytest.approx(expected_numbers, abs=2e-4), step.__name__
@@ -137,7 +137,7 @@ def test_a_copy_and_postgres_choose_the_same_candidates_among_more_than_fit(owne
     owner.say(*texts, user_id="ana", session_id="s1")
 
     for query in ("forklift battery", "who waters the plants?", "badge"):
-        with shelf_of(0):
+        with cache_of(0):
             expected, _ = told(owner, query, user_id="ana", top_k=10)
         assert told(owner, query, user_id="ana", top_k=10)[0] == expected
 
@@ -155,7 +155,7 @@ def test_only_what_is_new_is_read_again(app, reads):
 def test_a_scope_that_does_not_fit_is_left_to_postgres(app, reads):
     app.add_all([{"text": text} for text in [*UNRELATED, CHASING]])
 
-    with shelf_of(20_000):
+    with cache_of(20_000):
         assert app.texts("client invoice delays")[0] == CHASING
     assert reads == []
 
@@ -165,7 +165,7 @@ def test_scopes_that_fit_only_one_at_a_time_are_not_read_again_and_again(app, re
         app.add_all([{"text": text, **whose} for text in [*UNRELATED, CHASING]])
     one_scope = (len(UNRELATED) + 1) * (ENTRY_BYTES + 4 * 384)
 
-    with shelf_of(one_scope * 5 // 2):
+    with cache_of(one_scope * 5 // 2):
         for _ in range(3):
             assert app.texts("client invoice delays", user_id="ana", case_id="c1")[0] == CHASING
     assert len(reads) == 2

@@ -6,9 +6,9 @@ from django.utils import timezone
 from recall.models import NOBODY, Source
 from recall.sources.accept import accept
 from recall.sources.drafts import Draft
-from recall.sources.locks import lock_standings
+from recall.sources.locks import lock_with_content
 from recall.sources.repair import queue_mending
-from recall.sources.revise import Standing
+from recall.sources.revise import LockedSource
 from recall.sources.write import store
 from recalld_core.db.isolation import in_tenant
 from tenants.roles import Actor
@@ -24,12 +24,12 @@ def stored(tenant):
     def stored(turn, source_id=None, **fields):
         def revise():
             now = timezone.now()
-            new = Standing(Source(kind="turn", home=NOBODY), None)
-            standing = lock_standings([source_id])[source_id] if source_id else new
+            new = LockedSource(Source(kind="turn", home=NOBODY), None)
+            locked = lock_with_content([source_id])[source_id] if source_id else new
             draft = Draft(
                 turn=turn, text=turn["content"], role=turn.get("role", ""), indexed="role" in turn, **fields
             )
-            return accept([standing.revise(draft, actor=actor, now=now)], actor=actor, now=now)
+            return accept([locked.revise(draft, actor=actor, now=now)], actor=actor, now=now)
 
         [written] = store(revise, actor=actor, wait=True)
         with in_tenant(tenant.id):

@@ -106,7 +106,7 @@ def test_renaming_a_file_undoes_neither_a_withdrawal_nor_a_correction(app, opera
     }
 
 
-def test_a_sync_restarts_the_days_of_what_it_confirms_and_a_dry_run_does_not(owner, clock):  # noqa: F811
+def test_a_sync_restarts_the_days_of_what_it_confirms_and_a_dry_run_does_not(owner, clock):
     add(owner, {"confirmed": "A.", "dry": "B.", "changed": "C.", "left out": "D."})
     clock.shift(100 * DAY)
     sync(owner, {"confirmed": "A.", "changed": "Never sent."})
@@ -119,7 +119,7 @@ def test_a_sync_restarts_the_days_of_what_it_confirms_and_a_dry_run_does_not(own
     assert expire(owner) == 1
 
 
-def test_a_sync_brings_back_an_archived_document_that_it_confirms(owner, clock):  # noqa: F811
+def test_a_sync_brings_back_an_archived_document_that_it_confirms(owner, clock):
     add(owner, articles(2))
     clock.shift(181 * DAY)
     expire(owner)
@@ -133,7 +133,7 @@ def test_a_sync_brings_back_an_archived_document_that_it_confirms(owner, clock):
     assert owner.texts("Article 0.", learn=False) == ["Article 0."]
 
 
-def test_expiry_can_be_switched_off_and_on_again(owner, clock):  # noqa: F811
+def test_expiry_can_be_switched_off_and_on_again(owner, clock):
     add(owner, articles(1))
     owner.ok("PATCH", "/v1/settings", {"expiry_enabled": False})
     clock.shift(1000 * DAY)

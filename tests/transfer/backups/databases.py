@@ -19,7 +19,7 @@ from harness.service import CHECKOUT
 from memory_project.cli.database import OWNER_URL, SERVICE_URL, open_database
 from memory_project.cli.postgres.provisioning import connect
 from recall.retrieval.backends.cached import backend
-from recall.retrieval.backends.cached.cache import Shelf
+from recall.retrieval.backends.cached.cache import ScopeCache
 from tests.fixtures import at_once
 from tests.memory_project.cli.running import recalld
 
@@ -37,7 +37,7 @@ def pointed_at(*, service_url, owner_url):
         _alias_at("default", service_url),
         _alias_at("owner", owner_url),
         # A process keeps copies by tenant, and these databases have the same tenants with other histories.
-        patch.object(backend, "shelf", Shelf(most_bytes=2**24)),
+        patch.object(backend, "scope_cache", ScopeCache(most_bytes=2**24)),
         open_database(),
     ):
         try:

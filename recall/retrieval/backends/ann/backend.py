@@ -8,60 +8,63 @@ from uuid import UUID
 
 from recall.retrieval.backends.ann import keywords, vectors
 from recall.retrieval.backends.ann.scopes import LargeScope
-from recall.retrieval.backends.base import Census, Keywords, Probe
-from recall.retrieval.backends.exact import Stored, take_census
-from recall.retrieval.conditions import Eligible
+from recall.retrieval.backends.base import CorpusStats, EmbeddedQuery, Keywords
+from recall.retrieval.backends.exact import ExactBackend, read_corpus_stats
+from recall.retrieval.conditions import SearchConditions
 
 
 @dataclass(frozen=True)
-class WithLarge(Stored):
+class AnnBackend(ExactBackend):
     """It serves one recall, whose searches come in the order of the methods here."""
 
     large: Sequence[LargeScope]
     _near: set[UUID] = field(default_factory=set)
     _holdings: dict[UUID, keywords.Holdings] = field(default_factory=dict)
 
-    def nearest(self, probe: Probe, *, limit: int) -> dict[UUID, float]:
+    def nearest(self, probe: EmbeddedQuery, *, limit: int) -> dict[UUID, float]:
         cosines = self._small.nearest(probe, limit=limit) if self._small else {}
         for scope in self.large:
             cosines |= vectors.nearest(scope, probe, limit=limit)
         self._near.update(cosines)
         return dict(heapq.nlargest(limit, cosines.items(), key=lambda item: (item[1], item[0])))
 
-    def count_holders(self, terms: Collection[str]) -> dict[str, int]:
-        counts = Counter(self._small.count_holders(terms) if self._small else {})
+    def document_frequencies(self, terms: Collection[str]) -> dict[str, int]:
+        counts = Counter(self._small.document_frequencies(terms) if self._small else {})
         for scope in self.large:
             self._holdings[scope.id] = keywords.holdings(scope, terms)
             counts.update(self._holdings[scope.id].counts)
         return counts
 
-    def best_worded(self, keywords: Keywords, *, limit: int) -> list[UUID]:
+    def keyword_search(self, keywords: Keywords, *, limit: int) -> list[UUID]:
         """A passage that holds only common terms has its chance if it is near in meaning."""
         if not keywords.terms:
             return []
-        shortlist = self._near.union(self._small.best_worded(keywords, limit=limit) if self._small else ())
+        shortlist = self._near.union(self._small.keyword_search(keywords, limit=limit) if self._small else ())
         for scope in self.large:
             shortlist.update(keywords.shortlist(scope, self._holdings[scope.id], keywords, limit=limit))
         return keywords.best_of(self.eligible, shortlist, keywords, limit=limit)
 
     @property
-    def _small(self) -> Stored | None:
+    def _small(self) -> ExactBackend | None:
         small = _without(self.large, self.eligible)
-        return Stored(small) if small.scope_ids else None
+        return ExactBackend(small) if small.scope_ids else None
 
 
-def census_with(large: Sequence[LargeScope], eligible: Eligible) -> Census:
+def corpus_stats_with(large: Sequence[LargeScope], eligible: SearchConditions) -> CorpusStats:
     if not large:
-        return take_census(eligible)
+        return read_corpus_stats(eligible)
     small = _without(large, eligible)
-    parts = [*(scope.census for scope in large), *([take_census(small)] if small.scope_ids else [])]
+    parts = [
+        *(scope.corpus_stats for scope in large),
+        *([read_corpus_stats(small)] if small.scope_ids else []),
+    ]
     passages = sum(part.passages for part in parts)
-    return Census(
+    return CorpusStats(
         passages=passages,
         mean_length=sum(part.mean_length * part.passages for part in parts) / max(passages, 1),
         speakers=sorted({speaker for part in parts for speaker in part.speakers}),
     )
 
 
-def _without(large: Sequence[LargeScope], eligible: Eligible) -> Eligible:
+def _without(large: Sequence[LargeScope], eligible: SearchConditions) -> SearchConditions:
     return replace(eligible, scope_ids=sorted(set(eligible.scope_ids) - {scope.id for scope in large}))

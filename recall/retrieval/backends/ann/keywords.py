@@ -9,7 +9,7 @@ from uuid import UUID
 from recall.indexing.ann.filter_keys import covered_whole
 from recall.retrieval.backends.ann.scopes import FEW, Labelled, LargeScope
 from recall.retrieval.backends.base import Keywords
-from recall.retrieval.conditions import Eligible
+from recall.retrieval.conditions import SearchConditions
 from recalld_core.db.sql import Bindings
 
 # Chosen with benchmarks/large.
@@ -47,7 +47,7 @@ def shortlist(scope: LargeScope, held: Holdings, keywords: Keywords, *, limit: i
         return [passage_id for passage_id, _ in bind.fetch(scope.labelled.labels(bind))]
     if held.listed is not None:
         return _first_admitted(scope, _most_covered(held.listed, keywords), limit=SHORTLIST * limit)
-    # An identifier's holders come first, as no sum of weights exceeds 1.
+    # An identifier's document_frequency come first, as no sum of weights exceeds 1.
     weights = {each.term: each.weight + 2 * each.identifies for each in keywords.terms}
     terms = _rarest({term: held.counts.get(term, 0) for term in weights}, most=MOST_SCORED)
     asked = f"{bind(terms)}::text[], {bind([weights[term] for term in terms])}::float8[]"
@@ -71,7 +71,7 @@ def _count_holders(scope: LargeScope, terms: Collection[str]) -> dict[str, int]:
     of_term = f"tenant_id = %(tenant)s AND scope_id = {bind(scope.id)} AND term = asked.term"
     rows = bind.fetch(f"""
         SELECT asked.term, coalesce(
-            (SELECT holders FROM recall_commonterm WHERE {of_term}),
+            (SELECT document_frequency FROM recall_commonterm WHERE {of_term}),
             (
                 SELECT count(*)
                 FROM (SELECT FROM recall_posting WHERE {of_term} AND live LIMIT {MOST_SCORED}) few
@@ -94,7 +94,7 @@ def _rarest(counts: Mapping[str, int], *, most: int) -> list[str]:
 
 
 def _postings(scope: LargeScope, *, most: int, bind: Bindings) -> str:
-    """A FROM item, `posting`, for `asked.term`. Of more than `most` holders it gives the newest."""
+    """A FROM item, `posting`, for `asked.term`. Of more than `most` document_frequency it gives the newest."""
     return f"""LATERAL (
         SELECT passage_id, count, length
         FROM recall_posting
@@ -117,10 +117,10 @@ def _listed_holders(scope: LargeScope, labelled: Labelled, terms: Collection[str
     return dict(rows)
 
 
-def _most_covered(holders: Mapping[str, list[UUID]], keywords: Keywords) -> list[UUID]:
+def _most_covered(document_frequency: Mapping[str, list[UUID]], keywords: Keywords) -> list[UUID]:
     coverage: dict[UUID, float] = defaultdict(float)
     for each in keywords.terms:
-        for passage_id in holders.get(each.term, ()):
+        for passage_id in document_frequency.get(each.term, ()):
             coverage[passage_id] += each.weight + each.identifies
     return sorted(coverage, key=coverage.__getitem__, reverse=True)
 
@@ -140,7 +140,7 @@ def _first_admitted(scope: LargeScope, passage_ids: list[UUID], *, limit: int) -
 
 
 def best_of(
-    eligible: Eligible, passage_ids: Collection[UUID], keywords: Keywords, *, limit: int
+    eligible: SearchConditions, passage_ids: Collection[UUID], keywords: Keywords, *, limit: int
 ) -> list[UUID]:
     """Of these, the eligible ones with the highest BM25 on every term, best first."""
     bind = Bindings()

@@ -7,8 +7,8 @@ from datetime import datetime
 from uuid import UUID
 
 from recall.indexing.ann.filter_keys import Cover, covers
-from recall.retrieval.backends.base import Census
-from recall.retrieval.conditions import Eligible
+from recall.retrieval.backends.base import CorpusStats
+from recall.retrieval.conditions import SearchConditions
 from recalld_core.db.sql import Bindings
 
 FEW = 500
@@ -31,7 +31,7 @@ class Labelled:
         return _listed(self.scope_id, self.cover, self.labelled_until, bind)
 
 
-def narrowest(eligible: Eligible, labelled_until: datetime, *, vectors: int) -> Labelled | None:
+def narrowest(eligible: SearchConditions, labelled_until: datetime, *, vectors: int) -> Labelled | None:
     [scope_id], most = eligible.scope_ids, round(WORTH_READING * math.sqrt(vectors))
     best = None
     for cover in covers(eligible.request, eligible.metadata_filter)[:MOST_COVERS_TRIED]:
@@ -69,17 +69,17 @@ def _listed(scope_id: UUID, cover: Cover, labelled_until: datetime, bind: Bindin
 @dataclass(frozen=True, kw_only=True)
 class LargeScope:
     id: UUID
-    eligible: Eligible
+    eligible: SearchConditions
     """Within this scope alone."""
     embedder: str
     dimensions: int
     vectors: int
     passages: int
     length: int
-    likeness: float
+    mean_cosine: float
     speakers: list[str]
     vectors_indexed: bool
-    gists_indexed: bool
+    centroids_indexed: bool
     labelled: Labelled | None
     """None without a filter, and with one that keeps too much or has no labels."""
 
@@ -89,8 +89,8 @@ class LargeScope:
         return self.labelled.size / self.vectors if self.labelled else 1.0
 
     @property
-    def census(self) -> Census:
-        return Census(
+    def corpus_stats(self) -> CorpusStats:
+        return CorpusStats(
             passages=math.ceil(self.passages * self.share),
             mean_length=self.length / self.passages,
             speakers=self.speakers,
@@ -108,25 +108,37 @@ class LargeScope:
         return "true" if self.admits_all else self.eligible.admits(passage_id, bind)
 
 
-def large_scopes(eligible: Eligible, scope_ids: Collection[UUID], *, embedder_id: str) -> list[LargeScope]:
+def large_scopes(
+    eligible: SearchConditions, scope_ids: Collection[UUID], *, embedder_id: str
+) -> list[LargeScope]:
     """Just after a change of embedder, the counts still serve but the sketches and indexes do not."""
     if not scope_ids:
         return []
     bind = Bindings()
     current = f"embedder = {bind(embedder_id)}"
     rows = bind.fetch(f"""
-        SELECT scope_id, dimensions, vectors, passages, length, likeness,
+        SELECT scope_id, dimensions, vectors, passages, length, mean_cosine,
             ARRAY(
                 SELECT speaker FROM recall_passage WHERE tenant_id = %(tenant)s AND id = ANY(survey.spoken)
             ),
             vectors_indexed AND {current},
-            gists_indexed AND {current},
+            centroids_indexed AND {current},
             CASE WHEN labelled AND {current} THEN labelled_until END
-        FROM recall_survey survey
+        FROM recall_largescopestats survey
         WHERE tenant_id = %(tenant)s AND scope_id = ANY({bind.ids(scope_ids)})
     """)
     found = []
-    for scope_id, dimensions, vectors, passages, length, likeness, speakers, *indexed, labelled_until in rows:
+    for (
+        scope_id,
+        dimensions,
+        vectors,
+        passages,
+        length,
+        mean_cosine,
+        speakers,
+        *indexed,
+        labelled_until,
+    ) in rows:
         within = replace(eligible, scope_ids=[scope_id])
         found.append(
             LargeScope(
@@ -137,10 +149,10 @@ def large_scopes(eligible: Eligible, scope_ids: Collection[UUID], *, embedder_id
                 vectors=vectors,
                 passages=passages,
                 length=length,
-                likeness=likeness,
+                mean_cosine=mean_cosine,
                 speakers=speakers,
                 vectors_indexed=indexed[0],
-                gists_indexed=indexed[1],
+                centroids_indexed=indexed[1],
                 labelled=labelled_until and narrowest(within, labelled_until, vectors=vectors),
             )
         )

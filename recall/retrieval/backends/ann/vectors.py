@@ -5,17 +5,17 @@ from uuid import UUID
 
 from django.db import connection
 
-from recall.indexing.ann.indexes import GISTS, VECTORS, Target, lists_for, sketch
+from recall.indexing.ann.indexes import CENTROIDS, VECTORS, Target, lists_for, sketch
 from recall.retrieval.backends import exact as exact
 from recall.retrieval.backends.ann.scopes import FEW, Labelled, LargeScope
-from recall.retrieval.backends.base import Probe
+from recall.retrieval.backends.base import EmbeddedQuery
 from recalld_core.db.isolation import current_tenant
 from recalld_core.db.sql import Bindings
 
 # All chosen with benchmarks/large.
 LEAST_DEPTH = 3
 """Vectors that are measured for each passage that is wanted."""
-MOST_LIKENESS = 0.75
+MAX_MEAN_COSINE = 0.75
 BREADTH = 300
 """HNSW's least `ef_search`. Its most is 1,000."""
 PROBES_A_ROOT = 8
@@ -24,7 +24,7 @@ MOST_TRIED = 10_000
 """A filter that leaves too few of this many gets an exact search."""
 
 
-def nearest(scope: LargeScope, probe: Probe, *, limit: int) -> dict[UUID, float]:
+def nearest(scope: LargeScope, probe: EmbeddedQuery, *, limit: int) -> dict[UUID, float]:
     """More than `limit` as a rule, in no order."""
     depth = _depth(scope, limit=limit, windows=scope.vectors / scope.passages)
     if scope.labelled:
@@ -39,23 +39,23 @@ def nearest(scope: LargeScope, probe: Probe, *, limit: int) -> dict[UUID, float]
     return exact.nearest(scope.eligible, probe, limit=max(limit, FEW))
 
 
-def nearest_gists(scope: LargeScope, probe: Probe, *, run: int, limit: int) -> list[UUID]:
+def nearest_centroids(scope: LargeScope, probe: EmbeddedQuery, *, run: int, limit: int) -> list[UUID]:
     """Passages whose lessons in that run may be the nearest."""
     bind = Bindings()
     number = bind(run)
     admitted = f"""near.since <= {number} AND near.until > {number} AND (
         SELECT live FROM recall_passage WHERE tenant_id = %(tenant)s AND id = near.passage_id
     )"""
-    rows = _walk(GISTS, scope, probe, admitted=admitted, depth=_depth(scope, limit=limit), bind=bind)
+    rows = _walk(CENTROIDS, scope, probe, admitted=admitted, depth=_depth(scope, limit=limit), bind=bind)
     return [passage_id for passage_id, _ in rows]
 
 
 def _depth(scope: LargeScope, *, limit: int, windows: float = 1) -> int:
     """Sketches tell less where all vectors are alike, as with some models or on a narrow subject."""
-    return round(limit * max(LEAST_DEPTH, windows) / (1 - min(scope.likeness, MOST_LIKENESS)))
+    return round(limit * max(LEAST_DEPTH, windows) / (1 - min(scope.mean_cosine, MAX_MEAN_COSINE)))
 
 
-def _listed(scope: LargeScope, labelled: Labelled, probe: Probe, *, depth: int) -> dict[UUID, float]:
+def _listed(scope: LargeScope, labelled: Labelled, probe: EmbeddedQuery, *, depth: int) -> dict[UUID, float]:
     """A passage can have several labels in one cover, as with the items of a list."""
     bind = Bindings()
     asked = sketch(f"{bind(probe.halves)}::halfvec", dimensions=scope.dimensions)
@@ -82,7 +82,7 @@ def _listed(scope: LargeScope, labelled: Labelled, probe: Probe, *, depth: int) 
 
 
 def _walk(
-    target: Target, scope: LargeScope, probe: Probe, *, admitted: str, depth: int, bind: Bindings
+    target: Target, scope: LargeScope, probe: EmbeddedQuery, *, admitted: str, depth: int, bind: Bindings
 ) -> list[tuple[UUID, float]]:
     vector = f"{bind(probe.halves)}::halfvec"
     stored, asked = (sketch(each, dimensions=scope.dimensions) for each in (target.column, vector))

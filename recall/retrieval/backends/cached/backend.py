@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from recall.embedders import Vectors
 from recall.ranking import bm25
-from recall.retrieval.backends.base import Census, Keywords, Measured, Probe
-from recall.retrieval.backends.cached.cache import shelf
+from recall.retrieval.backends.base import CorpusStats, EmbeddedQuery, Keywords, Measured
+from recall.retrieval.backends.cached.cache import scope_cache
 from recall.retrieval.backends.cached.snapshot import (
     Copy,
     Entry,
@@ -22,13 +22,13 @@ from recall.retrieval.backends.cached.snapshot import (
     keys_of,
     read_postings,
 )
-from recall.retrieval.conditions import Eligible
+from recall.retrieval.conditions import SearchConditions
 from recall.retrieval.sessions import REACH
 
 MOST_SCOPES = 64
 
 
-def copied(eligible: Eligible, *, embedder_id: str, terms: Collection[str]) -> "Copied | None":
+def copied(eligible: SearchConditions, *, embedder_id: str, terms: Collection[str]) -> "CachedBackend | None":
     """None leaves the search to Postgres, which alone can apply a filter or look into the past."""
     if (
         eligible.needs_versions
@@ -36,7 +36,7 @@ def copied(eligible: Eligible, *, embedder_id: str, terms: Collection[str]) -> "
         or len(terms) > bm25.MOST_TERMS
     ):
         return None
-    copies = shelf.copies(eligible, embedder_id=embedder_id)
+    copies = scope_cache.copies(eligible, embedder_id=embedder_id)
     if copies is None:
         return None
     parts = {
@@ -45,7 +45,7 @@ def copied(eligible: Eligible, *, embedder_id: str, terms: Collection[str]) -> "
     for scope_id, term, postings in read_postings(eligible, terms):
         if scope_id in parts:
             parts[scope_id].add_postings(term, postings)
-    return Copied(list(parts.values()))
+    return CachedBackend(list(parts.values()))
 
 
 class _Worded(NamedTuple):
@@ -73,7 +73,7 @@ class _Part:
         rows, _ = self.copy.rows_of(keys_of(passage_ids))
         return rows[~self.hidden[rows]]
 
-    def cosines(self, probe: Probe) -> Vectors:
+    def cosines(self, probe: EmbeddedQuery) -> Vectors:
         if (key := probe.vector.tobytes()) not in self._cosines:
             # Rounded to half precision, as Postgres would compare it.
             self._cosines[key] = self.copy.cosines(probe.vector.astype(np.float16).astype(np.float32))
@@ -116,13 +116,13 @@ class _Part:
             yield position, key, self.copy.entries[row].passage_id
 
 
-class Copied:
-    """A `Corpus` that makes no statement: it is memory as the transaction that made it saw it."""
+class CachedBackend:
+    """A `SearchBackend` that makes no statement: it is memory as the transaction that made it saw it."""
 
     def __init__(self, parts: Sequence[_Part]) -> None:
         self._parts = parts
 
-    def census(self) -> Census:
+    def corpus_stats(self) -> CorpusStats:
         speakers: Counter[str] = Counter()
         length = 0
         for part in self._parts:
@@ -131,25 +131,25 @@ class Copied:
             speakers.subtract(entry.speaker for entry in hidden)
             length += part.copy.length - sum(entry.length for entry in hidden)
         passages = speakers.total()
-        return Census(
+        return CorpusStats(
             passages=passages,
             mean_length=length / passages if passages else 0.0,
             speakers=[speaker for speaker, count in speakers.items() if speaker and count],
         )
 
-    def nearest(self, probe: Probe, *, limit: int) -> dict[UUID, float]:
+    def nearest(self, probe: EmbeddedQuery, *, limit: int) -> dict[UUID, float]:
         best = [
             each for part in self._parts for each in part.best(part.cosines(probe), above=-2, limit=limit)
         ]
         return {passage_id: cosine for cosine, _, passage_id in sorted(best, reverse=True)[:limit]}
 
-    def count_holders(self, terms: Collection[str]) -> dict[str, int]:
-        holders: Counter[str] = Counter()
+    def document_frequencies(self, terms: Collection[str]) -> dict[str, int]:
+        frequencies: Counter[str] = Counter()
         for part in self._parts:
-            holders.update({term: len(rows) for term, (rows, _) in part.postings.items()})
-        return {term: holders[term] for term in terms if holders[term]}
+            frequencies.update({term: len(rows) for term, (rows, _) in part.postings.items()})
+        return {term: frequencies[term] for term in terms if frequencies[term]}
 
-    def best_worded(self, keywords: Keywords, *, limit: int) -> list[UUID]:
+    def keyword_search(self, keywords: Keywords, *, limit: int) -> list[UUID]:
         best = []
         for part in self._parts:
             worded = part.worded(keywords)  # under 1, so those that are identified come first
@@ -170,8 +170,8 @@ class Copied:
         self,
         passage_ids: Collection[UUID],
         *,
-        query: Probe | None,
-        in_context: Probe | None,
+        query: EmbeddedQuery | None,
+        in_context: EmbeddedQuery | None,
         keywords: Keywords,
     ) -> list[Measured]:
         measured = []
@@ -184,7 +184,7 @@ class Copied:
                 Measured._make(
                     (
                         *(it.passage_id, it.chunk_id, it.occurred_at, *found),
-                        *(it.likeness, it.speaker, it.role, it.position, it.length, it.stated),
+                        *(it.dedupe_key, it.speaker, it.role, it.position, it.length, it.stated),
                     )
                 )
                 for it, found in zip(entries, zip(*cosines, *worded, strict=True), strict=True)
@@ -192,7 +192,7 @@ class Copied:
         return measured
 
 
-def _cosines(part: _Part, rows: Rows, probe: Probe | None) -> list[float | None]:
+def _cosines(part: _Part, rows: Rows, probe: EmbeddedQuery | None) -> list[float | None]:
     if probe is None:
         return [None] * len(rows)
     return [None if cosine == -np.inf else cosine for cosine in part.cosines(probe)[rows].tolist()]

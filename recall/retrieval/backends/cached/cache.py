@@ -10,7 +10,7 @@ from cachetools import TTLCache
 from django.conf import settings
 
 from recall.retrieval.backends.cached.snapshot import ENTRY_BYTES, Copy, News, read_copy, read_news, would_fit
-from recall.retrieval.conditions import Eligible
+from recall.retrieval.conditions import SearchConditions
 from recalld_core.db.isolation import current_tenant
 
 LIFETIME = timedelta(minutes=10)
@@ -33,14 +33,14 @@ class _Kept:
     """By the ledger's clock, it is the scope as it stood at any time from `changed` to this."""
 
 
-class Shelf:
+class ScopeCache:
     def __init__(self, *, most_bytes: int) -> None:
         self._largest = most_bytes // 2
         self._kept: TTLCache[_Key, _Kept] = TTLCache(most_bytes, LIFETIME.total_seconds(), getsizeof=_size)
         self._being_read: set[_Key] = set()
         self._lock = threading.Lock()
 
-    def copies(self, eligible: Eligible, *, embedder_id: str) -> dict[UUID, Copy] | None:
+    def copies(self, eligible: SearchConditions, *, embedder_id: str) -> dict[UUID, Copy] | None:
         """Each scope as this transaction sees it. None if they are too large, or another thread reads one."""
         keys = {scope_id: (current_tenant(), scope_id, embedder_id) for scope_id in eligible.scope_ids}
         with self._lock:
@@ -66,10 +66,12 @@ class Shelf:
         """Within half the room, or reading one would push out another, on every recall."""
         return all(kept.copy is not None for kept in together) and sum(map(_size, together)) <= self._largest
 
-    def _up_to_date(self, key: _Key, kept: _Kept | None, news: News, eligible: Eligible) -> _Kept | None:
+    def _up_to_date(
+        self, key: _Key, kept: _Kept | None, news: News, eligible: SearchConditions
+    ) -> _Kept | None:
         _, scope_id, _ = key
         changes = len(news.sources[scope_id])
-        if kept and (changes == MOST_CHANGES or (news.upheaval and news.upheaval > kept.checked)):
+        if kept and (changes == MOST_CHANGES or (news.invalidated_at and news.invalidated_at > kept.checked)):
             kept = None
         if kept and not changes:
             kept.checked = max(kept.checked, news.at)
@@ -86,7 +88,7 @@ class Shelf:
         finally:
             self._being_read.discard(key)
 
-    def _read(self, key: _Key, kept: _Kept | None, news: News, eligible: Eligible) -> _Kept:
+    def _read(self, key: _Key, kept: _Kept | None, news: News, eligible: SearchConditions) -> _Kept:
         _, scope_id, embedder_id = key
         copy = new = None
         if kept and kept.copy:
@@ -109,4 +111,4 @@ def _size(kept: _Kept) -> int:
     return kept.copy.size if kept.copy else ENTRY_BYTES
 
 
-shelf = Shelf(most_bytes=settings.COPIES_MEGABYTES * 2**20)
+scope_cache = ScopeCache(most_bytes=settings.COPIES_MEGABYTES * 2**20)

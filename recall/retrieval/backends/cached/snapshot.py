@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from recall.embedders import Vectors
 from recall.ranking.candidates import stated_terms
 from recall.retrieval.backends.exact import placed, postings_of
-from recall.retrieval.conditions import Eligible
+from recall.retrieval.conditions import SearchConditions
 from recalld_core.db.sql import Bindings
 from recalld_core.models import ROUTINE_ACTIONS
 
@@ -36,7 +36,7 @@ class Entry(NamedTuple):
     chunk_id: UUID
     occurred_at: datetime
     expires_at: datetime | None
-    likeness: str | None
+    dedupe_key: str | None
     speaker: str
     role: str
     length: int
@@ -127,7 +127,7 @@ class News:
 
     at: datetime
     """The time of the ledger's last entry."""
-    upheaval: datetime | None
+    invalidated_at: datetime | None
     """That of the last one that versions' validity would not show: an erasure, an archiving, an import."""
     sources: Mapping[UUID, Collection[UUID]]
     """For each scope, those with a version that has begun or ended."""
@@ -151,8 +151,10 @@ def read_news(since: Mapping[UUID, datetime | None], *, most: int) -> News:
             )
         FROM unnest({bind.ids(since)}, {bind(list(since.values()))}::timestamptz[]) copied (scope_id, since)
     """)
-    at, upheaval, *_ = rows[0]
-    return News(at=at, upheaval=upheaval, sources={scope_id: changed for *_, scope_id, changed in rows})
+    at, invalidated_at, *_ = rows[0]
+    return News(
+        at=at, invalidated_at=invalidated_at, sources={scope_id: changed for *_, scope_id, changed in rows}
+    )
 
 
 def would_fit(scope_id: UUID, *, embedder_id: str, most_bytes: int) -> bool:
@@ -170,7 +172,11 @@ def would_fit(scope_id: UUID, *, embedder_id: str, most_bytes: int) -> bool:
 
 
 def read_copy(
-    eligible: Eligible, scope_id: UUID, *, embedder_id: str, source_ids: Collection[UUID] | None = None
+    eligible: SearchConditions,
+    scope_id: UUID,
+    *,
+    embedder_id: str,
+    source_ids: Collection[UUID] | None = None,
 ) -> Copy:
     """Of the whole scope, or of some of its sources."""
     bind, whole = Bindings(), replace(eligible, scope_ids=[scope_id], hidden_sources=[], some_expired=False)
@@ -179,7 +185,7 @@ def read_copy(
         wanted = f"passage.tenant_id = %(tenant)s AND passage.source_id = ANY({bind.ids(source_ids)})"
     rows = bind.fetch(f"""
         SELECT
-            passage.id, passage.source_id, placed.id, placed.occurred_at, placed.expires_at, placed.likeness,
+            passage.id, passage.source_id, placed.id, placed.occurred_at, placed.expires_at, placed.dedupe_key,
             passage.speaker, placed.role, passage.length, placed.turn_text, placed.session_id,
             placed.position, said.windows, said.vectors
         FROM recall_passage passage, {placed(whole, bind)}, LATERAL (
@@ -209,7 +215,9 @@ def _widened(halves: bytes, *, windows: int) -> Vectors:
     return np.frombuffer(halves, dtype=">f2").astype(np.float32).reshape(windows, -1 if windows else 0)
 
 
-def read_postings(eligible: Eligible, terms: Collection[str]) -> list[tuple[UUID, str, PackedPostings]]:
+def read_postings(
+    eligible: SearchConditions, terms: Collection[str]
+) -> list[tuple[UUID, str, PackedPostings]]:
     """By scope and term. They stay in Postgres, where they take ten times the room of the rest."""
     if not terms:
         return []
