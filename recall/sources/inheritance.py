@@ -65,7 +65,7 @@ def read_recalls(recall_ids: Collection[UUID]) -> dict[UUID, CitedRecall]:
 
 def inherited_audiences(recalls: Collection[CitedRecall], *, answer: ScopeKey) -> frozenset[str]:
     """An answer that drew on other people's private text is for the staff."""
-    names = {name for recall in recalls for name in recall.models.scopes()}
+    names = {name for recall in recalls for name in recall.audiences()}
     if any(recall.reached_beyond(answer) for recall in recalls):
         names.add(scopes.STAFF)
     return frozenset(names)
@@ -82,9 +82,7 @@ def with_inheritance(
         return draft
     recalls = [known[recall_id] for recall_id in cited]
     if draft.widen:
-        actor.require_audiences(
-            {name for recall in recalls for name in recall.models.scopes()}, field="widen"
-        )
+        actor.require_audiences({name for recall in recalls for name in recall.audiences()}, field="widen")
         return draft
     return replace(draft, inherited=inherited_audiences(recalls, answer=address))
 
