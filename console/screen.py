@@ -39,10 +39,10 @@ _Result = TypeVar("_Result")
 class Command:
     form: type[Form]
     needs: Permission
-    run: Callable[..., HttpResponse]
+    run: Callable[..., HttpResponseBase]
 
 
-def command(form: type[Form], needs: Permission) -> Callable[[Callable[..., HttpResponse]], Command]:
+def command(form: type[Form], needs: Permission) -> Callable[[Callable[..., HttpResponseBase]], Command]:
     """Make a method something that the screen can be told to do. It is given the form's cleaned fields."""
     return lambda run: Command(form, needs, run)
 
@@ -90,7 +90,7 @@ class Screen(View):
     def get(self, request: HttpRequest) -> HttpResponseBase:
         return self.show()
 
-    def post(self, request: HttpRequest) -> HttpResponse:
+    def post(self, request: HttpRequest) -> HttpResponseBase:
         name = request.POST.get("do", "")
         told = self.commands().get(name)
         if told is None:
@@ -150,7 +150,7 @@ class Screen(View):
         with in_tenant(self.actor.tenant.id):
             return once(self.actor, self.idempotency, work)
 
-    def _run(self, told: Command, fields: Mapping[str, Any]) -> HttpResponse:
+    def _run(self, told: Command, fields: Mapping[str, Any]) -> HttpResponseBase:
         try:
             return told.run(self, **fields)
         except IntegrityError as error:

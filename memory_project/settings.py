@@ -53,7 +53,6 @@ JOB_REQUESTS = {  # what POST /v1/jobs calls
 }
 JOBS_AFTER_REEMBEDDING = ["relearn"]  # kinds that rebuild what was made from the old vectors
 TENANT_REMOVAL_CHECK = "audit.erasure.holds.refuse_removal_if_held"  # before a tenant is cleared or deleted
-EXPORT_DOWNLOAD = "transfer.api.download"  # for the console, which may not import it
 
 # The application
 

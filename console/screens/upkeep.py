@@ -2,15 +2,14 @@
 
 from uuid import UUID
 
-from django.conf import settings
-from django.http import HttpResponse
-from django.utils.module_loading import import_string
+from django.http import FileResponse, HttpResponse
 
 from console.forms import Form, callers_id, line, our_id
 from console.paging import newest_first, page_of
 from console.screen import Context, Screen, command
 from recall.indexing.reembed import cancel_reembedding, reembedding_under_way, start_reembedding, tokens_used
 from tenants.roles import Permission
+from transfer.api import download
 
 
 class EmbedderForm(Form):
@@ -62,6 +61,5 @@ class Export(Screen):
     needs = Permission.MANAGE
 
     @command(ExportForm, Permission.MANAGE)
-    def download(self, **whose: str | None) -> HttpResponse:
-        response: HttpResponse = import_string(settings.EXPORT_DOWNLOAD)(actor=self.actor, **whose)
-        return response
+    def download(self, **whose: str | None) -> FileResponse:
+        return download(actor=self.actor, **whose)
