@@ -21,8 +21,7 @@ from psycopg.errors import ForeignKeyViolation
 
 from console.demo import TENANT as DEMO_TENANT
 from console.forms import Form
-from console.names import Names
-from console.navigation import menu_for
+from console.frame import Names, menu_for
 from recalld_core.api.problems import RETRY_SECONDS
 from recalld_core.db.isolation import in_tenant
 from recalld_core.errors import Conflict, Forbidden, Invalid, NotFound, Problem, Unavailable

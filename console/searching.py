@@ -1,14 +1,23 @@
-"""Searches that only the screens make. They tell nobody anything, so they leave no receipt."""
+"""Run the searches that only the screens make, and explain why a search dropped a source.
 
-from dataclasses import dataclass
+These searches give no context to an application, so they leave no receipt.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
+from uuid import UUID
 
+from django.db.models import Q
 from django.utils import timezone
 
-from recall.models import Scope
+from recall.models import Scope, Version
+from recall.models.sources import latest_versions
 from recall.ranking import Miss, Score
 from recall.request import RecallRequest
 from recall.retrieval.answers import Result
+from recall.retrieval.conditions import SearchConditions, is_eligible
 from recall.retrieval.results import results_of
 from recall.retrieval.search import Search, prepare_search
 from recalld_core.db.isolation import in_tenant
@@ -37,3 +46,73 @@ def candidates(*, actor: Actor, request: RecallRequest) -> tuple[Search, list[Ca
         results = results_of([score for score, _ in scores], as_of=request.as_of)
     misses = {score.candidate.chunk_id: miss for score, miss in scores}
     return search, [Candidate(result, misses[result.chunk_id]) for result in results]
+
+
+MOST_NAMESAKES = 5
+
+
+@dataclass(frozen=True)
+class Trace:
+    source: Version
+    stage: str
+    reason: str
+
+
+def trace(name: str, *, search: Search, found: Sequence[Candidate]) -> list[Trace]:
+    """For each source with this title, external id or id. Call it inside `in_tenant`."""
+    named = Q(external_id=name) | Q(title__iexact=name)
+    with suppress(ValueError):
+        named = Q(source_id=UUID(name)) | Q(external_id=name)
+    sources = latest_versions().filter(named).defer("text").order_by("-source_id")[:MOST_NAMESAKES]
+    return [
+        Trace(source, *_scored(source, search, found) or _unscored(source, search.eligible))
+        for source in sources
+    ]
+
+
+def _scored(source: Version, search: Search, found: Sequence[Candidate]) -> tuple[str, str] | None:
+    places = (place for place, each in enumerate(found) if each.result.source_id == source.source_id)
+    if (place := next(places, None)) is None:
+        return None
+    result, rules = found[place].result, search.rules
+    match found[place].miss:
+        case None:
+            return "returned", f"It came in place {place + 1}."
+        case Miss.BELOW_FLOOR:
+            return "floor", f"It does not match well enough to reach the floor, {rules.floor:.2f}."
+        case Miss.OUTDATED:
+            return "basis", "It is an answer that rests on a passage which has since changed."
+        case Miss.BELOW_THRESHOLD:
+            return "threshold", f"Its similarity is under the threshold, {rules.threshold:.2f}."
+    return "ranking", f"It scored {result.score:.2f}, in place {place + 1}, and {rules.top_k} are returned."
+
+
+def _unscored(source: Version, eligible: SearchConditions) -> tuple[str, str]:
+    at = eligible.at
+    valid = (
+        source.source.versions.filter(valid_from__lte=at).exclude(valid_until__lte=at).defer("text").first()
+    )
+    if valid is None:
+        state = source.source.state if source.status == Version.Status.READY else source.status
+        return (
+            "validity",
+            "No version of it was in use then." if eligible.request.as_of else f"It is {state}.",
+        )
+    if valid.scope_id not in eligible.scope_ids:
+        whose = ", ".join(
+            f"{name.removesuffix('_id')} {value}"
+            for name, value in vars(valid.scope.address).items()
+            if value
+        )
+        return "scope", f"It is {f'for {whose}' if whose else 'shared'}, which this recall does not see."
+    if valid.expires_at and valid.expires_at <= at:
+        return "validity", "It is past its expiry date."
+    if not valid.chunk_count:
+        return "indexing", "It is stored, but has no chunks."
+    if is_eligible(source.source_id, eligible):
+        return "search", "It could be returned, but was not among the nearest by meaning or by keywords."
+    if is_eligible(
+        source.source_id, replace(eligible, request=replace(eligible.request, include_archived=True))
+    ):
+        return "archive", "It is archived for lack of use. Tick “Include archived” to search it."
+    return "filters", "It does not pass the filters on collection, kind or metadata."

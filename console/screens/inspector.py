@@ -9,8 +9,7 @@ from rest_framework.exceptions import ValidationError
 
 from console.forms import Checked, Form, callers_id, choice, json_object, line, moment, search, words
 from console.screen import Context, Screen
-from console.searching import candidates
-from console.tracing import trace
+from console.searching import candidates, trace
 from recall.api.recall import AnswerSerializer, RecallSerializer
 from recall.models import Source
 from recall.request import Reach, RecallRequest

@@ -1,21 +1,28 @@
+"""The overview screen shows what needs attention, and how the recalls of recent days went."""
+
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import date, timedelta
+from typing import Any
 
+from django.db.models import Aggregate, Count, FloatField, Q, QuerySet
+from django.db.models.functions import TruncDate
 from django.template.defaultfilters import pluralize
 from django.utils import timezone
 from django_q.models import Schedule
 
 from audit.models import Review
 from console import charts
-from console.activity import DAYS, Day, recent_days
 from console.screen import Context, Screen
 from feedback.expiry import expiring
+from feedback.models import Signal
+from recall.models import Receipt
 from recall.sources.stats import Stats, stats
 
 WORKER_SILENT_FOR = timedelta(minutes=3)
 REVIEW_EVERY = timedelta(days=31)
 MUCH_TO_EXPIRE = 0.05
+DAYS = 30
 
 
 @dataclass(frozen=True)
@@ -24,6 +31,17 @@ class Matter:
     title: str
     advice: str
     link: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Day:
+    day: date
+    recalls: int = 0
+    empty: int = 0
+    median: float | None = None
+    p95: float | None = None
+    good: int = 0
+    bad: int = 0
 
 
 class Overview(Screen):
@@ -119,3 +137,31 @@ def _first_commands(api: str) -> dict[str, str]:
             "recall", '{"case_id": "c1", "query": "When do I get my money back?"}'
         ),
     }
+
+
+class Percentile(Aggregate):
+    function = "percentile_cont"
+    template = "%(function)s(%(share)s) WITHIN GROUP (ORDER BY %(expressions)s)"
+    output_field = FloatField()
+
+
+def recent_days() -> list[Day]:
+    """Live recalls only, oldest day first, today included."""
+    start = timezone.now().replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(days=DAYS - 1)
+    recalls = _by_day(
+        Receipt.objects.filter(at__gte=start, purpose=Receipt.Purpose.LIVE),
+        recalls=Count("*"),
+        empty=Count("id", filter=~Q(empty_reason="")),
+        median=Percentile("milliseconds", share=0.5),
+        p95=Percentile("milliseconds", share=0.95),
+    )
+    bad = Q(kind__in=Signal.BAD)
+    signals = _by_day(
+        Signal.objects.filter(at__gte=start), good=Count("id", filter=~bad), bad=Count("id", filter=bad)
+    )
+    days = [start.date() + timedelta(days=offset) for offset in range(DAYS)]
+    return [Day(**{"day": day, **recalls.get(day, {}), **signals.get(day, {})}) for day in days]
+
+
+def _by_day(rows: QuerySet[Any], **figures: Aggregate) -> dict[date, dict[str, Any]]:
+    return {row["day"]: row for row in rows.values(day=TruncDate("at")).annotate(**figures)}

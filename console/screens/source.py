@@ -1,11 +1,15 @@
-"""One source: its versions beside its text."""
+"""These screens show one source: its versions, its text, and the recalls that were given it."""
+
+from typing import Any
 
 from django import forms
 from django.http import HttpResponse
 
+from audit import spreadsheet
+from audit.exposure import exposure
 from console import diffs
-from console.forms import Form
-from console.paging import page_of
+from console.forms import Form, our_id
+from console.paging import ListScreen, page_of
 from console.screen import Context, Screen, command
 from feedback.runs import usage_of
 from recall.models import Version
@@ -76,3 +80,30 @@ class SourceScreen(Screen):
         """Also how a failed write is tried again."""
         written = restore(actor=self.actor, source_id=self.kwargs["id"], idempotency=self.idempotency)
         return self.done(f"Version {written.version} is {written.status}.", to=self.request.path)
+
+
+class ExposureFilters(Form):
+    version = forms.IntegerField(
+        label="Version",
+        required=False,
+        min_value=1,
+        max_value=MOST_NUMBERS,
+        widget=forms.NumberInput({"placeholder": "Any"}),
+    )
+    chunk_id = our_id(required=False)
+
+
+class ExposureScreen(ListScreen):
+    """Who was given a source."""
+
+    template = "console/exposure.html"
+    section = "sources"
+    needs = Permission.HISTORY
+    filters_class = ExposureFilters
+    columns = spreadsheet.EXPOSURE
+
+    def listing(self, **wanted: Any) -> Listing[Any]:
+        return exposure(actor=self.actor, source_id=self.kwargs["id"], **wanted).reversed()
+
+    def read(self) -> Context:
+        return {"latest": get_source(actor=self.actor, source_id=self.kwargs["id"]), **super().read()}

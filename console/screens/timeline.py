@@ -14,7 +14,7 @@ from console.forms import Form, our_id, prose, search
 from console.notes import add_note
 from console.paging import Page, page_of
 from console.screen import Context, command
-from console.screens.thumbs import WithThumbs
+from console.screens.receipts import WithThumbs
 from console.searching import every_audience
 from feedback.models import Signal
 from feedback.signals import liked_chunks
