@@ -10,7 +10,7 @@ from uuid import UUID
 from django.db.models import Case, Exists, OuterRef, Q, Value, When
 from django.utils import timezone
 
-from audit import comparison
+from audit import diffs
 from recall.models import ArchivePeriod, Chunk, Version
 from recall.models.sources import versions_in_full
 from recalld_core.digests import digest
@@ -71,7 +71,7 @@ class Change:
 
     @property
     def diff(self) -> str:
-        return comparison.diff(self.before.text if self.before else "", self.after.text if self.after else "")
+        return diffs.by_line(self.before.text if self.before else "", self.after.text if self.after else "")
 
     @property
     def changed_fields(self) -> list[str]:

@@ -4,8 +4,8 @@ from uuid import UUID
 
 from django.utils import timezone
 
-from audit import comparison
 from audit.models import Review, ReviewItem
+from audit.reviews import matching
 from audit.reviews.queries import UNJUDGED, get_item, get_review, items_in_full, sample
 from feedback.scoring.unlearn import lock_learning
 from recall.models import Source
@@ -90,9 +90,9 @@ def compare(
         if not (items := sampled()):
             raise NotFound.of_field("source_id", "This review has no chunk of that source.")
         for item in items:
-            item.in_original = comparison.appears(item.chunk.passage.text, within=text)
+            item.in_original = matching.appears(item.chunk.passage.text, within=text)
             item.closest = (
-                "" if item.in_original else comparison.closest_passage(item.chunk.passage.text, within=text)
+                "" if item.in_original else matching.closest_passage(item.chunk.passage.text, within=text)
             )
         ReviewItem.objects.bulk_update(items, ["in_original", "closest"])
 

@@ -5,9 +5,8 @@ from typing import Any
 
 from django.utils import timezone
 
-from audit import spreadsheet
+from audit import diffs, spreadsheet
 from audit.history import Change, changes, history
-from console import diffs
 from console.forms import Form, callers_id, moment, search
 from console.paging import ListScreen
 from console.screen import Context, Screen
@@ -101,7 +100,7 @@ class Changes(ListScreen):
 
 def _difference(change: Change) -> list[diffs.Piece]:
     if change.before and change.after and change.before != change.after:
-        return diffs.abridged(diffs.compare(change.before.text, change.after.text))
+        return diffs.abridged(diffs.by_word(change.before.text, change.after.text))
     version = change.after or change.before
     if version is None:
         return []

@@ -6,11 +6,10 @@ from django import forms
 from django.core.files.uploadedfile import UploadedFile
 from django.http import HttpResponse
 
-from audit import comparison
+from audit import diffs
 from audit.models import Review, ReviewItem
-from audit.reviews import workflow
+from audit.reviews import matching, workflow
 from audit.reviews.queries import get_review, is_blocked, items_in_full, list_reviews
-from console import diffs
 from console.forms import Form, Upload, hidden_choice, line, our_id, prose
 from console.paging import page_of
 from console.screen import Context, Screen, command
@@ -96,8 +95,8 @@ class ReviewScreen(Screen):
             get_source(actor=self.actor, source_id=item.chunk.passage.source_id),
         )
         if item.in_original is None:
-            same = comparison.appears(text, within=current.text)
-            closest = "" if same else comparison.closest_passage(text, within=current.text)
+            same = matching.appears(text, within=current.text)
+            closest = "" if same else matching.closest_passage(text, within=current.text)
         else:
             same, closest = item.in_original, item.closest
         return {
@@ -106,7 +105,7 @@ class ReviewScreen(Screen):
             "reasons": [ReviewItem.Reason(reason).label for reason in item.reasons],
             "current": current,
             "same": same,
-            "pieces": diffs.compare(text, text if same else closest),
+            "pieces": diffs.by_word(text, text if same else closest),
         }
 
     @command(VerdictForm, Permission.REVIEW)

@@ -5,9 +5,8 @@ from typing import Any
 from django import forms
 from django.http import HttpResponse
 
-from audit import spreadsheet
+from audit import diffs, spreadsheet
 from audit.exposure import exposure
-from console import diffs
 from console.forms import Form, our_id
 from console.paging import ListScreen, page_of
 from console.screen import Context, Screen, command
@@ -52,7 +51,7 @@ class SourceScreen(Screen):
             "versions": near[:VERSIONS_LISTED],
         }
         if view.get("changes") and (before := versions.filter(number__lt=shown.number).first()):
-            pieces = diffs.abridged(diffs.compare(before.text, shown.text))
+            pieces = diffs.abridged(diffs.by_word(before.text, shown.text))
             return context | {"before": before, "pieces": pieces}
         return context | self._chunks(shown)
 

@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import time_machine
 
-from audit import comparison
+from audit import diffs
 from tests.audit.histories import NEW, OLD, QUESTION, erase, now, sheet
 from tests.fixtures import problem
 
@@ -99,11 +99,11 @@ def test_a_diff_of_long_texts_shows_just_what_changed():
     lines = [f"line {n}" for n in range(50_000)]
     edited = [*lines[:25_000], "new", *lines[25_001:]]
 
-    marked = comparison.diff("\n".join(lines), "\n".join(edited)).splitlines()
+    marked = diffs.by_line("\n".join(lines), "\n".join(edited)).splitlines()
 
     assert marked[3:5] == ["-line 25000", "+new"]
     assert len(marked) == 8
-    assert len(comparison.diff("\n".join(lines), "\n".join(reversed(lines))).splitlines()) == 100_000
+    assert len(diffs.by_line("\n".join(lines), "\n".join(reversed(lines))).splitlines()) == 100_000
 
 
 def test_pages_lead_forwards_and_back_through_rows_that_share_a_time(owner):

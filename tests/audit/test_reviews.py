@@ -7,7 +7,8 @@ import time_machine
 from django.utils import timezone
 from django_q.models import Schedule
 
-from audit import comparison, tasks
+from audit import tasks
+from audit.reviews import matching
 from audit.reviews.queries import sample
 from memory_project import schedules
 from recall.models import Chunk
@@ -202,5 +203,5 @@ def test_a_comparison_that_is_sent_again_does_not_undo_a_later_one(owner, two_ch
 
 
 def test_a_figure_that_has_grown_a_digit_is_not_the_same_text():
-    assert comparison.appears("The fee is 30", within="The fee is 30.")
-    assert not comparison.appears("The fee is 30", within="The fee is 300.")
+    assert matching.appears("The fee is 30", within="The fee is 30.")
+    assert not matching.appears("The fee is 30", within="The fee is 300.")

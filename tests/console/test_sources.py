@@ -2,7 +2,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from console import diffs
+from audit import diffs
 from tests.console.members import words
 from tests.fixtures import limited
 
@@ -51,12 +51,12 @@ def test_the_overview_tells_of_a_backlog(app, clerk):
 
 @given(texts, texts)
 def test_a_difference_holds_both_texts_whole(old, new):
-    pieces = diffs.compare(old, new)
+    pieces = diffs.by_word(old, new)
     assert "".join(piece.text for piece in pieces if piece.kind != "added") == old
     assert "".join(piece.text for piece in pieces if piece.kind != "removed") == new
 
 
 def test_one_changed_word_in_a_long_text_is_shown_with_a_little_around_it():
     filler = "Some words that stay.\n" * 20_000
-    shown = diffs.abridged(diffs.compare(f"{filler}old\n{filler}", f"{filler}new\n{filler}"))
+    shown = diffs.abridged(diffs.by_word(f"{filler}old\n{filler}", f"{filler}new\n{filler}"))
     assert [piece.kind for piece in shown] == ["skipped", "same", "removed", "added", "same", "skipped"]

@@ -1,13 +1,15 @@
-"""What changed between two texts, word by word."""
+"""Show what changed between two texts: line by line for the API, and word by word for the screens."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from difflib import SequenceMatcher
+from difflib import SequenceMatcher, unified_diff
 from typing import Literal
 
-MOST_COMPARED = 3_000
-"""Matching takes quadratic time. A stretch with more lines or words than this is shown as replaced whole."""
+# Matching takes quadratic time, so a changed stretch beyond these sizes is shown as replaced whole.
+MAX_UNIFIED_LINES = 2_000
+MAX_MATCHED_TOKENS = 3_000
+CONTEXT_LINES = 3
 AROUND_CHARS = 160
 LONGEST_PIECE = 20_000
 
@@ -20,7 +22,20 @@ class Piece:
     text: str = ""
 
 
-def compare(old: str, new: str) -> list[Piece]:
+def by_line(before: str, after: str) -> str:
+    """Return the lines that differ, marked `-` and `+`, among a few unchanged lines, marked with a space."""
+    old, new = before.splitlines(), after.splitlines()
+    head, tail = _common_ends(old, new)
+    if max(len(old), len(new)) - head - tail > MAX_UNIFIED_LINES:
+        removed, added = old[head : len(old) - tail], new[head : len(new) - tail]
+        return "\n".join([*(f"-{line}" for line in removed), *(f"+{line}" for line in added)])
+    head, tail = max(head - CONTEXT_LINES, 0), max(tail - CONTEXT_LINES, 0)
+    lines = unified_diff(old[head : len(old) - tail], new[head : len(new) - tail], n=CONTEXT_LINES)
+    # The hunk headers are dropped, because they would count lines from where the texts were trimmed.
+    return "\n".join("..." if line.startswith("@@") else line for line in list(lines)[3:])
+
+
+def by_word(old: str, new: str) -> list[Piece]:
     pieces: list[Piece] = []
     for old_lines, new_lines in _stretches(old.splitlines(keepends=True), new.splitlines(keepends=True)):
         if old_lines == new_lines:
@@ -50,11 +65,10 @@ def abridged(pieces: Sequence[Piece]) -> list[Piece]:
 
 def _stretches(old: list[str], new: list[str]) -> Iterator[tuple[str, str]]:
     """Both texts, cut into pairs that are either equal or changed."""
-    head = _shared_start(old, new)
-    tail = _shared_start(old[head:][::-1], new[head:][::-1])
+    head, tail = _common_ends(old, new)
     was, now = old[head : len(old) - tail], new[head : len(new) - tail]
     yield "".join(old[:head]), "".join(new[:head])
-    if max(len(was), len(now)) > MOST_COMPARED:
+    if max(len(was), len(now)) > MAX_MATCHED_TOKENS:
         yield "".join(was), "".join(now)
     else:
         for _, old_start, old_end, new_start, new_end in SequenceMatcher(None, was, now).get_opcodes():
@@ -62,8 +76,14 @@ def _stretches(old: list[str], new: list[str]) -> Iterator[tuple[str, str]]:
     yield "".join(old[len(old) - tail :]), "".join(new[len(new) - tail :])
 
 
-def _shared_start(old: list[str], new: list[str]) -> int:
-    differing = (place for place, (was, now) in enumerate(zip(old, new, strict=False)) if was != now)
+def _common_ends(old: list[str], new: list[str]) -> tuple[int, int]:
+    """Count the tokens that both lists start with, and the further tokens that both end with."""
+    head = _common_start(old, new)
+    return head, _common_start(old[head:][::-1], new[head:][::-1])
+
+
+def _common_start(old: list[str], new: list[str]) -> int:
+    differing = (index for index, (was, now) in enumerate(zip(old, new, strict=False)) if was != now)
     return next(differing, min(len(old), len(new)))
 
 
