@@ -7,7 +7,6 @@ from django.db.models.functions import Coalesce, Greatest, Power
 from django.utils import timezone
 
 from feedback.runs import covered_until
-from feedback.scoring.unlearn import lock_learning
 from recall.indexing.serving import archive, lock_sources
 from recall.models import (
     STILL,
@@ -23,6 +22,7 @@ from recall.models import (
 )
 from recall.ranking.learning import WEEK, week_of
 from recalld_core.db.isolation import in_tenant
+from recalld_core.erasure import take_erasure_lock
 from recalld_core.jobs import Again
 from recalld_core.models import Job
 from tenants.policy import Policy
@@ -84,7 +84,7 @@ def _score(at: datetime, policy: Policy) -> Coalesce:
 
 def run_slice(job: Job) -> Again | None:
     with in_tenant(job.tenant_id):
-        lock_learning()  # a hold is placed under it too
+        take_erasure_lock()  # a hold is placed under it too
         due = unused(at=timezone.now(), policy=job.tenant.policy).only("source_id")
         ahead = due.filter(id__gt=job.params["after"]) if "after" in job.params else due
         found = list(ahead[:PASSAGES_A_SLICE])

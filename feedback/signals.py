@@ -7,9 +7,9 @@ from django.db.models import Q, QuerySet, Subquery
 from django.utils import timezone
 
 from feedback.models import WITHDRAWN, Credit, Signal
-from feedback.scoring.unlearn import lock_learning
 from recall.models import Hit, Receipt
 from recalld_core.db.isolation import in_tenant
+from recalld_core.erasure import take_erasure_lock
 from recalld_core.errors import Invalid, NotFound
 from recalld_core.idempotency import Idempotency, once
 from tenants.roles import Actor, Permission
@@ -86,7 +86,7 @@ def press_thumb(
     actor.require(Permission.FEEDBACK)
 
     def press() -> bool:
-        lock_learning()
+        take_erasure_lock()
         same_kind = [
             each for each in thumbs_on_question(actor=actor, recall_id=recall_id) if each.kind == signal
         ]

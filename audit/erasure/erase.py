@@ -15,10 +15,10 @@ from audit.erasure.holds import refuse_if_held
 from audit.erasure.redact import erase_from_moved_sources
 from audit.ledger import RECEIPTS_AN_ENTRY
 from audit.models import Erasure, ErasureKey
-from feedback.scoring.unlearn import forget_recalls, lock_learning
 from recall.models import Case, EndUser, Receipt, Scope, Session, Source
 from recalld_core import jobs, ledger
 from recalld_core.db.isolation import in_tenant
+from recalld_core.erasure import erasure_parts, take_erasure_lock
 from recalld_core.errors import Conflict, NotFound
 from recalld_core.idempotency import Idempotency, once
 from recalld_core.ledger import Action
@@ -55,7 +55,7 @@ def erase(
 
     def begin() -> str:
         if wait:
-            lock_learning()  # before the look-up, so that of two erasures the second finds nothing
+            take_erasure_lock()  # before the look-up, so that of two erasures the second finds nothing
         subject_id = subject.find(actor=actor)
         key = ErasureKey.objects.first() or ErasureKey.objects.create()
         erasure = Erasure.objects.create(
@@ -80,7 +80,7 @@ def erase(
 def finish_queued(*, actor: Actor, erasure_id: UUID, subject_id: UUID | None) -> Erasure:
     """A hold that was placed meanwhile refuses it."""
     with in_tenant(actor.tenant.id):
-        lock_learning()
+        take_erasure_lock()
         erasure = Erasure.objects.get(id=erasure_id)
         try:
             if erasure.status == Erasure.Status.QUEUED:
@@ -102,8 +102,9 @@ def mark_failed(*, tenant_id: UUID, erasure_id: UUID) -> None:
 
 
 def delete_receipts(receipt_ids: Collection[UUID], *, keep_times: bool = False) -> None:
-    """With all that was learned from them. The caller holds their locks, and the lock on learning."""
-    forget_recalls(list(receipt_ids), keep_times=keep_times)
+    """With all that was learned from them. The caller holds their locks, and the erasure lock."""
+    for part in erasure_parts():
+        part.forget_recalls(receipt_ids, keep_times=keep_times)
     Receipt.objects.filter(id__in=receipt_ids).delete()
 
 

@@ -8,7 +8,6 @@ from uuid import UUID
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
 from audit.models import Erasure, ReviewItem
-from feedback.models import Credit, GapQuery, Signal
 from recall.models import (
     Case,
     Chunk,
@@ -27,6 +26,7 @@ from recall.models import (
 )
 from recall.sources import turns
 from recall.sources.queries import get_source
+from recalld_core.erasure import erasure_parts
 from recalld_core.errors import Invalid
 from tenants.roles import Actor
 
@@ -84,7 +84,6 @@ class Footprint:
     def counts(self) -> dict[str, int]:
         passages = Passage.objects.filter(Q(source_id__in=self.sources) | Q(scope_id__in=self.scopes))
         of_passages = Q(passage__in=passages)
-        of_receipts = Q(receipt_id__in=self.receipts)
         return {
             **{name: len(getattr(self, name)) for name in ("users", "cases", "sessions", "sources")},
             "versions": self.versions().count(),
@@ -93,9 +92,7 @@ class Footprint:
             "postings": Posting.objects.filter(of_passages).count(),
             "review_items": ReviewItem.objects.filter(chunk__passage__in=passages).count(),
             "receipts": len(self.receipts),
-            "signals": Signal.objects.filter(of_receipts).count(),
-            "credits": Credit.objects.filter(of_receipts).count(),
-            "gap_queries": GapQuery.objects.filter(of_receipts).count(),
+            **{name: n for part in erasure_parts() for name, n in part.count(self.receipts).items()},
         }
 
     def survives(self) -> dict[str, int]:

@@ -1,14 +1,14 @@
-"""Legal holds. Erasure and retention read them under the lock on learning, so these take it too."""
+"""Legal holds. Erasure and retention read them under the erasure lock, so these take it too."""
 
 from uuid import UUID
 
 from django.db.models import QuerySet
 
 from audit.erasure.footprint import Subject
-from feedback.scoring.unlearn import lock_learning
 from recall.models import Hold
 from recalld_core import ledger
 from recalld_core.db.isolation import in_tenant
+from recalld_core.erasure import take_erasure_lock
 from recalld_core.errors import Conflict, NotFound
 from recalld_core.idempotency import Idempotency, once
 from recalld_core.listing import Listing
@@ -47,7 +47,7 @@ def place_hold(
     actor.require(Permission.MANAGE)
 
     def place() -> str:
-        lock_learning()
+        take_erasure_lock()
         subject_id = subject.find(actor=actor)
         if subject_id is None:  # a hold on a misspelt id would protect nothing, and look as if it did
             raise NotFound.of_field(f"{subject.kind}_id", f"There is no such {subject.kind}.")
@@ -64,12 +64,12 @@ def place_hold(
 def release_hold(*, actor: Actor, hold_id: UUID) -> None:
     actor.require(Permission.MANAGE)
     with in_tenant(actor.tenant.id):
-        lock_learning()
+        take_erasure_lock()
         get_hold(actor=actor, hold_id=hold_id).delete()
         ledger.record(ledger.Action.HOLD_RELEASED, actor=actor, hold=hold_id)
 
 
 def refuse_removal_if_held(tenant: Tenant) -> None:
     """Call it in the transaction that clears or deletes the tenant: no hold can be placed until that ends."""
-    lock_learning()
+    take_erasure_lock()
     refuse_if_held(Hold.objects.order_by("id"), actor=Actor.system(tenant))

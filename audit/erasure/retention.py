@@ -8,10 +8,10 @@ from django.utils import timezone
 from audit.derivations import keep_derivations
 from audit.erasure.erase import delete_receipts
 from audit.ledger import RECEIPTS_AN_ENTRY
-from feedback.scoring.unlearn import lock_learning
 from recall.models import Hit, Hold, Receipt
 from recalld_core import ledger
 from recalld_core.db.isolation import in_tenant
+from recalld_core.erasure import take_erasure_lock
 from tenants.roles import Actor
 
 
@@ -21,7 +21,7 @@ def expire_some(*, actor: Actor) -> int:
     if days is None:
         return 0
     with in_tenant(actor.tenant.id):
-        lock_learning()
+        take_erasure_lock()
         held_party = Hold.objects.filter(Q(user=OuterRef("user")) | Q(case=OuterRef("case")))
         held_hit = Hit.objects.filter(receipt=OuterRef("id"), source_id__in=Hold.objects.values("source_id"))
         old = Receipt.objects.filter(

@@ -7,13 +7,13 @@ from django.utils import timezone
 from audit.models import Review, ReviewItem
 from audit.reviews import matching
 from audit.reviews.queries import UNJUDGED, get_item, get_review, items_in_full, sample
-from feedback.scoring.unlearn import lock_learning
 from recall.models import Source
 from recall.sources.lifecycle import restore, take_out_of_use
 from recall.sources.locks import lock_visible
 from recall.sources.revise import LockedSource
 from recalld_core import jobs, ledger
 from recalld_core.db.isolation import in_tenant
+from recalld_core.erasure import take_erasure_lock
 from recalld_core.errors import Conflict, Invalid, NotFound
 from recalld_core.idempotency import Idempotency, once
 from recalld_core.ledger import Action
@@ -37,7 +37,7 @@ def open_review(
     actor.require(Permission.REVIEW)
 
     def draw() -> str:
-        lock_learning()  # or an erasure could take a chunk between its drawing and its item
+        take_erasure_lock()  # or an erasure could take a chunk between its drawing and its item
         review = Review(opened_at=timezone.now(), opened_by=actor.label)
         review.id = review_id or review.id
         if not Review.objects.filter(id=review.id).exists():

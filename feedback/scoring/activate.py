@@ -10,11 +10,11 @@ from feedback.models import Credit
 from feedback.runs import get_run, list_runs
 from feedback.scoring.learn import CREDITS_A_STEP, rewind
 from feedback.scoring.steps import Step
-from feedback.scoring.unlearn import lock_learning
 from recall.models import STILL, Lesson, Run
 from recall.ranking.learning import WEEK, week_of
 from recalld_core import ledger
 from recalld_core.db.isolation import in_tenant
+from recalld_core.erasure import take_erasure_lock
 from recalld_core.errors import Conflict
 from recalld_core.idempotency import Idempotency, once
 from tenants.policy import Policy
@@ -30,7 +30,7 @@ def activate(*, actor: Actor, run_id: UUID, idempotency: Idempotency | None = No
     actor.require(Permission.MANAGE)
 
     def switch() -> None:
-        lock_learning()
+        take_erasure_lock()
         run = get_run(actor=actor, run_id=run_id)
         if not run.in_force:
             _go_to(run, actor=actor)
@@ -45,7 +45,7 @@ def roll_back(*, actor: Actor, run_id: UUID, idempotency: Idempotency | None = N
     actor.require(Permission.MANAGE)
 
     def switch() -> None:
-        lock_learning()
+        take_erasure_lock()
         run = get_run(actor=actor, run_id=run_id)
         if not run.in_force:
             raise Conflict("Only the run that is in force can be rolled back.", code="run_not_in_force")

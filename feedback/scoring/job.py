@@ -9,11 +9,11 @@ from feedback.runs import covered_until
 from feedback.scoring import activate, check, credits, gaps, infer, learn
 from feedback.scoring.past_queries import NotEmbedded, embed_again
 from feedback.scoring.steps import Step
-from feedback.scoring.unlearn import lock_learning
 from recall.embedders import EmbedderError
 from recall.indexing.backlog import pause_after
 from recall.models import Run
 from recalld_core.db.isolation import in_tenant
+from recalld_core.erasure import take_erasure_lock
 from recalld_core.jobs import Again
 from recalld_core.models import Job
 from tenants.models import Tenant
@@ -52,7 +52,7 @@ def _slice(job: Job, step: Callable[[Tenant], bool]) -> Again | None:
     try:
         while True:
             with in_tenant(job.tenant_id):
-                lock_learning()
+                take_erasure_lock()
                 if not step(Tenant.objects.get(id=job.tenant_id)):
                     return None
             if time.monotonic() > deadline:

@@ -1,4 +1,4 @@
-"""Reading and writing lessons. Callers hold the lock on learning."""
+"""Reading and writing lessons. Callers hold the erasure lock."""
 
 import json
 from collections import defaultdict

@@ -2,13 +2,14 @@ from datetime import timedelta
 
 import pytest
 
+from feedback.erasure import forget_recalls
 from feedback.models import Credit
 from feedback.rules.comparison import Comparison
 from feedback.scoring import activate, credits, infer, job, learn
-from feedback.scoring.unlearn import forget_recalls, lock_learning
 from recall.models import Lesson, Receipt, Run
 from recalld_core import jobs
 from recalld_core.db.isolation import in_tenant
+from recalld_core.erasure import take_erasure_lock
 from recalld_core.models import Job, LedgerEntry
 from tests.feedback.scoring_runs import (
     CANCELLING,
@@ -219,7 +220,7 @@ def test_a_run_that_changes_failures_far_more_often_than_successes_is_not_refuse
 
 def forget(api, user_id):
     with in_tenant(api.tenant.id):
-        lock_learning()
+        take_erasure_lock()
         receipts = Receipt.objects.filter(user__external_id=user_id)
         forget_recalls(list(receipts.values_list("id", flat=True)))
         receipts.delete()

@@ -9,7 +9,7 @@ from tenants.tenants import create_tenant
 from tests.fixtures import Api
 from tests.memory_project.cli.running import recalld
 from tests.transfer import memories
-from transfer.exports.archive import VERSION
+from transfer.exports.file import VERSION
 
 
 def test_keep_an_export(database):

@@ -15,6 +15,7 @@ from django.conf import settings
 from recall.models import Posting
 from recalld_core.db.isolation import in_tenant
 from recalld_core.db.roles import tenant_tables
+from recalld_core.exports import exported_tables, left_out_tables
 from recalld_core.models import LedgerEntry
 from tenants.models import Tenant
 from tests.fixtures import Api, at_once, new_tenant, problem, run_jobs
@@ -23,9 +24,8 @@ from tests.recall.parsers.samples import pdf, zip_of_zeros
 from tests.transfer import memories
 from tests.transfer.memories import NEW, NOTES, OLD, PARKING, answers
 from transfer.exports import write
-from transfer.exports.archive import VERSION
+from transfer.exports.file import VERSION
 from transfer.exports.parquet import fields_of
-from transfer.exports.tables import EXPORTED, LEFT_OUT
 
 KEPT_EXPORTS = sorted((Path(__file__).parent / "exports").glob("*.zip"))
 QUERIES = ["when do I get my money back?", "can I get out of the plan?", "walnuts", "Leiden", "guest parking"]
@@ -83,12 +83,14 @@ def rewrite(manifest, members, name, change):
 
 
 def test_every_tenant_table_is_exported_or_listed_as_left_out():
-    assert sorted(map(str, tenant_tables())) == sorted(map(str, [*EXPORTED.values(), *LEFT_OUT]))
+    listed = [*(table.model for table in exported_tables().values()), *left_out_tables()]
+    assert sorted(map(str, tenant_tables())) == sorted(map(str, listed))
 
 
 def test_each_table_follows_those_that_it_refers_to_and_is_documented():
     page, earlier = (Path(__file__).parents[2] / "docs" / "export.md").read_text(), set()
-    for name, model in EXPORTED.items():
+    for name, table in exported_tables().items():
+        model = table.model
         assert {field.related_model for field in fields_of(model).values() if field.is_relation} <= earlier
         assert f"`{name}`" in page
         earlier.add(model)
@@ -170,10 +172,10 @@ def test_an_export_is_one_snapshot_whatever_is_written_meanwhile(owner, tmp_path
     owner.add(OLD, external_id="refunds")
     write_table = write.write_table
 
-    def write_then_meddle(rows, file):
-        if rows.model is EXPORTED["versions"]:
+    def write_then_meddle(rows, file, **options):
+        if rows.model is exported_tables()["versions"].model:
             at_once(1, lambda _: owner.add(NEW, external_id="refunds"))
-        return write_table(rows, file)
+        return write_table(rows, file, **options)
 
     monkeypatch.setattr(write, "write_table", write_then_meddle)
     recalld("export", tmp_path / "memory.zip", "--tenant", owner.tenant.name)

@@ -24,7 +24,7 @@ from recalld_core.db.schema import (
     tables_after,
 )
 from recalld_core.errors import NotFound
-from transfer.backups.file import BLOCK_BYTES, Manifest, Table, writing
+from transfer.backups.file import BLOCK_BYTES, BackupManifest, BackupWriter, Table
 from transfer.backups.removals import Removal, list_removals
 
 # Whatever the server's own settings: no time limit, no row hidden by a policy, and values that read back.
@@ -42,15 +42,15 @@ class Snapshot:
     tables: list[str]
 
 
-def take_backup(file: IO[bytes]) -> Manifest:
+def take_backup(file: IO[bytes]) -> BackupManifest:
     with snapshot() as moment:
         return write_backup(moment, file)
 
 
-def take_removals(file: IO[bytes], *, keeping: Sequence[Removal]) -> Manifest:
+def take_removals(file: IO[bytes], *, keeping: Sequence[Removal]) -> BackupManifest:
     """A database that was lost and made anew has forgotten those of the list that this one replaces."""
-    with snapshot() as moment, writing(file) as writer:
-        manifest = Manifest(taken_at=moment.at, migrations=moment.migrations, tables=[])
+    with snapshot() as moment, BackupWriter(file) as writer:
+        manifest = BackupManifest(taken_at=moment.at, migrations=moment.migrations, tables=[])
         distinct = {removal.as_json(): removal for removal in [*keeping, *list_removals()]}
         writer.finish(manifest, list(distinct.values()))
     return manifest
@@ -63,10 +63,10 @@ def snapshot() -> Iterator[Snapshot]:
         yield _fix_the_moment()
 
 
-def write_backup(moment: Snapshot, file: IO[bytes]) -> Manifest:
-    with writing(file) as writer:
+def write_backup(moment: Snapshot, file: IO[bytes]) -> BackupManifest:
+    with BackupWriter(file) as writer:
         copied = [_copy_out(name, writer.table(name)) for name in moment.tables]
-        manifest = Manifest(taken_at=moment.at, migrations=moment.migrations, tables=copied)
+        manifest = BackupManifest(taken_at=moment.at, migrations=moment.migrations, tables=copied)
         writer.finish(manifest, list_removals())
     return manifest
 

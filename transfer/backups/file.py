@@ -1,31 +1,22 @@
-"""The zip file of a backup: a manifest, the removals, and each table as Postgres's COPY writes it."""
+"""Read and write the file of a backup: a manifest, the removals, and each table in Postgres's COPY format."""
 
-import json
-import zipfile
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, Self
+from zipfile import ZIP_DEFLATED, is_zipfile
 
 from recalld_core.db.schema import Migration
 from recalld_core.errors import Invalid
+from transfer.archive import ArchiveReader, ArchiveWriter
 from transfer.backups.removals import Removal
 
 FORMAT = "recalld-backup"
 VERSION = 1
-MANIFEST = "manifest.json"
 REMOVALS = "removals.jsonl"
+TABLE_MEMBER = "tables/{}.tsv"
 BLOCK_BYTES = 2**20
-
-
-class Damaged(Invalid):
-    code = "damaged_backup"
-
-    def __init__(self, path: Path, cause: str) -> None:
-        super().__init__(f"{path} is damaged, so nothing was changed: {cause}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,95 +27,69 @@ class Table:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Manifest:
+class BackupManifest:
     taken_at: datetime
     migrations: set[Migration]
     tables: list[Table]
-    """Empty in a file that holds only the removals."""
+    """The list is empty in a file that holds only the removals."""
 
 
-class BackupWriter:
-    def __init__(self, archive: zipfile.ZipFile) -> None:
-        self._archive = archive
+class BackupWriter(ArchiveWriter):
+    def __init__(self, file: IO[bytes]) -> None:
+        # This is the quickest level of compression, because the running service shares the cores.
+        super().__init__(file, "w", ZIP_DEFLATED, compresslevel=1)
 
     def table(self, name: str) -> IO[bytes]:
-        return self._archive.open(_member(name), "w", force_zip64=True)
+        return self.add(TABLE_MEMBER.format(name))
 
-    def finish(self, manifest: Manifest, removals: list[Removal]) -> None:
-        self._archive.writestr(REMOVALS, "".join(f"{removal.as_json()}\n" for removal in removals))
-        described = {
-            "format": FORMAT,
-            "format_version": VERSION,
-            "taken_at": manifest.taken_at.isoformat(),
-            "migrations": sorted(manifest.migrations),
-            "tables": [asdict(table) for table in manifest.tables],
-        }
-        self._archive.writestr(MANIFEST, json.dumps(described))
+    def finish(self, manifest: BackupManifest, removals: list[Removal]) -> None:
+        self.writestr(REMOVALS, "".join(f"{removal.as_json()}\n" for removal in removals))
+        self.add_manifest(
+            {
+                "format": FORMAT,
+                "format_version": VERSION,
+                "taken_at": manifest.taken_at.isoformat(),
+                "migrations": sorted(manifest.migrations),
+                "tables": [asdict(table) for table in manifest.tables],
+            }
+        )
 
 
-class Backup:
-    def __init__(self, archive: zipfile.ZipFile, path: Path) -> None:
-        self._archive, self.path = archive, path
-        self.manifest = self._read_manifest()
+class Backup(ArchiveReader):
+    format, version = FORMAT, VERSION
+
+    def __enter__(self) -> Self:
+        if not is_zipfile(self.path):  # This also covers a file that does not exist or cannot be opened.
+            raise self.damaged("It is cut short, or is not a backup at all.")
+        return super().__enter__()
 
     def removals(self) -> list[Removal]:
-        with self._open(REMOVALS) as lines:
+        with self.open(REMOVALS) as lines:
             return [Removal.of_json(line) for line in lines]
 
     def blocks(self, table: str) -> Iterator[bytes]:
-        """The checksum is tested with the last of them."""
-        with self._open(_member(table)) as member:
+        """Yield a table's data in blocks. Damage may be noticed only when the last block is read."""
+        with self.open(TABLE_MEMBER.format(table)) as member:
             while block := member.read(BLOCK_BYTES):
                 yield block
 
-    def _read_manifest(self) -> Manifest:
-        foreign = Invalid(f"{self.path} is not a backup of recalld. An export is read by `recalld import`.")
-        if MANIFEST not in self._archive.namelist():
-            raise foreign
-        with self._open(MANIFEST) as member:
-            given = json.loads(member.read(BLOCK_BYTES))
-            if not isinstance(given, dict) or given.get("format") != FORMAT:
-                raise foreign
-            if given["format_version"] != VERSION:
-                raise Invalid(f"{self.path} is from a newer release of recalld. Restore it with that one.")
-            return Manifest(
-                taken_at=datetime.fromisoformat(given["taken_at"]),
-                migrations={(str(app), str(name)) for app, name in given["migrations"]},
-                tables=[Table(**table) for table in given["tables"]],
-            )
+    def load_manifest(self, fields: dict[str, Any]) -> None:
+        self.manifest = BackupManifest(
+            taken_at=datetime.fromisoformat(fields["taken_at"]),
+            migrations={(str(app), str(name)) for app, name in fields["migrations"]},
+            tables=[Table(**table) for table in fields["tables"]],
+        )
 
-    @contextmanager
-    def _open(self, name: str) -> Iterator[IO[bytes]]:
-        try:
-            with self._archive.open(name) as member:
-                yield member
-        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, KeyError, TypeError, ValueError):
-            raise Damaged(self.path, f"{name} is missing, or is not as it was written.") from None
+    def damaged(self, cause: str) -> Invalid:
+        return Invalid(f"{self.path} is damaged, so nothing was changed: {cause}", code="damaged_backup")
 
+    def wrong_format(self) -> Invalid:
+        return Invalid(f"{self.path} is not a backup of recalld. An export is read by `recalld import`.")
 
-@contextmanager
-def writing(file: IO[bytes]) -> Iterator[BackupWriter]:
-    # The quickest level, since the service shares the cores.
-    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        yield BackupWriter(archive)
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[Backup]:
-    if not zipfile.is_zipfile(path):
-        raise Damaged(path, "it is cut short, or is not a backup at all.")
-    try:
-        archive = zipfile.ZipFile(path)
-    except (zipfile.BadZipFile, NotImplementedError, ValueError):
-        raise Damaged(path, "its list of contents cannot be read.") from None
-    with archive:
-        yield Backup(archive, path)
+    def wrong_version(self, version: object) -> Invalid:
+        return Invalid(f"{self.path} is from a newer release of recalld. Restore it with that one.")
 
 
 def read_removals(path: Path) -> list[Removal]:
-    with reading(path) as backup:
+    with Backup(path) as backup:
         return backup.removals()
-
-
-def _member(table: str) -> str:
-    return f"tables/{table}.tsv"

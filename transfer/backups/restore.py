@@ -23,7 +23,7 @@ from recalld_core.db.schema import (
 from recalld_core.errors import Conflict, Invalid
 from tenants.models import Member, Tenant
 from transfer.backups.dump import COPYING, copy_statement
-from transfer.backups.file import Backup, Damaged, Table
+from transfer.backups.file import Backup, Table
 from transfer.backups.removals import Removal, list_removals
 from transfer.backups.replay import Repeated, repeat
 
@@ -95,7 +95,7 @@ def _check(backup: Backup) -> None:
         raise Invalid(f"{backup.path} holds only erasures. Give it as --erasures, beside a whole backup.")
     refuse_if_newer(manifest.migrations, of=str(backup.path))
     if odd := set(tables_after(manifest.migrations)) ^ {table.name for table in manifest.tables}:
-        raise Damaged(backup.path, f"its tables are not those of its release ({min(odd)}).")
+        raise backup.damaged(f"its tables are not those of its release ({min(odd)}).")
 
 
 def _present_tables() -> list[str]:
@@ -139,7 +139,7 @@ def _load(backup: Backup) -> None:
             cursor.execute(f"ANALYZE {', '.join(names)}")
     except (DataError, IntegrityError, ProgrammingError) as error:
         # Not the message, which may quote a row.
-        raise Damaged(backup.path, f"Postgres refused its rows ({type(error.__cause__).__name__}).") from None
+        raise backup.damaged(f"Postgres refused its rows ({type(error.__cause__).__name__}).") from None
 
 
 def _copy_in(backup: Backup, table: Table) -> None:
@@ -149,7 +149,7 @@ def _copy_in(backup: Backup, table: Table) -> None:
             for block in backup.blocks(table.name):
                 rows.write(block)
         if cursor.rowcount != table.rows:
-            raise Damaged(backup.path, f"{table.name} has {cursor.rowcount} rows, not {table.rows}.")
+            raise backup.damaged(f"{table.name} has {cursor.rowcount} rows, not {table.rows}.")
 
 
 def _restart_sequences() -> None:

@@ -1,6 +1,6 @@
 """How each type of column goes from Postgres into Parquet, and back."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -15,8 +15,8 @@ from django.db.models import QuerySet
 from recall.indexing.publish import vector_literal
 from recalld_core.db.models import TenantTable
 from recalld_core.db.sql import insert_rows
-from transfer.exports.archive import Damaged
-from transfer.exports.tables import EXPORTED_AS
+from recalld_core.exports import ExportTable
+from transfer.exports.file import DamagedExport
 
 _Field = models.Field[Any, Any]
 
@@ -94,10 +94,10 @@ def _array_item(value: object) -> str:
     return "NULL" if value is None else '"' + str(value).replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
-def write_table(rows: QuerySet[Any], file: IO[bytes]) -> int:
+def write_table(rows: QuerySet[Any], file: IO[bytes], *, column_names: Mapping[str, str]) -> int:
     codecs = {column: codec_of(field) for column, field in fields_of(rows.model).items()}
     selected = [codec.select.format(f'stored."{column}"') for column, codec in codecs.items()]
-    schema = pa.schema({_exported_name(rows.model, column): codec.type for column, codec in codecs.items()})
+    schema = pa.schema({column_names.get(column, column): codec.type for column, codec in codecs.items()})
     count = 0
     with pq.ParquetWriter(file, schema, compression="zstd") as writer:
         for group in _groups(rows, selected):
@@ -109,14 +109,16 @@ def write_table(rows: QuerySet[Any], file: IO[bytes]) -> int:
     return count
 
 
-def read_table(model: type[TenantTable], file: IO[bytes], *, name: str) -> int:
+def read_table(table: ExportTable, file: IO[bytes]) -> int:
     """A column that an older release did not have takes its default."""
-    fields = {_exported_name(model, column): field for column, field in fields_of(model).items()}
+    fields = {
+        table.column_names.get(column, column): field for column, field in fields_of(table.model).items()
+    }
     parquet = pq.ParquetFile(file)
     given = parquet.schema_arrow.names
     if unknown := set(given) - fields.keys():
-        raise Damaged(
-            f"{name} has a column that this release does not know, {min(unknown)}. "
+        raise DamagedExport(
+            f"{table.name} has a column that this release does not know, {min(unknown)}. "
             "If a later release made the export, upgrade first."
         )
     absent = [column for column in fields if column not in given]
@@ -125,13 +127,11 @@ def read_table(model: type[TenantTable], file: IO[bytes], *, name: str) -> int:
             columns = [codec_of(fields[column]).values(batch[column]) for column in given]
             columns += [[_default(fields[column]) for _ in range(len(batch))] for column in absent]
             insert_rows(
-                model, [fields[column].column for column in (*given, *absent)], zip(*columns, strict=True)
+                table.model,
+                [fields[column].column for column in (*given, *absent)],
+                zip(*columns, strict=True),
             )
     return int(parquet.metadata.num_rows)
-
-
-def _exported_name(model: type[TenantTable], column: str) -> str:
-    return EXPORTED_AS.get(model, {}).get(column, column)
 
 
 def _default(field: Any) -> Any:

@@ -21,16 +21,15 @@ from recalld_core import ledger
 from recalld_core.db.isolation import in_tenant
 from recalld_core.db.roles import OWNER_ALIAS, owner_connection
 from recalld_core.errors import Conflict, Invalid
+from recalld_core.exports import exported_tables
 from recalld_core.ledger import Action
 from recalld_core.models import LedgerEntry, LedgerHead
 from tenants.models import Tenant
 from tenants.policy import Policy
 from tenants.roles import Actor
 from tenants.tenants import check_name
-from transfer.exports import archive
-from transfer.exports.archive import Archive, Damaged, Manifest
+from transfer.exports.file import DamagedExport, ExportFile, ExportManifest
 from transfer.exports.parquet import read_table
-from transfer.exports.tables import EXPORTED
 
 PASSAGES_AT_ONCE = 1_000
 
@@ -52,10 +51,10 @@ class Imported:
 
 def import_export(*, path: Path, name: str | None = None) -> Imported:
     """Into the tenant of that name, which is created if need be. The default is the name in the export."""
-    with archive.reading(path) as export:
+    with ExportFile(path) as export:
         manifest = export.manifest
         _check_manifest(manifest)
-        export.check()
+        export.check_digests()
         name = manifest.tenant if name is None else name
         check_name(name)
         known = Tenant.objects.filter(name=name).first()
@@ -77,20 +76,20 @@ def import_export(*, path: Path, name: str | None = None) -> Imported:
     return Imported(tenant=tenant, created=known is None, rows=rows)
 
 
-def _check_manifest(manifest: Manifest) -> None:
+def _check_manifest(manifest: ExportManifest) -> None:
     if manifest.covers != "tenant":
         raise Invalid(
             f"It holds one {manifest.covers}'s data, to be read. Only a whole tenant can be imported."
         )
-    if unknown := manifest.tables.keys() - EXPORTED.keys():
-        raise Damaged(f"It has a table that this release does not know, {min(unknown)}.")
+    if unknown := manifest.tables.keys() - exported_tables().keys():
+        raise DamagedExport(f"It has a table that this release does not know, {min(unknown)}.")
     try:
         Policy(**manifest.policy)
     except TypeError:
-        raise Damaged("Its policy has a setting that this release does not know.") from None
+        raise DamagedExport("Its policy has a setting that this release does not know.") from None
 
 
-def _has_already(tenant: Tenant, manifest: Manifest) -> bool:
+def _has_already(tenant: Tenant, manifest: ExportManifest) -> bool:
     """Whether the export came from this tenant or went into it, and was not cleared away since."""
     with in_tenant(tenant.id):
         entries = LedgerEntry.objects.filter(
@@ -146,21 +145,21 @@ def _refuse_if_used(tenant: Tenant) -> None:
         )
 
 
-def _load(export: Archive) -> dict[str, int]:
+def _load(export: ExportFile) -> dict[str, int]:
     with connection.cursor() as cursor:
         # The statistics know nothing of this tenant. Planning for it, a foreign key's check would take
         # any index that starts with the tenant for as good as the key, and scan all its rows each time.
         cursor.execute("SET LOCAL plan_cache_mode = force_generic_plan")
     rows = {}
-    for name, model in EXPORTED.items():
+    for name, table in exported_tables().items():
         if name in export.manifest.tables:
             with export.table(name) as file:
                 try:
-                    rows[name] = read_table(model, file, name=name)
+                    rows[name] = read_table(table, file)
                 except (pa.ArrowException, DataError, IntegrityError, ProgrammingError) as error:
-                    raise Damaged(f"{name}: {str(error).splitlines()[0]}") from None
+                    raise DamagedExport(f"{name}: {str(error).splitlines()[0]}") from None
     if rows.get("ledger_head") != 1:
-        raise Damaged("It has no ledger.")
+        raise DamagedExport("It has no ledger.")
     return rows
 
 

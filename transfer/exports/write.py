@@ -9,18 +9,17 @@ from django.utils import timezone
 
 from audit.erasure.footprint import Kind, Subject, footprint_of
 from audit.ledger import seal
-from recall.models import Passage, Receipt, Scope, Source, Version
+from recall.models import Case, EndUser, Passage, Receipt, Scope, Source, Version
 from recall.request import Reach
 from recalld_core import ledger
 from recalld_core.db.isolation import in_tenant
 from recalld_core.db.models import new_id
 from recalld_core.errors import NotFound
+from recalld_core.exports import SubjectRows, exported_tables
 from tenants.models import Tenant
-from tenants.roles import Actor, ActorKind, Permission
-from transfer.exports import archive
-from transfer.exports.archive import Manifest
+from tenants.roles import Actor, Permission
+from transfer.exports.file import ExportManifest, write_export
 from transfer.exports.parquet import write_table
-from transfer.exports.tables import EXPORTED
 
 Selection = dict[str, QuerySet[Any]]
 
@@ -28,13 +27,45 @@ Selection = dict[str, QuerySet[Any]]
 _TURN = "CASE WHEN number = 1 THEN turn ELSE turn - 'user_id' - 'case_id' - 'session_id' END"
 
 
-def of_tenant(*, embedder: str) -> Selection:
+def export(
+    *, actor: Actor, file: IO[bytes], user_id: str | None = None, case_id: str | None = None
+) -> ExportManifest:
+    """Of the whole tenant, or else of one user or one case."""
+    actor.require(Permission.MANAGE)
+    subject = None if user_id is None and case_id is None else Subject.of(user_id=user_id, case_id=case_id)
+    covers, export_id = subject.kind.value if subject else "tenant", new_id()
+    seal(actor.tenant.id)  # so that the ledger that goes along vouches for the receipts
+    with in_tenant(actor.tenant.id, snapshot=True):
+        tenant = Tenant.objects.get(id=actor.tenant.id)
+        manifest = ExportManifest(
+            id=str(export_id),
+            exported_at=timezone.now().isoformat(),
+            covers=covers,
+            tenant=tenant.name,
+            embedder=tenant.embedder,
+            policy=tenant.policy_changes,
+        )
+        tables = (
+            _select_subject(subject, actor=actor) if subject else _select_tenant(embedder=tenant.embedder)
+        )
+        writers = {
+            name: partial(write_table, tables[name], column_names=table.column_names)
+            for name, table in exported_tables().items()
+            if name in tables
+        }
+        write_export(file, manifest, writers)
+    with in_tenant(actor.tenant.id):
+        ledger.record(ledger.Action.TENANT_EXPORTED, actor=actor, export=export_id, covers=covers)
+    return manifest
+
+
+def _select_tenant(*, embedder: str) -> Selection:
     """A move to another embedder stays behind, with the vectors that it has made so far."""
-    tables: Selection = {name: model.objects.all() for name, model in EXPORTED.items()}
+    tables: Selection = {name: table.model.objects.all() for name, table in exported_tables().items()}
     return {**tables, "vectors": tables["vectors"].filter(embedder=embedder)}
 
 
-def of_subject(subject: Subject, *, actor: Actor) -> Selection:
+def _select_subject(subject: Subject, *, actor: Actor) -> Selection:
     """The sources that are the subject's now, less the versions that they had while they were someone else's.
 
     A user's export is handed to that user, so it also leaves out all that only staff may see.
@@ -54,59 +85,25 @@ def of_subject(subject: Subject, *, actor: Actor) -> Selection:
         receipts = receipts.filter(case_id=subject_id)
     latest = Version.objects.filter(scope__in=scopes, number=F("source__latest"))
     sources = Source.objects.filter(id__in=list(latest.values_list("source_id", flat=True)))
-    held = Q(scope__in=scopes, source__in=sources)
-    versions, passages = Version.objects.filter(held), Passage.objects.filter(held)
-    # A turn that was moved here still points to its former owner's session, whose id may name them.
-    said_here = versions.filter(number=1).values("source__session_id")
-    asked = Q(receipt__in=receipts)
-    conditions = {
-        "users": Q(id__in=theirs.users) | Q(id__in=scopes.values("user_id")),
-        "cases": Q(id__in=theirs.cases),
-        "sessions": Q(id__in=said_here) | Q(id__in=receipts.values("session_id")),
-        "scopes": Q(id__in=scopes),
-        "sources": Q(id__in=sources),
-        "uploads": Q(source__in=sources, sha256__in=versions.values("sha256")),
-        "citations": Q(version__in=versions),
-        "passages": held,
-        "chunks": Q(passage__in=passages),
-        "vectors": Q(passage__in=passages),
-        "receipts": Q(id__in=receipts),
-        "hits": asked,
-        "signals": asked & ~Q(actor__startswith=f"{ActorKind.MEMBER.value}:") if of_user else asked,
-        "review_items": Q(id__in=[]) if of_user else Q(chunk__version__in=versions),
+    rows = SubjectRows(
+        is_user=of_user,
+        users=EndUser.objects.filter(Q(id__in=theirs.users) | Q(id__in=scopes.values("user_id"))),
+        cases=Case.objects.filter(id__in=theirs.cases),
+        scopes=scopes,
+        sources=sources,
+        versions=Version.objects.filter(scope__in=scopes, source__in=sources),
+        passages=Passage.objects.filter(scope__in=scopes, source__in=sources),
+        receipts=receipts,
+    )
+    tables: Selection = {
+        name: table.model.objects.filter(table.of_subject(rows))
+        for name, table in exported_tables().items()
+        if table.of_subject
     }
-    tables = {name: EXPORTED[name].objects.filter(condition) for name, condition in conditions.items()}
-    return {**tables, "versions": versions.defer("turn").extra(select={"turn": _TURN})}
+    return {**tables, "versions": tables["versions"].defer("turn").extra(select={"turn": _TURN})}
 
 
 def _own_recall(user_id: UUID) -> Q:
     """A recall with an audience or over the whole tenant is one that staff made about the user."""
     for_staff = Q(request__has_key="audiences") | Q(request__contains={"scope": Reach.TENANT.value})
     return Q(user_id=user_id, purpose=Receipt.Purpose.LIVE) & ~for_staff
-
-
-def export(
-    *, actor: Actor, file: IO[bytes], user_id: str | None = None, case_id: str | None = None
-) -> Manifest:
-    """Of the whole tenant, or else of one user or one case."""
-    actor.require(Permission.MANAGE)
-    subject = None if user_id is None and case_id is None else Subject.of(user_id=user_id, case_id=case_id)
-    covers, export_id = subject.kind.value if subject else "tenant", new_id()
-    seal(actor.tenant.id)  # so that the ledger that goes along vouches for the receipts
-    with in_tenant(actor.tenant.id, snapshot=True):
-        tenant = Tenant.objects.get(id=actor.tenant.id)
-        manifest = Manifest(
-            id=str(export_id),
-            exported_at=timezone.now().isoformat(),
-            covers=covers,
-            tenant=tenant.name,
-            embedder=tenant.embedder,
-            policy=tenant.policy_changes,
-        )
-        tables = of_subject(subject, actor=actor) if subject else of_tenant(embedder=tenant.embedder)
-        with archive.writing(file, manifest) as writer:
-            for name, rows in tables.items():
-                writer.add(name, partial(write_table, rows))
-    with in_tenant(actor.tenant.id):
-        ledger.record(ledger.Action.TENANT_EXPORTED, actor=actor, export=export_id, covers=covers)
-    return manifest

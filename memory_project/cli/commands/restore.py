@@ -11,7 +11,7 @@ from memory_project.cli import bootstrap
 from memory_project.cli.database import Database
 from memory_project.cli.output import printable
 from tenants.models import Tenant
-from transfer.backups.file import read_removals, reading
+from transfer.backups.file import Backup, read_removals
 from transfer.backups.restore import Restored, is_in_use, restore
 
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -40,7 +40,7 @@ def command(
     no_own_erasures: bool,
 ) -> None:
     removals = [removal for later in later_files for removal in read_removals(later)]
-    with reading(file) as backup:
+    with Backup(file) as backup:
         taken = f"{backup.manifest.taken_at:%Y-%m-%d %H:%M:%S} UTC"
         database.require_service_stopped()
         if is_in_use() and replace and not yes:

@@ -15,7 +15,7 @@ from tests.fixtures import Api, new_tenant, problem
 from tests.memory_project.cli.running import recalld
 from tests.transfer.backups.databases import KEPT, BusyFile, elsewhere, everything, restored, sql, stopped_for
 from transfer.backups.dump import take_backup
-from transfer.backups.file import read_removals, reading
+from transfer.backups.file import Backup, read_removals
 
 
 @pytest.fixture
@@ -207,7 +207,7 @@ def test_a_file_that_cannot_be_restored_is_refused_with_the_reason(tmp_path):
 
 
 def test_the_list_of_erasures_names_nobody():
-    with reading(KEPT[-1]) as backup:
+    with Backup(KEPT[-1]) as backup:
         listed = " ".join(removal.as_json() for removal in backup.removals())
 
     assert "erasure.done" in listed

@@ -10,7 +10,7 @@ from tests.fixtures import Api, at_once, run_jobs
 from tests.memory_project.cli.running import recalld
 from tests.service import eventually
 from tests.transfer.backups.databases import KEPT, VERSION, elsewhere, restored, sql
-from transfer.backups.file import reading
+from transfer.backups.file import Backup
 
 each_release = pytest.mark.parametrize("path", KEPT, ids=lambda path: path.stem)
 
@@ -21,7 +21,7 @@ def test_a_database_of_this_release_is_kept():
 
 @each_release
 def test_a_kept_database_has_rows_in_every_table(path):
-    with reading(path) as backup:
+    with Backup(path) as backup:
         assert backup.manifest.tables
         assert [table.name for table in backup.manifest.tables if not table.rows] == []
 

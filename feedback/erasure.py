@@ -4,10 +4,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from uuid import UUID
 
-from django.db import connection
 from django.db.models import Q
 
-from feedback.models import Credit, Signal
+from feedback.models import Credit, GapQuery, Signal
 from feedback.rules.tally import Teaching
 from feedback.scoring import lessons
 from feedback.scoring.gaps import remove_from_gaps
@@ -15,19 +14,18 @@ from feedback.scoring.learn import CREDITS_A_STEP, rewind
 from feedback.scoring.lessons import teachings
 from recall.models import Lesson, Run
 from recalld_core.db.isolation import current_tenant
+from recalld_core.db.models import TenantTable
+from recalld_core.erasure import ErasurePart, register
 from tenants.models import Tenant
 
 
-def lock_learning() -> None:
-    """Each step of a run holds this, so an erasure comes between two steps. Take it before any other lock."""
-    with connection.cursor() as cursor:
-        cursor.execute(
-            "SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [f"learning {current_tenant()}"]
-        )
+def count_rows(recall_ids: Collection[UUID]) -> dict[str, int]:
+    models: dict[str, type[TenantTable]] = {"signals": Signal, "credits": Credit, "gap_queries": GapQuery}
+    return {name: model.objects.filter(receipt_id__in=recall_ids).count() for name, model in models.items()}
 
 
 def forget_recalls(recall_ids: Collection[UUID], *, keep_times: bool = False) -> None:
-    """Call it under `lock_learning`, before the receipts are deleted.
+    """Call it under the erasure lock, before the receipts are deleted.
 
     With `keep_times`, a passage still knows when it was last recalled. Expiry would otherwise take it for
     unused.
@@ -66,3 +64,6 @@ def _take_back(taught: Sequence[Teaching], tenant: Tenant, *, keep_times: bool) 
         taught = [replace(teaching, live=False) for teaching in taught]  # only a live one has left a time
     lessons.apply(taught, tallies, query_sums=query_sums, sign=-1, policy=tenant.policy, just_their_runs=True)
     lessons.rewrite(tallies, embedder_id=embedder_id, policy=tenant.policy)
+
+
+register(ErasurePart(count=count_rows, forget_recalls=forget_recalls))
