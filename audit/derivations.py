@@ -49,27 +49,6 @@ def relays_of(receipts: QuerySet[Receipt]) -> list[Relay]:
     ]
 
 
-def _behind(answers: set[UUID]) -> dict[UUID, set[Drawn]]:
-    """For each answer, the chunks that it drew on, those that they drew on in turn, and so on."""
-    steps: dict[UUID, set[Drawn]] = {}
-    unread = answers
-    while unread:
-        found = drawn_on(unread)
-        steps |= {version_id: found[version_id] for version_id in unread}
-        unread = {chunk.version_id for chunks in found.values() for chunk in chunks} - steps.keys()
-
-    def follow(answer: UUID) -> set[Drawn]:
-        chunks: set[Drawn] = set()
-        waiting = [answer]
-        while waiting:
-            new = steps[waiting.pop()] - chunks
-            chunks |= new
-            waiting += [chunk.version_id for chunk in new]
-        return chunks
-
-    return {answer: follow(answer) for answer in answers}
-
-
 def keep_derivations(*, receipt_ids: Collection[UUID], version_ids: Collection[UUID] = ()) -> None:
     """Before these receipts and versions are deleted, record what exposure would otherwise lose with them.
 
@@ -107,3 +86,24 @@ def complete_relays() -> None:
         relays = relays_of(Receipt.objects.filter(id__in=some))
         new = [each for each in relays if (each.receipt_id, each.answer_id, each.chunk_id) not in known]
         Relay.objects.bulk_create(new, batch_size=2_000)
+
+
+def _behind(answers: set[UUID]) -> dict[UUID, set[Drawn]]:
+    """For each answer, the chunks that it drew on, those that they drew on in turn, and so on."""
+    steps: dict[UUID, set[Drawn]] = {}
+    unread = answers
+    while unread:
+        found = drawn_on(unread)
+        steps |= {version_id: found[version_id] for version_id in unread}
+        unread = {chunk.version_id for chunks in found.values() for chunk in chunks} - steps.keys()
+
+    def follow(answer: UUID) -> set[Drawn]:
+        chunks: set[Drawn] = set()
+        waiting = [answer]
+        while waiting:
+            new = steps[waiting.pop()] - chunks
+            chunks |= new
+            waiting += [chunk.version_id for chunk in new]
+        return chunks
+
+    return {answer: follow(answer) for answer in answers}

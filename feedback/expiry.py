@@ -66,22 +66,6 @@ def unused(*, at: datetime, policy: Policy) -> QuerySet[Passage]:
     )
 
 
-def _recalled_since_the_last_run(since: datetime) -> QuerySet[Chunk]:
-    hits = Hit.objects.filter(
-        receipt__at__gt=max(since, covered_until()),
-        receipt__learn=True,
-        receipt__purpose=Receipt.Purpose.LIVE,
-    )
-    return Chunk.objects.filter(id__in=hits.values("chunk_id"))
-
-
-def _score(at: datetime, policy: Policy) -> Coalesce:
-    """`recall.ranking.learning.faded`, in SQL."""
-    half_lives = Greatest(week_of(at) - F("week"), 0) * Value(WEEK.days / policy.usage_half_life_days)
-    lesson = Lesson.in_force().filter(passage=OuterRef("id"))
-    return Coalesce(Subquery(lesson.values(faded=F("score") * Power(0.5, half_lives))), 0.0)
-
-
 def run_slice(job: Job) -> Again | None:
     with in_tenant(job.tenant_id):
         take_erasure_lock()  # a hold is placed under it too
@@ -98,3 +82,19 @@ def run_slice(job: Job) -> Again | None:
         return None
     job.params["after"] = str(found[-1].id)
     return Again()
+
+
+def _recalled_since_the_last_run(since: datetime) -> QuerySet[Chunk]:
+    hits = Hit.objects.filter(
+        receipt__at__gt=max(since, covered_until()),
+        receipt__learn=True,
+        receipt__purpose=Receipt.Purpose.LIVE,
+    )
+    return Chunk.objects.filter(id__in=hits.values("chunk_id"))
+
+
+def _score(at: datetime, policy: Policy) -> Coalesce:
+    """`recall.ranking.learning.faded`, in SQL."""
+    half_lives = Greatest(week_of(at) - F("week"), 0) * Value(WEEK.days / policy.usage_half_life_days)
+    lesson = Lesson.in_force().filter(passage=OuterRef("id"))
+    return Coalesce(Subquery(lesson.values(faded=F("score") * Power(0.5, half_lives))), 0.0)

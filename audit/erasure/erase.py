@@ -108,6 +108,25 @@ def delete_receipts(receipt_ids: Collection[UUID], *, keep_times: bool = False) 
     Receipt.objects.filter(id__in=receipt_ids).delete()
 
 
+def list_erasures(*, actor: Actor, subject: Subject | None = None) -> Listing[Erasure]:
+    """Newest first."""
+    actor.require(Permission.READ_ERASURES)
+    erasures = Erasure.objects.all()
+    if subject:
+        # A tenant has one key, unless its first two erasures raced.
+        hashes = [key.hash(subject.kind, subject.id) for key in ErasureKey.objects.all()]
+        erasures = erasures.filter(subject_hash__in=hashes)
+    return Listing(tables=[erasures], key=("id",), descending=True)
+
+
+def get_erasure(*, actor: Actor, erasure_id: UUID) -> Erasure:
+    actor.require(Permission.READ_ERASURES)
+    erasure = Erasure.objects.filter(id=erasure_id).first()
+    if erasure is None:
+        raise NotFound("There is no such erasure.")
+    return erasure
+
+
 def _carry_out(erasure: Erasure, subject_id: UUID | None, *, actor: Actor) -> None:
     footprint = _locked_footprint(erasure.subject, subject_id)
     refuse_if_held(footprint.holds(), actor=actor)
@@ -169,22 +188,3 @@ def _despite_deadlocks(tenant_id: UUID, work: Callable[[], _Result]) -> _Result:
         except OperationalError as error:
             if not isinstance(error.__cause__, DeadlockDetected) or next(attempts) == MOST_ATTEMPTS:
                 raise
-
-
-def list_erasures(*, actor: Actor, subject: Subject | None = None) -> Listing[Erasure]:
-    """Newest first."""
-    actor.require(Permission.READ_ERASURES)
-    erasures = Erasure.objects.all()
-    if subject:
-        # A tenant has one key, unless its first two erasures raced.
-        hashes = [key.hash(subject.kind, subject.id) for key in ErasureKey.objects.all()]
-        erasures = erasures.filter(subject_hash__in=hashes)
-    return Listing(tables=[erasures], key=("id",), descending=True)
-
-
-def get_erasure(*, actor: Actor, erasure_id: UUID) -> Erasure:
-    actor.require(Permission.READ_ERASURES)
-    erasure = Erasure.objects.filter(id=erasure_id).first()
-    if erasure is None:
-        raise NotFound("There is no such erasure.")
-    return erasure

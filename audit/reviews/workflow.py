@@ -6,7 +6,8 @@ from django.utils import timezone
 
 from audit.models import Review, ReviewItem
 from audit.reviews import matching
-from audit.reviews.queries import UNJUDGED, get_item, get_review, items_in_full, sample
+from audit.reviews.queries import UNJUDGED, get_item, get_review, items_in_full
+from audit.reviews.sampling import sample
 from recall.models import Source
 from recall.sources.lifecycle import restore, take_out_of_use
 from recall.sources.locks import lock_visible

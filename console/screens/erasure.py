@@ -37,15 +37,6 @@ class ReleaseForm(Form):
     hold = our_id()
 
 
-def _subject(kind: str, name: str) -> Subject:
-    if kind != Erasure.Subject.SOURCE:
-        return Subject.of(case_id=name) if kind == Erasure.Subject.CASE else Subject.of(user_id=name)
-    try:
-        return Subject.of(source_id=UUID(name.strip()))
-    except ValueError:
-        raise Invalid.of_field("name", "A source's id is on its page, under Details.") from None
-
-
 class Erasures(Screen):
     template = "console/erasure/erasures.html"
     section = "erasure"
@@ -118,3 +109,12 @@ class Holds(Screen):
     def release(self, hold: UUID) -> HttpResponse:
         self.once(lambda: release_hold(actor=self.actor, hold_id=hold))
         return self.done("The hold is released.")
+
+
+def _subject(kind: str, name: str) -> Subject:
+    if kind != Erasure.Subject.SOURCE:
+        return Subject.of(case_id=name) if kind == Erasure.Subject.CASE else Subject.of(user_id=name)
+    try:
+        return Subject.of(source_id=UUID(name.strip()))
+    except ValueError:
+        raise Invalid.of_field("name", "A source's id is on its page, under Details.") from None

@@ -60,15 +60,6 @@ class Runs(Screen):
         return self.done("Scoring is queued. Its run appears here when it is done.")
 
 
-def _replays(runs: Sequence[Run]) -> charts.Chart | None:
-    replayed = [run for run in reversed(runs) if run.replay.get("recalls")]
-    if not replayed:
-        return None
-    series = {side: [run.replay[side] for run in replayed] for side in ("after", "before")}
-    labels = [f"Run {run.number}" for run in replayed]
-    return charts.lines("Replay of recent recalls", "", labels, series, show="{:.0%}".format)
-
-
 class Gaps(Screen):
     template = "console/learning/gaps.html"
     section = "learning"
@@ -88,3 +79,12 @@ class Expiring(Screen):
     def read(self) -> Context:
         passages = expiring(actor=self.actor).select_related("source")
         return {"page": page_of(newest_first(passages, "id").reversed(), self.request)}
+
+
+def _replays(runs: Sequence[Run]) -> charts.Chart | None:
+    replayed = [run for run in reversed(runs) if run.replay.get("recalls")]
+    if not replayed:
+        return None
+    series = {side: [run.replay[side] for run in replayed] for side in ("after", "before")}
+    labels = [f"Run {run.number}" for run in replayed]
+    return charts.lines("Replay of recent recalls", "", labels, series, show="{:.0%}".format)

@@ -93,6 +93,30 @@ class Overview(Screen):
             yield Matter("", title, "Pin what must stay in the search.", self.url("expiring"))
 
 
+class Percentile(Aggregate):
+    function = "percentile_cont"
+    template = "%(function)s(%(share)s) WITHIN GROUP (ORDER BY %(expressions)s)"
+    output_field = FloatField()
+
+
+def recent_days() -> list[Day]:
+    """Live recalls only, oldest day first, today included."""
+    start = timezone.now().replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(days=DAYS - 1)
+    recalls = _by_day(
+        Receipt.objects.filter(at__gte=start, purpose=Receipt.Purpose.LIVE),
+        recalls=Count("*"),
+        empty=Count("id", filter=~Q(empty_reason="")),
+        median=Percentile("milliseconds", share=0.5),
+        p95=Percentile("milliseconds", share=0.95),
+    )
+    bad = Q(kind__in=Signal.BAD)
+    signals = _by_day(
+        Signal.objects.filter(at__gte=start), good=Count("id", filter=~bad), bad=Count("id", filter=bad)
+    )
+    days = [start.date() + timedelta(days=offset) for offset in range(DAYS)]
+    return [Day(**{"day": day, **recalls.get(day, {}), **signals.get(day, {})}) for day in days]
+
+
 def _charts(days: Sequence[Day]) -> list[charts.Chart]:
     if not (recalls := sum(day.recalls for day in days)):
         return []
@@ -137,30 +161,6 @@ def _first_commands(api: str) -> dict[str, str]:
             "recall", '{"case_id": "c1", "query": "When do I get my money back?"}'
         ),
     }
-
-
-class Percentile(Aggregate):
-    function = "percentile_cont"
-    template = "%(function)s(%(share)s) WITHIN GROUP (ORDER BY %(expressions)s)"
-    output_field = FloatField()
-
-
-def recent_days() -> list[Day]:
-    """Live recalls only, oldest day first, today included."""
-    start = timezone.now().replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(days=DAYS - 1)
-    recalls = _by_day(
-        Receipt.objects.filter(at__gte=start, purpose=Receipt.Purpose.LIVE),
-        recalls=Count("*"),
-        empty=Count("id", filter=~Q(empty_reason="")),
-        median=Percentile("milliseconds", share=0.5),
-        p95=Percentile("milliseconds", share=0.95),
-    )
-    bad = Q(kind__in=Signal.BAD)
-    signals = _by_day(
-        Signal.objects.filter(at__gte=start), good=Count("id", filter=~bad), bad=Count("id", filter=bad)
-    )
-    days = [start.date() + timedelta(days=offset) for offset in range(DAYS)]
-    return [Day(**{"day": day, **recalls.get(day, {}), **signals.get(day, {})}) for day in days]
 
 
 def _by_day(rows: QuerySet[Any], **figures: Aggregate) -> dict[date, dict[str, Any]]:

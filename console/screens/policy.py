@@ -59,6 +59,22 @@ class Listed(Checked):
         return self.rule.run_validation(words(text))
 
 
+class PolicyScreen(Screen):
+    template = "console/settings/policy.html"
+    section = "policy"
+    needs = Permission.READ_SETTINGS
+
+    def read(self) -> Context:
+        values = {name: _typed(value) for name, value in asdict(self.actor.tenant.policy).items()}
+        form = PolicyForm(initial=values | {SHOWN + name: value for name, value in values.items()})
+        return {"forms": {"save": form}}
+
+    @command(PolicyForm, Permission.MANAGE)
+    def save(self, **changes: Any) -> HttpResponse:
+        change_settings(actor=self.actor, changes=changes)
+        return self.done("The policy is saved." if changes else "Nothing was changed.")
+
+
 def _field(name: str, rule: serializers.Field[Any, Any, Any, Any]) -> Checked:
     about = (
         str(EXPLAINED.get(name, rule.help_text or ""))
@@ -85,19 +101,3 @@ def _typed(value: object) -> str:
     if isinstance(value, bool):
         return "on" if value else "off"
     return "" if value is None else str(value)
-
-
-class PolicyScreen(Screen):
-    template = "console/settings/policy.html"
-    section = "policy"
-    needs = Permission.READ_SETTINGS
-
-    def read(self) -> Context:
-        values = {name: _typed(value) for name, value in asdict(self.actor.tenant.policy).items()}
-        form = PolicyForm(initial=values | {SHOWN + name: value for name, value in values.items()})
-        return {"forms": {"save": form}}
-
-    @command(PolicyForm, Permission.MANAGE)
-    def save(self, **changes: Any) -> HttpResponse:
-        change_settings(actor=self.actor, changes=changes)
-        return self.done("The policy is saved." if changes else "Nothing was changed.")

@@ -74,10 +74,6 @@ def went_well(signals: Sequence[Heard]) -> bool:
     return any(signal.kind in WENT_WELL for signal in _last_words(signals).values())
 
 
-def _last_words(signals: Sequence[Heard]) -> dict[UUID, Heard]:
-    return {chunk_id: signal for signal in decisive(signals) for chunk_id in signal.chunk_ids}
-
-
 def shares_of(
     hits: Sequence[Returned], signals: Sequence[Heard], *, failed: FailedTry | None = None
 ) -> list[Share]:
@@ -105,18 +101,6 @@ def shares_of(
     return shares
 
 
-def _odds(hits: Sequence[Returned], failed: FailedTry) -> dict[Returned, float]:
-    """How likely each hit is to be the one that helped: it suits both tries, and had not already failed."""
-    fits = {hit: hit.score + failed.cosines.get(hit.passage_id, 0.0) for hit in hits}
-    best = max(fits.values(), default=0.0)
-    odds = {
-        hit: math.exp((fit - best) / TEMPERATURE) * (ALREADY_SHOWN if hit.passage_id in failed.shown else 1)
-        for hit, fit in fits.items()
-    }
-    total = math.fsum(odds.values())
-    return {hit: each / total for hit, each in odds.items()}
-
-
 @dataclass
 class Allowance:
     """One teacher's week. For each passage it has one vote, and the weight of its largest credit."""
@@ -137,3 +121,19 @@ class Allowance:
         self.weights[spent.passage_id] = self.weights.get(spent.passage_id, 0) + spent.weight
         if spent.vote:
             self.voted.add(spent.passage_id)
+
+
+def _last_words(signals: Sequence[Heard]) -> dict[UUID, Heard]:
+    return {chunk_id: signal for signal in decisive(signals) for chunk_id in signal.chunk_ids}
+
+
+def _odds(hits: Sequence[Returned], failed: FailedTry) -> dict[Returned, float]:
+    """How likely each hit is to be the one that helped: it suits both tries, and had not already failed."""
+    fits = {hit: hit.score + failed.cosines.get(hit.passage_id, 0.0) for hit in hits}
+    best = max(fits.values(), default=0.0)
+    odds = {
+        hit: math.exp((fit - best) / TEMPERATURE) * (ALREADY_SHOWN if hit.passage_id in failed.shown else 1)
+        for hit, fit in fits.items()
+    }
+    total = math.fsum(odds.values())
+    return {hit: each / total for hit, each in odds.items()}

@@ -62,18 +62,6 @@ def roll_back(*, actor: Actor, run_id: UUID, idempotency: Idempotency | None = N
         return get_run(actor=actor, run_id=run_id)
 
 
-def _go_to(run: Run, *, actor: Actor) -> None:
-    """Put a run in force at an owner's wish. What the later runs learned stays out of future ones."""
-    if not run.kept:
-        raise Conflict(
-            f"Run {run.number} is too old to be put in force: only the last {RUNS_KEPT} are kept.",
-            code="run_not_kept",
-        )
-    list_runs(actor=actor).filter(number__gt=run.number).update(rolled_back=True)
-    restart_run_in_progress()
-    _put_in_force(run, actor=actor)
-
-
 def publish(step: Step) -> None:
     run = step.run
     run.finished_at, run.moves = timezone.now(), _moves(run, step.tenant.policy)
@@ -81,40 +69,6 @@ def publish(step: Step) -> None:
     _drop_old_runs(latest=run.number)
     if not run.refusal:
         _put_in_force(run, actor=Actor.system(step.tenant))
-
-
-def _put_in_force(run: Run, *, actor: Actor) -> None:
-    Run.objects.filter(in_force=True).update(in_force=False)
-    run.in_force, run.rolled_back = True, False
-    run.save(update_fields=["in_force", "rolled_back"])
-    ledger.record(ledger.Action.RUN_ACTIVATED, actor=actor, run=run.id)
-
-
-def _drop_old_runs(*, latest: int) -> None:
-    """The run that was in force until now always stays, since recalls may still be reading it."""
-    oldest = min(
-        [latest - RUNS_KEPT + 1, *Run.objects.filter(in_force=True).values_list("number", flat=True)]
-    )
-    Run.objects.filter(number__lt=oldest, kept=True).update(kept=False)
-    Lesson.objects.filter(until__lte=oldest).delete()
-    Credit.objects.filter(until__lte=oldest).delete()
-
-
-def _moves(run: Run, policy: Policy) -> dict[str, float]:
-    """Compare the run with the one in force, which need not be the one before it."""
-    in_force = Run.number_in_force()
-    half_lives = (week_of(run.cutoff) - F("week")) * (WEEK.days / policy.usage_half_life_days)
-    capped_score = F("capped_score") * 0.5**half_lives
-    earlier = Lesson.objects.filter(passage=OuterRef("passage"), since__lte=in_force, until__gt=in_force)
-    before = Coalesce(Subquery(earlier.values(faded=capped_score)), 0.0)
-    own = Lesson.objects.filter(since__gt=in_force, until=STILL).annotate(change=capped_score - before)
-    ends = (
-        own.order_by(order, "passage_id").values_list("passage_id", "change")
-        for order in ("change", "-change")
-    )
-    return {
-        str(key): round(change, 2) for end in ends for key, change in end[:MOVES_SHOWN] if round(change, 2)
-    }
 
 
 def follow_rollback(step: Step) -> None:
@@ -161,3 +115,49 @@ def restart_run_in_progress() -> None:
             name: count if name in ("inferred", "gaps_closed") else 0 for name, count in run.counts.items()
         }
         Run.objects.filter(id=run.id).update(stage=Run.Stage.FOLLOW_ROLLBACK, bookmark=None, counts=counts)
+
+
+def _go_to(run: Run, *, actor: Actor) -> None:
+    """Put a run in force at an owner's wish. What the later runs learned stays out of future ones."""
+    if not run.kept:
+        raise Conflict(
+            f"Run {run.number} is too old to be put in force: only the last {RUNS_KEPT} are kept.",
+            code="run_not_kept",
+        )
+    list_runs(actor=actor).filter(number__gt=run.number).update(rolled_back=True)
+    restart_run_in_progress()
+    _put_in_force(run, actor=actor)
+
+
+def _put_in_force(run: Run, *, actor: Actor) -> None:
+    Run.objects.filter(in_force=True).update(in_force=False)
+    run.in_force, run.rolled_back = True, False
+    run.save(update_fields=["in_force", "rolled_back"])
+    ledger.record(ledger.Action.RUN_ACTIVATED, actor=actor, run=run.id)
+
+
+def _drop_old_runs(*, latest: int) -> None:
+    """The run that was in force until now always stays, since recalls may still be reading it."""
+    oldest = min(
+        [latest - RUNS_KEPT + 1, *Run.objects.filter(in_force=True).values_list("number", flat=True)]
+    )
+    Run.objects.filter(number__lt=oldest, kept=True).update(kept=False)
+    Lesson.objects.filter(until__lte=oldest).delete()
+    Credit.objects.filter(until__lte=oldest).delete()
+
+
+def _moves(run: Run, policy: Policy) -> dict[str, float]:
+    """Compare the run with the one in force, which need not be the one before it."""
+    in_force = Run.number_in_force()
+    half_lives = (week_of(run.cutoff) - F("week")) * (WEEK.days / policy.usage_half_life_days)
+    capped_score = F("capped_score") * 0.5**half_lives
+    earlier = Lesson.objects.filter(passage=OuterRef("passage"), since__lte=in_force, until__gt=in_force)
+    before = Coalesce(Subquery(earlier.values(faded=capped_score)), 0.0)
+    own = Lesson.objects.filter(since__gt=in_force, until=STILL).annotate(change=capped_score - before)
+    ends = (
+        own.order_by(order, "passage_id").values_list("passage_id", "change")
+        for order in ("change", "-change")
+    )
+    return {
+        str(key): round(change, 2) for end in ends for key, change in end[:MOVES_SHOWN] if round(change, 2)
+    }

@@ -56,27 +56,12 @@ def add_to_gaps(outcomes: Sequence[Outcome], *, embedder_id: str) -> None:
     _recount({gap_id for _, gap_id, *_ in members})
 
 
-def _likest(leaders: Vectors, query: Vectors, *, at_least: float) -> int | None:
-    cosines = leaders @ query
-    return int(cosines.argmax()) if len(cosines) and cosines.max() >= at_least else None
-
-
 def remove_from_gaps(recall_ids: Collection[UUID]) -> None:
     """A gap goes with its last one."""
     leaving = GapQuery.objects.filter(receipt_id__in=recall_ids)
     if gap_ids := set(leaving.values_list("gap_id", flat=True)):
         leaving.delete()
         _recount(gap_ids)
-
-
-def _recount(gap_ids: Collection[UUID]) -> None:
-    gaps, members = Gap.objects.filter(id__in=gap_ids), GapQuery.objects.filter(gap=OuterRef("id"))
-    gaps.filter(~Exists(members)).delete()
-    gaps.update(
-        count=Subquery(members.values("gap").annotate(n=Count("at")).values("n")),
-        last_at=Subquery(members.values("gap").annotate(latest=Max("at")).values("latest")),
-        leader_id=Subquery(members.order_by("at", "receipt_id").values("receipt_id")[:1]),
-    )
 
 
 def review_gaps(step: Step) -> None:
@@ -103,6 +88,21 @@ def review_gaps(step: Step) -> None:
             gap.archived_similarity, gap.archived_match_id = match
     Gap.objects.bulk_update(gaps, ["reviewed_at", "closed_at", "archived_match_id", "archived_similarity"])
     step.count(gaps_closed=sum(gap.closed_at is not None for gap in gaps))
+
+
+def _likest(leaders: Vectors, query: Vectors, *, at_least: float) -> int | None:
+    cosines = leaders @ query
+    return int(cosines.argmax()) if len(cosines) and cosines.max() >= at_least else None
+
+
+def _recount(gap_ids: Collection[UUID]) -> None:
+    gaps, members = Gap.objects.filter(id__in=gap_ids), GapQuery.objects.filter(gap=OuterRef("id"))
+    gaps.filter(~Exists(members)).delete()
+    gaps.update(
+        count=Subquery(members.values("gap").annotate(n=Count("at")).values("n")),
+        last_at=Subquery(members.values("gap").annotate(latest=Max("at")).values("latest")),
+        leader_id=Subquery(members.order_by("at", "receipt_id").values("receipt_id")[:1]),
+    )
 
 
 def _due_for_review(step: Step) -> list[str]:

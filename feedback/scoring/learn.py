@@ -28,22 +28,6 @@ def learn(step: Step) -> None:
     _teach(step, Credit.objects.filter(since=step.run.number), sign=1)
 
 
-def _teach(step: Step, credits: QuerySet[Credit], *, sign: int) -> None:
-    run = step.run
-    ahead = credits.filter(receipt_id__gt=run.bookmark) if run.bookmark else credits
-    found = teachings(ahead.order_by("receipt_id")[:CREDITS_A_STEP])
-    taken, passage_ids = [], set()
-    for teaching in found:
-        taken.append(teaching)
-        passage_ids |= lessons.passages_of([teaching])
-        if len(passage_ids) >= PASSAGES_A_STEP:
-            break
-    more = len(taken) < len(found) or len(found) == CREDITS_A_STEP
-    run.bookmark = str(taken[-1].recall_id) if more else None
-    if taken:
-        lessons.teach(run, taken, sign=sign, policy=step.tenant.policy)
-
-
 def find_askers(step: Step) -> None:
     """Recount, from the credits, the recent recalls of shared passages whose lessons do not say who asked.
 
@@ -108,6 +92,22 @@ def follow_embedder(tenant: Tenant) -> bool:
         kept.update(embedder=tenant.embedder)
         QueryVector.objects.exclude(embedder=tenant.embedder).delete()
     return True
+
+
+def _teach(step: Step, credits: QuerySet[Credit], *, sign: int) -> None:
+    run = step.run
+    ahead = credits.filter(receipt_id__gt=run.bookmark) if run.bookmark else credits
+    found = teachings(ahead.order_by("receipt_id")[:CREDITS_A_STEP])
+    taken, passage_ids = [], set()
+    for teaching in found:
+        taken.append(teaching)
+        passage_ids |= lessons.passages_of([teaching])
+        if len(passage_ids) >= PASSAGES_A_STEP:
+            break
+    more = len(taken) < len(found) or len(found) == CREDITS_A_STEP
+    run.bookmark = str(taken[-1].recall_id) if more else None
+    if taken:
+        lessons.teach(run, taken, sign=sign, policy=step.tenant.policy)
 
 
 def _sum_afresh(tallies: dict[lessons.Key, Tally], tenant: Tenant) -> None:

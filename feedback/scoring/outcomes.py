@@ -87,6 +87,21 @@ def outcomes_of(
         )
 
 
+def beside(*, before: bool) -> Subquery:
+    """The same user's recall just before or after the outer one in its session, for another answer."""
+    side, order = ("lt", ("-at", "-id")) if before else ("gt", ("at", "id"))
+    others = Receipt.objects.filter(
+        Q(**{f"at__{side}": OuterRef("at")}) | Q(**{f"id__{side}": OuterRef("id")}),
+        Q(user=OuterRef("user")) | Q(user=None),
+        Q(exchange_id="") | ~Q(exchange_id=OuterRef("exchange_id")),
+        **{f"at__{side}e": OuterRef("at")},
+        session=OuterRef("session"),
+        learn=True,
+        purpose=Receipt.Purpose.LIVE,
+    )
+    return Subquery(others.order_by(*order).values("id")[:1])
+
+
 def _with_only_echoes(recall_ids: Collection[UUID], tenant: Tenant) -> set[UUID]:
     found = defaultdict(list)
     hits = Hit.objects.filter(receipt_id__in=recall_ids)
@@ -146,18 +161,3 @@ def _failed_tries(
         )
         for recall_id, failed_id in failures.items()
     }
-
-
-def beside(*, before: bool) -> Subquery:
-    """The same user's recall just before or after the outer one in its session, for another answer."""
-    side, order = ("lt", ("-at", "-id")) if before else ("gt", ("at", "id"))
-    others = Receipt.objects.filter(
-        Q(**{f"at__{side}": OuterRef("at")}) | Q(**{f"id__{side}": OuterRef("id")}),
-        Q(user=OuterRef("user")) | Q(user=None),
-        Q(exchange_id="") | ~Q(exchange_id=OuterRef("exchange_id")),
-        **{f"at__{side}e": OuterRef("at")},
-        session=OuterRef("session"),
-        learn=True,
-        purpose=Receipt.Purpose.LIVE,
-    )
-    return Subquery(others.order_by(*order).values("id")[:1])

@@ -9,7 +9,7 @@ from django_q.models import Schedule
 
 from audit import tasks
 from audit.reviews import matching
-from audit.reviews.queries import sample
+from audit.reviews.sampling import sample
 from memory_project import schedules
 from recall.models import Chunk
 from recalld_core.db.isolation import in_tenant

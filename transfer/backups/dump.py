@@ -71,6 +71,11 @@ def write_backup(moment: Snapshot, file: IO[bytes]) -> BackupManifest:
     return manifest
 
 
+def copy_statement(table: str, columns: list[str], direction: str) -> sql.Composed:
+    names = sql.SQL(", ").join(map(sql.Identifier, columns))
+    return sql.SQL("COPY {} ({}) " + direction).format(sql.Identifier(table), names)
+
+
 def _fix_the_moment() -> Snapshot:
     # Held only for now: `serve` takes this lock at each start, and must not wait for a long backup.
     with migration_lock() as holder, owner_connection().cursor() as cursor:
@@ -122,8 +127,3 @@ def _copy_out(name: str, member: IO[bytes]) -> Table:
             for row in rows:
                 output.write(row)
         return Table(name=name, columns=columns, rows=cursor.rowcount)
-
-
-def copy_statement(table: str, columns: list[str], direction: str) -> sql.Composed:
-    names = sql.SQL(", ").join(map(sql.Identifier, columns))
-    return sql.SQL("COPY {} ({}) " + direction).format(sql.Identifier(table), names)

@@ -115,6 +115,26 @@ def with_steady_ids(
         yield row, replace(draft, external_id=f"{key}-{seen[key]}") if draft.external_id is OMITTED else draft
 
 
+def read_times(written: Mapping[int, str], *, order: DateOrder | None) -> dict[int, datetime]:
+    """By row. A time with no offset is UTC."""
+    clear = {row: moment for row, text in written.items() if (moment := _clear(text))}
+    rest = {row: text for row, text in written.items() if row not in clear}
+    readings = [
+        {row: _by_patterns(text, _UNCLEAR_DAYS[each]) for row, text in rest.items()}
+        for each in ([order] if order else _UNCLEAR_DAYS)
+    ]
+    whole = [reading for reading in readings if all(reading.values())]
+    if not whole:
+        row = max(min(row for row, moment in reading.items() if not moment) for reading in readings)
+        raise Invalid(f"Row {row}: {rest[row]!r} is not a time. Write it as 2026-03-01T09:30:00Z.")
+    if differing := [row for row in rest if whole[0][row] != whole[-1][row]]:
+        raise Invalid(
+            f"Row {differing[0]}: {rest[differing[0]]!r} could have the day or the month first. "
+            "Say which with --date-order dmy or --date-order mdy."
+        )
+    return clear | {row: moment for row, moment in whole[0].items() if moment}
+
+
 def _as_written(draft: Draft) -> dict[str, str]:
     turn = {} if draft.turn is OMITTED else draft.turn
     role = None if turns.is_pair(turn) else turn.get("role")
@@ -139,26 +159,6 @@ def _as_sent(record: Mapping[str, Any], moment: datetime | None) -> dict[str, An
     if isinstance(turn.get("role"), str):
         turn["role"] = turn["role"].strip().lower()
     return {**turn, "occurred_at": moment.isoformat()} if moment else turn
-
-
-def read_times(written: Mapping[int, str], *, order: DateOrder | None) -> dict[int, datetime]:
-    """By row. A time with no offset is UTC."""
-    clear = {row: moment for row, text in written.items() if (moment := _clear(text))}
-    rest = {row: text for row, text in written.items() if row not in clear}
-    readings = [
-        {row: _by_patterns(text, _UNCLEAR_DAYS[each]) for row, text in rest.items()}
-        for each in ([order] if order else _UNCLEAR_DAYS)
-    ]
-    whole = [reading for reading in readings if all(reading.values())]
-    if not whole:
-        row = max(min(row for row, moment in reading.items() if not moment) for reading in readings)
-        raise Invalid(f"Row {row}: {rest[row]!r} is not a time. Write it as 2026-03-01T09:30:00Z.")
-    if differing := [row for row in rest if whole[0][row] != whole[-1][row]]:
-        raise Invalid(
-            f"Row {differing[0]}: {rest[differing[0]]!r} could have the day or the month first. "
-            "Say which with --date-order dmy or --date-order mdy."
-        )
-    return clear | {row: moment for row, moment in whole[0].items() if moment}
 
 
 def _clear(text: str) -> datetime | None:

@@ -78,22 +78,6 @@ def codec_of(field: _Field) -> Codec:
     return _list_of(codec) if declared.endswith("[]") else codec
 
 
-def _list_of(item: Codec) -> Codec:
-    def to_arrow(values: list[Any]) -> list[Any]:
-        return [item.to_arrow(value) if item.to_arrow and value is not None else value for value in values]
-
-    def to_postgres(values: pa.Scalar) -> str:
-        return "{" + ",".join(map(_array_item, item.values(values.values))) + "}"
-
-    items = f"ARRAY(SELECT {item.select.format('item')} FROM unnest({{0}}) item)"
-    select = f"CASE WHEN {{0}} IS NOT NULL THEN {items} END"
-    return Codec(pa.list_(item.type), select, to_arrow, to_postgres)
-
-
-def _array_item(value: object) -> str:
-    return "NULL" if value is None else '"' + str(value).replace("\\", "\\\\").replace('"', '\\"') + '"'
-
-
 def write_table(rows: QuerySet[Any], file: IO[bytes], *, column_names: Mapping[str, str]) -> int:
     codecs = {column: codec_of(field) for column, field in fields_of(rows.model).items()}
     selected = [codec.select.format(f'stored."{column}"') for column, codec in codecs.items()]
@@ -132,6 +116,22 @@ def read_table(table: ExportTable, file: IO[bytes]) -> int:
                 zip(*columns, strict=True),
             )
     return int(parquet.metadata.num_rows)
+
+
+def _list_of(item: Codec) -> Codec:
+    def to_arrow(values: list[Any]) -> list[Any]:
+        return [item.to_arrow(value) if item.to_arrow and value is not None else value for value in values]
+
+    def to_postgres(values: pa.Scalar) -> str:
+        return "{" + ",".join(map(_array_item, item.values(values.values))) + "}"
+
+    items = f"ARRAY(SELECT {item.select.format('item')} FROM unnest({{0}}) item)"
+    select = f"CASE WHEN {{0}} IS NOT NULL THEN {items} END"
+    return Codec(pa.list_(item.type), select, to_arrow, to_postgres)
+
+
+def _array_item(value: object) -> str:
+    return "NULL" if value is None else '"' + str(value).replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
 def _default(field: Any) -> Any:
