@@ -19,7 +19,7 @@ from recalld_core.errors import Unavailable
 from recalld_core.listing import Listing, between, matching
 from tenants.roles import Actor, Permission
 
-MOST_WORDS = 32
+MAX_WORDS = 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +41,7 @@ class DrawnOn:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Cited:
+class CitedRecall:
     recall_id: UUID
     at: datetime | None
     """None once its receipt is erased or past its retention."""
@@ -49,10 +49,10 @@ class Cited:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Said:
+class RecordedAnswer:
     version: Version
     basis: Basis
-    recalls: list[Cited]
+    recalls: list[CitedRecall]
 
     @property
     def linked(self) -> bool:
@@ -69,7 +69,7 @@ def subject_of(*, actor: Actor, q: str, threshold: float | None = None) -> Topic
         raise Unavailable(f"Without the embedder this list would not be complete. {error}") from None
     bounds = (threshold, actor.tenant.policy.floor, embedder.floor)
     return Topic(
-        words=q.split()[:MOST_WORDS],
+        words=q.split()[:MAX_WORDS],
         embedder=embedder.id,
         vector=vector,
         threshold=next(bound for bound in bounds if bound is not None),
@@ -84,7 +84,7 @@ def answers(
     until: datetime | None = None,
     user_id: str | None = None,
     case_id: str | None = None,
-) -> Listing[Said]:
+) -> Listing[RecordedAnswer]:
     """Oldest first. What was later corrected, withdrawn or archived was still said, and is listed."""
     actor.require(Permission.HISTORY)
     same_again = Version.objects.filter(
@@ -101,7 +101,7 @@ def answers(
     if subject:
         said = said.filter(_about(subject))
     said = between(said, "occurred_at", since=since, until=until)
-    return Listing(tables=[said], key=("occurred_at", "id"), load=_said_of)
+    return Listing(tables=[said], key=("occurred_at", "id"), load=_answers_of)
 
 
 def _about(topic: Topic) -> Q:
@@ -115,7 +115,7 @@ def _about(topic: Topic) -> Q:
     )
 
 
-def _said_of(versions: list[Version]) -> list[Said]:
+def _answers_of(versions: list[Version]) -> list[RecordedAnswer]:
     citations = list(Citation.objects.filter(version__in=versions).order_by("receipt_id"))
     recall_ids = {citation.receipt_id for citation in citations}
     times = dict(Receipt.objects.filter(id__in=recall_ids).values_list("id", "at"))
@@ -123,10 +123,13 @@ def _said_of(versions: list[Version]) -> list[Said]:
     for citation in citations:
         recall_id = citation.receipt_id
         cited[citation.version_id].append(
-            Cited(recall_id=recall_id, at=times.get(recall_id), sources=sources[recall_id])
+            CitedRecall(recall_id=recall_id, at=times.get(recall_id), sources=sources[recall_id])
         )
     bases = bases_of([version.id for version in versions], as_of=None)
-    return [Said(version=version, basis=bases[version.id], recalls=cited[version.id]) for version in versions]
+    return [
+        RecordedAnswer(version=version, basis=bases[version.id], recalls=cited[version.id])
+        for version in versions
+    ]
 
 
 def _drawn_on(recall_ids: set[UUID]) -> defaultdict[UUID, list[DrawnOn]]:

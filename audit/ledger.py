@@ -16,7 +16,7 @@ from tenants.roles import Actor, ActorKind, Permission
 
 _SENTENCES = dict(Action.choices)
 
-RECEIPTS_AN_ENTRY = 500
+RECEIPTS_PER_ENTRY = 500
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +48,7 @@ def seal_some(tenant_id: UUID) -> bool:
     with in_tenant(tenant_id):
         # A locked one is being sealed by another process, or erased.
         unsealed = Receipt.objects.filter(sealed_in=None).select_for_update(no_key=True, skip_locked=True)
-        digests = dict(unsealed.order_by("id").values_list("id", "digest")[:RECEIPTS_AN_ENTRY])
+        digests = dict(unsealed.order_by("id").values_list("id", "digest")[:RECEIPTS_PER_ENTRY])
         if not digests:
             return False
         batch = Receipt.objects.filter(id__in=digests)
@@ -60,7 +60,7 @@ def seal_some(tenant_id: UUID) -> bool:
                 receipts={str(receipt_id): digest for receipt_id, digest in digests.items()},
             )
             batch.update(sealed_in=entry.sequence)
-    return len(digests) == RECEIPTS_AN_ENTRY
+    return len(digests) == RECEIPTS_PER_ENTRY
 
 
 def seal(tenant_id: UUID) -> None:

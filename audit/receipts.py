@@ -31,7 +31,7 @@ class GivenHit:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Told:
+class RecallRecord:
     receipt: Receipt
     context: str | None
     """As it was given, less what has been erased since."""
@@ -43,12 +43,12 @@ def receipts_in_full() -> QuerySet[Receipt]:
     return Receipt.objects.select_related("user", "case", "session").defer("query_vector")
 
 
-def get_receipt(*, actor: Actor, recall_id: UUID) -> Told:
+def get_receipt(*, actor: Actor, recall_id: UUID) -> RecallRecord:
     actor.require(Permission.HISTORY)
     receipt = receipts_in_full().filter(id=recall_id).first()
     if receipt is None:
         raise NotFound("There is no such recall.")
-    return told_of([receipt])[0]
+    return records_of([receipt])[0]
 
 
 def list_receipts(
@@ -60,20 +60,20 @@ def list_receipts(
     purpose: str | None = None,
     since: datetime | None = None,
     until: datetime | None = None,
-) -> Listing[Told]:
+) -> Listing[RecallRecord]:
     """Newest first."""
     actor.require(Permission.HISTORY)
     receipts = matching(between(receipts_in_full(), "at", since=since, until=until), purpose=purpose)
     named = (("user", EndUser, user_id), ("case", Case, case_id), ("session", Session, session_id))
-    for column, party, external_id in named:
+    for column, owner, external_id in named:
         if external_id:
-            # Looked up first: given a join, Postgres does not walk the party's index in order of time.
-            ids = list(party.objects.filter(external_id=external_id).values_list("id", flat=True))
+            # Looked up first: given a join, Postgres does not walk the owner's index in order of time.
+            ids = list(owner.objects.filter(external_id=external_id).values_list("id", flat=True))
             receipts = receipts.filter(**{f"{column}__in": ids})
-    return Listing(tables=[receipts], key=("at", "id"), load=told_of, descending=True)
+    return Listing(tables=[receipts], key=("at", "id"), load=records_of, descending=True)
 
 
-def told_of(receipts: Sequence[Receipt]) -> list[Told]:
+def records_of(receipts: Sequence[Receipt]) -> list[RecallRecord]:
     hits = hits_of(receipts)
     replaced = replaced_chunks([hit.chunk_id for given in hits.values() for hit in given])
     signals = defaultdict(list)
@@ -86,5 +86,7 @@ def told_of(receipts: Sequence[Receipt]) -> list[Told]:
             GivenHit(hit=hit, result=results.get(hit.chunk_id), replaced=hit.chunk_id in replaced)
             for hit in hits[receipt.id]
         ]
-        told.append(Told(receipt=receipt, context=answer.context, hits=given, signals=signals[receipt.id]))
+        told.append(
+            RecallRecord(receipt=receipt, context=answer.context, hits=given, signals=signals[receipt.id])
+        )
     return told

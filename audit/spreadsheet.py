@@ -15,7 +15,7 @@ from recalld_core.listing import Listing
 
 Columns = Mapping[str, Callable[[Any], object]]
 
-ROWS_A_PIECE = 200
+ROWS_PER_PIECE = 200
 BYTE_ORDER_MARK = "\ufeff"  # without it, Excel reads UTF-8 as the machine's own code page
 FORMULA_SIGNS = ("=", "+", "-", "@")
 
@@ -26,7 +26,7 @@ def csv_lines(listing: Listing[Any], *, tenant_id: UUID, columns: Columns) -> It
     cursor = None
     while True:
         with in_tenant(tenant_id, snapshot=True):
-            page = listing.page(cursor=cursor, limit=ROWS_A_PIECE)
+            page = listing.page(cursor=cursor, limit=ROWS_PER_PIECE)
             piece = _lines([_cell(read(item)) for read in columns.values()] for item in page.items)
         yield piece
         if (cursor := page.next) is None:
@@ -64,7 +64,7 @@ def _address(scope: str) -> Columns:
 _RECALL: Columns = {
     "recall_id": _at("receipt.id"),
     **_of("receipt", "at", "actor", "purpose"),
-    **{f"{party}_id": _at(f"receipt.{party}.external_id") for party in ("user", "case", "session")},
+    **{f"{owner}_id": _at(f"receipt.{owner}.external_id") for owner in ("user", "case", "session")},
     "query": _at("receipt.query"),
 }
 

@@ -8,7 +8,7 @@ from uuid import UUID
 
 from django.db.models import F, QuerySet
 
-from audit.receipts import Told, receipts_in_full, told_of
+from audit.receipts import RecallRecord, receipts_in_full, records_of
 from feedback.models import Signal
 from recall.models import Receipt, Source, Version
 from recall.models.sources import latest_versions
@@ -27,7 +27,7 @@ class Event:
     type: str
     at: datetime
     version: Version | None = None
-    told: Told | None = None
+    told: RecallRecord | None = None
     signal: Signal | None = None
 
 
@@ -58,7 +58,7 @@ def _placed(rows: QuerySet[Any], *, at: str = "at", by: str = "id") -> QuerySet[
 
 
 def _events_of(rows: list[Version | Receipt | Signal]) -> list[Event]:
-    told = {each.receipt.id: each for each in told_of([row for row in rows if isinstance(row, Receipt)])}
+    told = {each.receipt.id: each for each in records_of([row for row in rows if isinstance(row, Receipt)])}
 
     def event(row: Version | Receipt | Signal) -> Event:
         if isinstance(row, Version):

@@ -42,7 +42,7 @@ class Command:
 
 
 def command(form: type[Form], needs: Permission) -> Callable[[Callable[..., HttpResponseBase]], Command]:
-    """Make a method something that the screen can be told to do. It is given the form's cleaned fields."""
+    """Make a method something that the screen can be chosen to do. It is given the form's cleaned fields."""
     return lambda run: Command(form, needs, run)
 
 
@@ -91,14 +91,14 @@ class Screen(View):
 
     def post(self, request: HttpRequest) -> HttpResponseBase:
         name = request.POST.get("do", "")
-        told = self.commands().get(name)
-        if told is None:
+        chosen = self.commands().get(name)
+        if chosen is None:
             raise Invalid("This screen cannot do that.")
-        self.actor.require(told.needs)
-        form, status = told.form(request.POST, request.FILES), Invalid.status
+        self.actor.require(chosen.needs)
+        form, status = chosen.form(request.POST, request.FILES), Invalid.status
         if form.is_valid():
             try:
-                return self._run(told, form.cleaned_data)
+                return self._run(chosen, form.cleaned_data)
             except Forbidden:
                 raise
             except Problem as problem:
@@ -110,7 +110,7 @@ class Screen(View):
         self.prepare()
         with in_tenant(self.actor.tenant.id, snapshot=True):
             context = self._frame() | self.read()
-            blank = {name: told.form() for name, told in self.commands().items()}
+            blank = {name: chosen.form() for name, chosen in self.commands().items()}
             context["forms"] = {**blank, **context.get("forms", {}), **(refused or {})}
             context["refused"] = refused or {}
             return render(self.request, self.template, context, status=status)
@@ -149,9 +149,9 @@ class Screen(View):
         with in_tenant(self.actor.tenant.id):
             return once(self.actor, self.idempotency, work)
 
-    def _run(self, told: Command, fields: Mapping[str, Any]) -> HttpResponseBase:
+    def _run(self, chosen: Command, fields: Mapping[str, Any]) -> HttpResponseBase:
         try:
-            return told.run(self, **fields)
+            return chosen.run(self, **fields)
         except IntegrityError as error:
             if isinstance(error.__cause__, ForeignKeyViolation):
                 raise Conflict("Something that this refers to has just been erased.") from None

@@ -48,7 +48,7 @@ def candidates(*, actor: Actor, request: RecallRequest) -> tuple[Search, list[Ca
     return search, [Candidate(result, misses[result.chunk_id]) for result in results]
 
 
-MOST_NAMESAKES = 5
+MAX_TRACED = 5
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def trace(name: str, *, search: Search, found: Sequence[Candidate]) -> list[Trac
     named = Q(external_id=name) | Q(title__iexact=name)
     with suppress(ValueError):
         named = Q(source_id=UUID(name)) | Q(external_id=name)
-    sources = latest_versions().filter(named).defer("text").order_by("-source_id")[:MOST_NAMESAKES]
+    sources = latest_versions().filter(named).defer("text").order_by("-source_id")[:MAX_TRACED]
     return [
         Trace(source, *_scored(source, search, found) or _unscored(source, search.eligible))
         for source in sources

@@ -7,11 +7,11 @@ from uuid import UUID
 from django.db.models import Q
 
 from feedback.models import Credit, GapQuery, Signal
-from feedback.rules.tally import Teaching
+from feedback.rules.tally import CreditRecord
 from feedback.scoring import lessons
 from feedback.scoring.gaps import remove_from_gaps
-from feedback.scoring.learn import CREDITS_A_STEP, rewind
-from feedback.scoring.lessons import teachings
+from feedback.scoring.learn import CREDITS_PER_STEP, rewind
+from feedback.scoring.lessons import credit_records
 from recall.models import Lesson, Run
 from recalld_core.db.isolation import current_tenant
 from recalld_core.db.models import TenantTable
@@ -31,10 +31,10 @@ def forget_recalls(recall_ids: Collection[UUID], *, keep_times: bool = False) ->
     unused.
     """
     tenant, listed = Tenant.objects.get(id=current_tenant()), list(recall_ids)
-    for start in range(0, len(listed), CREDITS_A_STEP):
-        some = listed[start : start + CREDITS_A_STEP]
+    for start in range(0, len(listed), CREDITS_PER_STEP):
+        some = listed[start : start + CREDITS_PER_STEP]
         theirs = Credit.objects.filter(Q(receipt_id__in=some) | Q(failed_id__in=some))
-        if taught := teachings(theirs):
+        if taught := credit_records(theirs):
             rewind()
             _take_back(taught, tenant, keep_times=keep_times)
             theirs.delete()
@@ -42,9 +42,9 @@ def forget_recalls(recall_ids: Collection[UUID], *, keep_times: bool = False) ->
     remove_from_gaps(listed)
 
 
-def _take_back(taught: Sequence[Teaching], tenant: Tenant, *, keep_times: bool) -> None:
+def _take_back(taught: Sequence[CreditRecord], tenant: Tenant, *, keep_times: bool) -> None:
     touched = Lesson.objects.filter(
-        passage_id__in=lessons.passages_of(taught), since__gte=min(teaching.since for teaching in taught)
+        passage_id__in=lessons.passages_of(taught), since__gte=min(record.since for record in taught)
     )
     tallies = lessons.read(touched)
     if Run.objects.filter(kept=True).exclude(embedder=tenant.embedder).exists():
@@ -61,7 +61,7 @@ def _take_back(taught: Sequence[Teaching], tenant: Tenant, *, keep_times: bool) 
             lessons.query_sums_of([each for each in taught if each.since <= scored], embedder_id)
         )
     if keep_times:
-        taught = [replace(teaching, live=False) for teaching in taught]  # only a live one has left a time
+        taught = [replace(record, live=False) for record in taught]  # only a live one has left a time
     lessons.apply(taught, tallies, query_sums=query_sums, sign=-1, policy=tenant.policy, just_their_runs=True)
     lessons.rewrite(tallies, embedder_id=embedder_id, policy=tenant.policy)
 

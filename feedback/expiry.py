@@ -28,7 +28,7 @@ from recalld_core.models import Job
 from tenants.policy import Policy
 from tenants.roles import Actor, Permission
 
-PASSAGES_A_SLICE = 1_000
+PASSAGES_PER_SLICE = 1_000
 
 
 class LookedUp(Exists):
@@ -71,14 +71,14 @@ def run_slice(job: Job) -> Again | None:
         take_erasure_lock()  # a hold is placed under it too
         due = unused(at=timezone.now(), policy=job.tenant.policy).only("source_id")
         ahead = due.filter(id__gt=job.params["after"]) if "after" in job.params else due
-        found = list(ahead[:PASSAGES_A_SLICE])
+        found = list(ahead[:PASSAGES_PER_SLICE])
         lock_sources({passage.source_id for passage in found})
         # Again under the locks: a source may just have been pinned, changed or erased.
         passages = list(due.filter(id__in=[passage.id for passage in found]))
         sources = archive(passages, actor=Actor.system(job.tenant)) if passages else 0
     done = {"passages": len(passages), "sources": sources}
     job.counts = {name: job.counts.get(name, 0) + number for name, number in done.items()}
-    if len(found) < PASSAGES_A_SLICE:
+    if len(found) < PASSAGES_PER_SLICE:
         return None
     job.params["after"] = str(found[-1].id)
     return Again()

@@ -30,8 +30,8 @@ def give_feedback(
 
     def save() -> None:
         returned = _returned_chunks(actor, recall_id)
-        if strangers := set(chunk_ids) - set(returned):
-            raise Invalid.of_field("chunk_ids", f"This recall did not return the chunk {min(strangers)}.")
+        if unknown := set(chunk_ids) - set(returned):
+            raise Invalid.of_field("chunk_ids", f"This recall did not return the chunk {min(unknown)}.")
         given = Signal(
             receipt_id=recall_id,
             kind=signal,

@@ -9,7 +9,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from audit import spreadsheet
-from audit.api.views import ListingView, PartyQuery, SheetQuery, first_answer, page_or_sheet
+from audit.api.views import ListingView, OwnerQuery, SheetQuery, first_answer, page_or_sheet
 from audit.erasure.erase import erase, get_erasure, list_erasures, preview
 from audit.erasure.footprint import Subject
 from audit.erasure.holds import get_hold, list_holds, place_hold, release_hold
@@ -20,7 +20,7 @@ from tenants.api import TenantView
 from tenants.roles import Permission
 
 
-class SubjectSerializer(StrictSerializer, PartyQuery):
+class SubjectSerializer(StrictSerializer, OwnerQuery):
     source_id = Uuid(required=False)
 
 

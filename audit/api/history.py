@@ -6,7 +6,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 
 from audit import spreadsheet
-from audit.api.views import ListingView, PartyQuery, RangeQuery, SheetQuery, Words, page_or_sheet
+from audit.api.views import ListingView, OwnerQuery, RangeQuery, SheetQuery, Words, page_or_sheet
 from audit.history import ChangeKind, StateThen, changes, history
 from recall.api.source_formats import VersionSerializer
 from recall.models import Source
@@ -14,7 +14,7 @@ from recalld_core.api.fields import Identifier, PointInTime, Time
 from tenants.roles import Permission
 
 
-class HistoryQuerySerializer(SheetQuery, PartyQuery):
+class HistoryQuerySerializer(SheetQuery, OwnerQuery):
     at = PointInTime(required=False, help_text="Left out, it is now.")
     contains = Words(help_text="A literal text, in any case. With no `at`, every version is searched.")
     collection = Identifier(required=False)

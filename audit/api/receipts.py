@@ -9,7 +9,7 @@ from rest_framework.response import Response
 
 from audit import spreadsheet
 from audit.answers import answers, subject_of
-from audit.api.views import ListingView, PartyQuery, RangeQuery, SheetQuery, Words, page_or_sheet
+from audit.api.views import ListingView, OwnerQuery, RangeQuery, SheetQuery, Words, page_or_sheet
 from audit.exposure import Via, exposure
 from audit.receipts import get_receipt, list_receipts
 from audit.timeline import EVENT_TYPES, Event, timeline
@@ -25,7 +25,7 @@ from tenants.api import TenantView
 from tenants.roles import Permission
 
 
-class ReceiptQuerySerializer(RangeQuery, PartyQuery):
+class ReceiptQuerySerializer(RangeQuery, OwnerQuery):
     session_id = Identifier(required=False)
     purpose = serializers.ChoiceField(Receipt.Purpose.values, required=False)
 
@@ -166,7 +166,7 @@ class TimelineView(ListingView):
         return self.listed(find, EventSerializer)
 
 
-class AnswerQuerySerializer(RangeQuery, PartyQuery):
+class AnswerQuerySerializer(RangeQuery, OwnerQuery):
     q = Words(help_text="Answers that have all these words, or are close to them in meaning.")
     threshold = Number(min_value=-1, max_value=1, required=False, help_text="How close. At first, the floor.")
 

@@ -36,7 +36,7 @@ class RangeQuery(SheetQuery):
     until = Time(required=False, help_text="Excluded.")
 
 
-class PartyQuery(serializers.Serializer[Any]):
+class OwnerQuery(serializers.Serializer[Any]):
     user_id = Identifier(required=False)
     case_id = Identifier(required=False)
 

@@ -13,7 +13,7 @@ from audit.derivations import keep_derivations
 from audit.erasure.footprint import Footprint, Subject, footprint_of
 from audit.erasure.holds import refuse_if_held
 from audit.erasure.redact import erase_from_moved_sources
-from audit.ledger import RECEIPTS_AN_ENTRY
+from audit.ledger import RECEIPTS_PER_ENTRY
 from audit.models import Erasure, ErasureKey
 from recall.models import Case, EndUser, Receipt, Scope, Session, Source
 from recalld_core import jobs, ledger
@@ -26,7 +26,7 @@ from recalld_core.listing import Listing
 from recalld_core.models import Job
 from tenants.roles import Actor, Permission
 
-MOST_ATTEMPTS = 5
+MAX_ATTEMPTS = 5
 
 _Result = TypeVar("_Result")
 
@@ -72,7 +72,7 @@ def erase(
             jobs.enqueue(actor=actor, kind="erasure", params=params, priority=Job.Priority.BULK)
         return str(erasure.id)
 
-    return _despite_deadlocks(
+    return _retry_on_deadlock(
         actor.tenant.id, lambda: Erasure.objects.get(id=once(actor, idempotency, begin))
     )
 
@@ -148,8 +148,8 @@ def _carry_out(erasure: Erasure, subject_id: UUID | None, *, actor: Actor) -> No
             page.append(Action.SOURCE_ERASED, actor=by, erasure=erasure.id, source=source_id)
         for action, details in of_moved_sources:
             page.append(action, actor=by, erasure=erasure.id, **details)
-        for start in range(0, len(receipt_ids), RECEIPTS_AN_ENTRY):
-            some = receipt_ids[start : start + RECEIPTS_AN_ENTRY]
+        for start in range(0, len(receipt_ids), RECEIPTS_PER_ENTRY):
+            some = receipt_ids[start : start + RECEIPTS_PER_ENTRY]
             page.append(Action.RECEIPTS_ERASED, actor=by, erasure=erasure.id, receipts=some)
         erasure.status, erasure.erased_at = Erasure.Status.DONE, page.at
         done = page.append(Action.ERASURE_DONE, actor=by, erasure=erasure.id, digest=erasure.digest())
@@ -178,7 +178,7 @@ def _locked_footprint(kind: str, subject_id: UUID | None) -> Footprint:
     return found
 
 
-def _despite_deadlocks(tenant_id: UUID, work: Callable[[], _Result]) -> _Result:
+def _retry_on_deadlock(tenant_id: UUID, work: Callable[[], _Result]) -> _Result:
     """The foreign keys of a write lock rows in an order of their own, which no order here can follow."""
     attempts = count(1)
     while True:
@@ -186,5 +186,5 @@ def _despite_deadlocks(tenant_id: UUID, work: Callable[[], _Result]) -> _Result:
             with in_tenant(tenant_id):
                 return work()
         except OperationalError as error:
-            if not isinstance(error.__cause__, DeadlockDetected) or next(attempts) == MOST_ATTEMPTS:
+            if not isinstance(error.__cause__, DeadlockDetected) or next(attempts) == MAX_ATTEMPTS:
                 raise

@@ -59,8 +59,8 @@ class Subject:
         """Our id of it. A user or a case may be unknown; a source that is unknown is an error."""
         if self.kind is Kind.SOURCE:
             return get_source(actor=actor, source_id=UUID(self.id)).source_id
-        parties = EndUser.objects.all() if self.kind is Kind.USER else Case.objects.all()
-        return parties.filter(external_id=self.id).values_list("id", flat=True).first()
+        owners = EndUser.objects.all() if self.kind is Kind.USER else Case.objects.all()
+        return owners.filter(external_id=self.id).values_list("id", flat=True).first()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from audit.derivations import keep_derivations
 from audit.erasure.erase import delete_receipts
-from audit.ledger import RECEIPTS_AN_ENTRY
+from audit.ledger import RECEIPTS_PER_ENTRY
 from recall.models import Hit, Hold, Receipt
 from recalld_core import ledger
 from recalld_core.db.isolation import in_tenant
@@ -22,13 +22,13 @@ def expire_some(*, actor: Actor) -> int:
         return 0
     with in_tenant(actor.tenant.id):
         take_erasure_lock()
-        held_party = Hold.objects.filter(Q(user=OuterRef("user")) | Q(case=OuterRef("case")))
+        held_owner = Hold.objects.filter(Q(user=OuterRef("user")) | Q(case=OuterRef("case")))
         held_hit = Hit.objects.filter(receipt=OuterRef("id"), source_id__in=Hold.objects.values("source_id"))
         old = Receipt.objects.filter(
-            ~Exists(held_party), ~Exists(held_hit), at__lt=timezone.now() - timedelta(days=days)
+            ~Exists(held_owner), ~Exists(held_hit), at__lt=timezone.now() - timedelta(days=days)
         )
         receipt_ids = list(
-            old.order_by("at").select_for_update().values_list("id", flat=True)[:RECEIPTS_AN_ENTRY]
+            old.order_by("at").select_for_update().values_list("id", flat=True)[:RECEIPTS_PER_ENTRY]
         )
         if receipt_ids:
             keep_derivations(receipt_ids=receipt_ids)

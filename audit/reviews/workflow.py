@@ -142,7 +142,7 @@ def _set_verdict(
     def record() -> None:
         _lock_open(review_id)
         item = get_item(actor=actor, review_id=review_id, item_id=item_id)
-        capped_score = lock_visible(actor=actor, source_id=item.chunk.passage.source_id)
+        locked = lock_visible(actor=actor, source_id=item.chunk.passage.source_id)
         if not (verdict or item.verdict):
             return
         if verdict and item.verdict not in ("", ReviewItem.Verdict.SKIPPED) and item.judged_by != actor.label:
@@ -152,16 +152,16 @@ def _set_verdict(
         item.verdict, item.note = verdict, note
         item.judged_by, item.judged_at = (actor.label, timezone.now()) if verdict else ("", None)
         if verdict in ReviewItem.BLOCKING:
-            _block(item, capped_score, actor=actor)
+            _block(item, locked, actor=actor)
         else:
-            if [item.id] == _blocking(capped_score.source):
-                to_restore.append(capped_score.source.id)
+            if [item.id] == _blocking(locked.source):
+                to_restore.append(locked.source.id)
             item.blocked_version = None
         item.save()
         details = {
             "review": review_id,
             "item": item.id,
-            "source": capped_score.source.id,
+            "source": locked.source.id,
             "chunk": item.chunk_id,
         }
         if verdict:
@@ -177,15 +177,15 @@ def _set_verdict(
         return get_item(actor=actor, review_id=review_id, item_id=item_id)
 
 
-def _block(item: ReviewItem, capped_score: LockedSource, *, actor: Actor) -> None:
-    source, sampled = capped_score.source, item.chunk.version
-    serves_on = capped_score.failed and sampled.valid_until is None  # what was to replace it never will
-    if serves_on or (capped_score.content and item.chunk.passage.text in capped_score.content.text):
+def _block(item: ReviewItem, locked: LockedSource, *, actor: Actor) -> None:
+    source, sampled = locked.source, item.chunk.version
+    serves_on = locked.failed and sampled.valid_until is None  # what was to replace it never will
+    if serves_on or (locked.content and item.chunk.passage.text in locked.content.text):
         source.blocked_digests = [*source.blocked_digests, *sampled.content.text_digests()]
         # What someone had already taken out of use is not an undo's to bring back.
         if source.state not in Source.OUT_OF_USE or _blocking(source):
             item.blocked_version = source.latest
-        take_out_of_use([capped_score], actor=actor, block=True)
+        take_out_of_use([locked], actor=actor, block=True)
 
 
 def _blocking(source: Source) -> list[UUID]:

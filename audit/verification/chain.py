@@ -8,7 +8,7 @@ from audit.verification.faults import Fault, recomputed
 from recalld_core.ledger import FORMAT, GENESIS, Action, entry_hash
 from recalld_core.models import LedgerEntry, LedgerHead
 
-ENTRIES_A_BATCH = 250
+ENTRIES_PER_BATCH = 250
 
 # The details that the other checks go on to read: an id (`str`), a list of ids, or an object keyed by ids.
 _IDS: dict[str, dict[str, type]] = {
@@ -48,7 +48,7 @@ class Chain:
         """The entries in order, as far as the chain is unbroken."""
         ordered = LedgerEntry.objects.order_by("sequence")
         remaining = ordered
-        while batch := list(remaining[:ENTRIES_A_BATCH]):
+        while batch := list(remaining[:ENTRIES_PER_BATCH]):
             for index, entry in enumerate(batch):
                 if reason := self._flaw(entry):
                     self.fault = Fault(self.length + 1, reason)

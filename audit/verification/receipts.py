@@ -69,12 +69,12 @@ class ErasureCheck(Check):
             if entry.action == Action.TENANT_CLEARED:
                 self.missing.clear()
             elif entry.action == Action.ERASURE_DONE:
-                self._hold_against(entry, stored.get(named(entry, "erasure")))
+                self._compare(entry, stored.get(named(entry, "erasure")))
 
     def has_unrecorded_rows(self) -> bool:
         return Erasure.objects.filter(status=Erasure.Status.DONE).count() > self.done
 
-    def _hold_against(self, entry: LedgerEntry, erasure: Erasure | None) -> None:
+    def _compare(self, entry: LedgerEntry, erasure: Erasure | None) -> None:
         if erasure is None:
             self.missing[named(entry, "erasure")] = entry.sequence
             return

@@ -48,8 +48,8 @@ class ReviewCheck(Check):
         reviews = Review.objects.in_bulk(self.records)
         for review_id, record in self.records.items():
             if review := reviews.get(review_id):
-                self._hold_review(review, record)
-                self._hold_items(review, record)
+                self._compare_review(review, record)
+                self._compare_items(review, record)
             else:
                 self.missing[review_id] = record.opening.sequence
         super().finish(next_entry=next_entry)
@@ -57,7 +57,7 @@ class ReviewCheck(Check):
     def has_unrecorded_rows(self) -> bool:
         return Review.objects.exclude(id__in=self.records).exists()
 
-    def _hold_review(self, review: Review, record: _Record) -> None:
+    def _compare_review(self, review: Review, record: _Record) -> None:
         opening, signing = record.opening, record.signing
         if review.opened_by != opening.actor:
             self.report(opening.sequence, f"Review {review.id} was opened by someone else.")
@@ -66,7 +66,7 @@ class ReviewCheck(Check):
             reason = f"Review {review.id} has a signer or a time of signing that no entry gave it."
             self.report((signing or opening).sequence, reason)
 
-    def _hold_items(self, review: Review, record: _Record) -> None:
+    def _compare_items(self, review: Review, record: _Record) -> None:
         """An item is deleted only with its chunk, and the check of versions accounts for the chunks."""
         items = list(items_in_full().filter(review=review))
         sampled = all_named(record.opening, "chunks")

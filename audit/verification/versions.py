@@ -50,14 +50,14 @@ class VersionCheck(SourceCheck):
         current = Version.objects.filter(Version.CURRENT, source_id__in=ended).order_by("-valid_from")
         current_since = dict(current.values_list("source_id", "valid_from"))
         erased = [named(entry, "source") for entry in entries if entry.action == Action.SOURCE_ERASED]
-        undead = set(Source.objects.filter(id__in=erased).values_list("id", flat=True))
+        still_stored = set(Source.objects.filter(id__in=erased).values_list("id", flat=True))
         for entry in entries:
             if entry.action in _ENDING:
                 self._end(entry, current_since.get(named(entry, "source")))
             if entry.action in _VOUCHING:
                 self._vouch(entry, stored.get(named(entry, "version")))
             elif entry.action == Action.SOURCE_ERASED:
-                if named(entry, "source") in undead:
+                if named(entry, "source") in still_stored:
                     self.report(entry.sequence, "The source that it erased is stored.")
             elif entry.action == Action.VERSIONS_ERASED and _names_a_stored_version(entry):
                 self.report(entry.sequence, "A version that it erased is stored.")
@@ -110,7 +110,7 @@ def _names_a_stored_version(entry: LedgerEntry) -> bool:
 
 def _stored(version_ids: Collection[UUID]) -> dict[UUID, _Stored]:
     stored = {}
-    for some in _portions(version_ids):
+    for some in _batches(version_ids):
         chunks, cited = defaultdict(list), defaultdict(set)
         copies = {name: F(f"passage__{name}") for name in ("text", "speaker", "scope_id", "source_id")}
         for chunk in Chunk.objects.filter(version_id__in=some).annotate(**copies):
@@ -128,16 +128,16 @@ def _stored(version_ids: Collection[UUID]) -> dict[UUID, _Stored]:
     return stored
 
 
-def _portions(version_ids: Collection[UUID]) -> Iterator[list[UUID]]:
+def _batches(version_ids: Collection[UUID]) -> Iterator[list[UUID]]:
     """As many at a time as have a few megabytes of text."""
-    portion, chars = [], 0
+    batch, chars = [], 0
     for version_id, length in Version.objects.filter(id__in=version_ids).values_list("id", "length"):
-        portion.append(version_id)
+        batch.append(version_id)
         chars += length
         if chars >= CHARS_AT_ONCE:
-            yield portion
-            portion, chars = [], 0
-    yield portion
+            yield batch
+            batch, chars = [], 0
+    yield batch
 
 
 def _is_copy(chunk: Any, version: Version) -> bool:

@@ -15,8 +15,8 @@ import numpy as np
 from benchmarks.learning.simulation import Found
 from benchmarks.quality.suites import Suite
 from feedback.rules.credit import FailedTry, Heard, Returned, shares_of, went_well
-from feedback.rules.inference import Event, infer
-from feedback.rules.tally import Tally, Teaching, as_query_sum, shift
+from feedback.rules.inference import SessionEvent, infer
+from feedback.rules.tally import CreditRecord, Tally, as_query_sum, shift
 from recall.embedders import DEFAULT_EMBEDDER, PassageText, Vectors, get_embedder
 from recall.keywords import terms
 from recall.ranking import bm25, learning
@@ -35,7 +35,7 @@ def embed_all(texts: Iterable[str]) -> dict[str, Vectors]:
 @dataclass(frozen=True)
 class _Recall:
     id: UUID
-    event: Event
+    event: SessionEvent
     hits: list[Returned]
     signals: list[Heard] = field(default_factory=list)
 
@@ -71,7 +71,9 @@ class InMemory:
         recall_id = UUID(int=len(self.recalls))
         if user:
             at = START + timedelta(seconds=recall_id.int)
-            event = Event(at=at, user_id=None, text=query, vector=self.vectors[query], recall_id=recall_id)
+            event = SessionEvent(
+                at=at, user_id=None, text=query, vector=self.vectors[query], recall_id=recall_id
+            )
             hits = [Returned(UUID(int=place), UUID(int=place), scores[place]) for place in best]
             self.recalls[str(recall_id)] = _Recall(recall_id, event, hits)
             self.sessions[user].append(self.recalls[str(recall_id)])
@@ -132,7 +134,7 @@ class InMemory:
                 shown={hit.passage_id for hit in failed.hits},
                 cosines={hit.passage_id: cosines[hit.passage_id.int] for hit in recall.hits},
             )
-        teaching = Teaching(
+        record = CreditRecord(
             recall_id=recall.id,
             since=0,
             until=1,
@@ -142,10 +144,10 @@ class InMemory:
             failed_id=failed.id if failed else None,
             shares=shares_of(recall.hits, recall.signals, failed=tried),
         )
-        query_sum = as_query_sum([self._query(str(recall_id)) for recall_id in teaching.queries])
-        for share in teaching.shares:
+        query_sum = as_query_sum([self._query(str(recall_id)) for recall_id in record.queries])
+        for share in record.shares:
             worth = share.mark * (POLICY.usage_gain if share.mark > 0 else POLICY.usage_loss)
-            self.tallies[share.passage_id.int].add(teaching, share, worth=worth, query_sum=query_sum, sign=1)
+            self.tallies[share.passage_id.int].add(record, share, worth=worth, query_sum=query_sum, sign=1)
 
     def _shape(self, place: int, tally: Tally) -> None:
         self.usage[place] = learning.multiplier(

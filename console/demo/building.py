@@ -28,7 +28,7 @@ Step = Callable[[], object]
 
 
 @dataclass(frozen=True)
-class Event:
+class StoryEvent:
     day: int
     """Before today."""
     hour: float
@@ -62,27 +62,27 @@ def live_a_year(*, name: str) -> Tenant:
     return tenant
 
 
-def _events(story: dict[str, Any], cast: Cast) -> Iterator[Event]:
+def _events(story: dict[str, Any], cast: Cast) -> Iterator[StoryEvent]:
     dice = random.Random(7)
     for document in story["documents"]:
-        yield Event(document["day"], 7, partial(cast.publish, document))
+        yield StoryEvent(document["day"], 7, partial(cast.publish, document))
     for case in story["cases"]:
         for place, exchange in enumerate(case["exchanges"]):
-            yield Event(exchange["day"], 9.2 + place * 0.73, partial(cast.go_on_with, case, exchange))
+            yield StoryEvent(exchange["day"], 9.2 + place * 0.73, partial(cast.go_on_with, case, exchange))
     for place, day in enumerate(range(355, 0, -19)):
         enquiry = story["enquiries"][2 + place % (len(story["enquiries"]) - 2)]
         exchange = {"day": day, "asked": dice.choice(enquiry["asked"]), "answer": enquiry["answer"]}
-        yield Event(day, dice.uniform(8, 18), partial(cast.go_on_with, story["fleet"], exchange))
+        yield StoryEvent(day, dice.uniform(8, 18), partial(cast.go_on_with, story["fleet"], exchange))
     yield from _everyday(story, cast, dice)
     for day in SCORING_DAYS:
-        yield Event(day, 22, cast.score_and_expire)
-    yield Event(136, 9, partial(cast.hold, case_id="FH-1876", reason="Open insurance claim"))
-    yield Event(33, 8, cast.review_everything_as_right)
-    yield Event(14, 19, cast.erase_a_former_customer)
-    yield Event(1, 23, cast.open_review)
+        yield StoryEvent(day, 22, cast.score_and_expire)
+    yield StoryEvent(136, 9, partial(cast.hold, case_id="FH-1876", reason="Open insurance claim"))
+    yield StoryEvent(33, 8, cast.review_everything_as_right)
+    yield StoryEvent(14, 19, cast.erase_a_former_customer)
+    yield StoryEvent(1, 23, cast.open_review)
 
 
-def _everyday(story: dict[str, Any], cast: Cast, dice: random.Random) -> Iterator[Event]:
+def _everyday(story: dict[str, Any], cast: Cast, dice: random.Random) -> Iterator[StoryEvent]:
     """Short cases all year, and lately also a search box in the help centre."""
     enquiries, customers = story["enquiries"], story["customers"]
     for place, day in enumerate([*range(350, 70, -28), *range(70, 2, -4)]):
@@ -94,7 +94,7 @@ def _everyday(story: dict[str, Any], cast: Cast, dice: random.Random) -> Iterato
             customer=customers[place % len(customers)],
             asked=dice.sample(enquiry["asked"], 2 if place % 5 == 2 else 1),
         )
-        yield Event(day, dice.uniform(8, 18), opening)
+        yield StoryEvent(day, dice.uniform(8, 18), opening)
     for day in range(BUSY_DAYS, 0, -1):
         for _ in range(dice.randint(2, 6)):
             topic = dice.choice(story["gaps"] if dice.random() < 0.17 else enquiries)
@@ -105,4 +105,4 @@ def _everyday(story: dict[str, Any], cast: Cast, dice: random.Random) -> Iterato
                 visitor=f"visitor-{dice.randrange(1000, 9999)}",
                 thumbs=dice.random() < 0.7,
             )
-            yield Event(day, dice.uniform(8, 21), search)
+            yield StoryEvent(day, dice.uniform(8, 21), search)

@@ -17,7 +17,7 @@ from feedback.scoring.activate import activate, roll_back
 from recall.models import Run
 from tenants.roles import Permission
 
-RUNS_A_PAGE = 12
+RUNS_PER_PAGE = 12
 
 
 class RunForm(Form):
@@ -30,7 +30,7 @@ class Runs(Screen):
     needs = Permission.READ_LEARNING
 
     def read(self) -> Context:
-        page = page_of(newest_first(list_runs(actor=self.actor), "number"), self.request, size=RUNS_A_PAGE)
+        page = page_of(newest_first(list_runs(actor=self.actor), "number"), self.request, size=RUNS_PER_PAGE)
         if not page.rows:
             return {}
         wanted = self.asked(RunForm).given.get("run")

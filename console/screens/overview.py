@@ -26,7 +26,7 @@ DAYS = 30
 
 
 @dataclass(frozen=True)
-class Matter:
+class Notice:
     tone: str
     title: str
     advice: str
@@ -59,38 +59,38 @@ class Overview(Screen):
             "commands": _first_commands(self.request.build_absolute_uri("/v1")),
         }
 
-    def _faults(self, held: Stats) -> Iterator[Matter]:
+    def _faults(self, held: Stats) -> Iterator[Notice]:
         # The worker moves each schedule on as it fires, and one of them fires every minute.
         if Schedule.objects.filter(next_run__lt=timezone.now() - WORKER_SILENT_FOR).exists():
             advice = "Queued writes and scoring wait until whoever runs this service starts it again."
-            yield Matter("bad", "The worker has stopped", advice)
+            yield Notice("bad", "The worker has stopped", advice)
         if held.failed:
             title = f"{held.failed:,} write{pluralize(held.failed)} failed"
-            yield Matter("bad", title, "See why, and retry.", f"{self.url('sources')}?kind=all&status=failed")
+            yield Notice("bad", title, "See why, and retry.", f"{self.url('sources')}?kind=all&status=failed")
         if held.pending:
             title = f"{held.pending:,} write{pluralize(held.pending, ' is,s are')} waiting"
-            yield Matter(
+            yield Notice(
                 "warn",
                 title,
                 "Stored, and not yet recallable.",
                 f"{self.url('sources')}?kind=all&status=pending",
             )
 
-    def _chores(self, held: Stats) -> Iterator[Matter]:
+    def _chores(self, held: Stats) -> Iterator[Notice]:
         latest = Review.objects.order_by("-opened_at").first()
         if latest and not latest.signed_off_at:
             advice = f"{latest.items.filter(verdict='').count()} left to hold against their originals."
-            yield Matter("warn", "A coherence review is due", advice, self.url("review", latest.id))
+            yield Notice("warn", "A coherence review is due", advice, self.url("review", latest.id))
         elif (
             held.chunks
             and timezone.now() - (latest.opened_at if latest else self.actor.tenant.created_at) > REVIEW_EVERY
         ):
-            yield Matter(
+            yield Notice(
                 "warn", "A coherence review is due", "None was opened this month.", self.url("reviews")
             )
         if (count := expiring(actor=self.actor).count()) > MUCH_TO_EXPIRE * held.chunks:
             title = f"{count:,} chunk{pluralize(count)} will be archived within 30 days"
-            yield Matter("", title, "Pin what must stay in the search.", self.url("expiring"))
+            yield Notice("", title, "Pin what must stay in the search.", self.url("expiring"))
 
 
 class Percentile(Aggregate):

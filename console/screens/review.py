@@ -40,7 +40,7 @@ class OriginalForm(Form):
     file = Upload(label="Or upload it", required=False)
 
 
-class Place(Form):
+class ItemNumber(Form):
     item = forms.IntegerField(required=False)
 
 
@@ -69,7 +69,7 @@ class ReviewScreen(Screen):
     def read(self) -> Context:
         review = get_review(actor=self.actor, review_id=self.kwargs["id"])
         items = list(items_in_full().filter(review=review).order_by("position"))
-        number = self.asked(Place).given.get("item")
+        number = self.asked(ItemNumber).given.get("item")
         waiting = [item for item in items if not item.verdict and not review.signed_off_at]
         item = next((each for each in items if each.position + 1 == number), waiting[0] if waiting else None)
         mine = [each for each in items if each.verdict and each.judged_by == self.actor.label]

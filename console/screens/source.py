@@ -21,11 +21,11 @@ from recalld_core.listing import Listing
 from tenants.roles import Permission
 
 VERSIONS_LISTED = 30
-MOST_NUMBERS = 2**31 - 1
+MAX_VERSION = 2**31 - 1
 
 
 class View(Form):
-    version = forms.IntegerField(required=False, min_value=1, max_value=MOST_NUMBERS)
+    version = forms.IntegerField(required=False, min_value=1, max_value=MAX_VERSION)
     changes = forms.BooleanField(required=False)
 
 
@@ -86,7 +86,7 @@ class ExposureFilters(Form):
         label="Version",
         required=False,
         min_value=1,
-        max_value=MOST_NUMBERS,
+        max_value=MAX_VERSION,
         widget=forms.NumberInput({"placeholder": "Any"}),
     )
     chunk_id = our_id(required=False)

@@ -32,7 +32,7 @@ from recalld_core.errors import Conflict
 from recalld_core.listing import cursor_for
 from tenants.roles import Permission
 
-EVENTS_A_PAGE = 45
+EVENTS_PER_PAGE = 45
 USERS_NAMED = 5
 RELATED, RELATED_OWN_TURNS, RELATED_SEARCHED = 4, 2, 12
 THE_END = (datetime.max.replace(tzinfo=UTC), UUID(int=0))
@@ -53,7 +53,7 @@ class Question(Form):
     everywhere = forms.BooleanField(label="Include all cases", required=False)
 
 
-class Place(Form):
+class TimelinePosition(Form):
     """Where in the timeline to be."""
 
     turn = our_id(required=False)
@@ -66,7 +66,10 @@ class Timeline(WithThumbs):
     section = "cases"
 
     def read(self) -> Context:
-        case, place = get_case(actor=self.actor, case_id=self.kwargs["id"]), self.asked(Place).given
+        case, place = (
+            get_case(actor=self.actor, case_id=self.kwargs["id"]),
+            self.asked(TimelinePosition).given,
+        )
         page = self._page(case, turn=place.get("turn"))
         texts = {each.version.source_id: each.version.text for each in page.rows if each.version}
         users = Scope.objects.filter(case=case, user__isnull=False).values_list(
@@ -90,9 +93,9 @@ class Timeline(WithThumbs):
         events = replace(events, tables=[table for table in events.tables if table.model is not Signal])
         if turn or self.request.GET.get("cursor"):
             start = cursor_at(get_source(actor=self.actor, source_id=turn)) if turn else None
-            return page_of(events, self.request, start=start, size=EVENTS_A_PAGE)
+            return page_of(events, self.request, start=start, size=EVENTS_PER_PAGE)
         end = cursor_for(events.key, THE_END, backwards=True)
-        return replace(page_of(events, self.request, start=end, size=EVENTS_A_PAGE), next=None)
+        return replace(page_of(events, self.request, start=end, size=EVENTS_PER_PAGE), next=None)
 
     @command(NoteForm, Permission.WRITE)
     def note(self, text: str) -> HttpResponse:

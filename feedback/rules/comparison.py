@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-LEAST_LOSS = 0.05
+MIN_LOSS = 0.05
 STANDARD_ERRORS = 2.5
 
 
@@ -30,10 +30,10 @@ class Comparison:
     @property
     def is_clearly_worse(self) -> bool:
         """It loses a share of the replays on balance, and more than chance or change alone would explain."""
-        least = max(LEAST_LOSS * self.recalls, STANDARD_ERRORS * math.sqrt(self.lost + self.won))
-        return self.lost - self.won > least and not self._mends_more_than_it_upsets()
+        least = max(MIN_LOSS * self.recalls, STANDARD_ERRORS * math.sqrt(self.lost + self.won))
+        return self.lost - self.won > least and not self._fixes_more_than_it_breaks()
 
-    def _mends_more_than_it_upsets(self) -> bool:
+    def _fixes_more_than_it_breaks(self) -> bool:
         """People could only like what the run in force showed them, so where most were content, any change
         loses more than it wins. Blind change alters the same share of successes and of failures, though.
         """

@@ -9,11 +9,11 @@ from uuid import UUID
 
 from recall.embedders import Vectors
 
-ONE_SITTING = timedelta(days=1)
+MAX_FOLLOW_UP_DELAY = timedelta(days=1)
 """Whoever comes back later than this is not following up."""
 LOOK_AHEAD = 50
 """How many events can stand between a recall and what the user says next."""
-STRENGTH_FOR_EACH_RECALL, MOST_STRENGTH = 0.05, 1.5
+STRENGTH_FOR_EACH_RECALL, MAX_STRENGTH = 0.05, 1.5
 
 # A bare "no" is left out, since it may answer the assistant's own question.
 _CONTRADICTION = re.compile(
@@ -30,7 +30,7 @@ _CONTRADICTION = re.compile(
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Event:
+class SessionEvent:
     """A recall, or a turn. A question and its answer that were stored as one turn both ask and answer."""
 
     at: datetime
@@ -53,10 +53,10 @@ class Inferred:
     strength: float = 1.0
 
 
-def infer(events: Sequence[Event], *, rephrase_within: timedelta, alike: float) -> Iterator[Inferred]:
+def infer(events: Sequence[SessionEvent], *, rephrase_within: timedelta, alike: float) -> Iterator[Inferred]:
     """`events` are one session's, in order. A recall that nothing follows gets no signal."""
     recalls = sum(event.recall_id is not None for event in events)
-    strength = min(1 + STRENGTH_FOR_EACH_RECALL * (recalls - 1), MOST_STRENGTH)
+    strength = min(1 + STRENGTH_FOR_EACH_RECALL * (recalls - 1), MAX_STRENGTH)
     for place, recall in enumerate(events):
         if recall.recall_id is None:
             continue
@@ -64,7 +64,7 @@ def infer(events: Sequence[Event], *, rephrase_within: timedelta, alike: float) 
         answered = _answered_after(recall, later)
         since = later[answered - 1].at if answered else recall.at
         asked = (e for e in islice(later, answered, None) if _is_next(e, recall, answered=bool(answered)))
-        if (following := next(asked, None)) is None or following.at - since > ONE_SITTING:
+        if (following := next(asked, None)) is None or following.at - since > MAX_FOLLOW_UP_DELAY:
             continue
         at_once = following.at - since <= rephrase_within
         if at_once and _cosine(recall, following) >= alike:
@@ -80,7 +80,7 @@ def contradicts(text: str) -> bool:
     return bool(_CONTRADICTION.search(" ".join(text[:200].replace("\u2019", "'").split())))
 
 
-def _answered_after(recall: Event, later: Sequence[Event]) -> int:
+def _answered_after(recall: SessionEvent, later: Sequence[SessionEvent]) -> int:
     """How many of the later events it took until the answer was given. 0 if none was recorded."""
     for count, event in enumerate(later, 1):
         if event.answers and recall.recall_id in event.cites:
@@ -99,7 +99,7 @@ def _answered_after(recall: Event, later: Sequence[Event]) -> int:
     return 0
 
 
-def _is_next(event: Event, recall: Event, *, answered: bool) -> bool:
+def _is_next(event: SessionEvent, recall: SessionEvent, *, answered: bool) -> bool:
     if not event.asks or event.user_id != recall.user_id:
         return False
     if event.recall_id:
@@ -107,5 +107,5 @@ def _is_next(event: Event, recall: Event, *, answered: bool) -> bool:
     return answered or event.text.strip() != recall.text.strip()
 
 
-def _cosine(one: Event, other: Event) -> float:
+def _cosine(one: SessionEvent, other: SessionEvent) -> float:
     return -1.0 if one.vector is None or other.vector is None else float(one.vector @ other.vector)

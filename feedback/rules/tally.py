@@ -27,7 +27,7 @@ PRIOR_WEIGHT = 10_000
 HANDICAP = 0.12
 """A shifted vector is closer to every query, not just to its own. Shortening it by up to this much keeps it
 from crowding out passages that nobody has taught."""
-MOST_CUES, CUES_A_TEACHER = 20, 2
+MAX_CUES, CUES_PER_TEACHER = 20, 2
 MIN_CENTROID_WEIGHT = 1_000
 UNKNOWN_ASKER = 0
 
@@ -56,7 +56,7 @@ class CuedBy(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Teaching:
+class CreditRecord:
     """A credit: what one recall taught."""
 
     recall_id: UUID
@@ -93,20 +93,20 @@ class Tally:
     cued_by: list[CuedBy] = field(default_factory=list)
 
     def add(
-        self, teaching: Teaching, share: Share, *, worth: float, query_sum: QuerySum | None, sign: int
+        self, record: CreditRecord, share: Share, *, worth: float, query_sum: QuerySum | None, sign: int
     ) -> None:
         """`worth` is what the share's mark adds to this week's score. A `sign` of -1 takes it all back."""
         self.count += sign * (share.mark > 0)
         self.bad_count += sign * (share.mark < 0)
         self.score += sign * worth
         self.capped_score += sign * worth * abs(share.vote)
-        if teaching.live:
-            self._change_recalls(teaching, share, sign=sign)
+        if record.live:
+            self._change_recalls(record, share, sign=sign)
         if share.weight:
-            self.weight += sign * share.weight * (2 if teaching.failed_id else 1)
+            self.weight += sign * share.weight * (2 if record.failed_id else 1)
             self.add_to_query_sum(query_sum, weight=sign * share.weight)
         if share.cues:
-            self._change_cues(teaching, share, sign=sign)
+            self._change_cues(record, share, sign=sign)
 
     def add_to_query_sum(self, query_sum: QuerySum | None, *, weight: int) -> None:
         if query_sum is not None:
@@ -114,9 +114,9 @@ class Tally:
                 weight * query_sum if self.query_sum is None else self.query_sum + weight * query_sum
             )
 
-    def _change_recalls(self, teaching: Teaching, share: Share, *, sign: int) -> None:
-        asker = asker_of(teaching.teacher_id or teaching.recall_id, passage_id=share.passage_id)
-        this, unattributed = Recalled(teaching.at, asker), Recalled(teaching.at, UNKNOWN_ASKER)
+    def _change_recalls(self, record: CreditRecord, share: Share, *, sign: int) -> None:
+        asker = asker_of(record.teacher_id or record.recall_id, passage_id=share.passage_id)
+        this, unattributed = Recalled(record.at, asker), Recalled(record.at, UNKNOWN_ASKER)
         if sign > 0:
             self.recalled.append(this)
         elif this in self.recalled:
@@ -129,13 +129,13 @@ class Tally:
         latest = {each.asker: each for each in sorted(self.recalled) if each.asker != UNKNOWN_ASKER}
         self.recalled = [*latest.values(), *(each for each in self.recalled if each.asker == UNKNOWN_ASKER)]
 
-    def _change_cues(self, teaching: Teaching, share: Share, *, sign: int) -> None:
-        credit = str(teaching.recall_id)
+    def _change_cues(self, record: CreditRecord, share: Share, *, sign: int) -> None:
+        credit = str(record.recall_id)
         if sign < 0:
             self.cued_by = [cue for cue in self.cued_by if cue.credit != credit]
             return
-        at, teacher = teaching.at.isoformat(), str(teaching.teacher_id or credit)
-        for flag, query in ((Cue.OWN, teaching.recall_id), (Cue.FAILED, teaching.failed_id)):
+        at, teacher = record.at.isoformat(), str(record.teacher_id or credit)
+        for flag, query in ((Cue.OWN, record.recall_id), (Cue.FAILED, record.failed_id)):
             if share.cues & flag:
                 self.cued_by.append(CuedBy(at=at, credit=credit, query=str(query), teacher=teacher))
 
@@ -144,9 +144,9 @@ class Tally:
         allowed = []
         for cue in sorted(self.cued_by, reverse=True):
             seen[cue.teacher] += 1
-            if seen[cue.teacher] <= CUES_A_TEACHER:
+            if seen[cue.teacher] <= CUES_PER_TEACHER:
                 allowed.append(cue)
-        return allowed[:MOST_CUES]
+        return allowed[:MAX_CUES]
 
 
 @dataclass(frozen=True, kw_only=True)

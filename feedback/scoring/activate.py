@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from feedback.models import Credit
 from feedback.runs import get_run, list_runs
-from feedback.scoring.learn import CREDITS_A_STEP, rewind
+from feedback.scoring.learn import CREDITS_PER_STEP, rewind
 from feedback.scoring.steps import Step
 from recall.models import STILL, Lesson, Run
 from recall.ranking.learning import WEEK, week_of
@@ -79,8 +79,8 @@ def follow_rollback(step: Step) -> None:
     base = Run.number_in_force()
     later = Credit.objects.filter(since__gt=base, since__lt=run.number, until=STILL)
     ahead = later.filter(receipt_id__gt=run.bookmark) if run.bookmark else later
-    credits = list(ahead.order_by("receipt_id")[:CREDITS_A_STEP])
-    run.bookmark = str(credits[-1].receipt_id) if len(credits) == CREDITS_A_STEP else None
+    credits = list(ahead.order_by("receipt_id")[:CREDITS_PER_STEP])
+    run.bookmark = str(credits[-1].receipt_id) if len(credits) == CREDITS_PER_STEP else None
     in_force = Credit.objects.filter(
         receipt_id__in=[credit.receipt_id for credit in credits], since__lte=base, until__gt=base
     )

@@ -13,9 +13,9 @@ from django.db.models import Q
 
 from feedback.models import Credit
 from feedback.rules.comparison import Comparison
-from feedback.rules.tally import Teaching
+from feedback.rules.tally import CreditRecord
 from feedback.scoring import lessons
-from feedback.scoring.lessons import teachings
+from feedback.scoring.lessons import credit_records
 from feedback.scoring.past_queries import searches_of
 from feedback.scoring.steps import Step
 from recall.models import STILL, Lesson, Run
@@ -49,13 +49,11 @@ def _replay(step: Step, recall_ids: Sequence[UUID]) -> list[list[bool]]:
     """For each recall, whether it agrees with its signals before, and after."""
     run, policy = step.run, step.tenant.policy
     searches = searches_of(recall_ids, tenant=step.tenant, now=run.cutoff)
-    taught = teachings(
+    taught = credit_records(
         Credit.objects.filter(Q(receipt_id__in=recall_ids) | Q(failed_id__in=recall_ids), until=STILL)
     )
-    judged = [
-        (teaching, searches[teaching.recall_id]) for teaching in taught if teaching.recall_id in searches
-    ]
-    before = [_agrees(search, teaching) for teaching, search in judged]
+    judged = [(record, searches[record.recall_id]) for record in taught if record.recall_id in searches]
+    before = [_agrees(search, record) for record, search in judged]
     with transaction.atomic():
         tallies = lessons.read(Lesson.objects.filter(passage_id__in=lessons.passages_of(taught), until=STILL))
         lessons.apply(
@@ -67,10 +65,10 @@ def _replay(step: Step, recall_ids: Sequence[UUID]) -> list[list[bool]]:
     return [list(pair) for pair in zip(before, after, strict=True)]
 
 
-def _agrees(search: Search, teaching: Teaching) -> bool:
+def _agrees(search: Search, record: CreditRecord) -> bool:
     """Whether the first result is one that was liked; or, if none was, is not one that was disliked."""
     first = next((hit.candidate.passage_id for hit in search.run().hits), None)
-    marks = {share.passage_id: share.mark for share in teaching.shares}
+    marks = {share.passage_id: share.mark for share in record.shares}
     mark = marks.get(first, 0) if first else 0
     return mark > 0 if 1 in marks.values() else mark == 0
 

@@ -9,18 +9,18 @@ from django.db.models import OuterRef, Q, Subquery
 from feedback.models import WITHDRAWN, Credit, Signal
 from feedback.rules.credit import Allowance
 from feedback.scoring.gaps import add_to_gaps, remove_from_gaps
-from feedback.scoring.lessons import COLUMNS, teachings
-from feedback.scoring.outcomes import Outcome, Recall, beside, outcomes_of
+from feedback.scoring.lessons import COLUMNS, credit_records
+from feedback.scoring.outcomes import Outcome, Recall, adjacent_recall, outcomes_of
 from feedback.scoring.steps import Step
 from recall.models import STILL, Receipt
 from recall.ranking.learning import FIRST_MONDAY, WEEK, week_of
 from recalld_core.db.sql import array, insert_rows
 
-RECALLS_A_STEP = 2_000
+RECALLS_PER_STEP = 2_000
 
 
 def credit_new_recalls(step: Step) -> None:
-    rows = step.next_rows(Receipt.objects.filter(learn=True), by="at", limit=RECALLS_A_STEP)
+    rows = step.next_rows(Receipt.objects.filter(learn=True), by="at", limit=RECALLS_PER_STEP)
     _credit(step, [recall_id for _, recall_id in rows])
 
 
@@ -29,11 +29,13 @@ def credit_late_signals(step: Step) -> None:
     # Compared for each signal. As a join, the planner may read every receipt there has ever been.
     recalled_at = Subquery(Receipt.objects.filter(id=OuterRef("receipt_id")).values("at"))
     late = Signal.objects.alias(recalled_at=recalled_at).filter(recalled_at__lt=step.since)
-    recall_ids = {row[2] for row in step.next_rows(late, "receipt_id", by="at", limit=RECALLS_A_STEP)}
+    recall_ids = {row[2] for row in step.next_rows(late, "receipt_id", by="at", limit=RECALLS_PER_STEP)}
     recall_ids.update(
         Credit.objects.filter(basis=WITHDRAWN, until=STILL).values_list("receipt_id", flat=True)
     )
-    following = Receipt.objects.filter(id__in=recall_ids).values_list(beside(before=False), flat=True)
+    following = Receipt.objects.filter(id__in=recall_ids).values_list(
+        adjacent_recall(before=False), flat=True
+    )
     _credit(step, {*recall_ids, *filter(None, following)})
 
 
@@ -76,9 +78,9 @@ def _allowances(recalls: Sequence[Recall]) -> dict[tuple[UUID | None, int], Allo
             at__lt=monday + WEEK,
             until=STILL,
         )
-        for teaching in teachings(stored):
-            for share in teaching.shares:
-                allowances[teaching.teacher_id, week].note(share)
+        for record in credit_records(stored):
+            for share in record.shares:
+                allowances[record.teacher_id, week].note(share)
     return allowances
 
 

@@ -16,7 +16,7 @@ from recall.models.sources import ANSWERING_ROLES
 from recall.ranking.candidates import stated_terms
 from tenants.models import Tenant
 
-ABOVE_THE_KNEE = 0.1
+SAME_QUESTION_MARGIN = 0.1
 """Two queries ask the same thing when their cosine is this much above that of a sure match."""
 SAME_WORDS = 0.9
 """From this cosine, a user's turn repeats the query even if it is not worded as a question."""
@@ -64,7 +64,7 @@ def real_answers(found: Mapping[UUID, Sequence[Found]], *, tenant: Tenant) -> di
     """
     embedder = get_embedder(tenant.embedder)
     floor = embedder.floor if tenant.policy.floor is None else tenant.policy.floor
-    alike = embedder.knee + ABOVE_THE_KNEE
+    alike = embedder.knee + SAME_QUESTION_MARGIN
     chunks = Chunk.objects.filter(
         id__in={each.chunk_id for results in found.values() for each in results}, version__turn__isnull=False
     )

@@ -9,7 +9,7 @@ import numpy as np
 from django.db.models import Count, Exists, F, Max, OuterRef, Subquery
 
 from feedback.models import Gap, GapQuery
-from feedback.scoring.echoes import ABOVE_THE_KNEE, Found, real_answers
+from feedback.scoring.echoes import SAME_QUESTION_MARGIN, Found, real_answers
 from feedback.scoring.outcomes import Outcome
 from feedback.scoring.past_queries import query_vectors, searches_of
 from feedback.scoring.steps import Step
@@ -25,7 +25,7 @@ JOINABLE = 2_000
 ROOM_FOR_ECHOES = 20
 """A gap's query is asked again for this many more results, since its own echoes may take the first places."""
 LARGEST_REVIEWED = OTHERS_REVIEWED = 50
-REVIEWED_A_STEP = 25
+REVIEWED_PER_STEP = 25
 
 
 def add_to_gaps(outcomes: Sequence[Outcome], *, embedder_id: str) -> None:
@@ -39,12 +39,12 @@ def add_to_gaps(outcomes: Sequence[Outcome], *, embedder_id: str) -> None:
     gap_ids = [gap_id for leader_id, gap_id in leaders.items() if leader_id in vectors]
     # The queries' own rows are room for the leaders of new gaps.
     matrix = np.array([vectors[key] for key in (*leaders, *failed) if key in vectors])
-    alike = get_embedder(embedder_id).knee + ABOVE_THE_KNEE
+    alike = get_embedder(embedder_id).knee + SAME_QUESTION_MARGIN
     new_gaps, members = [], []
     for recall_id, outcome in failed.items():
         if recall_id not in vectors:
             continue
-        place = _likest(matrix[: len(gap_ids)], vectors[recall_id], at_least=alike)
+        place = _nearest(matrix[: len(gap_ids)], vectors[recall_id], at_least=alike)
         if place is None:
             place = len(gap_ids)
             matrix[place] = vectors[recall_id]
@@ -68,8 +68,8 @@ def review_gaps(step: Step) -> None:
     """Ask the first query of some gaps again: the largest, and those that have waited longest for it."""
     run, tenant = step.run, step.tenant
     waiting = run.bookmark or _due_for_review(step)
-    run.bookmark = waiting[REVIEWED_A_STEP:] or None
-    gaps = list(Gap.objects.filter(id__in=waiting[:REVIEWED_A_STEP]))
+    run.bookmark = waiting[REVIEWED_PER_STEP:] or None
+    gaps = list(Gap.objects.filter(id__in=waiting[:REVIEWED_PER_STEP]))
     leaders = [gap.leader_id for gap in gaps]
     asked = {gap.id: [gap.leader_id, *_asked_by_another(gap)] for gap in gaps}
     searches = searches_of([key for keys in asked.values() for key in keys], tenant=tenant, now=run.cutoff)
@@ -90,7 +90,7 @@ def review_gaps(step: Step) -> None:
     step.count(gaps_closed=sum(gap.closed_at is not None for gap in gaps))
 
 
-def _likest(leaders: Vectors, query: Vectors, *, at_least: float) -> int | None:
+def _nearest(leaders: Vectors, query: Vectors, *, at_least: float) -> int | None:
     cosines = leaders @ query
     return int(cosines.argmax()) if len(cosines) and cosines.max() >= at_least else None
 

@@ -9,7 +9,7 @@ from uuid import UUID
 from django.db.models import F, OuterRef, QuerySet, Subquery
 
 from feedback.models import Signal
-from feedback.rules.inference import ONE_SITTING, Event, Inferred, infer
+from feedback.rules.inference import MAX_FOLLOW_UP_DELAY, Inferred, SessionEvent, infer
 from feedback.scoring.past_queries import Packed, query_vectors, unpacked
 from feedback.scoring.steps import Step
 from recall.embedders import get_embedder
@@ -20,7 +20,7 @@ from recalld_core.db.models import new_id
 from recalld_core.db.sql import array, insert_rows
 from tenants.roles import ActorKind
 
-EVENTS_A_STEP = 2_000
+EVENTS_PER_STEP = 2_000
 BACK_DATED = timedelta(minutes=5)
 """A turn that took longer than this to be recorded says nothing of how quickly the user replied."""
 
@@ -28,11 +28,13 @@ _Span = tuple[datetime, datetime]
 
 
 def infer_from_recalls(step: Step) -> None:
-    _infer_around(step, step.next_rows(_recalls(), "session_id", by="at", limit=EVENTS_A_STEP))
+    _infer_around(step, step.next_rows(_recalls(), "session_id", by="at", limit=EVENTS_PER_STEP))
 
 
 def infer_from_turns(step: Step) -> None:
-    _infer_around(step, step.next_rows(_turns(), "source__session_id", by="accepted_at", limit=EVENTS_A_STEP))
+    _infer_around(
+        step, step.next_rows(_turns(), "source__session_id", by="accepted_at", limit=EVENTS_PER_STEP)
+    )
 
 
 def _recalls() -> QuerySet[Receipt]:
@@ -49,26 +51,28 @@ def _turns() -> QuerySet[Version]:
     )
 
 
-def _infer_around(step: Step, news: Sequence[tuple[Any, ...]]) -> None:
+def _infer_around(step: Step, new_events: Sequence[tuple[Any, ...]]) -> None:
     """Log what these events show of the recalls before them."""
-    if not news:
+    if not new_events:
         return
-    first, last = news[0][0], news[-1][0]
-    span = (first - ONE_SITTING, min(last + ONE_SITTING, step.run.cutoff))
+    first, last = new_events[0][0], new_events[-1][0]
+    span = (first - MAX_FOLLOW_UP_DELAY, min(last + MAX_FOLLOW_UP_DELAY, step.run.cutoff))
     within = timedelta(seconds=step.tenant.policy.rephrase_seconds)
     alike = get_embedder(step.run.embedder).knee
-    sessions = _sessions({session_id for _, _, session_id in news}, span, embedder_id=step.run.embedder)
+    sessions = _sessions({session_id for _, _, session_id in new_events}, span, embedder_id=step.run.embedder)
     shown = (each for events in sessions for each in infer(events, rephrase_within=within, alike=alike))
     step.count(inferred=_log([each for each in shown if first <= each.at <= last]))
 
 
-def _sessions(session_ids: Collection[UUID], span: _Span, *, embedder_id: str) -> Iterator[list[Event]]:
+def _sessions(
+    session_ids: Collection[UUID], span: _Span, *, embedder_id: str
+) -> Iterator[list[SessionEvent]]:
     recalls = _recalls().filter(session_id__in=session_ids, at__range=span).order_by("at", "id")
     rows = list(recalls.values_list("session_id", "id", "at", "user_id", "query", "exchange_id"))
     vectors = query_vectors([row[1] for row in rows], embedder_id)
-    sessions: dict[UUID, list[tuple[UUID, Event]]] = defaultdict(list)
+    sessions: dict[UUID, list[tuple[UUID, SessionEvent]]] = defaultdict(list)
     for session_id, recall_id, at, user_id, query, exchange_id in rows:
-        recall = Event(
+        recall = SessionEvent(
             at=at,
             user_id=user_id,
             text=query,
@@ -86,7 +90,7 @@ def _sessions(session_ids: Collection[UUID], span: _Span, *, embedder_id: str) -
 
 def _turn_events(
     session_ids: Collection[UUID], span: _Span, *, embedder_id: str
-) -> Iterator[tuple[UUID, UUID, Event]]:
+) -> Iterator[tuple[UUID, UUID, SessionEvent]]:
     opening = Vector.objects.filter(passage__chunks__version=OuterRef("id"), embedder=embedder_id, window=0)
     turns = _turns().filter(source__session_id__in=session_ids, accepted_at__range=span)
     rows = turns.values_list(
@@ -95,7 +99,7 @@ def _turn_events(
     )
     for session_id, version_id, at, user_id, role, text, turn, packed in rows:
         prompt = turn.get("prompt")
-        event = Event(
+        event = SessionEvent(
             at=at,
             user_id=user_id,
             text=prompt if isinstance(prompt, str) else text,

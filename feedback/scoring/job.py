@@ -57,11 +57,11 @@ def _slice(job: Job, step: Callable[[Tenant], bool]) -> Again | None:
                     return None
             if time.monotonic() > deadline:
                 return Again()
-    except NotEmbedded as lacking:
-        obstacle = embed_again(lacking, tenant_id=job.tenant_id, seconds=SLICE_SECONDS)
-        return pause_after(job, obstacle, advanced=obstacle is None)
-    except EmbedderError as obstacle:
-        return pause_after(job, obstacle, advanced=False)
+    except NotEmbedded as missing:
+        failure = embed_again(missing, tenant_id=job.tenant_id, seconds=SLICE_SECONDS)
+        return pause_after(job, failure, advanced=failure is None)
+    except EmbedderError as failure:
+        return pause_after(job, failure, advanced=False)
 
 
 def _advance(job: Job, tenant: Tenant) -> bool:

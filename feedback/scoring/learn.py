@@ -8,16 +8,16 @@ from django.db.models import Q, QuerySet
 from feedback.models import Credit, QueryVector
 from feedback.rules.tally import UNKNOWN_ASKER, Recalled, Tally, asker_of
 from feedback.scoring import lessons
-from feedback.scoring.lessons import teachings
+from feedback.scoring.lessons import credit_records
 from feedback.scoring.steps import Step
 from recall.models import STILL, Lesson, Run
 from tenants.models import Tenant
 
-CREDITS_A_STEP = 10_000
-PASSAGES_A_STEP = 10_000
-SHAPED_A_STEP = 1_000
+CREDITS_PER_STEP = 10_000
+PASSAGES_PER_STEP = 10_000
+SHAPED_PER_STEP = 1_000
 
-RELEARNED_A_STEP = 200
+RELEARNED_PER_STEP = 200
 
 
 def take_back_revised(step: Step) -> None:
@@ -42,8 +42,8 @@ def find_askers(step: Step) -> None:
         scope_id__in=list(lessons.shared_scopes().values_list("id", flat=True)),
     )
     ahead = unattributed.filter(passage_id__gt=run.bookmark) if run.bookmark else unattributed
-    passage_ids = list(ahead.order_by("passage_id").values_list("passage_id", flat=True)[:SHAPED_A_STEP])
-    run.bookmark = str(passage_ids[-1]) if len(passage_ids) == SHAPED_A_STEP else None
+    passage_ids = list(ahead.order_by("passage_id").values_list("passage_id", flat=True)[:SHAPED_PER_STEP])
+    run.bookmark = str(passage_ids[-1]) if len(passage_ids) == SHAPED_PER_STEP else None
     if not passage_ids:
         return
     found: dict[UUID, list[Recalled]] = {passage_id: [] for passage_id in passage_ids}
@@ -61,8 +61,10 @@ def find_askers(step: Step) -> None:
 def shape(step: Step) -> None:
     run = step.run
     own = Lesson.objects.filter(since=run.number, weight__gt=0).order_by("passage_id")
-    tallies = lessons.read((own.filter(passage_id__gt=run.bookmark) if run.bookmark else own)[:SHAPED_A_STEP])
-    run.bookmark = str(max(tallies).passage_id) if len(tallies) == SHAPED_A_STEP else None
+    tallies = lessons.read(
+        (own.filter(passage_id__gt=run.bookmark) if run.bookmark else own)[:SHAPED_PER_STEP]
+    )
+    run.bookmark = str(max(tallies).passage_id) if len(tallies) == SHAPED_PER_STEP else None
     lessons.shape(tallies, embedder_id=run.embedder)
 
 
@@ -85,7 +87,7 @@ def follow_embedder(tenant: Tenant) -> bool:
     kept.update(embedder="")  # so that going back to the old embedder halfway is noticed too
     stale = Lesson.objects.exclude(embedder=tenant.embedder)
     some = stale.filter(weight__gt=0).order_by("passage_id").values_list("passage_id", flat=True).distinct()
-    if passage_ids := list(some[:RELEARNED_A_STEP]):
+    if passage_ids := list(some[:RELEARNED_PER_STEP]):
         _sum_afresh(lessons.read(stale.filter(passage_id__in=passage_ids)), tenant)
     else:
         stale.update(embedder=tenant.embedder)
@@ -97,14 +99,14 @@ def follow_embedder(tenant: Tenant) -> bool:
 def _teach(step: Step, credits: QuerySet[Credit], *, sign: int) -> None:
     run = step.run
     ahead = credits.filter(receipt_id__gt=run.bookmark) if run.bookmark else credits
-    found = teachings(ahead.order_by("receipt_id")[:CREDITS_A_STEP])
+    found = credit_records(ahead.order_by("receipt_id")[:CREDITS_PER_STEP])
     taken, passage_ids = [], set()
-    for teaching in found:
-        taken.append(teaching)
-        passage_ids |= lessons.passages_of([teaching])
-        if len(passage_ids) >= PASSAGES_A_STEP:
+    for record in found:
+        taken.append(record)
+        passage_ids |= lessons.passages_of([record])
+        if len(passage_ids) >= PASSAGES_PER_STEP:
             break
-    more = len(taken) < len(found) or len(found) == CREDITS_A_STEP
+    more = len(taken) < len(found) or len(found) == CREDITS_PER_STEP
     run.bookmark = str(taken[-1].recall_id) if more else None
     if taken:
         lessons.teach(run, taken, sign=sign, policy=step.tenant.policy)
@@ -118,14 +120,14 @@ def _sum_afresh(tallies: dict[lessons.Key, Tally], tenant: Tenant) -> None:
         tally.query_sum = None
     credits = Credit.objects.filter(passage_ids__overlap=list(runs_of)).exclude(weights__contained_by=[0])
     recall_ids = sorted(set(credits.values_list("receipt_id", flat=True)))
-    for start in range(0, len(recall_ids), CREDITS_A_STEP):
-        found = teachings(credits.filter(receipt_id__in=recall_ids[start : start + CREDITS_A_STEP]))
+    for start in range(0, len(recall_ids), CREDITS_PER_STEP):
+        found = credit_records(credits.filter(receipt_id__in=recall_ids[start : start + CREDITS_PER_STEP]))
         query_sums = lessons.query_sums_of(found, tenant.embedder)
-        for teaching in found:
-            for share in teaching.shares:
+        for record in found:
+            for share in record.shares:
                 for key in runs_of.get(share.passage_id, ()):
-                    if share.weight and teaching.since <= key.since < teaching.until:
+                    if share.weight and record.since <= key.since < record.until:
                         tallies[key].add_to_query_sum(
-                            query_sums[teaching.recall_id, teaching.since], weight=share.weight
+                            query_sums[record.recall_id, record.since], weight=share.weight
                         )
     lessons.rewrite(tallies, embedder_id=tenant.embedder, policy=tenant.policy)

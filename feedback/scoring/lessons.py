@@ -16,11 +16,11 @@ from feedback.models import Credit
 from feedback.rules.credit import Share
 from feedback.rules.tally import (
     UNKNOWN_ASKER,
+    CreditRecord,
     CuedBy,
     QuerySum,
     Recalled,
     Tally,
-    Teaching,
     as_query_sum,
     shift,
 )
@@ -44,13 +44,13 @@ _PLAIN = ("count", "bad_count", "week", "score", "capped_score", "weight")
 _TALLIED = (*_PLAIN, "recalled_at", "recalled_by", "query_sum", "cued_by", "embedder")
 _SHAPED = ("shifted", '"window"', "query_centroid", "cues")
 
-Pulls = Mapping[tuple[UUID, int], QuerySum | None]
+QuerySums = Mapping[tuple[UUID, int], QuerySum | None]
 """The sum of each credit's queries, by its recall and its first run."""
 
 
-def teachings(credits: QuerySet[Credit]) -> list[Teaching]:
+def credit_records(credits: QuerySet[Credit]) -> list[CreditRecord]:
     return [
-        Teaching(
+        CreditRecord(
             recall_id=recall_id,
             since=since,
             until=until,
@@ -86,12 +86,12 @@ def read(lessons: QuerySet[Lesson]) -> dict[Key, Tally]:
     }
 
 
-def passages_of(teachings: Iterable[Teaching]) -> set[UUID]:
-    return {share.passage_id for teaching in teachings for share in teaching.shares}
+def passages_of(credit_records: Iterable[CreditRecord]) -> set[UUID]:
+    return {share.passage_id for record in credit_records for share in record.shares}
 
 
-def query_sums_of(teachings: Sequence[Teaching], embedder_id: str) -> Pulls:
-    queries = {(teaching.recall_id, teaching.since): teaching.queries for teaching in teachings}
+def query_sums_of(credit_records: Sequence[CreditRecord], embedder_id: str) -> QuerySums:
+    queries = {(record.recall_id, record.since): record.queries for record in credit_records}
     vectors = query_vectors({key for keys in queries.values() for key in keys}, embedder_id)
     return {
         credit: as_query_sum([vectors[key] for key in keys if key in vectors])
@@ -100,10 +100,10 @@ def query_sums_of(teachings: Sequence[Teaching], embedder_id: str) -> Pulls:
 
 
 def apply(
-    teachings: Sequence[Teaching],
+    credit_records: Sequence[CreditRecord],
     tallies: Mapping[Key, Tally],
     *,
-    query_sums: Pulls,
+    query_sums: QuerySums,
     sign: int,
     policy: Policy,
     just_their_runs: bool = False,
@@ -113,23 +113,23 @@ def apply(
     for key, tally in tallies.items():
         of_passage[key.passage_id].append((key.since, tally))
     worths = {1: policy.usage_gain, 0: 0.0, -1: -policy.usage_loss}
-    for teaching in teachings:
-        week, query_sum = week_of(teaching.at), query_sums.get((teaching.recall_id, teaching.since))
-        for share in teaching.shares:
+    for record in credit_records:
+        week, query_sum = week_of(record.at), query_sums.get((record.recall_id, record.since))
+        for share in record.shares:
             for since, tally in of_passage[share.passage_id]:
-                if just_their_runs and not teaching.since <= since < teaching.until:
+                if just_their_runs and not record.since <= since < record.until:
                     continue
                 worth = faded(
                     worths[share.mark], weeks=tally.week - week, half_life_days=policy.usage_half_life_days
                 )
-                tally.add(teaching, share, worth=worth, query_sum=query_sum, sign=sign)
+                tally.add(record, share, worth=worth, query_sum=query_sum, sign=sign)
 
 
-def teach(run: Run, teachings: Sequence[Teaching], *, sign: int, policy: Policy) -> None:
+def teach(run: Run, credit_records: Sequence[CreditRecord], *, sign: int, policy: Policy) -> None:
     """Give the passages lessons of this run that hold these credits too, or no longer do."""
-    query_sums = query_sums_of(teachings, run.embedder)
-    with revising(run, passages_of(teachings), policy=policy) as tallies:
-        apply(teachings, tallies, query_sums=query_sums, sign=sign, policy=policy)
+    query_sums = query_sums_of(credit_records, run.embedder)
+    with revising(run, passages_of(credit_records), policy=policy) as tallies:
+        apply(credit_records, tallies, query_sums=query_sums, sign=sign, policy=policy)
 
 
 @contextmanager
@@ -185,12 +185,12 @@ def shape(tallies: Mapping[Key, Tally], *, embedder_id: str) -> None:
 
 
 def _shaped(tallies: Mapping[Key, Tally], *, embedder_id: str) -> dict[Key, Sequence[object]]:
-    pulled = {key: tally for key, tally in tallies.items() if tally.query_sum is not None}
-    windows = passage_windows({key.passage_id for key in pulled}, embedder_id)
-    cued = {key: [UUID(cue.query) for cue in tally.latest_cues()] for key, tally in pulled.items()}
+    with_queries = {key: tally for key, tally in tallies.items() if tally.query_sum is not None}
+    windows = passage_windows({key.passage_id for key in with_queries}, embedder_id)
+    cued = {key: [UUID(cue.query) for cue in tally.latest_cues()] for key, tally in with_queries.items()}
     queries = query_vectors({recall_id for each in cued.values() for recall_id in each}, embedder_id)
     rows: dict[Key, Sequence[object]] = dict.fromkeys(tallies, (None,) * len(_SHAPED))
-    for key, tally in pulled.items():
+    for key, tally in with_queries.items():
         own = windows.get(key.passage_id)
         if own is not None and (moved := shift(own, tally)):
             cues = [_literal(queries[recall_id]) for recall_id in cued[key] if recall_id in queries]

@@ -87,7 +87,7 @@ def outcomes_of(
         )
 
 
-def beside(*, before: bool) -> Subquery:
+def adjacent_recall(*, before: bool) -> Subquery:
     """The same user's recall just before or after the outer one in its session, for another answer."""
     side, order = ("lt", ("-at", "-id")) if before else ("gt", ("at", "id"))
     others = Receipt.objects.filter(
@@ -134,7 +134,7 @@ def _hits(recall_ids: Collection[UUID]) -> dict[UUID, list[Returned]]:
 
 def _failures_before(recall_ids: Collection[UUID]) -> dict[UUID, UUID]:
     """For those of the recalls that rephrase another, that other."""
-    rows = Receipt.objects.filter(id__in=recall_ids).values_list("id", beside(before=True))
+    rows = Receipt.objects.filter(id__in=recall_ids).values_list("id", adjacent_recall(before=True))
     earlier = {recall_id: before for recall_id, before in rows if before}
     signals = _signals(list(earlier.values()))
     return {

@@ -66,33 +66,33 @@ def passage_windows(passage_ids: Collection[UUID], embedder_id: str) -> dict[UUI
     return {passage_id: np.stack(rows) for passage_id, rows in found.items()}
 
 
-def embed_again(lacking: NotEmbedded, *, tenant_id: UUID, seconds: float) -> EmbedderError | None:
+def embed_again(missing: NotEmbedded, *, tenant_id: UUID, seconds: float) -> EmbedderError | None:
     """As many as the time allows. Gives the error that stopped it, if one did."""
     deadline = time.monotonic() + seconds
     with in_tenant(tenant_id):
-        queries = dict(Receipt.objects.filter(id__in=lacking.recall_ids).values_list("id", "query"))
+        queries = dict(Receipt.objects.filter(id__in=missing.recall_ids).values_list("id", "query"))
     made: dict[str, Vectors | None] = {}
-    obstacle = None
+    failure = None
     for query in dict.fromkeys(queries.values()):
         try:
-            made[query] = embed_query(query, tenant_id=tenant_id, embedder=get_embedder(lacking.embedder_id))
+            made[query] = embed_query(query, tenant_id=tenant_id, embedder=get_embedder(missing.embedder_id))
         except TextRejected:
             made[query] = None
         except EmbedderError as error:
-            obstacle = error
-        if obstacle or time.monotonic() > deadline:
+            failure = error
+        if failure or time.monotonic() > deadline:
             break
     with in_tenant(tenant_id):
         done = Receipt.objects.filter(id__in=[key for key, query in queries.items() if query in made])
         unerased = done.order_by("id").select_for_update(no_key=True).values_list("id", flat=True)
         QueryVector.objects.bulk_create(
             (
-                QueryVector(receipt_id=key, embedder=lacking.embedder_id, embedding=made[queries[key]])
+                QueryVector(receipt_id=key, embedder=missing.embedder_id, embedding=made[queries[key]])
                 for key in unerased
             ),
             ignore_conflicts=True,
         )
-    return obstacle
+    return failure
 
 
 def searches_of(
@@ -117,6 +117,6 @@ def _request_of(receipt: Receipt, *, include_archived: bool) -> RecallRequest:
     options["scope"] = Reach(options.get("scope", Reach.DEFAULT))
     for name in options.keys() & {"since", "until"}:
         options[name] = datetime.fromisoformat(options[name])
-    parties = {"user_id": receipt.user, "case_id": receipt.case, "session_id": receipt.session}
-    options |= {name: party.external_id for name, party in parties.items() if party}
+    owners = {"user_id": receipt.user, "case_id": receipt.case, "session_id": receipt.session}
+    options |= {name: owner.external_id for name, owner in owners.items() if owner}
     return RecallRequest(query=receipt.query, **options)

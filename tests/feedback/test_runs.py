@@ -46,10 +46,10 @@ def a_week_of_use(api):
 def small_steps(monkeypatch):
     """Each slice of a job takes one step, of one row."""
     monkeypatch.setattr(job, "SLICE_SECONDS", 0)
-    monkeypatch.setattr(infer, "EVENTS_A_STEP", 1)
-    monkeypatch.setattr(credits, "RECALLS_A_STEP", 1)
-    monkeypatch.setattr(learn, "CREDITS_A_STEP", 1)
-    monkeypatch.setattr(learn, "SHAPED_A_STEP", 1)
+    monkeypatch.setattr(infer, "EVENTS_PER_STEP", 1)
+    monkeypatch.setattr(credits, "RECALLS_PER_STEP", 1)
+    monkeypatch.setattr(learn, "CREDITS_PER_STEP", 1)
+    monkeypatch.setattr(learn, "SHAPED_PER_STEP", 1)
 
 
 def step_until(api, stage):

@@ -60,7 +60,7 @@ def take_removals(file: IO[bytes], *, keeping: Sequence[Removal]) -> BackupManif
 def snapshot() -> Iterator[Snapshot]:
     """For the block, the owner's connection sees one moment, and no migration can change a table."""
     with transaction.atomic(using=OWNER_ALIAS):
-        yield _fix_the_moment()
+        yield _take_snapshot()
 
 
 def write_backup(moment: Snapshot, file: IO[bytes]) -> BackupManifest:
@@ -76,7 +76,7 @@ def copy_statement(table: str, columns: list[str], direction: str) -> sql.Compos
     return sql.SQL("COPY {} ({}) " + direction).format(sql.Identifier(table), names)
 
 
-def _fix_the_moment() -> Snapshot:
+def _take_snapshot() -> Snapshot:
     # Held only for now: `serve` takes this lock at each start, and must not wait for a long backup.
     with migration_lock() as holder, owner_connection().cursor() as cursor:
         if not (migrations := applied_migrations(holder)):

@@ -26,7 +26,7 @@ from tenants.tenants import clear_tenant, delete_tenant
 from transfer.backups.removals import TENANT_DELETED, Removal
 
 PLACED_AGAIN = "Placed again by a restore."
-FOR_GOOD = (TENANT_DELETED, Action.KEY_REVOKED)
+PERMANENT = (TENANT_DELETED, Action.KEY_REVOKED)
 """Nothing undoes these, so their time does not matter."""
 
 
@@ -67,7 +67,7 @@ class _Repetition:
         self.missed: dict[str, list[Removal]] = defaultdict(list)
         self.older_erasures: dict[UUID, datetime] = {}
         for removal in removals:
-            if last is None or _first_made(removal) > last or removal.action in FOR_GOOD:
+            if last is None or _first_made(removal) > last or removal.action in PERMANENT:
                 self.missed[removal.action].append(removal)
             elif removal.action == Action.ERASURE_DONE:
                 self.older_erasures[UUID(removal.details["erasure"])] = removal.at
@@ -86,8 +86,8 @@ class _Repetition:
         self._erase_subjects()
         self._erase_sources()
         self._place_holds()  # after the erasures, which none of these stopped at the time
-        self._close_doors()
-        self._name_the_overtaken()
+        self._revoke_access()
+        self._report_overtaken()
 
     def _erase_subjects(self) -> None:
         """Each gets its receipt again, under the same id, even where the backup holds nothing of it."""
@@ -102,7 +102,7 @@ class _Repetition:
             if erasure.status != Erasure.Status.QUEUED:
                 continue
             subject_id = subjects.pop(erasure.subject_hash, None)
-            self._clear_the_way(erasure.subject, subject_id)
+            self._release_blocking_holds(erasure.subject, subject_id)
             erasure = finish_queued(actor=self.actor, erasure_id=erasure.id, subject_id=subject_id)
             if erasure.status == Erasure.Status.DONE:
                 self.repeated.erasures += 1
@@ -121,12 +121,12 @@ class _Repetition:
     def _erase_sources(self) -> None:
         """Those that became an erased user's or case's only after the backup."""
         for source_id in list(self._erased_sources().values_list("id", flat=True)):
-            if self._clear_the_way(Kind.SOURCE, source_id):
+            if self._release_blocking_holds(Kind.SOURCE, source_id):
                 erase(actor=self.actor, subject=Subject.of(source_id=source_id))
             else:
                 self.repeated.held.append(f"source {source_id} of {self.tenant}")
 
-    def _close_doors(self) -> None:
+    def _revoke_access(self) -> None:
         for key in self.tenant.keys.filter(id__in=self._named(Action.KEY_REVOKED, "key"), revoked_at=None):
             revoke_key(actor=self.actor, key=key)
             self.repeated.keys_revoked += 1
@@ -152,7 +152,7 @@ class _Repetition:
                 place_hold(actor=self.actor, subject=Subject(kind, str(name)), reason=PLACED_AGAIN)
                 self.repeated.holds_placed += 1
 
-    def _name_the_overtaken(self) -> None:
+    def _report_overtaken(self) -> None:
         """A clearing takes the receipts of erasures too, but leaves nothing to erase."""
         cleared = LedgerEntry.objects.filter(action=Action.TENANT_CLEARED).aggregate(at=Max("at"))["at"]
         done = set(Erasure.objects.filter(status=Erasure.Status.DONE).values_list("id", flat=True))
@@ -162,7 +162,7 @@ class _Repetition:
             if erasure_id not in done and not (cleared and cleared > at)
         ]
 
-    def _clear_the_way(self, kind: str, subject_id: UUID | None) -> bool:
+    def _release_blocking_holds(self, kind: str, subject_id: UUID | None) -> bool:
         """Only a hold that stands in an erasure's way is released again: another may have taken its place."""
         holds = footprint_of(kind, subject_id).holds()
         self._release(holds.filter(id__in=self.released))

@@ -19,7 +19,7 @@ from recall.sources.drafts import OMITTED, Draft
 from recalld_core.api.fields import Metadata, Text, storable_json
 from recalld_core.api.problems import validation_problem
 from recalld_core.errors import Invalid
-from transfer.chats.read import with_steady_ids
+from transfer.chats.read import with_stable_ids
 
 VERSION = 1
 VERSION_COLUMN = "_schema_version"
@@ -42,7 +42,7 @@ def read_ffai(path: Path, *, placing: Mapping[str, Any]) -> dict[int, Draft]:
             raise Invalid(f"Row {number}: {validation_problem(error).errors['body'][0]}") from None
         except (ValueError, TypeError, AttributeError, OverflowError, OSError, RecursionError):
             raise Invalid(f"Row {number}: Its turn or its metadata is not as FFAI writes them.") from None
-    return {number: _without_reasoning(draft) for number, draft in with_steady_ids(drafts, lambda _: {})}
+    return {number: _without_reasoning(draft) for number, draft in with_stable_ids(drafts, lambda _: {})}
 
 
 def _without_reasoning(draft: Draft) -> Draft:

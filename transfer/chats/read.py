@@ -96,10 +96,10 @@ def drafts_of(
             faults[f"Row {row}"] = ["It has no user and no case. Add one, or give --user or --case."]
     if faults:
         raise Invalid.of_fields(faults)
-    return dict(with_steady_ids(drafts, _as_written))
+    return dict(with_stable_ids(drafts, _as_written))
 
 
-def with_steady_ids(
+def with_stable_ids(
     drafts: Mapping[int, Draft], as_written: Callable[[Draft], dict[str, str]]
 ) -> Iterator[tuple[int, Draft]]:
     """Ids made from what each turn says, so that importing a file again adds only what is new in it.

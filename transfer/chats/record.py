@@ -25,9 +25,9 @@ def record_turns(*, actor: Actor, drafts: Mapping[int, Draft]) -> Iterator[Count
     embedding = True
     for batch in _batches(drafts):
         with in_tenant(actor.tenant.id):
-            news = _news(batch.values(), actor=actor)
+            to_write = _new_or_changed(batch.values(), actor=actor)
         try:
-            results = write(actor=actor, drafts=news, wait=embedding)
+            results = write(actor=actor, drafts=to_write, wait=embedding)
         except Problem as problem:
             raise type(problem)(
                 f"Rows {min(batch)} to {max(batch)}: {problem} The rows before are stored."
@@ -41,14 +41,14 @@ def record_turns(*, actor: Actor, drafts: Mapping[int, Draft]) -> Iterator[Count
         with in_tenant(actor.tenant.id):
             unready = Version.objects.filter(id__in=ids).exclude(status=Version.Status.READY)
             statuses = dict(unready.values_list("id", "status"))
-        yield Counter(unchanged=len(batch) - len(news)) + Counter(
+        yield Counter(unchanged=len(batch) - len(to_write)) + Counter(
             statuses.get(each.version_id)
             or ("added" if each.created else "changed" if each.changed else "unchanged")
             for each in results
         )
 
 
-def _news(drafts: Collection[Draft], *, actor: Actor) -> list[Draft]:
+def _new_or_changed(drafts: Collection[Draft], *, actor: Actor) -> list[Draft]:
     """Leave out the turns that were stored before and have since been withdrawn, corrected or moved."""
     addresses = [draft.address_over(ScopeKey()) for draft in drafts]
     users = EndUser.objects.filter(external_id__in={address.user_id for address in addresses})
@@ -66,16 +66,16 @@ def _news(drafts: Collection[Draft], *, actor: Actor) -> list[Draft]:
         at = version.scope.address
         stored[version.collection, version.external_id, at.user_id, at.case_id].append(version)
 
-    def is_news(draft: Draft, at: ScopeKey) -> bool:
+    def is_new_or_changed(draft: Draft, at: ScopeKey) -> bool:
         collection = DEFAULT_COLLECTION if draft.collection is OMITTED else draft.collection
-        namesakes = stored[collection, draft.external_id, at.user_id, at.case_id]
-        own = [version for version in namesakes if _was_in_session(version, draft.session_id)]
+        same_id = stored[collection, draft.external_id, at.user_id, at.case_id]
+        own = [version for version in same_id if _was_in_session(version, draft.session_id)]
         if any(version.source.state in Source.OUT_OF_USE for version in own):
             return False
         same = [version for version in own if version.text == draft.text or version.turn == draft.turn]
         return not same or (same[-1].number == same[-1].source.latest and same[-1].actor == actor.label)
 
-    return [draft for draft, at in zip(drafts, addresses, strict=True) if is_news(draft, at)]
+    return [draft for draft, at in zip(drafts, addresses, strict=True) if is_new_or_changed(draft, at)]
 
 
 def _was_in_session(version: Version, session_id: str | None) -> bool:
