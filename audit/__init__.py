@@ -1,1 +1,1 @@
-"""What memory held, whom it told, and proof of both."""
+"""This app shows what memory held and who was given it, proves both with the ledger, and erases data."""

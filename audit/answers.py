@@ -1,4 +1,4 @@
-"""What the assistant said, and what each answer was based on."""
+"""List what the assistant said, and what each answer was based on."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -44,7 +44,7 @@ class DrawnOn:
 class CitedRecall:
     recall_id: UUID
     at: datetime | None
-    """None once its receipt is erased or past its retention."""
+    """The time is None once the recall's receipt has been erased or has passed its retention."""
     sources: list[DrawnOn]
 
 
@@ -60,7 +60,7 @@ class RecordedAnswer:
 
 
 def subject_of(*, actor: Actor, q: str, threshold: float | None = None) -> Topic:
-    """It embeds, so call it before `in_tenant`."""
+    """Return the topic that `q` describes. This embeds the query, so call it outside `in_tenant`."""
     actor.require(Permission.HISTORY)
     try:
         embedder = get_embedder(actor.tenant.embedder)
@@ -85,7 +85,7 @@ def answers(
     user_id: str | None = None,
     case_id: str | None = None,
 ) -> Listing[RecordedAnswer]:
-    """Oldest first. What was later corrected, withdrawn or archived was still said, and is listed."""
+    """List the assistant's answers, oldest first, including those later corrected, withdrawn or archived."""
     actor.require(Permission.HISTORY)
     same_again = Version.objects.filter(
         source=OuterRef("source"),
@@ -105,9 +105,10 @@ def answers(
 
 
 def _about(topic: Topic) -> Q:
-    """It has all the words, or is close enough in meaning."""
+    """Match the answers that contain all the topic's words, or are close enough to it in meaning."""
     windows = Vector.objects.filter(passage__chunks__version=OuterRef("id"), embedder=topic.embedder)
-    # In the select list, so that it is never reckoned for another embedder's vectors, whose size may differ.
+    # The distance is in the select list, so that Postgres never computes it for another embedder's vectors,
+    # whose size may differ.
     nearest = windows.annotate(minus_cosine=MaxInnerProduct("embedding", HalfVector(topic.vector)))
     best = Subquery(nearest.order_by("minus_cosine").values("minus_cosine")[:1])
     return Q(*(("text__icontains", word) for word in topic.words)) | Q(

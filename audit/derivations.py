@@ -1,4 +1,4 @@
-"""Which chunks an answer drew on, and so which chunks a recall passed on by returning that answer."""
+"""Work out which chunks an answer drew on, and so which ones a recall passed on by returning that answer."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -20,7 +20,7 @@ class Drawn(NamedTuple):
 
 
 def drawn_on(answers: Collection[UUID]) -> defaultdict[UUID, set[Drawn]]:
-    """For each of these versions, what its recalls returned, whether or not their receipts are still kept."""
+    """Map each answer's version to the chunks that its recalls returned, even if their receipts are gone."""
     drawn: defaultdict[UUID, set[Drawn]] = defaultdict(set)
     answers_by_recall = defaultdict(list)
     citations = Citation.objects.filter(version_id__in=answers)
@@ -37,9 +37,9 @@ def drawn_on(answers: Collection[UUID]) -> defaultdict[UUID, set[Drawn]]:
 
 
 def relays_of(receipts: QuerySet[Receipt]) -> list[Relay]:
-    """What the live ones among these recalls passed on, through any number of answers, as unsaved rows."""
+    """Return unsaved rows for the chunks that the live recalls passed on, through any number of answers."""
     live = receipts.filter(purpose=Receipt.Purpose.LIVE)
-    answers = Hit.objects.filter(receipt__in=live).exclude(basis="")  # only an answer has a basis
+    answers = Hit.objects.filter(receipt__in=live).exclude(basis="")  # Only a hit on an answer has a basis.
     returned = set(answers.values_list("receipt_id", "version_id", "source_id"))
     behind = _behind({version_id for _, version_id, _ in returned})
     return [
@@ -50,10 +50,10 @@ def relays_of(receipts: QuerySet[Receipt]) -> list[Relay]:
 
 
 def keep_derivations(*, receipt_ids: Collection[UUID], version_ids: Collection[UUID] = ()) -> None:
-    """Before these receipts and versions are deleted, record what exposure would otherwise lose with them.
+    """Record what exposure would lose when these receipts and versions are deleted. Call it before deleting.
 
-    That is what an answer drew on, if the answer stays or if a recall that stays was given it. Nothing is
-    kept of an answer that goes and that nobody else saw.
+    The chunks that an answer drew on are recorded if the answer stays, or if a recall that stays returned it.
+    Nothing is kept of a deleted answer that nobody else saw.
     """
     others_hits = Hit.objects.exclude(receipt_id__in=receipt_ids)
     given = others_hits.filter(version_id__in=version_ids).values_list("version_id", flat=True)
@@ -75,7 +75,7 @@ def keep_derivations(*, receipt_ids: Collection[UUID], version_ids: Collection[U
 
 
 def complete_relays() -> None:
-    """Follow each sealed receipt through all its answers, where its relays stop at the first."""
+    """Add the relays that sealed receipts lack because only the first answer in a chain was followed."""
     relayed = Receipt.objects.filter(Exists(Relay.objects.filter(receipt=OuterRef("id"))))
     receipt_ids = list(relayed.values_list("id", flat=True))
     for start in range(0, len(receipt_ids), RECEIPTS_AT_ONCE):
@@ -89,7 +89,7 @@ def complete_relays() -> None:
 
 
 def _behind(answers: set[UUID]) -> dict[UUID, set[Drawn]]:
-    """For each answer, the chunks that it drew on, those that they drew on in turn, and so on."""
+    """Map each answer to the chunks that it drew on, directly or through other answers."""
     steps: dict[UUID, set[Drawn]] = {}
     unread = answers
     while unread:

@@ -47,7 +47,7 @@ def by_word(old: str, new: str) -> list[Piece]:
 
 
 def abridged(pieces: Sequence[Piece]) -> list[Piece]:
-    """The changes, with a little of the text around each."""
+    """Shorten a diff to its changes, with a little of the unchanged text around each change."""
     shown = []
     for place, piece in enumerate(pieces):
         keep = AROUND_CHARS if piece.kind == "same" else LONGEST_PIECE
@@ -64,7 +64,7 @@ def abridged(pieces: Sequence[Piece]) -> list[Piece]:
 
 
 def _stretches(old: list[str], new: list[str]) -> Iterator[tuple[str, str]]:
-    """Both texts, cut into pairs that are either equal or changed."""
+    """Cut both texts into pairs of stretches, where each pair is either equal or changed."""
     head, tail = _common_ends(old, new)
     was, now = old[head : len(old) - tail], new[head : len(new) - tail]
     yield "".join(old[:head]), "".join(new[:head])
@@ -88,7 +88,7 @@ def _common_start(old: list[str], new: list[str]) -> int:
 
 
 def _joined(pairs: Iterator[tuple[str, str]]) -> list[tuple[str, str]]:
-    """Changes with only a space between them read better as one."""
+    """Join changes that have only a space between them, because they read better as one change."""
     joined: list[tuple[str, str]] = []
     for was, now in pairs:
         if was != now and len(joined) > 1 and joined[-1] == (" ", " ") and joined[-2][0] != joined[-2][1]:

@@ -1,4 +1,4 @@
-"""Who was given a source: directly, or through any number of answers that were based on it."""
+"""Find the recalls that were given a source, directly or through answers that were based on it."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ class Exposure:
     via: Via
     chunk_ids: list[UUID]
     answer_ids: list[UUID]
-    """The answers that passed it on, as sources."""
+    """These are the source ids of the answers that passed the text on."""
 
 
 class _Row(NamedTuple):
@@ -44,7 +44,10 @@ class _Row(NamedTuple):
 def exposure(
     *, actor: Actor, source_id: UUID, version: int | None = None, chunk_id: UUID | None = None
 ) -> Listing[Exposure]:
-    """The live recalls, oldest first. A version or a chunk stands for its words, under any version number."""
+    """List the live recalls that were given a source, oldest first.
+
+    Naming a version or a chunk selects its words, in whichever versions they appear.
+    """
     actor.require(Permission.HISTORY)
     get_source(actor=actor, source_id=source_id)
     alike = _chunks_like(source_id, number=version, chunk_id=chunk_id)
@@ -75,7 +78,7 @@ def exposure(
                 chunk_ids=sorted(chunks[row]),
                 answer_ids=sorted(answers[row]),
             )
-            # A download outlasts its snapshot: a receipt may have been sealed or erased meanwhile.
+            # A download outlasts its snapshot, so a receipt may have been sealed or erased since.
             for row in dict.fromkeys(rows)
             if row.receipt_id in receipts and row.version_id in numbers
         ]
@@ -90,9 +93,9 @@ def exposure(
 
 
 def _chunks_like(source_id: UUID, *, number: int | None, chunk_id: UUID | None) -> dict[UUID, UUID] | None:
-    """The source's chunks that have the words asked for, each with its version. None stands for all.
+    """Map the source's chunks that have the requested words to their versions. None means all chunks.
 
-    Given both a version and a chunk, they are those of that version alone.
+    If both a version and a chunk are given, only chunks of that version are returned.
     """
     if number is None and chunk_id is None:
         return None
@@ -103,7 +106,8 @@ def _chunks_like(source_id: UUID, *, number: int | None, chunk_id: UUID | None) 
             raise NotFound.of_field("version", f"This source has no version {number}.")
         alike = Chunk.objects.filter(version=version)
         if chunk_id is None:
-            # By digest, since a source that moves gets new passages for the same words.
+            # Passages are matched by digest, because a source that moves gets new passages for the same
+            # words.
             alike = chunks.filter(passage__digest__in=list(alike.values_list("passage__digest", flat=True)))
     if chunk_id is not None:
         text = chunks.filter(id=chunk_id).values_list("passage__text", flat=True).first()
@@ -114,7 +118,7 @@ def _chunks_like(source_id: UUID, *, number: int | None, chunk_id: UUID | None) 
 
 
 def _version_numbers(source_id: UUID, version_ids: set[UUID]) -> dict[UUID, int]:
-    """The ledger still knows the number of a version that was erased with a former owner."""
+    """Map version ids to numbers. The ledger supplies the number of a version that has been erased."""
     numbers = dict(Version.objects.filter(source_id=source_id).values_list("id", "number"))
     if erased := [str(version_id) for version_id in version_ids - numbers.keys()]:
         entries = LedgerEntry.objects.filter(action=Action.VERSION_ACCEPTED, details__version__in=erased)

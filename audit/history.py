@@ -1,4 +1,4 @@
-"""What memory held at a time, and what changed between two."""
+"""Show what memory held at a past time, and what changed between two times."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -61,7 +61,7 @@ class Change:
     change: ChangeKind
     source_id: UUID | None
     before: Version | None
-    """The version that was valid just before. Like `after`, it is None once the source is erased."""
+    """This version was valid just before the change. Like `after`, it is None once the source is erased."""
     after: Version | None
 
     @property
@@ -75,7 +75,7 @@ class Change:
 
     @property
     def changed_fields(self) -> list[str]:
-        """What differs between the two versions."""
+        """Return the names of the fields that differ between the two versions."""
         if not (self.before and self.after):
             return []
         old, new = self.before.content.digest_fields(), self.after.content.digest_fields()
@@ -91,9 +91,9 @@ def history(
     case_id: str | None = None,
     collection: str | None = None,
 ) -> Listing[Version]:
-    """The versions that were valid at a time, each with its `state_then`.
+    """List the versions that were valid at a time, each with its `state_then`.
 
-    Given `contains` and no time: every version that ever held that text, each with its state now.
+    Given `contains` and no time, list every version that ever held that text, each with its present state.
     """
     actor.require(Permission.HISTORY)
     moment = at or timezone.now()
@@ -158,7 +158,7 @@ def _changes_of(entries: list[LedgerEntry]) -> list[Change]:
 
 
 def _sides(entry: LedgerEntry, periods: list[Any]) -> tuple[ChangeKind, UUID | None, UUID | None]:
-    """What an entry did to a source with these periods of validity, and its versions on either side."""
+    """Return the kind of change that an entry made, and the ids of the versions valid before and after it."""
     at, kind = entry.at, _KINDS[entry.action]
     earlier = [period for period in periods if period.valid_from < at]
     before = next((p.id for p in earlier if p.valid_until is None or p.valid_until >= at), None)

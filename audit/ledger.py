@@ -1,4 +1,8 @@
-"""Putting receipts' digests in the ledger, in batches, so that no recall waits for the ledger's lock."""
+"""List the ledger, take checkpoints, and seal receipts.
+
+Sealing appends the digests of receipts to the ledger. It is done in batches, so that no recall waits for the
+ledger's lock.
+"""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -21,7 +25,10 @@ RECEIPTS_PER_ENTRY = 500
 
 @dataclass(frozen=True, kw_only=True)
 class Checkpoint:
-    """An entry of the ledger. Kept elsewhere, it shows later that nothing up to it was rewritten or cut."""
+    """A checkpoint identifies a ledger entry.
+
+    Kept elsewhere, it proves that no entry up to it has changed.
+    """
 
     sequence: int
     hash: str
@@ -31,22 +38,22 @@ class Checkpoint:
 def entries(
     *, actor: Actor, action: str | None = None, since: datetime | None = None, until: datetime | None = None
 ) -> Listing[LedgerEntry]:
-    """In the chain's order."""
+    """List the ledger's entries in the order of the chain."""
     actor.require(Permission.LEDGER)
     found = matching(between(LedgerEntry.objects.all(), "at", since=since, until=until), action=action)
-    # The two orders are one in a sound ledger, and each has its index.
+    # Both keys give the same order in an intact ledger, and each key has an index.
     return Listing(tables=[found], key=("at", "sequence") if since or until else ("sequence",))
 
 
 def sentence(entry: LedgerEntry) -> str:
-    """What its actor did, to follow the actor's name."""
+    """Describe what an entry's actor did, in words that follow the actor's name."""
     return _SENTENCES.get(entry.action, f"did something unknown: {entry.action}")
 
 
 def seal_some(tenant_id: UUID) -> bool:
-    """Seal one batch, and say whether there may be more."""
+    """Seal one batch of receipts, and return whether more may be waiting."""
     with in_tenant(tenant_id):
-        # A locked one is being sealed by another process, or erased.
+        # A locked receipt is being sealed by another process, or is being erased.
         unsealed = Receipt.objects.filter(sealed_in=None).select_for_update(no_key=True, skip_locked=True)
         digests = dict(unsealed.order_by("id").values_list("id", "digest")[:RECEIPTS_PER_ENTRY])
         if not digests:
@@ -69,7 +76,7 @@ def seal(tenant_id: UUID) -> None:
 
 
 def checkpoint(*, actor: Actor) -> Checkpoint:
-    """The ledger's head, once it covers the recalls made so far."""
+    """Seal the recalls made so far, and return the ledger's latest entry."""
     actor.require(Permission.LEDGER)
     seal(actor.tenant.id)
     with in_tenant(actor.tenant.id):

@@ -1,3 +1,5 @@
+"""These tables record erasures, indirect exposure and coherence reviews."""
+
 import hmac
 from typing import Any
 
@@ -9,7 +11,7 @@ from recalld_core.digests import digest, new_salt
 
 
 class ErasureKey(TenantModel):
-    """What an erased id is hashed with. It is the tenant's own, so it travels with an export."""
+    """This secret hashes the ids of erased subjects. It belongs to the tenant, so an export includes it."""
 
     secret = models.TextField(default=new_salt)
 
@@ -18,7 +20,10 @@ class ErasureKey(TenantModel):
 
 
 class Erasure(TenantModel):
-    """The receipt of an erasure. It holds counts and our own ids: no text, and no caller's id."""
+    """This is the receipt of an erasure.
+
+    It holds counts and recalld's own ids, but no text or caller's id.
+    """
 
     class Subject(models.TextChoices):
         USER = "user"
@@ -53,10 +58,10 @@ class Erasure(TenantModel):
 
 
 class Relay(TenantModel):
-    """A recall returned an answer that was based on a chunk, directly or through other answers.
+    """A relay records that a recall returned an answer based on a chunk, directly or through other answers.
 
-    Worked out when the receipt is sealed, so that a page of exposure is a walk along an index.
-    Plain ids, like a hit's.
+    Relays are computed when the receipt is sealed, so that a page of exposure is one index scan. The ids are
+    not foreign keys, because a relay outlives an erased chunk.
     """
 
     receipt = TenantForeignKey(Receipt, related_name="relays")
@@ -74,9 +79,9 @@ class Relay(TenantModel):
 
 
 class Derivation(TenantModel):
-    """An answer drew on a chunk. It is stored when the receipt or the answer that showed this is deleted.
+    """A derivation records that an answer drew on a chunk, after the receipt or the answer is deleted.
 
-    Exposure needs it to follow a text through that answer. It holds our own ids, and names no user.
+    Exposure needs it to follow a text through that answer. It holds only recalld's ids, and names no user.
     """
 
     answer_version_id = models.UUIDField()
@@ -89,7 +94,7 @@ class Derivation(TenantModel):
 
 
 class Review(TenantModel):
-    """A coherence review: a sample of chunks for a person to hold against their originals."""
+    """A coherence review is a sample of chunks that a person compares with their originals."""
 
     opened_at = models.DateTimeField()
     opened_by = models.TextField()
@@ -97,11 +102,11 @@ class Review(TenantModel):
     signed_off_by = models.TextField(blank=True)
 
     tally: dict[str, int]
-    """Its items by verdict. The queries add it."""
+    """This counts the review's items by verdict. The functions in `audit.reviews.queries` fill it in."""
 
 
 class ReviewItem(TenantModel):
-    """One sampled chunk. It goes, with its note, when its source is erased."""
+    """An item is one sampled chunk of a review. Erasing the chunk's source deletes the item and its note."""
 
     class Verdict(models.TextChoices):
         RIGHT = "right", "still right"
@@ -142,7 +147,10 @@ class ReviewItem(TenantModel):
         indexes = [models.Index(fields=["tenant_id", "chunk"], name="review_items_of_chunk")]
 
     def digest(self) -> str:
-        """What a sign-off vouches for. The salt is erased with the item, so the digest betrays no note."""
+        """Return the digest that a sign-off records.
+
+        Its salt is erased with the item, so it reveals no note.
+        """
         covered = (
             *("id", "review_id", "position", "chunk_id", "usage", "bad", "unverified_days", "reasons"),
             *("in_original", "closest", "verdict", "note", "judged_by", "judged_at", "blocked_version"),

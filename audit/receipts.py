@@ -1,4 +1,4 @@
-"""Recalls, as they were asked and answered."""
+"""Read the receipts of recalls, with the results and the signals of each."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ class GivenHit:
     hit: Hit
     result: Result | None
     replaced: bool
-    """Whether its text has since left the source's current version."""
+    """This is true if the hit's text is no longer in the source's current version."""
 
     @property
     def erased(self) -> bool:
@@ -34,7 +34,7 @@ class GivenHit:
 class RecallRecord:
     receipt: Receipt
     context: str | None
-    """As it was given, less what has been erased since."""
+    """This is the context that the recall returned, without any text that has been erased since."""
     hits: list[GivenHit]
     signals: list[Signal]
 
@@ -61,13 +61,14 @@ def list_receipts(
     since: datetime | None = None,
     until: datetime | None = None,
 ) -> Listing[RecallRecord]:
-    """Newest first."""
+    """List the receipts of recalls, newest first."""
     actor.require(Permission.HISTORY)
     receipts = matching(between(receipts_in_full(), "at", since=since, until=until), purpose=purpose)
     named = (("user", EndUser, user_id), ("case", Case, case_id), ("session", Session, session_id))
     for column, owner, external_id in named:
         if external_id:
-            # Looked up first: given a join, Postgres does not walk the owner's index in order of time.
+            # The ids are looked up first, because with a join Postgres does not read the owner's index in
+            # order of time.
             ids = list(owner.objects.filter(external_id=external_id).values_list("id", flat=True))
             receipts = receipts.filter(**{f"{column}__in": ids})
     return Listing(tables=[receipts], key=("at", "id"), load=records_of, descending=True)

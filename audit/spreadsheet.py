@@ -1,4 +1,4 @@
-"""A listing as CSV."""
+"""Write a listing as CSV, and define the columns of each audit list."""
 
 import csv
 import io
@@ -16,12 +16,15 @@ from recalld_core.listing import Listing
 Columns = Mapping[str, Callable[[Any], object]]
 
 ROWS_PER_PIECE = 200
-BYTE_ORDER_MARK = "\ufeff"  # without it, Excel reads UTF-8 as the machine's own code page
+BYTE_ORDER_MARK = "\ufeff"  # Without this mark, Excel reads UTF-8 as the machine's own code page.
 FORMULA_SIGNS = ("=", "+", "-", "@")
 
 
 def csv_lines(listing: Listing[Any], *, tenant_id: UUID, columns: Columns) -> Iterator[str]:
-    """The whole list, in pieces. No transaction stays open while a slow reader takes one."""
+    """Yield the whole listing as CSV, in pieces.
+
+    No transaction stays open while a slow client reads a piece.
+    """
     yield BYTE_ORDER_MARK + _lines([columns])
     cursor = None
     while True:
@@ -49,7 +52,7 @@ def _cell(value: object) -> object:
 
 
 def _at(path: str) -> Callable[[Any], object]:
-    """An attribute of an attribute, or None where the way ends early."""
+    """Return a function that follows a dotted path of attributes, and stops at the first empty value."""
     return lambda item: reduce(lambda value, name: value and getattr(value, name), path.split("."), item)
 
 

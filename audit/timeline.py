@@ -1,4 +1,4 @@
-"""All that happened in a case, in order."""
+"""List everything that happened in a case, in order of time."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -34,10 +34,10 @@ class Event:
 def timeline(
     *, actor: Actor, case_id: UUID, purposes: Collection[str] = (Receipt.Purpose.LIVE,)
 ) -> Listing[Event]:
-    """Oldest first. Only an actor who may read receipts sees the recalls and their signals."""
+    """List a case's events, oldest first. Only an actor who may read receipts sees recalls and signals."""
     case = get_case(actor=actor, case_id=case_id)
     scope_ids = list(listed_scopes(actor, case_id=case.external_id).values_list("id", flat=True))
-    # Turns that were sent together share a time, and their sources' ids are in the order of sending.
+    # Turns that were sent together share a time, but their source ids are in the order of sending.
     tables = [_placed(latest_versions().filter(scope__in=scope_ids), at="occurred_at", by="source_id")]
     if actor.may(Permission.HISTORY):
         tables += [
@@ -48,7 +48,7 @@ def timeline(
 
 
 def cursor_at(version: Version) -> str:
-    """For the page of an oldest-first timeline that begins with this source."""
+    """Return the cursor of the timeline page that begins with this source, when the oldest event is first."""
     return cursor_for(_KEY, [version.occurred_at, UUID(int=version.source_id.int - 1)])
 
 

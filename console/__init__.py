@@ -1,1 +1,1 @@
-"""The screens that members work in."""
+"""This app serves the web screens in which a tenant's members work."""

@@ -1,4 +1,4 @@
-"""The geometry of a chart, in percent of its box, so that the SVG fits any width."""
+"""Lay out charts in percent of their box, so that the SVG fits any width."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -34,7 +34,7 @@ class Chart:
     names: Sequence[str]
     labels: Sequence[str]
     scale: Sequence[str]
-    """From the top down."""
+    """These are the labels of the vertical axis, from the top down."""
     bars: Sequence[Bar] = ()
     points: Sequence[Bar] = ()
     segments: Sequence[Segment] = ()
@@ -43,7 +43,7 @@ class Chart:
 def bars(
     title: str, headline: str, labels: Sequence[str], series: Series, *, show: Callable[[float], str]
 ) -> Chart:
-    """The series are stacked."""
+    """Lay out a bar chart whose series are stacked."""
     columns = [[value or 0 for value in column] for column in zip(*series.values(), strict=True)]
     top, slot = _round_up(max(map(sum, columns), default=0)), 100 / max(1, len(labels))
     drawn = [
@@ -99,7 +99,7 @@ def lines(
 
 
 def _round_up(highest: float) -> float:
-    """A top for the scale whose half is a round number too."""
+    """Return a top for the scale that is a round number, and whose half is round too."""
     if highest <= 0:
         return 1
     unit = 10.0 ** math.floor(math.log10(highest))

@@ -1,4 +1,4 @@
-"""What the screens' forms share. Their rules are the API's own fields, so that the two never disagree."""
+"""Build the screens' form fields. They validate with the API's own fields, so that the two never disagree."""
 
 import json
 from typing import Any
@@ -18,7 +18,7 @@ JSON_DEPTH = 32
 
 class Form(forms.Form):
     def refuse(self, problem: Problem) -> None:
-        """Put each cause beside the field that it names, or else above the form."""
+        """Show each cause of a problem beside the field that it names, or else above the form."""
         if problem.errors and problem.errors.keys() <= self.fields.keys():
             for name, causes in problem.errors.items():
                 self.add_error(name, forms.ValidationError(list(causes)))
@@ -26,18 +26,18 @@ class Form(forms.Form):
             self.add_error(None, str(problem))
 
     def loose_errors(self) -> list[str]:
-        """Those that have no visible field to stand beside."""
+        """Return the errors that have no visible field to appear beside."""
         hidden = [str(error) for field in self.hidden_fields() for error in field.errors]
         return [*map(str, self.non_field_errors()), *hidden]
 
     @property
     def given(self) -> dict[str, Any]:
-        """The fields that were filled in, and are not at fault."""
+        """Return the values of the fields that were filled in and are valid."""
         return {name: value for name, value in self.cleaned_data.items() if value not in (None, "", [])}
 
 
 class Checked(forms.CharField):
-    """Text that a field of the API reads. Left blank, it is None."""
+    """This text field is validated by a field of the API. Its value is None when it is left blank."""
 
     def __init__(self, rule: serializers.Field[Any, Any, Any, Any], **options: Any) -> None:
         self.rule = rule
@@ -45,7 +45,8 @@ class Checked(forms.CharField):
 
     def clean(self, value: Any) -> Any:
         try:
-            return self.read(super().clean(value).replace("\r\n", "\n"))  # as a browser sends line ends
+            # A browser sends each line end as CRLF.
+            return self.read(super().clean(value).replace("\r\n", "\n"))
         except ApiError as error:
             causes = validation_problem(error).errors.values()
             raise forms.ValidationError([cause for each in causes for cause in each]) from None
@@ -86,7 +87,7 @@ def json_object(label: str, *, hint: str, rows: int = 0) -> JsonObject:
 
 
 def hidden_choice(values: Any) -> forms.ChoiceField:
-    """For the value of the button that was pressed."""
+    """Return a hidden field that takes the value of the button that was pressed."""
     return forms.ChoiceField(choices=[(str(value), str(value)) for value in values], widget=forms.HiddenInput)
 
 
@@ -95,7 +96,7 @@ def our_id(*, required: bool = True) -> forms.UUIDField:
 
 
 def callers_id(label: str, **options: Any) -> Checked:
-    """As it was typed: without its blanks it could be someone else's."""
+    """Return a field for a caller's id. It keeps spaces, because the trimmed id could be someone else's."""
     return Checked(api.Identifier(), label=label, **{"required": False, "strip": False, **options})
 
 
@@ -126,5 +127,5 @@ def choice(label: str, values: Any, *, blank: str | None = None, **options: Any)
 
 
 def words(text: str | None) -> list[str]:
-    """A list that was typed with commas."""
+    """Split a list that was typed with commas."""
     return [word.strip() for word in (text or "").split(",") if word.strip()]

@@ -13,7 +13,7 @@ class MenuEntry:
     label: str
     needs: Permission
     icon: str
-    """An SVG path on a 16 by 16 grid."""
+    """The icon is an SVG path on a 16 by 16 grid."""
 
 
 MENU = {
@@ -62,7 +62,7 @@ def menu_for(actor: Actor) -> dict[str, list[MenuEntry]]:
 
 
 class Names:
-    """What to call an actor, whom tenant tables know only by a label such as `key:ID`."""
+    """This finds the display name of an actor, which tenant tables store only as a label such as `key:ID`."""
 
     def __init__(self, tenant: Tenant) -> None:
         self.tenant = tenant

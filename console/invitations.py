@@ -1,4 +1,4 @@
-"""Inviting by a one-time link, which the owner passes on by any means: there is no mail server."""
+"""Invite members with one-time links. The owner passes a link on, because recalld sends no mail."""
 
 import secrets
 from datetime import timedelta
@@ -20,7 +20,7 @@ GONE = "This invitation was used or withdrawn, or has expired. Ask an owner for 
 
 
 def invite(*, actor: Actor, name: str, role: str) -> str:
-    """The link's secret. Only its digest is stored."""
+    """Create an invitation, and return the secret for its link. Only the secret's digest is stored."""
     actor.require(Permission.MANAGE)
     assert actor.id is not None
     secret, now = secrets.token_urlsafe(32), timezone.now()
@@ -47,7 +47,10 @@ def open_invitations(tenant: Tenant) -> QuerySet[Invitation]:
 
 
 def find_invitation(secret: str) -> Invitation:
-    """One lapses when whoever made it stops being an owner."""
+    """Return the open invitation with this secret.
+
+    An invitation lapses when its author stops being an owner.
+    """
     found = Invitation.objects.select_related("tenant").filter(digest=sha256(secret)).first()
     if found is None or not open_invitations(found.tenant).filter(id=found.id).exists():
         raise NotFound(GONE)
@@ -56,7 +59,10 @@ def find_invitation(secret: str) -> Invitation:
 
 @transaction.atomic
 def accept(invitation: Invitation, *, member: Member) -> None:
-    """`member` may be new, and is saved only if the invitation was still there to use."""
+    """Use up an invitation and add the member.
+
+    A new member is saved only if the invitation was still open.
+    """
     if invitation.tenant.memberships.filter(member__id=member.id).exists():
         raise Conflict(f"You are a member of {invitation.tenant} already. The link is still unused.")
     inviter = _owners(invitation.tenant).filter(member__id=invitation.invited_by).first()

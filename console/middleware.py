@@ -1,3 +1,5 @@
+"""Set the security headers of the HTML pages."""
+
 from django.http import HttpRequest, HttpResponseBase
 from django.utils.cache import add_never_cache_headers
 
@@ -8,17 +10,18 @@ _ALWAYS = (
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 STRICT = f"{_ALWAYS}; style-src 'self'"
-API_REFERENCE = f"{_ALWAYS}; style-src 'self' 'unsafe-inline'"  # Swagger UI styles its own elements
+# Swagger UI sets inline styles on its own elements.
+API_REFERENCE = f"{_ALWAYS}; style-src 'self' 'unsafe-inline'"
 
 
 def page_headers(handler: Handler) -> Handler:
-    """A content security policy for pages. The API's JSON pays for two string comparisons."""
+    """Add a content security policy to pages. An API request costs only two string comparisons here."""
 
     def middleware(request: HttpRequest) -> HttpResponseBase:
         response = handler(request)
         if request.path_info.startswith("/admin"):
             response["Content-Security-Policy"] = STRICT
-            add_never_cache_headers(response)  # what was erased must not live on in a browser's cache
+            add_never_cache_headers(response)  # Erased text must not live on in a browser's cache.
         elif request.path_info == "/v1/docs":
             response["Content-Security-Policy"] = API_REFERENCE
         return response

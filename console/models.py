@@ -1,3 +1,5 @@
+"""The console has one table, which holds invitations."""
+
 from django.db import models
 from django.utils import timezone
 
@@ -6,7 +8,7 @@ from tenants.models import MEMBER_ROLES, Tenant
 
 
 class Invitation(models.Model):
-    """A link that makes one person a member, once. The table is shared, as keys and members are."""
+    """An invitation is a link that makes one person a member. Like keys, it is outside row-level security."""
 
     id = models.UUIDField(primary_key=True, default=new_id, editable=False)
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="invitations")

@@ -1,4 +1,4 @@
-"""Lists, a page at a time or whole as CSV. A page is found by key, so the last is as quick as any."""
+"""Show a list a page at a time, or whole as CSV. Pages are found by key, so the last is as quick as any."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -39,7 +39,7 @@ def newest_first(rows: QuerySet[Any], *key: str) -> Listing[Any]:
 
 
 class ListScreen(Screen):
-    """Filters above a list, which `?download=csv` gives whole."""
+    """This screen shows filters above a list. With `?download=csv` it returns the whole list as a file."""
 
     filters_class: ClassVar[type[Form]]
     filters: Form
@@ -69,7 +69,7 @@ class ListScreen(Screen):
         return StreamingHttpResponse(lines, content_type="text/csv; charset=utf-8", headers=attachment(name))
 
     def _listing(self) -> Listing[Any] | None:
-        """None when a filter is at fault: a list that quietly ignored one would mislead."""
+        """Return the filtered listing, or None if a filter is invalid. Ignoring a filter would mislead."""
         if self.filters.errors:
             return None
         try:

@@ -1,7 +1,7 @@
-"""The base of every screen of a tenant.
+"""Define the base class of every screen of a tenant.
 
 A GET reads and renders in one snapshot. A POST goes to the screen's own address and names one of its
-commands, so that a refused form comes back in the very view that it was sent from.
+commands, so that a refused form comes back on the screen from which it was sent.
 """
 
 import json
@@ -42,24 +42,24 @@ class Command:
 
 
 def command(form: type[Form], needs: Permission) -> Callable[[Callable[..., HttpResponseBase]], Command]:
-    """Make a method something that the screen can be chosen to do. It is given the form's cleaned fields."""
+    """Make a method a command that a form can post to. The method receives the form's cleaned fields."""
     return lambda run: Command(form, needs, run)
 
 
 class Screen(View):
     template: ClassVar[str]
     section: ClassVar[str]
-    """The entry of the menu that it belongs under."""
+    """This names the menu entry under which the screen belongs."""
     needs: ClassVar[Permission] = Permission.READ
 
     actor: Actor
     memberships: list[Membership]
 
     def prepare(self) -> None:
-        """What must happen outside the transaction, such as a recall, which embeds."""
+        """Do the work that must happen outside the transaction, such as a recall, which embeds."""
 
     def read(self) -> Context:
-        """What the template shows. It runs inside the tenant's block, and so does the template."""
+        """Return the template's context. This method and the template both run inside `in_tenant`."""
         return {}
 
     @classmethod
@@ -116,7 +116,7 @@ class Screen(View):
             return render(self.request, self.template, context, status=status)
 
     def asked(self, form: type[_Form]) -> _Form:
-        """The query string. A field that is at fault says so, and is missing from `cleaned_data`."""
+        """Bind a form to the query string. An invalid field shows its error, and is not in `cleaned_data`."""
         filled = form(self.request.GET, auto_id="ask_%s")
         filled.full_clean()
         return filled
@@ -125,7 +125,7 @@ class Screen(View):
         return reverse(f"console:{screen}", args=[self.actor.tenant.name, *ids])
 
     def here(self, **changes: object) -> str:
-        """This address, with some of its query changed. None removes a name."""
+        """Return this page's address with some query parameters changed. A value of None removes one."""
         query = {**self.request.GET.dict(), **changes}
         return f"{self.request.path}?{urlencode({name: value for name, value in query.items() if value})}"
 
@@ -136,7 +136,7 @@ class Screen(View):
 
     @property
     def idempotency(self) -> Idempotency:
-        """The same form, sent twice as it stands, is one request."""
+        """Return an idempotency key under which the same form, sent twice unchanged, is one request."""
         fields = sorted(self.request.POST.lists())
         files = [
             (file.name, file.size) for name in self.request.FILES for file in self.request.FILES.getlist(name)
@@ -145,7 +145,7 @@ class Screen(View):
         return Idempotency.of(key=sent, request="")
 
     def once(self, work: Callable[[], _Result]) -> _Result:
-        """For an action that does not take an idempotency key itself."""
+        """Run `work` only once for this form. Use it for an action that takes no idempotency key itself."""
         with in_tenant(self.actor.tenant.id):
             return once(self.actor, self.idempotency, work)
 

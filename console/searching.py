@@ -28,7 +28,7 @@ from tenants.roles import Actor, Permission
 class Candidate:
     result: Result
     miss: Miss | None
-    """None for one that a recall would return."""
+    """This says why the candidate was dropped. It is None if a recall would return the candidate."""
 
 
 def every_audience(actor: Actor) -> tuple[str, ...]:
@@ -37,7 +37,7 @@ def every_audience(actor: Actor) -> tuple[str, ...]:
 
 
 def candidates(*, actor: Actor, request: RecallRequest) -> tuple[Search, list[Candidate]]:
-    """All that was scored: the hits, and then the rest, best first."""
+    """Run a search, and return it with every scored candidate: the hits and then the rest, best first."""
     actor.require(Permission.WHOLE_TENANT)
     search = prepare_search(request, tenant=actor.tenant, now=timezone.now())
     with in_tenant(actor.tenant.id, snapshot=True):
@@ -59,7 +59,7 @@ class Trace:
 
 
 def trace(name: str, *, search: Search, found: Sequence[Candidate]) -> list[Trace]:
-    """For each source with this title, external id or id. Call it inside `in_tenant`."""
+    """Explain what the search did with each source that has this title or id. Call it inside `in_tenant`."""
     named = Q(external_id=name) | Q(title__iexact=name)
     with suppress(ValueError):
         named = Q(source_id=UUID(name)) | Q(external_id=name)

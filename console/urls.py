@@ -1,3 +1,5 @@
+"""Map the console's addresses to its screens."""
+
 from django.contrib.auth.views import LogoutView
 from django.urls import include, path, re_path
 

@@ -1,1 +1,1 @@
-"""Signals, weekly scoring, expiry and knowledge gaps."""
+"""This app collects feedback on recalls, learns from it weekly, archives unused text and reports gaps."""

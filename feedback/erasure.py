@@ -1,4 +1,4 @@
-"""Forgetting what recalls taught, in every run that is kept."""
+"""Carry out this app's part of an erasure, which removes what recalls taught from every run that is kept."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -25,10 +25,9 @@ def count_rows(recall_ids: Collection[UUID]) -> dict[str, int]:
 
 
 def forget_recalls(recall_ids: Collection[UUID], *, keep_times: bool = False) -> None:
-    """Call it under the erasure lock, before the receipts are deleted.
+    """Remove all that these recalls taught. Call it under the erasure lock, before deleting the receipts.
 
-    With `keep_times`, a passage still knows when it was last recalled. Expiry would otherwise take it for
-    unused.
+    With `keep_times`, a passage still knows when it was last recalled, so expiry does not treat it as unused.
     """
     tenant, listed = Tenant.objects.get(id=current_tenant()), list(recall_ids)
     for start in range(0, len(listed), CREDITS_PER_STEP):
@@ -48,8 +47,8 @@ def _take_back(taught: Sequence[CreditRecord], tenant: Tenant, *, keep_times: bo
     )
     tallies = lessons.read(touched)
     if Run.objects.filter(kept=True).exclude(embedder=tenant.embedder).exists():
-        # The embedder has just changed, and these queries may have no vectors yet. Drop the sums that
-        # hold them: they are about to be made afresh from the credits that remain.
+        # The embedder has just changed, so these queries may have no vectors yet. The sums that hold them are
+        # dropped, and will be rebuilt from the credits that remain.
         embedder_id, query_sums = "", {}
         Run.objects.filter(kept=True).update(embedder="")
         for tally in tallies.values():
@@ -61,7 +60,8 @@ def _take_back(taught: Sequence[CreditRecord], tenant: Tenant, *, keep_times: bo
             lessons.query_sums_of([each for each in taught if each.since <= scored], embedder_id)
         )
     if keep_times:
-        taught = [replace(record, live=False) for record in taught]  # only a live one has left a time
+        # Only a live credit has a recall time to take back.
+        taught = [replace(record, live=False) for record in taught]
     lessons.apply(taught, tallies, query_sums=query_sums, sign=-1, policy=tenant.policy, just_their_runs=True)
     lessons.rewrite(tallies, embedder_id=embedder_id, policy=tenant.policy)
 

@@ -1,4 +1,4 @@
-"""What nobody uses. Call these inside `in_tenant`."""
+"""Find and archive the passages that nobody uses. Call the queries inside `in_tenant`."""
 
 from datetime import datetime, timedelta
 
@@ -32,19 +32,22 @@ PASSAGES_PER_SLICE = 1_000
 
 
 class LookedUp(Exists):
-    """Never made a join. A small table is planned as one row, and joins of those are nested scans."""
+    """This is an EXISTS that Postgres cannot turn into a join.
+
+    Postgres estimates one row for a small table, and would join such tables with slow nested scans.
+    """
 
     template = "EXISTS(%(subquery)s OFFSET 0)"
 
 
 def expiring(*, actor: Actor, within_days: int = 30) -> QuerySet[Passage]:
-    """What expiry archives by then, unless it is recalled first."""
+    """Return the passages that expiry will archive within the given days, unless they are recalled first."""
     actor.require(Permission.READ_LEARNING)
     return unused(at=timezone.now() + timedelta(days=within_days), policy=actor.tenant.policy)
 
 
 def unused(*, at: datetime, policy: Policy) -> QuerySet[Passage]:
-    """The live passages that are due to be archived at that time, oldest first, each with its `score`."""
+    """Return the live passages that are due to be archived at a time, oldest first, each with its `score`."""
     since = at - timedelta(days=policy.expiry_days)
     mine = OuterRef("id")
     old_version = Version.objects.filter(id=OuterRef("version"), valid_from__lte=since, valid_until=None)
@@ -68,12 +71,13 @@ def unused(*, at: datetime, policy: Policy) -> QuerySet[Passage]:
 
 def run_slice(job: Job) -> Again | None:
     with in_tenant(job.tenant_id):
-        take_erasure_lock()  # a hold is placed under it too
+        take_erasure_lock()  # Placing a legal hold takes this lock too.
         due = unused(at=timezone.now(), policy=job.tenant.policy).only("source_id")
         ahead = due.filter(id__gt=job.params["after"]) if "after" in job.params else due
         found = list(ahead[:PASSAGES_PER_SLICE])
         lock_sources({passage.source_id for passage in found})
-        # Again under the locks: a source may just have been pinned, changed or erased.
+        # The passages are checked again under the locks, since a source may just have been pinned, changed or
+        # erased.
         passages = list(due.filter(id__in=[passage.id for passage in found]))
         sources = archive(passages, actor=Actor.system(job.tenant)) if passages else 0
     done = {"passages": len(passages), "sources": sources}
@@ -94,7 +98,7 @@ def _recalled_since_the_last_run(since: datetime) -> QuerySet[Chunk]:
 
 
 def _score(at: datetime, policy: Policy) -> Coalesce:
-    """`recall.ranking.learning.faded`, in SQL."""
+    """Return the SQL for a passage's usage score at a time. It mirrors `recall.ranking.learning.faded`."""
     half_lives = Greatest(week_of(at) - F("week"), 0) * Value(WEEK.days / policy.usage_half_life_days)
     lesson = Lesson.in_force().filter(passage=OuterRef("id"))
     return Coalesce(Subquery(lesson.values(faded=F("score") * Power(0.5, half_lives))), 0.0)

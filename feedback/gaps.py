@@ -1,4 +1,4 @@
-"""Reading knowledge gaps. Call these inside `in_tenant`."""
+"""List and describe knowledge gaps, the questions that memory fails to answer. Call these in `in_tenant`."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -21,10 +21,10 @@ class GapReport:
     id: UUID
     count: int
     unanswered: int
-    """Of those, the recalls that found nothing. The others went badly."""
+    """This many of the gap's recalls found nothing. The others got bad feedback."""
     users: int
     queries: list[str]
-    """The earliest few, without repeats."""
+    """These are the gap's earliest few queries, without repeats."""
     first_at: datetime
     last_at: datetime
     closed_at: datetime | None
@@ -33,7 +33,7 @@ class GapReport:
 
 
 def list_gaps(*, actor: Actor, closed: bool = False) -> QuerySet[Gap]:
-    """The most asked first."""
+    """Return the open or the closed gaps, the most asked first."""
     actor.require(Permission.READ_LEARNING)
     return Gap.objects.filter(closed_at__isnull=not closed).order_by("-count", "id")
 

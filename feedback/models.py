@@ -1,3 +1,5 @@
+"""These tables hold feedback, what each recall taught, and knowledge gaps."""
+
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from pgvector.django import HalfVectorField
@@ -6,11 +8,11 @@ from recall.models import STILL, Receipt
 from recalld_core.db.models import TenantForeignKey, TenantModel, TenantTable
 
 WITHDRAWN = -1
-"""The `basis` of a credit that the next run must judge again, because one of its signals was deleted."""
+"""A credit has this `basis` when one of its signals was deleted, so that the next run judges it again."""
 
 
 class Signal(TenantModel):
-    """One piece of feedback on a recall, given by a caller or inferred from the session."""
+    """A signal is one piece of feedback on a recall, given by a caller or inferred from the session."""
 
     class Kind(models.TextChoices):
         HELPFUL = "helpful"
@@ -44,9 +46,9 @@ class Signal(TenantModel):
 
 
 class Credit(TenantTable):
-    """What one recall taught the runs numbered from `since` up to `until`.
+    """A credit records what one recall taught the runs numbered from `since` up to `until`.
 
-    It is stored once, unless a later signal changes it. Each array has an item for each passage.
+    It is stored once, unless a later signal changes it. Each array has one item for each returned passage.
     """
 
     pk = models.CompositePrimaryKey("tenant_id", "receipt", "since")
@@ -88,7 +90,7 @@ class Credit(TenantTable):
 
 
 class QueryVector(TenantTable):
-    """A recall's query embedded again, where its receipt has no vector from the tenant's embedder."""
+    """This holds a recall's query embedded again, if its receipt has no vector from the current embedder."""
 
     pk = models.CompositePrimaryKey("tenant_id", "receipt", "embedder")
     receipt = TenantForeignKey(Receipt, related_name="query_vectors")
@@ -97,7 +99,7 @@ class QueryVector(TenantTable):
 
 
 class Gap(TenantModel):
-    """Queries of like meaning that found nothing or went badly."""
+    """A gap is a group of queries with similar meaning that found nothing or got bad feedback."""
 
     count = models.IntegerField(default=0)
     leader_id = models.UUIDField(help_text="Its earliest recall, with which new queries are compared.")

@@ -1,4 +1,4 @@
-"""Reading runs. Call these inside `in_tenant`."""
+"""Read scoring runs and the usage that they measured. Call these functions inside `in_tenant`."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from tenants.policy import Policy
 from tenants.roles import Actor, Permission
 
 OVERLAP = timedelta(seconds=60)
-"""A row is stamped a moment before it commits, so a run looks again at the end of the one before."""
+"""A row gets its timestamp just before it commits, so each run rereads this much of the previous period."""
 BEGINNING = datetime.min.replace(tzinfo=UTC)
 
 
@@ -23,7 +23,7 @@ BEGINNING = datetime.min.replace(tzinfo=UTC)
 class Move:
     passage: Passage
     change: float
-    """In its usage score, with each user counted once a week."""
+    """This is the change in the passage's usage score, with each user counted once a week."""
 
 
 @dataclass(frozen=True)
@@ -33,13 +33,13 @@ class Moves:
 
 
 def covered_until() -> datetime:
-    """Everything that was recorded before this time has been scored."""
+    """Return the time before which everything that was recorded has been scored."""
     latest = Run.objects.filter(stage=Run.Stage.DONE).order_by("-number").values_list("cutoff", flat=True)
     return cutoff - OVERLAP if (cutoff := latest.first()) else BEGINNING
 
 
 def list_runs(*, actor: Actor) -> QuerySet[Run]:
-    """The finished ones, newest first."""
+    """Return the finished runs, newest first."""
     actor.require(Permission.READ_LEARNING)
     return Run.objects.filter(stage=Run.Stage.DONE).order_by("-number")
 
@@ -52,7 +52,7 @@ def get_run(*, actor: Actor, run_id: UUID) -> Run:
 
 
 def moves_of(*, actor: Actor, run: Run) -> Moves:
-    """The passages that this run moved most, the furthest first."""
+    """Return the passages whose usage scores this run changed most, the largest change first."""
     actor.require(Permission.READ_LEARNING)
     moves = [
         Move(passage, run.moves[str(passage.id)]) for passage in Passage.objects.filter(id__in=run.moves)
@@ -64,7 +64,7 @@ def moves_of(*, actor: Actor, run: Run) -> Moves:
 @dataclass(frozen=True, kw_only=True)
 class Usage:
     count: int = 0
-    """Recalls that returned the passage and went well."""
+    """This many recalls returned the passage and went well."""
     bad_count: int = 0
     score: float = 0.0
     last_recalled_at: datetime | None = None

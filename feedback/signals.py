@@ -1,4 +1,4 @@
-"""Reading the thumbs that a member has given. Call these inside `in_tenant`."""
+"""Store the feedback that callers and members give on recalls, and look up a member's thumbs."""
 
 from collections.abc import Sequence
 from uuid import UUID
@@ -24,7 +24,7 @@ def give_feedback(
     comment: str = "",
     idempotency: Idempotency | None = None,
 ) -> Signal:
-    """It replaces the actor's earlier thumb on the recall, or their earlier signal of the same kind."""
+    """Store a signal. It replaces the actor's earlier thumb on the recall, or earlier signal of that kind."""
     actor.require(Permission.FEEDBACK)
     slot = "thumb" if signal in Signal.THUMBS else signal
 
@@ -65,7 +65,7 @@ def press_thumb(
     chunk_id: UUID | None,
     idempotency: Idempotency | None = None,
 ) -> bool:
-    """Give a thumb, or take it back if the member has given it already. Return whether it now stands."""
+    """Give a thumb, or take it back if the member has already given it. Return whether it is now set."""
     actor.require(Permission.FEEDBACK)
 
     def press() -> bool:
@@ -95,9 +95,9 @@ def press_thumb(
 
 
 def thumbs_on_question(*, actor: Actor, recall_id: UUID) -> QuerySet[Signal]:
-    """Find the member's thumbs on this recall, and on their own other recalls of its query in its case.
+    """Find the member's thumbs on this recall, and on their other recalls of the same query in the same case.
 
-    A case's side panel recalls afresh each time it is shown, and to the member those are all one question.
+    A case's side panel makes a new recall each time it is shown, but to the member these are one question.
     """
     this = Receipt.objects.filter(id=recall_id)
     repeats = Q(actor=actor.label, case=Subquery(this.values("case")), query=Subquery(this.values("query")))

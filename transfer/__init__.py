@@ -1,1 +1,1 @@
-"""Whole memories out and in: exports, old conversations and FFAI's files."""
+"""This app moves data in and out: exports, backups, and conversations from other programs."""

@@ -1,3 +1,5 @@
+"""This route downloads an export."""
+
 from contextlib import ExitStack
 from tempfile import TemporaryFile
 from typing import Any
@@ -17,15 +19,15 @@ ZIP = "application/zip"
 
 
 class ExportQuerySerializer(StrictSerializer):
-    user_id = Identifier(required=False, help_text="Only this user's data, for an access request.")
-    case_id = Identifier(required=False, help_text="Only this case's data.")
+    user_id = Identifier(required=False, help_text="Export only this user's data, for an access request.")
+    case_id = Identifier(required=False, help_text="Export only this case's data.")
 
 
 class ExportView(TenantView):
     needs = {"GET": Permission.MANAGE}
 
     def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
-        """The answer is a zip, whatever the request accepts."""
+        """Accept any `Accept` header, because the response is always a zip file."""
         return super().perform_content_negotiation(request, force=True)
 
     @extend_schema("export", parameters=[ExportQuerySerializer], responses={(200, ZIP): OpenApiTypes.BINARY})
@@ -35,7 +37,10 @@ class ExportView(TenantView):
 
 
 def download(*, actor: Actor, user_id: str | None = None, case_id: str | None = None) -> FileResponse:
-    """Through a file with no name, so a slow reader holds no snapshot and nothing stays on the server."""
+    """Write an export to a temporary file, and return a response that sends it.
+
+    A slow client therefore holds no snapshot open. The file has no name, so nothing stays on the server.
+    """
     with ExitStack() as unless_sent:
         file = unless_sent.enter_context(TemporaryFile())
         manifest = export(actor=actor, file=file, user_id=user_id, case_id=case_id)

@@ -1,3 +1,5 @@
+"""These routes erase data, and place and release legal holds."""
+
 from http import HTTPStatus
 from typing import Any
 from uuid import UUID
@@ -27,8 +29,10 @@ class SubjectSerializer(StrictSerializer, OwnerQuery):
 class NewErasureSerializer(SubjectSerializer):
     """Name exactly one of `user_id`, `case_id` and `source_id`."""
 
-    dry_run = serializers.BooleanField(default=False, help_text="Count, and erase nothing.")
-    wait = serializers.BooleanField(default=True, help_text="False queues it.")
+    dry_run = serializers.BooleanField(
+        default=False, help_text="If true, the data is only counted, and nothing is erased."
+    )
+    wait = serializers.BooleanField(default=True, help_text="If false, the erasure is queued.")
 
 
 class ErasureQuerySerializer(SheetQuery, SubjectSerializer):
@@ -36,18 +40,23 @@ class ErasureQuerySerializer(SheetQuery, SubjectSerializer):
 
 
 class ErasureSerializer(serializers.Serializer[Any]):
-    id = serializers.UUIDField(allow_null=True, help_text="Null for a preview.")
+    id = serializers.UUIDField(allow_null=True, help_text="A preview has no id.")
     subject = serializers.ChoiceField(Erasure.Subject.values)
     status = serializers.ChoiceField(Erasure.Status.values)
     error = BlankAsNull()
-    counts = serializers.DictField(child=serializers.IntegerField(), help_text="What is erased.")
+    counts = serializers.DictField(
+        child=serializers.IntegerField(), help_text="This counts the erased rows by kind."
+    )
     survives = serializers.DictField(
-        child=serializers.IntegerField(), help_text="Others' data that touched it."
+        child=serializers.IntegerField(),
+        help_text="This counts other people's data that touched the subject and stays.",
     )
     actor = serializers.CharField()
     requested_at = Time()
     erased_at = Time(allow_null=True)
-    entry = serializers.IntegerField(allow_null=True, help_text="The ledger entry that vouches for this.")
+    entry = serializers.IntegerField(
+        allow_null=True, help_text="This ledger entry holds the receipt's digest."
+    )
 
 
 class ErasuresView(ListingView):
@@ -57,7 +66,7 @@ class ErasuresView(ListingView):
         "list_erasures", parameters=[ErasureQuerySerializer], responses=page_or_sheet(ErasureSerializer)
     )
     def get(self, request: Request) -> HttpResponseBase:
-        """List erasure receipts, newest first. Those of one subject are found by a keyed hash of its id."""
+        """List erasure receipts, newest first. A subject's receipts are found by a keyed hash of its id."""
         named = self.query(ErasureQuerySerializer)
         subject = Subject.of(**named) if named else None
         return self.listed(
@@ -70,7 +79,10 @@ class ErasuresView(ListingView):
         "erase", request=NewErasureSerializer, responses=dict.fromkeys((200, 201, 202), ErasureSerializer)
     )
     def post(self, request: Request) -> Response:
-        """Erase a user, a case or a source for good. Under a legal hold it is a 409 that names the hold."""
+        """Erase a user, a case or a source for good.
+
+        Under a legal hold, the answer is a 409 that names the hold.
+        """
         body = self.body(NewErasureSerializer)
         dry_run, wait = body.pop("dry_run"), body.pop("wait")
         subject = Subject.of(**body)

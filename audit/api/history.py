@@ -1,3 +1,5 @@
+"""These routes show what memory held at a past time, and what changed between two times."""
+
 from typing import Any
 
 from django.http import HttpResponseBase
@@ -15,28 +17,36 @@ from tenants.roles import Permission
 
 
 class HistoryQuerySerializer(SheetQuery, OwnerQuery):
-    at = PointInTime(required=False, help_text="Left out, it is now.")
-    contains = Words(help_text="A literal text, in any case. With no `at`, every version is searched.")
+    at = PointInTime(required=False, help_text="The default is the present time.")
+    contains = Words(
+        help_text="Find this exact text, in any letter case. Without `at`, every version is searched."
+    )
     collection = Identifier(required=False)
 
 
 class HeldVersionSerializer(VersionSerializer):
     source_id = serializers.UUIDField()
     kind = serializers.ChoiceField(Source.Kind.values, source="source.kind")
-    state = serializers.ChoiceField(list(StateThen), source="state_then", help_text="At that time.")
+    state = serializers.ChoiceField(
+        list(StateThen), source="state_then", help_text="This was the state at that time."
+    )
 
 
 class ChangeSerializer(serializers.Serializer[Any]):
-    sequence = serializers.IntegerField(help_text="Of its ledger entry.")
+    sequence = serializers.IntegerField(help_text="This is the sequence number of the change's ledger entry.")
     at = Time()
     actor = serializers.CharField()
     change = serializers.ChoiceField(list(ChangeKind))
     source_id = serializers.UUIDField(allow_null=True)
-    external_id = serializers.CharField(allow_null=True, help_text="Null, like the versions, once erased.")
+    external_id = serializers.CharField(
+        allow_null=True, help_text="This and the versions are null once the source is erased."
+    )
     from_version = serializers.IntegerField(source="before.number", allow_null=True)
     to_version = serializers.IntegerField(source="after.number", allow_null=True)
     changed_fields = serializers.ListField(child=serializers.CharField())
-    diff = serializers.CharField(help_text="Lines marked `-` or `+`, among a few that are unchanged.")
+    diff = serializers.CharField(
+        help_text="Changed lines are marked `-` or `+`, among a few unchanged lines."
+    )
 
 
 class HistoryView(ListingView):

@@ -1,3 +1,5 @@
+"""These routes list the ledger, take a checkpoint of it and verify it."""
+
 from typing import Any
 
 from django.http import HttpResponseBase
@@ -34,11 +36,11 @@ class EntrySerializer(serializers.Serializer[Any]):
     details = serializers.JSONField()
     previous = serializers.CharField()
     hash = serializers.CharField()
-    sentence = serializers.SerializerMethodField(help_text="What the actor did. It is not hashed.")
+    sentence = serializers.SerializerMethodField(help_text="This says what the actor did. It is not hashed.")
 
     @extend_schema_field(OpenApiTypes.DATETIME)
     def get_at(self, entry: LedgerEntry) -> Any:
-        return as_json(entry.at)  # with its microseconds, even when they are 0
+        return as_json(entry.at)  # This format keeps the microseconds even when they are 0, as the hash does.
 
     def get_sentence(self, entry: LedgerEntry) -> str:
         return sentence(entry)
@@ -53,17 +55,19 @@ class CheckpointSerializer(StrictSerializer):
 
 
 class VerifySerializer(StrictSerializer):
-    checkpoint = CheckpointSerializer(required=False, help_text="One that was kept elsewhere.")
+    checkpoint = CheckpointSerializer(required=False, help_text="Give a checkpoint that you kept elsewhere.")
 
 
 class VerificationSerializer(serializers.Serializer[Any]):
     ok = serializers.BooleanField()
-    first_bad_entry = serializers.IntegerField(allow_null=True, help_text="Its sequence.")
+    first_bad_entry = serializers.IntegerField(
+        allow_null=True, help_text="This is the sequence number of the first entry that fails."
+    )
     reason = serializers.CharField(allow_null=True)
-    entries = serializers.IntegerField(help_text="How many were checked.")
+    entries = serializers.IntegerField(help_text="This many entries were checked.")
     versions = serializers.IntegerField()
     receipts = serializers.IntegerField()
-    head = CheckpointSerializer(allow_null=True, help_text="The last entry of the unbroken chain.")
+    head = CheckpointSerializer(allow_null=True, help_text="This is the last entry of the unbroken chain.")
 
 
 class LedgerView(ListingView):
@@ -85,7 +89,7 @@ class CheckpointView(TenantView):
 
     @extend_schema("get_checkpoint", responses=CheckpointSerializer)
     def get(self, request: Request) -> Response:
-        """The ledger's head, to keep where the database's owner cannot reach it."""
+        """Return the ledger's latest entry. Keep it where the database's owner cannot change it."""
         return Response(CheckpointSerializer(checkpoint(actor=self.actor)).data)
 
 
@@ -94,7 +98,10 @@ class VerifyView(TenantView):
 
     @extend_schema("verify_ledger", request=VerifySerializer, responses=VerificationSerializer)
     def post(self, request: Request) -> Response:
-        """Check the chain, and all that is stored against it. Only a replay gets an earlier verdict."""
+        """Verify the ledger's chain, and check the stored data against it.
+
+        Each request verifies afresh, unless it repeats an idempotency key.
+        """
         kept = self.body(VerifySerializer).get("checkpoint")
         found = verify(actor=self.actor, checkpoint=kept and Checkpoint(**kept))
         return first_answer(self, VerificationSerializer(found).data)

@@ -1,3 +1,5 @@
+"""These routes show what recalls returned: receipts, exposure, answers and the timeline of a case."""
+
 from typing import Any
 from uuid import UUID
 
@@ -34,20 +36,20 @@ class ExposureQuerySerializer(SheetQuery):
     version = serializers.IntegerField(
         required=False,
         min_value=1,
-        help_text="It stands for its chunks' words, in every version that has them.",
+        help_text="Select this version's chunks, in every version that has the same words.",
     )
-    chunk_id = Uuid(required=False, help_text="It stands for its text, in every version that kept it.")
+    chunk_id = Uuid(required=False, help_text="Select this chunk's text, in every version that kept it.")
 
 
 class GivenResultSerializer(serializers.Serializer[Any]):
-    """A result as it was given. Of one that has been erased, only the ids and the scores are left."""
+    """This is a result as the recall returned it. An erased result keeps only its ids and scores."""
 
     chunk_id = serializers.UUIDField(source="hit.chunk_id")
     source_id = serializers.UUIDField(source="hit.source_id")
     similarity = serializers.FloatField(source="hit.similarity", allow_null=True)
     score = serializers.FloatField(source="hit.score")
     parts = serializers.DictField(source="hit.parts")
-    replaced = serializers.BooleanField(help_text="Its text has since left the source's current version.")
+    replaced = serializers.BooleanField(help_text="The text is no longer in the source's current version.")
     erased = serializers.BooleanField()
 
     def get_fields(self) -> dict[str, Any]:
@@ -71,17 +73,21 @@ class ReceiptSerializer(AskedSerializer):
     id = serializers.UUIDField(source="receipt.id")
     purpose = serializers.ChoiceField(Receipt.Purpose.values, source="receipt.purpose")
     exchange_id = BlankAsNull(source="receipt.exchange_id")
-    request = serializers.DictField(source="receipt.request", help_text="The options that were not defaults.")
+    request = serializers.DictField(
+        source="receipt.request", help_text="These options differed from the defaults."
+    )
     learn = serializers.BooleanField(source="receipt.learn")
     embedder = serializers.CharField(source="receipt.embedder")
-    run_id = serializers.UUIDField(source="receipt.run_id", allow_null=True, help_text="The run in force.")
+    run_id = serializers.UUIDField(
+        source="receipt.run_id", allow_null=True, help_text="This scoring run was in force."
+    )
     policy = serializers.DictField(source="receipt.policy")
     empty_reason = BlankAsNull(source="receipt.empty_reason")
     degraded = serializers.BooleanField(source="receipt.degraded")
     sealed_in = serializers.IntegerField(
-        source="receipt.sealed_in", allow_null=True, help_text="A ledger entry."
+        source="receipt.sealed_in", allow_null=True, help_text="This ledger entry holds the receipt's digest."
     )
-    context = serializers.CharField(allow_null=True, help_text="Less what has been erased.")  # type: ignore[assignment]
+    context = serializers.CharField(allow_null=True, help_text="Text that has been erased since is left out.")  # type: ignore[assignment]
     results = GivenResultSerializer(source="hits", many=True)
     signals = SignalSerializer(many=True)
 
@@ -91,7 +97,7 @@ class ExposureSerializer(AskedSerializer):
     via = serializers.ChoiceField(list(Via))
     chunk_ids = serializers.ListField(child=serializers.UUIDField())
     answer_ids = serializers.ListField(
-        child=serializers.UUIDField(), help_text="The turns that passed it on."
+        child=serializers.UUIDField(), help_text="These turns passed the text on."
     )
 
 
@@ -114,7 +120,7 @@ class ReceiptView(TenantView):
 
     @extend_schema("get_recall", responses=ReceiptSerializer)
     def get(self, request: Request, id: UUID) -> Response:
-        """Who asked what, and the context as it was given."""
+        """Return a recall's receipt, which says who asked what and which context they were given."""
         with self.reading():
             return Response(ReceiptSerializer(get_receipt(actor=self.actor, recall_id=id)).data)
 
@@ -136,11 +142,13 @@ class ExposureView(ListingView):
 
 
 class TimelineQuerySerializer(PageQuery):
-    order = serializers.ChoiceField(["oldest", "newest"], default="oldest", help_text="Which comes first.")
+    order = serializers.ChoiceField(
+        ["oldest", "newest"], default="oldest", help_text="This says which event comes first."
+    )
 
 
 class EventSerializer(serializers.Serializer[Any]):
-    """One of `source`, `recall` and `signal` is given, as `type` says."""
+    """Each event has one of `source`, `recall` and `signal`, as its `type` says."""
 
     type = serializers.ChoiceField(EVENT_TYPES)
     at = Time()
@@ -167,8 +175,13 @@ class TimelineView(ListingView):
 
 
 class AnswerQuerySerializer(RangeQuery, OwnerQuery):
-    q = Words(help_text="Answers that have all these words, or are close to them in meaning.")
-    threshold = Number(min_value=-1, max_value=1, required=False, help_text="How close. At first, the floor.")
+    q = Words(help_text="Find answers that have all these words, or are close to them in meaning.")
+    threshold = Number(
+        min_value=-1,
+        max_value=1,
+        required=False,
+        help_text="This is the least similarity to `q`. The default is the tenant's floor.",
+    )
 
 
 class DrawnOnSerializer(serializers.Serializer[Any]):
@@ -182,7 +195,7 @@ class DrawnOnSerializer(serializers.Serializer[Any]):
 
 class CitedSerializer(serializers.Serializer[Any]):
     recall_id = serializers.UUIDField()
-    at = Time(allow_null=True, help_text="Null once its receipt is gone.")
+    at = Time(allow_null=True, help_text="The time is null once the receipt is gone.")
     sources = DrawnOnSerializer(many=True)
 
 
@@ -194,7 +207,7 @@ class SaidSerializer(serializers.Serializer[Any]):
     case_id = serializers.CharField(source="version.scope.address.case_id", allow_null=True)
     session_id = serializers.CharField(source="version.source.session_name", allow_null=True)
     text = serializers.CharField(source="version.text")
-    linked = serializers.BooleanField(help_text="False if it was sent with no `recall_ids`.")
+    linked = serializers.BooleanField(help_text="This is false if the answer was sent with no `recall_ids`.")
     basis = serializers.ChoiceField(list(Basis))
     recalls = CitedSerializer(many=True)
 

@@ -1,3 +1,5 @@
+"""These routes open coherence reviews, record verdicts and sign reviews off."""
+
 from typing import Any
 from uuid import UUID
 
@@ -24,7 +26,7 @@ class NewReviewSerializer(StrictSerializer):
         required=False,
         min_value=1,
         max_value=LARGEST_PAGE,
-        help_text="Left out, the tenant's `review_sample`.",
+        help_text="The default is the tenant's `review_sample`.",
     )
 
 
@@ -38,7 +40,11 @@ class VerdictSerializer(StrictSerializer):
 
 class OriginalSerializer(StrictSerializer):
     source_id = Uuid()
-    text = Text(most=settings.LIMITS.text_chars, blank=False, help_text="The original, as it is today.")
+    text = Text(
+        most=settings.LIMITS.text_chars,
+        blank=False,
+        help_text="Give the text of the original as it is today.",
+    )
 
 
 class ReviewSerializer(serializers.Serializer[Any]):
@@ -47,7 +53,9 @@ class ReviewSerializer(serializers.Serializer[Any]):
     opened_by = serializers.CharField()
     signed_off_at = Time(allow_null=True)
     signed_off_by = BlankAsNull()
-    tally = serializers.DictField(child=serializers.IntegerField(), help_text="Its items, by verdict.")
+    tally = serializers.DictField(
+        child=serializers.IntegerField(), help_text="This counts the review's items by verdict."
+    )
 
 
 class ReviewItemSerializer(serializers.Serializer[Any]):
@@ -58,17 +66,21 @@ class ReviewItemSerializer(serializers.Serializer[Any]):
     external_id = serializers.CharField(source="chunk.version.external_id", allow_null=True)
     version = serializers.IntegerField(source="chunk.version.number")
     state = serializers.ChoiceField(
-        Source.State.values, source="chunk.version.source.state", help_text="Now."
+        Source.State.values,
+        source="chunk.version.source.state",
+        help_text="This is the source's present state.",
     )
     title = BlankAsNull(source="chunk.version.title")
     origin = BlankAsNull(source="chunk.version.origin")
     text = serializers.CharField(source="chunk.passage.text")
-    usage = serializers.IntegerField(help_text="Recalls that returned it and went well.")
-    bad = serializers.IntegerField(help_text="Those that went badly.")
+    usage = serializers.IntegerField(help_text="This many recalls returned the chunk and went well.")
+    bad = serializers.IntegerField(help_text="This many recalls returned the chunk and went badly.")
     unverified_days = serializers.IntegerField()
     reasons = serializers.ListField(child=serializers.ChoiceField(ReviewItem.Reason.values))
-    in_original = serializers.BooleanField(allow_null=True, help_text="Null until the original is given.")
-    closest = BlankAsNull(help_text="If it is not there, the stretch of the original that is most like it.")
+    in_original = serializers.BooleanField(
+        allow_null=True, help_text="This is null until the original is given."
+    )
+    closest = BlankAsNull(help_text="If the original lacks the chunk, this is its most similar stretch.")
     verdict = BlankAsNull()
     note = BlankAsNull()
     judged_by = BlankAsNull()
@@ -109,7 +121,7 @@ class ItemsView(ListingView):
 
     @extend_schema("list_review_items", parameters=[PageQuery], responses=ReviewItemSerializer(many=True))
     def get(self, request: Request, id: UUID) -> HttpResponseBase:
-        """List a review's sampled chunks, the weightiest first."""
+        """List a review's sampled chunks, starting with those that most need a check."""
         self.query(PageQuery)
         return self.listed(lambda: review_items(actor=self.actor, review_id=id), ReviewItemSerializer)
 

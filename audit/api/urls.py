@@ -1,3 +1,5 @@
+"""Map the audit routes to their views."""
+
 from django.urls import path
 
 from audit.api import erasures, history, ledger, receipts, reviews

@@ -1,4 +1,4 @@
-"""The base of this app's routes: a listing as a page of JSON, or whole as CSV."""
+"""The audit routes share this base view, which returns a listing as a page of JSON or whole as CSV."""
 
 from collections.abc import Callable
 from typing import Any
@@ -21,7 +21,7 @@ from tenants.api import TenantView
 
 
 class Words(Text):
-    """Something to look for."""
+    """This field takes an optional text to search for."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__(most=settings.LIMITS.query_chars, blank=False, required=False, **options)
@@ -32,8 +32,8 @@ class SheetQuery(PageQuery):
 
 
 class RangeQuery(SheetQuery):
-    since = Time(required=False, help_text="Included.")
-    until = Time(required=False, help_text="Excluded.")
+    since = Time(required=False, help_text="The range includes this time.")
+    until = Time(required=False, help_text="The range ends just before this time.")
 
 
 class OwnerQuery(serializers.Serializer[Any]):
@@ -46,7 +46,10 @@ def page_or_sheet(shape: type[serializers.Serializer[Any]]) -> dict[Any, Any]:
 
 
 def first_answer(view: TenantView, answer: dict[str, Any]) -> Response:
-    """For a POST that changes nothing, and whose answer holds no text: a replay gets what was said first."""
+    """Respond with `answer`, or with the first answer if the request repeats an idempotency key.
+
+    Use this only for a POST that changes nothing and whose answer holds no text, since the answer is stored.
+    """
     with in_tenant(view.actor.tenant.id):
         return Response(once(view.actor, view.idempotency, lambda: answer))
 
@@ -56,7 +59,8 @@ class ListingView(TenantView):
         return {name: value for name, value in super().query(shape).items() if name != "format"}
 
     def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
-        return super().perform_content_negotiation(request, force=True)  # or `Accept: text/csv` is a 406
+        # Without `force`, a request with `Accept: text/csv` would get a 406.
+        return super().perform_content_negotiation(request, force=True)
 
     def listed(
         self,
@@ -65,7 +69,10 @@ class ListingView(TenantView):
         *,
         columns: Columns | None = None,
     ) -> HttpResponseBase:
-        """Call `query` first: it checks what this reads from the query string."""
+        """Respond with the listing that `find` returns.
+
+        Call `query` first, to validate the paging parameters.
+        """
         asked = self.request.query_params
         with self.reading():
             listing = find()

@@ -1,1 +1,1 @@
-"""Erasure, legal holds and the retention of receipts."""
+"""This package erases data, keeps legal holds, and deletes receipts that have passed their retention."""

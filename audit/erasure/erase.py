@@ -1,4 +1,4 @@
-"""Erasure, in one transaction: the deletions, the receipt and the entries stand or fall together."""
+"""Erase a user, a case or a source. The deletions, the receipt and the ledger entries commit together."""
 
 from collections.abc import Callable, Collection
 from itertools import count
@@ -32,7 +32,7 @@ _Result = TypeVar("_Result")
 
 
 def preview(*, actor: Actor, subject: Subject) -> Erasure:
-    """The receipt that an erasure would give now. Nothing is stored."""
+    """Return the receipt that an erasure would give now, without storing or erasing anything."""
     actor.require(Permission.ERASE)
     with in_tenant(actor.tenant.id, snapshot=True):
         footprint = footprint_of(subject.kind, subject.find(actor=actor))
@@ -50,12 +50,16 @@ def preview(*, actor: Actor, subject: Subject) -> Erasure:
 def erase(
     *, actor: Actor, subject: Subject, wait: bool = True, idempotency: Idempotency | None = None
 ) -> Erasure:
-    """A user or a case that is not known gets a receipt too, which says that nothing was held."""
+    """Erase the subject now, or queue its erasure, and return the receipt.
+
+    An unknown user or case gets a receipt too, which says that nothing was held.
+    """
     actor.require(Permission.ERASE)
 
     def begin() -> str:
         if wait:
-            take_erasure_lock()  # before the look-up, so that of two erasures the second finds nothing
+            # Locking before the look-up makes the second of two concurrent erasures find nothing.
+            take_erasure_lock()
         subject_id = subject.find(actor=actor)
         key = ErasureKey.objects.first() or ErasureKey.objects.create()
         erasure = Erasure.objects.create(
@@ -78,7 +82,7 @@ def erase(
 
 
 def finish_queued(*, actor: Actor, erasure_id: UUID, subject_id: UUID | None) -> Erasure:
-    """A hold that was placed meanwhile refuses it."""
+    """Carry out a queued erasure, or mark it refused if a legal hold has been placed since."""
     with in_tenant(actor.tenant.id):
         take_erasure_lock()
         erasure = Erasure.objects.get(id=erasure_id)
@@ -87,7 +91,8 @@ def finish_queued(*, actor: Actor, erasure_id: UUID, subject_id: UUID | None) ->
                 _carry_out(erasure, subject_id, actor=actor)
         except Conflict:
             held = footprint_of(erasure.subject, subject_id).holds().values_list("id", flat=True)
-            # Not the refusal's own words, which give each hold's reason: that may name the subject.
+            # The refusal's own message is not stored, because it quotes each hold's reason, which may name
+            # the subject.
             erasure.status, erasure.error = Erasure.Status.REFUSED, f"Legal hold {', '.join(map(str, held))}."
             erasure.save()
         return erasure
@@ -102,18 +107,21 @@ def mark_failed(*, tenant_id: UUID, erasure_id: UUID) -> None:
 
 
 def delete_receipts(receipt_ids: Collection[UUID], *, keep_times: bool = False) -> None:
-    """With all that was learned from them. The caller holds their locks, and the erasure lock."""
+    """Delete receipts and all that was learned from them.
+
+    The caller holds their locks and the erasure lock.
+    """
     for part in erasure_parts():
         part.forget_recalls(receipt_ids, keep_times=keep_times)
     Receipt.objects.filter(id__in=receipt_ids).delete()
 
 
 def list_erasures(*, actor: Actor, subject: Subject | None = None) -> Listing[Erasure]:
-    """Newest first."""
+    """List the receipts of erasures, newest first."""
     actor.require(Permission.READ_ERASURES)
     erasures = Erasure.objects.all()
     if subject:
-        # A tenant has one key, unless its first two erasures raced.
+        # A tenant has only one key, unless its first two erasures ran at the same time.
         hashes = [key.hash(subject.kind, subject.id) for key in ErasureKey.objects.all()]
         erasures = erasures.filter(subject_hash__in=hashes)
     return Listing(tables=[erasures], key=("id",), descending=True)
@@ -158,10 +166,10 @@ def _carry_out(erasure: Erasure, subject_id: UUID | None, *, actor: Actor) -> No
 
 
 def _locked_footprint(kind: str, subject_id: UUID | None) -> Footprint:
-    """Lock it, and look again, until nothing is new.
+    """Lock the subject's footprint and read it again, until a reading finds no new rows.
 
-    These locks stop any row from being added under it, so a writer is either seen here or fails on a
-    foreign key. Without them a cascade could take a row that the ledger's entries do not name.
+    The locks stop rows from being added under the footprint, so a concurrent writer is either seen here or
+    fails on a foreign key. Otherwise a cascade could delete a row that no ledger entry names.
     """
     locked, found = None, footprint_of(kind, subject_id)
     while found != locked:
@@ -179,7 +187,10 @@ def _locked_footprint(kind: str, subject_id: UUID | None) -> Footprint:
 
 
 def _retry_on_deadlock(tenant_id: UUID, work: Callable[[], _Result]) -> _Result:
-    """The foreign keys of a write lock rows in an order of their own, which no order here can follow."""
+    """Run `work` in a transaction, and run it again if Postgres reports a deadlock.
+
+    A write's foreign keys lock rows in an order of their own, so no order of locking here avoids deadlocks.
+    """
     attempts = count(1)
     while True:
         try:

@@ -1,4 +1,4 @@
-"""Whom or what an erasure or a hold is about."""
+"""Find the rows that belong to the user, case or source that an erasure or a hold names."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -41,7 +41,7 @@ _LIVE = Q(purpose=Receipt.Purpose.LIVE)
 class Subject:
     kind: Kind
     id: str
-    """The caller's own id of a user or a case, or ours of a source."""
+    """This is the caller's own id for a user or a case, and recalld's id for a source."""
 
     @classmethod
     def of(
@@ -56,7 +56,10 @@ class Subject:
         return subjects[0]
 
     def find(self, *, actor: Actor) -> UUID | None:
-        """Our id of it. A user or a case may be unknown; a source that is unknown is an error."""
+        """Return the subject's primary key, or None for an unknown user or case.
+
+        An unknown source is an error.
+        """
         if self.kind is Kind.SOURCE:
             return get_source(actor=actor, source_id=UUID(self.id)).source_id
         owners = EndUser.objects.all() if self.kind is Kind.USER else Case.objects.all()
@@ -65,17 +68,17 @@ class Subject:
 
 @dataclass(frozen=True, kw_only=True)
 class Footprint:
-    """The rows from which everything else hangs by a foreign key."""
+    """A footprint lists the rows that an erasure deletes directly. Foreign keys cascade to all the rest."""
 
     users: Ids
     cases: Ids
     shared_cases: Ids
-    """The user's other cases. These stay, less the user's part in them."""
+    """The user shares these cases with others. The cases stay, and only the user's part in them is erased."""
     scopes: Ids
     sessions: Ids
     sources: Ids
     moved_sources: Ids
-    """Sources that now belong to someone else. These stay, less their versions in `scopes`."""
+    """These sources now belong to someone else. They stay, and only their versions in `scopes` are erased."""
     receipts: Ids
 
     def versions(self) -> QuerySet[Version]:
@@ -96,7 +99,10 @@ class Footprint:
         }
 
     def survives(self) -> dict[str, int]:
-        """What belongs to others and touched it. Their answers may quote it."""
+        """Count other people's data that touched the subject and will stay.
+
+        Their answers may quote the subject.
+        """
         version_ids = _ids(self.versions())
         told = Hit.objects.filter(version_id__in=version_ids).values("receipt_id")
         citing = Citation.objects.filter(receipt_id__in=told).exclude(version_id__in=version_ids)
@@ -108,7 +114,7 @@ class Footprint:
         }
 
     def holds(self) -> QuerySet[Hold]:
-        """Those that cover any part of it."""
+        """Return the legal holds that cover any part of the footprint."""
         sources = self.sources | self.moved_sources
         scopes = Scope.objects.filter(versions__source_id__in=sources)
         receipts = Receipt.objects.filter(id__in=self.receipts)
@@ -119,7 +125,7 @@ class Footprint:
 
 
 def footprint_of(kind: str, subject_id: UUID | None) -> Footprint:
-    """`subject_id` is our id of it, or None for a user or a case that is not known."""
+    """Return a subject's footprint. `subject_id` is its primary key, or None for an unknown user or case."""
     users, cases, named = (
         frozenset([subject_id] if subject_id and kind == each else [])
         for each in (Kind.USER, Kind.CASE, Kind.SOURCE)
@@ -133,7 +139,7 @@ def footprint_of(kind: str, subject_id: UUID | None) -> Footprint:
     theirs = Q(user_id__in=users) | Q(case_id__in=cases)
     scopes = _ids(Scope.objects.filter(theirs))
     receipts = _ids(Receipt.objects.filter(theirs)) | _recalls_that_repeat(sources, erased=theirs)
-    # A turn keeps the session that it was said in, even once it has moved to another user.
+    # A turn keeps the session in which it was said, even after it has moved to another user.
     said_by_them = _ids(written.filter(number=1), "source_id")
     sessions = _ids(Session.objects.filter(theirs)) | _sessions_left_empty(sources | said_by_them, receipts)
     return Footprint(
@@ -149,7 +155,7 @@ def footprint_of(kind: str, subject_id: UUID | None) -> Footprint:
 
 
 def _cases_of(users: Ids, sources: Ids) -> tuple[Ids, Ids]:
-    """The cases that are theirs alone, and the rest of those that they wrote or asked in.
+    """Split the cases in which the users wrote or asked into their own cases and shared cases.
 
     A case is shared if it holds any text that is not theirs, with or without a user's name on it, or if
     another user asked in it. A recall by staff makes a case neither theirs nor shared.
@@ -160,15 +166,16 @@ def _cases_of(users: Ids, sources: Ids) -> tuple[Ids, Ids]:
     others_text = Version.objects.filter(scope=OuterRef("id")).exclude(source_id__in=sources)
     others_recalls = Receipt.objects.filter(_LIVE, case_id__in=wrote | asked).exclude(user_id__in=users)
     shared = _ids(others_scopes.filter(Exists(others_text)), "case_id")
-    # Where all the text is theirs, a recall that names no user is taken for theirs too.
+    # If all of a case's text is theirs, a recall in it that names no user counts as theirs too.
     shared |= _ids(others_recalls.exclude(user=None, case_id__in=wrote), "case_id")
     return (wrote | asked) - shared, shared
 
 
 def _recalls_that_repeat(sources: Ids, *, erased: Q) -> Ids:
-    """A turn is often also a recall's query, word for word: its user's, or one made in its case with no user.
+    """Find the recalls whose query repeats one of these turns word for word.
 
-    `erased` selects the receipts that go anyway.
+    Such a recall was made by the turn's user, or in the turn's case without a user. `erased` selects the
+    receipts that are deleted anyway.
     """
     said: defaultdict[Q, set[str]] = defaultdict(set)
     versions = Version.objects.filter(source_id__in=sources, source__kind=Source.Kind.TURN)
@@ -187,7 +194,10 @@ def _recalls_that_repeat(sources: Ids, *, erased: Q) -> Ids:
 
 
 def _sessions_left_empty(sources: Ids, receipts: Ids) -> Ids:
-    """A session in a case belongs to the case, but its id may say whose it was."""
+    """Find the sessions that the erasure leaves empty.
+
+    They are deleted too, since an id may name a person.
+    """
     touched = _ids(Source.objects.filter(id__in=sources), "session_id")
     touched |= _ids(Receipt.objects.filter(id__in=receipts), "session_id")
     other_turns = Source.objects.filter(session=OuterRef("id")).exclude(id__in=sources)

@@ -1,4 +1,7 @@
-"""Legal holds. Erasure and retention read them under the erasure lock, so these take it too."""
+"""Place and release legal holds.
+
+Erasure and retention read the holds under the erasure lock, so every change to a hold takes that lock too.
+"""
 
 from uuid import UUID
 
@@ -30,7 +33,7 @@ def get_hold(*, actor: Actor, hold_id: UUID) -> Hold:
 
 
 def refuse_if_held(holds: QuerySet[Hold], *, actor: Actor) -> None:
-    """Only an actor who may read holds is told their reasons."""
+    """Raise a conflict if there is any hold. Only an actor who may read holds is told their reasons."""
     told = actor.may(Permission.READ_SETTINGS)
     names = [f"{hold.id} ({hold.reason})" if told and hold.reason else str(hold.id) for hold in holds]
     if names:
@@ -49,7 +52,7 @@ def place_hold(
     def place() -> str:
         take_erasure_lock()
         subject_id = subject.find(actor=actor)
-        if subject_id is None:  # a hold on a misspelt id would protect nothing, and look as if it did
+        if subject_id is None:  # A hold on a misspelt id would protect nothing, while it seemed to.
             raise NotFound.of_field(f"{subject.kind}_id", f"There is no such {subject.kind}.")
         hold = Hold.objects.create(reason=reason, actor=actor.label, **{f"{subject.kind}_id": subject_id})
         ledger.record(
@@ -70,6 +73,9 @@ def release_hold(*, actor: Actor, hold_id: UUID) -> None:
 
 
 def refuse_removal_if_held(tenant: Tenant) -> None:
-    """Call it in the transaction that clears or deletes the tenant: no hold can be placed until that ends."""
+    """Refuse to clear or delete a tenant that has a legal hold.
+
+    Call this in the transaction that removes the data, so that no hold can be placed until that ends.
+    """
     take_erasure_lock()
     refuse_if_held(Hold.objects.order_by("id"), actor=Actor.system(tenant))

@@ -1,4 +1,4 @@
-"""Erasing a former owner from the sources that have moved on to someone else."""
+"""Erase a former owner from the sources that have since moved to someone else."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -52,7 +52,10 @@ def _delete_versions(footprint: Footprint) -> list[Entry]:
 
 
 def _redact(footprint: Footprint, *, language: str) -> list[Entry]:
-    """Each entry has the digest from before as well, so that it hides no earlier edit of the version."""
+    """Remove the former owner's ids from the versions that stay, and return the ledger entries for that.
+
+    Each entry also holds the version's previous digest, so that a redaction cannot hide earlier tampering.
+    """
     users, cases, sessions = (
         list(model.objects.filter(id__in=ids).values_list("external_id", flat=True))
         for model, ids in ((EndUser, footprint.users), (Case, footprint.cases), (Session, footprint.sessions))
@@ -81,11 +84,12 @@ def _redact(footprint: Footprint, *, language: str) -> list[Entry]:
 
 
 def _forget_speaker(passage: Passage, *, language: str) -> None:
-    """A passage has a copy of its turn's speaker, whose name is also among its keywords."""
+    """Remove the speaker's name from a passage, and from the passage's keywords."""
     piece = Piece(0, len(passage.text), PassageText(passage.text, ""))
     terms = keywords.terms(piece.passage.spoken, language=language)
     twin = Passage.objects.filter(source_id=passage.source_id, scope_id=passage.scope_id, digest=piece.digest)
-    passage.digest = passage.id.hex if twin.exists() else piece.digest  # a digest is unique in its source
+    # A digest must be unique within its source.
+    passage.digest = passage.id.hex if twin.exists() else piece.digest
     passage.speaker, passage.length = "", terms.total()
     passage.save(update_fields=["digest", "speaker", "length"])
     Posting.objects.filter(passage=passage).delete()

@@ -1,4 +1,4 @@
-"""Deleting receipts at the end of the tenant's `receipt_retention_days`."""
+"""Delete the receipts that are older than the tenant's `receipt_retention_days`."""
 
 from datetime import timedelta
 
@@ -16,7 +16,7 @@ from tenants.roles import Actor
 
 
 def expire_some(*, actor: Actor) -> int:
-    """Delete one batch, and give its size. A hold keeps its user's, its case's and its source's receipts."""
+    """Delete one batch of old receipts, and return its size. Receipts under a legal hold are kept."""
     days = actor.tenant.policy.receipt_retention_days
     if days is None:
         return 0
@@ -32,6 +32,7 @@ def expire_some(*, actor: Actor) -> int:
         )
         if receipt_ids:
             keep_derivations(receipt_ids=receipt_ids)
-            delete_receipts(receipt_ids, keep_times=True)  # or expiry would take their passages for unused
+            # The times are kept, because expiry would otherwise treat the recalled passages as unused.
+            delete_receipts(receipt_ids, keep_times=True)
             ledger.record(ledger.Action.RECEIPTS_EXPIRED, actor=actor, receipts=receipt_ids, days=days)
     return len(receipt_ids)

@@ -8,12 +8,12 @@ _WORD = re.compile(r"\w+")
 
 
 def appears(text: str, *, within: str) -> bool:
-    """Line breaks, spacing and the way that an accent is encoded make no difference."""
+    """Return whether `text` occurs in `within`, ignoring spacing and the way that accents are encoded."""
     return re.search(rf"(?<![0-9]){re.escape(_plain(text))}(?![0-9])", _plain(within)) is not None
 
 
 def closest_passage(text: str, *, within: str) -> str:
-    """The stretch, as many words long as `text`, that shares most words with it. Blank if none does."""
+    """Return the stretch of `within` that is as long as `text` and shares most words with it, or ""."""
     lacking = Counter(word.casefold() for word in _WORD.findall(text))
     words, width = list(_WORD.finditer(within)), lacking.total()
     shared, best, best_end = 0, 0, 0

@@ -1,4 +1,4 @@
-"""Choosing the chunks of a coherence review."""
+"""Read coherence reviews and their items."""
 
 from uuid import UUID
 
@@ -14,7 +14,7 @@ UNJUDGED = "unjudged"
 
 
 def list_reviews(*, actor: Actor) -> Listing[Review]:
-    """Newest first, each with its `tally`."""
+    """List the reviews, newest first, each with its `tally`."""
     actor.require(Permission.READ_LEARNING)
     return Listing(tables=[Review.objects.all()], key=("id",), load=_with_tallies, descending=True)
 
@@ -46,7 +46,7 @@ def items_in_full() -> QuerySet[ReviewItem]:
 
 
 def is_blocked(item: ReviewItem) -> bool:
-    """Whether the item's source is now out of use, with the sampled text blocked."""
+    """Return whether the item's source is now out of use, with the sampled text blocked."""
     version = item.chunk.version
     return version.source.state == Source.State.BLOCKED and version.sha256 in version.source.blocked_digests
 

@@ -11,14 +11,14 @@ from audit.models import ReviewItem
 from recall.models import Chunk, Lesson, Passage, Source
 
 POOL = 5
-"""How many of the most used, and of the worst received, are candidates for each place in the sample."""
+"""For each place in the sample, this many of the most used and of the worst rated passages are candidates."""
 OFTEN = 5
 LONG_DAYS = 90
 OLDEST_DAYS = 730
 
 
 def sample(size: int, *, now: datetime) -> list[ReviewItem]:
-    """Unsaved items, the weightiest first. Each is drawn with a chance in proportion to its weight."""
+    """Draw unsaved items at random in proportion to their weights, and return them heaviest first."""
     candidates = _items(_candidates(size), now=now)
     drawn = sorted(candidates, key=lambda item: random.expovariate(_weight(item)))[:size]
     return sorted(drawn, key=_weight, reverse=True)
@@ -29,7 +29,10 @@ def _weight(item: ReviewItem) -> float:
 
 
 def _candidates(size: int) -> set[UUID]:
-    """A pool, because in a large memory the unused would outweigh the used by their number alone."""
+    """Choose the pool to draw from.
+
+    In a large memory, unused passages would otherwise win by sheer number.
+    """
     used = Lesson.in_force().filter(passage__live=True).values_list("passage_id", flat=True)
     confirmed = ReviewItem.objects.filter(chunk__passage=OuterRef("id"), verdict=ReviewItem.Verdict.RIGHT)
     documents = Passage.objects.filter(live=True, source__kind=Source.Kind.DOCUMENT).alias(

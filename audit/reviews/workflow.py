@@ -1,4 +1,4 @@
-"""Coherence reviews. The service samples and compares; a person decides."""
+"""Open, judge and sign off coherence reviews. The service samples and compares, and a person decides."""
 
 from uuid import UUID
 
@@ -34,11 +34,15 @@ def open_review(
     review_id: UUID | None = None,
     idempotency: Idempotency | None = None,
 ) -> Review:
-    """A job names the review after itself, so that a repeated slice opens no second one."""
+    """Open a review of a new sample.
+
+    A job passes its own id as `review_id`, so that a retry opens no other.
+    """
     actor.require(Permission.REVIEW)
 
     def draw() -> str:
-        take_erasure_lock()  # or an erasure could take a chunk between its drawing and its item
+        # Without the lock, an erasure could delete a sampled chunk before its item is stored.
+        take_erasure_lock()
         review = Review(opened_at=timezone.now(), opened_by=actor.label)
         review.id = review_id or review.id
         if not Review.objects.filter(id=review.id).exists():
@@ -65,14 +69,17 @@ def judge(
     note: str = "",
     idempotency: Idempotency | None = None,
 ) -> ReviewItem:
-    """`outdated` and `wrong` block the source, if it still holds the chunk's text."""
+    """Record a verdict.
+
+    `outdated` and `wrong` block the source, if the source still holds the chunk's text.
+    """
     if verdict not in ReviewItem.Verdict.values:
         raise Invalid.of_field("verdict", f"Give one of {', '.join(ReviewItem.Verdict.values)}.")
     return _set_verdict(actor, review_id, item_id, verdict=str(verdict), note=note, idempotency=idempotency)
 
 
 def undo(*, actor: Actor, review_id: UUID, item_id: UUID) -> ReviewItem:
-    """Restores the source, if this verdict alone kept it blocked."""
+    """Take a verdict back, and restore the source if this verdict alone kept it blocked."""
     return _set_verdict(actor, review_id, item_id, verdict="", note="", idempotency=None)
 
 
@@ -171,7 +178,7 @@ def _set_verdict(
 
     with in_tenant(actor.tenant.id):
         once(actor, idempotency, record)
-    for source_id in to_restore:  # it may embed, so it comes after the commit
+    for source_id in to_restore:  # Restoring may embed, so it happens after the commit.
         restore(actor=actor, source_id=source_id)
     with in_tenant(actor.tenant.id):
         return get_item(actor=actor, review_id=review_id, item_id=item_id)
@@ -179,17 +186,18 @@ def _set_verdict(
 
 def _block(item: ReviewItem, locked: LockedSource, *, actor: Actor) -> None:
     source, sampled = locked.source, item.chunk.version
-    serves_on = locked.failed and sampled.valid_until is None  # what was to replace it never will
+    # If the newer version failed to index, the sampled version is still being served.
+    serves_on = locked.failed and sampled.valid_until is None
     if serves_on or (locked.content and item.chunk.passage.text in locked.content.text):
         source.blocked_digests = [*source.blocked_digests, *sampled.content.text_digests()]
-        # What someone had already taken out of use is not an undo's to bring back.
+        # An undo must not bring back a source that someone had already taken out of use.
         if source.state not in Source.OUT_OF_USE or _blocking(source):
             item.blocked_version = source.latest
         take_out_of_use([locked], actor=actor, block=True)
 
 
 def _blocking(source: Source) -> list[UUID]:
-    """The items whose verdicts keep it blocked."""
+    """Return the ids of the items whose verdicts keep the source blocked."""
     if source.state != Source.State.BLOCKED:
         return []
     items = ReviewItem.objects.filter(chunk__passage__source=source, blocked_version=source.latest)

@@ -1,4 +1,4 @@
-"""Checking the chain, and all that is stored against it. docs/ledger.md states the same rules."""
+"""Verify the ledger's chain, and check the stored data against it. docs/ledger.md states the same rules."""
 
 from dataclasses import dataclass
 
@@ -16,13 +16,16 @@ from tenants.roles import Actor, Permission
 @dataclass(frozen=True, kw_only=True)
 class Verification:
     first_bad_entry: int | None
-    """A sequence. For what is missing from the end, or stored with no entry, it is one past the last."""
+    """This is an entry's sequence number.
+
+    If the end is missing or a row has no entry, it is one past the last.
+    """
     reason: str | None
     entries: int
     versions: int
     receipts: int
     head: Checkpoint | None
-    """The last entry of the unbroken chain."""
+    """This is the last entry of the unbroken chain."""
 
     @property
     def ok(self) -> bool:
@@ -30,7 +33,10 @@ class Verification:
 
 
 def verify(*, actor: Actor, checkpoint: Checkpoint | None = None) -> Verification:
-    """Seals what is unsealed, then reads one snapshot, so writers neither wait nor raise a false alarm."""
+    """Seal any unsealed receipts, and verify the tenant's ledger and data.
+
+    All checks read one snapshot, so concurrent writers neither wait nor cause a false alarm.
+    """
     actor.require(Permission.LEDGER)
     seal(actor.tenant.id)
     chain, versions, receipts = Chain(checkpoint), VersionCheck(), ReceiptCheck()
@@ -39,7 +45,8 @@ def verify(*, actor: Actor, checkpoint: Checkpoint | None = None) -> Verificatio
         for entries in chain.batches():
             for check in checks:
                 check.read(entries)
-        # Past a break, the entry that would have explained something may be the one that is gone.
+        # After a break in the chain, a missing entry might have explained any difference, so none is
+        # reported.
         if chain.fault is None:
             for check in checks:
                 check.finish(next_entry=chain.length + 1)

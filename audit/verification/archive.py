@@ -1,4 +1,4 @@
-"""Archive periods: each begins and ends at an entry that names its passage."""
+"""Check that each archive period begins and ends at a ledger entry that names its passage."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""The entries themselves: each hashes to what it says, and follows the one before."""
+"""Check that each ledger entry matches its own hash and follows from the entry before it."""
 
 from collections.abc import Iterator
 from uuid import UUID
@@ -10,7 +10,7 @@ from recalld_core.models import LedgerEntry, LedgerHead
 
 ENTRIES_PER_BATCH = 250
 
-# The details that the other checks go on to read: an id (`str`), a list of ids, or an object keyed by ids.
+# The other checks read these details. Each is an id (`str`), a list of ids, or an object keyed by ids.
 _IDS: dict[str, dict[str, type]] = {
     Action.VERSION_ACCEPTED: {"source": str, "version": str},
     Action.VERSION_READ: {"source": str, "version": str},
@@ -45,7 +45,7 @@ class Chain:
         return self.head.sequence if self.head else 0
 
     def batches(self) -> Iterator[list[LedgerEntry]]:
-        """The entries in order, as far as the chain is unbroken."""
+        """Yield the entries in order, in batches, as far as the chain is unbroken."""
         ordered = LedgerEntry.objects.order_by("sequence")
         remaining = ordered
         while batch := list(remaining[:ENTRIES_PER_BATCH]):

@@ -1,3 +1,5 @@
+"""The checks of a verification share these base classes and helpers."""
+
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -17,14 +19,17 @@ class Fault:
 
 
 class Check(ABC):
-    """Holds one kind of row against the entries, as they stream past."""
+    """A check compares one kind of stored row with the ledger's entries, which it reads in order."""
 
     noun: str
 
     def __init__(self) -> None:
         self.fault: Fault | None = None
         self.missing: dict[UUID, int] = {}
-        """What is not stored, with the first entry that needs it. A later entry may yet explain it."""
+        """This maps each missing row to the first entry that needs it.
+
+        A later entry may still explain the loss.
+        """
 
     @abstractmethod
     def read(self, entries: Sequence[LedgerEntry]) -> None: ...
@@ -47,7 +52,7 @@ class Check(ABC):
 
 
 class SourceCheck(Check):
-    """A check of rows that belong to a source, and that are erased with it or on their own."""
+    """This kind of check covers rows that belong to a source, and are erased with it or on their own."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -59,7 +64,10 @@ class SourceCheck(Check):
             self._missing_of[named(entry, "source")].append(row_id)
 
     def note_removal(self, entry: LedgerEntry, *, detail: str) -> None:
-        """Stop missing what the entry removed. `detail` is where `versions.erased` lists these rows."""
+        """Stop counting the rows that this entry removed as missing.
+
+        `detail` is the key under which a `versions.erased` entry lists this check's rows.
+        """
         if entry.action == Action.TENANT_CLEARED:
             self.missing.clear()
             self._missing_of.clear()
@@ -80,7 +88,7 @@ def all_named(entry: LedgerEntry, detail: str) -> list[UUID]:
 
 
 def recomputed(digest: Callable[..., str], *rows: object) -> str | None:
-    """None if a row holds a number with no canonical form, which no digested row did."""
+    """Return the rows' digest, or None if they hold a number that could never have been digested."""
     try:
         return digest(*rows)
     except (CanonicalizationError, OverflowError):

@@ -1,4 +1,4 @@
-"""The receipts of recalls, and those of erasures."""
+"""Check the receipts of recalls and of erasures against the digests in the ledger."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -39,7 +39,8 @@ class ReceiptCheck(Check):
     def _seal(self, entry: LedgerEntry) -> None:
         digests = dict(zip(all_named(entry, "receipts"), entry.details["receipts"].values(), strict=True))
         receipts = receipts_in_full().in_bulk(digests)
-        hits: defaultdict[object, list[Any]] = defaultdict(list)  # rows, at a third of the cost of instances
+        # Hits are read as plain rows, which cost a third as much as model instances.
+        hits: defaultdict[object, list[Any]] = defaultdict(list)
         for hit in Hit.objects.filter(receipt_id__in=receipts).values_list(
             "receipt_id", *HIT_FIELDS, named=True
         ):

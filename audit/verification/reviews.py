@@ -1,4 +1,4 @@
-"""Coherence reviews: who opened each, its verdicts, and who signed it off."""
+"""Check against the ledger who opened each coherence review, its verdicts, and who signed it off."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -16,11 +16,11 @@ _VERDICTS = (Action.REVIEW_JUDGED, Action.REVIEW_UNDONE)
 
 @dataclass
 class _Record:
-    """The entries of one review."""
+    """A record collects the ledger entries of one review."""
 
     opening: LedgerEntry
     verdicts: dict[UUID, LedgerEntry] = field(default_factory=dict)
-    """The latest for each item, by the item's chunk."""
+    """This maps each item's chunk to the latest entry that judged the item or undid its verdict."""
     signing: LedgerEntry | None = None
 
 
@@ -67,7 +67,10 @@ class ReviewCheck(Check):
             self.report((signing or opening).sequence, reason)
 
     def _compare_items(self, review: Review, record: _Record) -> None:
-        """An item is deleted only with its chunk, and the check of versions accounts for the chunks."""
+        """Check a review's items.
+
+        An item is deleted only with its chunk, which the version check accounts for.
+        """
         items = list(items_in_full().filter(review=review))
         sampled = all_named(record.opening, "chunks")
         stored = set(Chunk.objects.filter(id__in=sampled).values_list("id", flat=True))
@@ -93,7 +96,10 @@ def _verdict_of(entry: LedgerEntry | None) -> tuple[str | None, str]:
 
 
 def _is_as_signed(item: ReviewItem, signing: LedgerEntry) -> bool:
-    """A sign-off by release 1.0.0 holds no digests of its items."""
+    """Return whether the item matches its digest in the sign-off.
+
+    Sign-offs by release 1.0.0 have no digests.
+    """
     digests = signing.details.get("items")
     return digests is None or (
         isinstance(digests, dict) and digests.get(str(item.id)) == recomputed(item.digest)

@@ -1,4 +1,4 @@
-"""Versions: what each says, how it was cut, and from when to when it was valid."""
+"""Check each version's content, chunks and period of validity against the ledger."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -25,7 +25,10 @@ _ENDING = (Action.VERSION_PUBLISHED, Action.VERSION_RETIRED, Action.SOURCE_WITHD
 
 @dataclass(frozen=True, kw_only=True)
 class _Stored:
-    """A version as it is stored, without its text. A digest is None if a copy of what it covers differs."""
+    """This summarises a stored version.
+
+    A digest is None if a second copy of the data that it covers differs.
+    """
 
     digest: str | None
     chunks: str | None
@@ -40,9 +43,12 @@ class VersionCheck(SourceCheck):
         super().__init__()
         self.accepted = self.published = 0
         self.differing: dict[UUID, LedgerEntry] = {}
-        """Versions that differ from their digest. A later entry may yet read or redact one."""
+        """These versions differ from their recorded digests.
+
+        A later entry that parses or redacts one may explain it.
+        """
         self.ending: dict[UUID, tuple[datetime, int]] = {}
-        """By source: when the version that is valid at this point claims to end, and its entry."""
+        """This maps a source to the stored end of its valid version, and the entry that published it."""
 
     def read(self, entries: Sequence[LedgerEntry]) -> None:
         stored = _stored({named(entry, "version") for entry in entries if entry.action in _VOUCHING})
@@ -129,7 +135,7 @@ def _stored(version_ids: Collection[UUID]) -> dict[UUID, _Stored]:
 
 
 def _batches(version_ids: Collection[UUID]) -> Iterator[list[UUID]]:
-    """As many at a time as have a few megabytes of text."""
+    """Yield the ids in batches whose versions hold a few megabytes of text in all."""
     batch, chars = [], 0
     for version_id, length in Version.objects.filter(id__in=version_ids).values_list("id", "length"):
         batch.append(version_id)
@@ -141,7 +147,7 @@ def _batches(version_ids: Collection[UUID]) -> Iterator[list[UUID]]:
 
 
 def _is_copy(chunk: Any, version: Version) -> bool:
-    """A recall returns the passage's copy of the text, and searches by its copy of the scope."""
+    """Return whether a passage still agrees with its version. Recalls use the passage's text and scope."""
     original = (version.text[chunk.start : chunk.end], version.speaker, version.scope_id, version.source_id)
     return (chunk.text, chunk.speaker, chunk.scope_id, chunk.source_id) == original
 
@@ -149,5 +155,5 @@ def _is_copy(chunk: Any, version: Version) -> bool:
 def _cites(version: Version, receipt_ids: set[UUID]) -> bool:
     try:
         return cited_recalls(version.turn) == receipt_ids
-    except (AttributeError, TypeError, ValueError):  # no write would have stored this turn
+    except (AttributeError, TypeError, ValueError):  # No write would have stored a turn of this shape.
         return False

@@ -1,1 +1,1 @@
-"""What is derived from the API's description: the OpenAPI file, the client's types, the released record."""
+"""Generate the OpenAPI file, the Python client's types and the record of the released API."""

@@ -18,7 +18,8 @@ from clients.contract import compatibility
 def main(release: bool) -> None:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "memory_project.settings")
     django.setup()
-    files = import_module("clients.contract.files")  # DRF reads the settings as it is imported
+    # This import comes late, because DRF reads the settings when it is imported.
+    files = import_module("clients.contract.files")
     description = files.described()
     promises = compatibility.promises_of(description)
     if faults := compatibility.breaks(compatibility.from_text(files.RELEASED.read_text()), promises):

@@ -1,4 +1,4 @@
-"""Whether a program that was written against a release still works.
+"""Check that a program which was written against a release still works.
 
 The interface is flattened to one line for each route, field and choice, with what is promised of it:
 
@@ -18,7 +18,7 @@ ANY = frozenset({"any"})
 class Promise:
     types: frozenset[str]
     presence: str
-    """`required` or `optional` of what is sent; `always` or `sometimes` of what is answered."""
+    """A request's field is `required` or `optional`. A response's field is given `always` or `sometimes`."""
 
     @property
     def is_sent(self) -> bool:

@@ -1,4 +1,4 @@
-"""Finding one's way in an OpenAPI description."""
+"""Look up operations and schemas in an OpenAPI description."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
@@ -7,7 +7,7 @@ Schema: TypeAlias = Mapping[str, Any]
 
 
 def operations(description: Schema) -> Iterator[tuple[str, str, Schema]]:
-    """Each one's method, path and definition."""
+    """Yield the method, the path and the definition of each operation."""
     for path, methods in description["paths"].items():
         for method, operation in methods.items():
             yield method.upper(), path, operation
@@ -18,7 +18,7 @@ def name_of(reference: Schema) -> str:
 
 
 def resolved(schema: Schema, description: Schema) -> Schema:
-    """What a reference stands for. Anything else is itself."""
+    """Return the schema that a reference points to, or the schema itself if it is not a reference."""
     if "$ref" not in schema:
         return schema
     target: Schema = description
@@ -28,6 +28,6 @@ def resolved(schema: Schema, description: Schema) -> Schema:
 
 
 def body_of(operation: Schema, description: Schema) -> Schema:
-    """The schema of the JSON that an operation takes, which is empty if it takes none."""
+    """Return the schema of an operation's JSON body, which is empty if the operation takes none."""
     content = operation.get("requestBody", {}).get("content", {})
     return resolved(content.get("application/json", {}).get("schema", {}), description)

@@ -1,4 +1,4 @@
-"""The committed files, and what the code says that they should hold."""
+"""Locate the generated files, and work out from the code what they should contain."""
 
 import json
 import subprocess
@@ -17,7 +17,7 @@ RELEASED = CLIENTS / "released.txt"
 
 
 def described() -> Schema:
-    """The API as the code has it now."""
+    """Return the OpenAPI description of the code as it is now."""
     generator = SchemaGenerator()  # type: ignore[no-untyped-call]
     description: Schema = json.loads(json.dumps(generator.get_schema(public=True)))  # type: ignore[no-untyped-call]
     return description

@@ -1,4 +1,4 @@
-"""The Python client's types, as source text written from the OpenAPI description."""
+"""Generate the source of the Python client's types from the OpenAPI description."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -28,7 +28,7 @@ def _components(description: Schema) -> Iterator[str]:
     nested = json.dumps(schemas)
     for name, schema in schemas.items():
         sent = name.endswith("Request")
-        # A page is hidden by its iterator, and a whole body becomes a method's parameters.
+        # Pages need no type, because iterators hide them. Nor do request bodies, which become parameters.
         if not name.startswith("Paginated") and (not sent or f'/{name}"' in nested):
             required = schema.get("required", ())
             fields = {
@@ -51,7 +51,7 @@ def _options(description: Schema) -> Iterator[str]:
         } | {
             parameter["name"]: {**parameter["schema"], "description": parameter.get("description")}
             for parameter in operation.get("parameters", ())
-            # An iterator reads JSON: `format=csv` is for `download_csv`.
+            # An iterator reads JSON, so only `download_csv` needs the `format` parameter.
             if parameter["in"] == "query" and not parameter.get("required") and parameter["name"] != "format"
         }
         if method == "POST":

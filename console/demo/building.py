@@ -1,4 +1,4 @@
-"""Living through the story's year with the clock moved, by the same actions as any client."""
+"""Build the demo by acting out a year's story on a shifted clock, with the actions that any client uses."""
 
 import random
 import tomllib
@@ -30,13 +30,13 @@ Step = Callable[[], object]
 @dataclass(frozen=True)
 class StoryEvent:
     day: int
-    """Before today."""
+    """The event happens this many days before today."""
     hour: float
     happen: Step
 
 
 def ensure_demo() -> dict[str, str]:
-    """Make the demo unless it is there. Gives each of its members a new password, by username."""
+    """Create the demo unless it exists. Reset its members' passwords, and return them by username."""
     if not Tenant.objects.filter(name=TENANT).exists():
         for leftover in Tenant.objects.filter(name=UNFINISHED):
             delete_tenant(leftover)
@@ -83,7 +83,7 @@ def _events(story: dict[str, Any], cast: Cast) -> Iterator[StoryEvent]:
 
 
 def _everyday(story: dict[str, Any], cast: Cast, dice: random.Random) -> Iterator[StoryEvent]:
-    """Short cases all year, and lately also a search box in the help centre."""
+    """Yield short cases for the whole year, and help centre searches for the most recent days."""
     enquiries, customers = story["enquiries"], story["customers"]
     for place, day in enumerate([*range(350, 70, -28), *range(70, 2, -4)]):
         enquiry = enquiries[0 if place % 4 == 0 else place % len(enquiries)]

@@ -1,4 +1,4 @@
-"""What the demo's made-up people and programs do."""
+"""Carry out the actions of the demo's made-up people and programs."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -70,7 +70,7 @@ class Cast:
     def short_case(
         self, enquiry: Mapping[str, Any], *, case_id: str, customer: str, asked: Sequence[str]
     ) -> None:
-        """With two questions, the customer says the same thing again in other words."""
+        """Act out a short case. If there are two questions, the second is a rephrase of the first."""
         status = "open" if len(asked) > 1 else "closed"
         save_cases(
             actor=self.chat, drafts=[CaseDraft(case_id=case_id, title=enquiry["title"], status=status)]
@@ -112,7 +112,7 @@ class Cast:
         workflow.sign_off(actor=self.operator, review_id=review.id)
 
     def open_review(self) -> None:
-        """And the operator pastes in the originals that have moved on."""
+        """Open a review, and have the operator paste in the originals that have changed."""
         review = workflow.open_review(actor=Actor.system(self.tenant), size=8)
         with in_tenant(self.tenant.id):
             sampled = set(review.items.values_list("chunk__passage__source_id", flat=True))
@@ -138,7 +138,7 @@ class Cast:
         return given
 
     def _thumb(self, given: Answer, *, wanted: str | None) -> None:
-        """Up, naming the chunk, if the right document was among the hits."""
+        """Give a thumb up, naming the chunk, if the right document was returned, or else a thumb down."""
         right = [result.chunk_id for result in given.results if wanted and result.external_id == wanted]
         signal = "helpful" if right else "unhelpful"
         give_feedback(actor=self.chat, recall_id=given.recall_id, signal=signal, chunk_ids=right)

@@ -1,1 +1,1 @@
-"""One module a screen. Each calls the same actions and queries as the API."""
+"""Each module holds a group of related screens, which call the same actions and queries as the API."""

@@ -1,4 +1,4 @@
-"""What comes before any tenant: signing in and out, passwords, and joining by invitation."""
+"""These screens belong to no tenant. They sign members in, change passwords and accept invitations."""
 
 from typing import Any
 

@@ -1,3 +1,5 @@
+"""This screen lists a tenant's cases, and searches them by name or by what was said."""
+
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -32,7 +34,7 @@ class Row:
     turns: int
     bad_signals: int
     said: Any = None
-    """The result that matched a search."""
+    """This is the turn that matched the search, if the case was found by its text."""
 
 
 class Cases(Screen):

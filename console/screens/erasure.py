@@ -1,4 +1,4 @@
-"""Erasing for good, the receipts that prove it, and the holds that prevent it."""
+"""These screens erase data, show the receipts of erasures, and manage legal holds."""
 
 from uuid import UUID
 

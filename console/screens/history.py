@@ -1,4 +1,4 @@
-"""What memory held at a time, what it would have recalled, and what has changed since."""
+"""These screens show what memory held at a time, what it would have recalled, and what has changed since."""
 
 from dataclasses import replace
 from typing import Any
@@ -61,7 +61,7 @@ class RecallThen(Screen):
         wanted = self.filters.given
         if "query" in wanted and not self.filters.errors:
             at = wanted.pop("at", None)
-            # Today's is asked as of now too, so that neither side is ranked with learning.
+            # Today's recall is also made with `as_of`, so that neither side is ranked with learning.
             now = RecallRequest(**wanted, audiences=every_audience(self.actor), as_of=timezone.now())
             asked = {"then": replace(now, as_of=at), "now": now} if at else {"now": now}
             self.answers = {side: recall(actor=self.actor, request=each) for side, each in asked.items()}

@@ -1,4 +1,7 @@
-"""Why this, and why not that. Its recalls never feed learning."""
+"""The inspector explains why a recall returns some passages and not others.
+
+Its recalls never feed learning.
+"""
 
 import json
 import shlex
@@ -49,7 +52,7 @@ class RecallForm(Form):
         return any(field.data for field in self.rarer())
 
     def body(self) -> dict[str, Any]:
-        """As the API would be sent it."""
+        """Return the form's values as the body of a request to the recall API."""
         given = {name: value for name, value in self.given.items() if name != "source" and value is not False}
         listed = {name: words(given[name]) for name in ("audiences", "collections") if name in given}
         return dict(as_json({**given, **listed, "explain": True, "learn": False}))

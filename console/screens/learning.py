@@ -1,4 +1,4 @@
-"""Is it getting better: scoring runs, what people ask in vain, and what expires next."""
+"""These screens show the scoring runs, the questions that memory fails to answer, and what expires next."""
 
 from collections.abc import Sequence
 from uuid import UUID

@@ -1,3 +1,5 @@
+"""This screen lists the ledger, verifies it, and downloads checkpoints."""
+
 from typing import Any
 
 from django import forms

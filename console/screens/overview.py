@@ -60,7 +60,7 @@ class Overview(Screen):
         }
 
     def _faults(self, held: Stats) -> Iterator[Notice]:
-        # The worker moves each schedule on as it fires, and one of them fires every minute.
+        # The worker advances each schedule when it fires, and one schedule fires every minute.
         if Schedule.objects.filter(next_run__lt=timezone.now() - WORKER_SILENT_FOR).exists():
             advice = "Queued writes and scoring wait until whoever runs this service starts it again."
             yield Notice("bad", "The worker has stopped", advice)
@@ -100,7 +100,7 @@ class Percentile(Aggregate):
 
 
 def recent_days() -> list[Day]:
-    """Live recalls only, oldest day first, today included."""
+    """Return the daily figures for live recalls and for signals, from the oldest day up to today."""
     start = timezone.now().replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(days=DAYS - 1)
     recalls = _by_day(
         Receipt.objects.filter(at__gte=start, purpose=Receipt.Purpose.LIVE),

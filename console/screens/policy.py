@@ -1,3 +1,5 @@
+"""This screen edits the tenant's policy."""
+
 from dataclasses import asdict
 from typing import Any
 
@@ -27,11 +29,11 @@ EXPLAINED = {
     "recency_days": "A chunk older than this loses some of its score.",
     "usage_half_life_days": "In this time a usage score fades by half.",
 }
-"""Where the API's own description says too little for someone who has not read its reference."""
+"""These texts replace the API's descriptions where those assume that the reader knows the API."""
 
 
 class PolicyForm(Form):
-    """A field for each setting that the API has, and beside it the value that the page was showing."""
+    """This form has a field for each setting, and a hidden field with the value that the page showed."""
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
@@ -46,7 +48,7 @@ class PolicyForm(Form):
         return grouped
 
     def clean(self) -> dict[str, Any]:
-        """Only what was edited, so that saving never undoes what someone else has changed meanwhile."""
+        """Return only the edited settings, so that saving never undoes someone else's recent change."""
         return {
             name: value
             for name, value in self.cleaned_data.items()

@@ -26,7 +26,7 @@ class ThumbForm(Form):
 
 
 class WithThumbs(Screen):
-    """A screen that shows recalls, and takes a member's thumb on one."""
+    """This is the base of the screens that show recalls and let a member give a thumb on one."""
 
     @command(ThumbForm, Permission.FEEDBACK)
     def thumb(self, recall: UUID, chunk: UUID | None, signal: str) -> HttpResponse:

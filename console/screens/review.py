@@ -1,4 +1,4 @@
-"""The coherence review: one chunk at a time, held against its source."""
+"""These screens run a coherence review, in which a person compares one chunk at a time with its source."""
 
 from uuid import UUID
 

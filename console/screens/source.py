@@ -76,7 +76,7 @@ class SourceScreen(Screen):
 
     @command(Form, Permission.WRITE)
     def restore(self) -> HttpResponse:
-        """Also how a failed write is tried again."""
+        """Restore the source. This is also how a failed write is tried again."""
         written = restore(actor=self.actor, source_id=self.kwargs["id"], idempotency=self.idempotency)
         return self.done(f"Version {written.version} is {written.status}.", to=self.request.path)
 
@@ -93,7 +93,7 @@ class ExposureFilters(Form):
 
 
 class ExposureScreen(ListScreen):
-    """Who was given a source."""
+    """This screen lists the recalls that were given a source."""
 
     template = "console/exposure.html"
     section = "sources"

@@ -1,3 +1,5 @@
+"""This screen lists a tenant's sources, and uploads files."""
+
 from dataclasses import replace
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""One case: what happened, and what memory added."""
+"""These screens show what happened in one case, and what memory holds that relates to it."""
 
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -54,7 +54,7 @@ class Question(Form):
 
 
 class TimelinePosition(Form):
-    """Where in the timeline to be."""
+    """These query parameters name the turn to show, the turn to correct, and the recall to unfold."""
 
     turn = our_id(required=False)
     correct = our_id(required=False)
@@ -87,7 +87,7 @@ class Timeline(WithThumbs):
         }
 
     def _page(self, case: Case, *, turn: UUID | None) -> Page:
-        """The latest events, unless the address says otherwise."""
+        """Return the page of events that the address asks for, or else the latest page."""
         events = timeline(actor=self.actor, case_id=case.id)
         # A signal is shown inside its recall.
         events = replace(events, tables=[table for table in events.tables if table.model is not Signal])
@@ -114,7 +114,8 @@ class Timeline(WithThumbs):
             if latest.source.state in Source.OUT_OF_USE:
                 advice = "Someone withdrew this turn meanwhile. Restore it on its Source page first."
                 raise Conflict.of_field("corrected", advice) from None
-            if (latest.actor, latest.text) != (self.actor.label, corrected):  # else it was a double click
+            # If the same member stored the same text, the conflict was only a double click.
+            if (latest.actor, latest.text) != (self.actor.label, corrected):
                 advice = (
                     "Someone else changed this turn meanwhile. Theirs is above: save again to replace it."
                 )
@@ -123,7 +124,7 @@ class Timeline(WithThumbs):
 
 
 class Related(WithThumbs):
-    """The timeline's side panel. It is fetched apart, so that the timeline never waits for an embedder."""
+    """This is the timeline's side panel. It loads separately, so the timeline never waits for an embedder."""
 
     template = "console/related.html"
     section = "cases"
@@ -133,7 +134,8 @@ class Related(WithThumbs):
         with in_tenant(self.actor.tenant.id):
             self.case = get_case(actor=self.actor, case_id=self.kwargs["id"])
             turn = self._latest_turn()
-        # Whole or not at all: erasing a turn takes the receipts that repeat it, and would miss a part of it.
+        # A turn is used as the query only if it fits whole. Erasing a turn deletes the receipts that repeat
+        # it exactly, and would miss a receipt that held only a part of it.
         fits = turn and len(turn.text) <= settings.LIMITS.query_chars
         query = asked.get("q") or (turn.text.strip() if turn and fits else "")
         self.answer = None
@@ -160,7 +162,10 @@ class Related(WithThumbs):
         }
 
     def _shown(self, results: list[Result]) -> list[Result]:
-        """Unasked, it makes room for what the timeline beside it does not show."""
+        """Choose the results to show.
+
+        Without a typed question, prefer what the timeline does not already show.
+        """
         if self.unasked_about:
             results = [each for each in results if each.source_id != self.unasked_about]
             own = [each for each in results if each.turn and each.case_id == self.case.external_id]
@@ -168,7 +173,7 @@ class Related(WithThumbs):
         return results[:RELATED]
 
     def _latest_turn(self) -> Version | None:
-        """The customer's, since that is what an operator has to answer."""
+        """Return the customer's latest turn, since that is what an operator has to answer."""
         scopes = list(Scope.objects.filter(case=self.case).values_list("id", flat=True))
         turns = latest_versions().filter(scope__in=scopes, indexed=True, role__in=("user", "exchange"))
         return (

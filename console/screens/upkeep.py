@@ -1,4 +1,4 @@
-"""The settings that start or watch background work: the embedder, jobs and export."""
+"""These settings screens change the embedder, list jobs, and download exports."""
 
 from uuid import UUID
 

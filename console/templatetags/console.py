@@ -1,3 +1,5 @@
+"""The console's templates use these tags and filters."""
+
 import json
 import secrets
 from datetime import UTC, datetime
@@ -34,13 +36,13 @@ SMALLEST_SHOWN = 0.005
 
 @register.simple_tag(takes_context=True)
 def at(context: Context, screen: str, *ids: object) -> str:
-    """The address of a screen of the current tenant."""
+    """Return the address of a screen of the current tenant."""
     return reverse(f"console:{screen}", args=[context["tenant"].name, *ids])
 
 
 @register.simple_tag(takes_context=True)
 def command(context: Context, name: str, **values: object) -> str:
-    """The hidden fields of a form: its command, a token that makes it act once, and `values`."""
+    """Render a form's hidden fields: its command, a token that makes it act only once, and `values`."""
     fields = {
         "csrfmiddlewaretoken": context["csrf_token"],
         "do": name,
@@ -57,7 +59,7 @@ def who(context: Context, label: str) -> str:
 
 @register.filter
 def when(moment: datetime | None, shown: str = "both") -> str:
-    """A time with its zone; or only its "day", or only its "time"."""
+    """Render a moment in UTC. `shown` can limit the text to the "day" or the "time"."""
     if not moment:
         return ""
     moment = moment.astimezone(UTC)
@@ -94,7 +96,10 @@ def as_json(value: Any) -> str:
 
 @register.filter
 def is_web_address(origin: str) -> bool:
-    """Whether it is safe to link to. An origin is a caller's text, and may be `javascript:`."""
+    """Return whether an origin is safe to link to.
+
+    A caller supplies it, so it may start with `javascript:`.
+    """
     try:
         return urlsplit(origin).scheme in ("http", "https")
     except ValueError:
@@ -103,7 +108,7 @@ def is_web_address(origin: str) -> bool:
 
 @register.filter
 def heading(source: Any) -> str:
-    """What to call a version, or a hit on one."""
+    """Return the heading to show for a version or for a result."""
     if source.role:
         return str(source.title or source.speaker or source.role.capitalize())
     return str(source.title or source.external_id or "Untitled")
@@ -116,7 +121,7 @@ def svg(length: float) -> str:
 
 @register.simple_tag
 def meter(label: str, value: float, kind: str = "", floor: float | None = None) -> str:
-    """A labelled bar for a value from 0 to 1. It is SVG because the content security policy bars styles."""
+    """Render a labelled bar for a value from 0 to 1. It is SVG, because inline styles are not allowed."""
     tick = format_html('<line x1="{0}" x2="{0}" y2="6"/>', svg(100 * floor)) if floor else ""
     return format_html(
         '<div class="meter {}"><span>{}</span><svg class="bar" aria-hidden="true">'
@@ -127,7 +132,7 @@ def meter(label: str, value: float, kind: str = "", floor: float | None = None) 
 
 @register.filter
 def adjustments(parts: dict[str, float]) -> list[str]:
-    """The parts of a score that moved it away from the plain match, in words."""
+    """Describe in words the parts of a score that moved it away from the plain match."""
     return [
         f"{name} {shown.format(parts[part])}"
         for part, (name, neutral, shown) in ADJUSTMENTS.items()
@@ -137,7 +142,7 @@ def adjustments(parts: dict[str, float]) -> list[str]:
 
 @register.filter
 def gave(signals: list[Any], actor: str) -> list[str]:
-    """The kinds of signal that this actor gave."""
+    """Return the kinds of signal that this actor gave."""
     return [signal.kind for signal in signals if signal.actor == actor]
 
 

@@ -1,4 +1,4 @@
-"""Runs, gaps, and what expires next."""
+"""These routes show scoring runs, knowledge gaps and the passages that expire next."""
 
 from typing import Any
 from uuid import UUID
@@ -26,35 +26,43 @@ class PassageSerializer(serializers.Serializer[Any]):
 
 
 class ReplaySerializer(serializers.Serializer[Any]):
-    """Recent recalls, asked again. A first result agrees if it was liked, or is not one that was disliked."""
+    """A run is checked by repeating recent recalls.
+
+    A recall agrees with its feedback if its first result was liked or, where nothing was liked, was not
+    disliked.
+    """
 
     recalls = serializers.IntegerField()
-    before = serializers.FloatField(allow_null=True, help_text="The share that agree, with the run in force.")
-    after = serializers.FloatField(
-        allow_null=True, help_text="With this run, less what those recalls taught."
+    before = serializers.FloatField(
+        allow_null=True, help_text="This share of the recalls agrees under the run in force."
     )
-    won = serializers.IntegerField(help_text="Those that agree only after.")
-    lost = serializers.IntegerField(help_text="Those that agree only before.")
+    after = serializers.FloatField(
+        allow_null=True, help_text="This share agrees under this run, without what those recalls taught it."
+    )
+    won = serializers.IntegerField(help_text="This many recalls agree only under this run.")
+    lost = serializers.IntegerField(help_text="This many recalls agree only under the run in force.")
 
 
 class RunSerializer(serializers.Serializer[Any]):
     id = serializers.UUIDField()
     number = serializers.IntegerField()
-    cutoff = serializers.DateTimeField(help_text="It covers what was recorded up to this time.")
+    cutoff = serializers.DateTimeField(help_text="The run covers what was recorded up to this time.")
     finished_at = serializers.DateTimeField()
     in_force = serializers.BooleanField()
     rolled_back = serializers.BooleanField(
         help_text="Later runs leave out the feedback that it learned from."
     )
-    kept = serializers.BooleanField(help_text="Whether it can still be activated.")
+    kept = serializers.BooleanField(help_text="This is true if the run can still be activated.")
     counts = serializers.DictField(child=serializers.IntegerField())
     replay = ReplaySerializer()
-    refusal = BlankAsNull(help_text="Why it was not put in force when it finished.")
+    refusal = BlankAsNull(help_text="This says why the run was not put in force when it finished.")
 
 
 class MoveSerializer(serializers.Serializer[Any]):
     passage = PassageSerializer()
-    change = serializers.FloatField(help_text="In its usage score, with each user counted once a week.")
+    change = serializers.FloatField(
+        help_text="This is the change in the usage score, with each user counted once a week."
+    )
 
 
 class RunDetailSerializer(RunSerializer):
@@ -63,15 +71,19 @@ class RunDetailSerializer(RunSerializer):
 
 
 class GapQuerySerializer(PageQuery):
-    closed = serializers.BooleanField(default=False, help_text="Those that memory now answers.")
+    closed = serializers.BooleanField(
+        default=False, help_text="If true, list the gaps that memory now answers."
+    )
 
 
 class GapSerializer(serializers.Serializer[Any]):
     id = serializers.UUIDField()
-    count = serializers.IntegerField(help_text="Recalls that found nothing or went badly.")
-    unanswered = serializers.IntegerField(help_text="Those that found nothing.")
+    count = serializers.IntegerField(help_text="This many recalls found nothing or went badly.")
+    unanswered = serializers.IntegerField(help_text="This many of the recalls found nothing.")
     users = serializers.IntegerField()
-    queries = serializers.ListField(child=serializers.CharField(), help_text="The earliest few.")
+    queries = serializers.ListField(
+        child=serializers.CharField(), help_text="These are the earliest few queries."
+    )
     first_at = serializers.DateTimeField()
     last_at = serializers.DateTimeField()
     closed_at = serializers.DateTimeField(allow_null=True)
@@ -84,7 +96,7 @@ class ExpiringQuerySerializer(PageQuery):
 
 
 class ExpiringSerializer(PassageSerializer):
-    score = serializers.FloatField(help_text="Its usage score by then.")
+    score = serializers.FloatField(help_text="The passage will have this usage score by then.")
 
 
 class RunsView(TenantView):
@@ -103,7 +115,7 @@ class RunView(TenantView):
 
     @extend_schema("get_run", responses=RunDetailSerializer)
     def get(self, request: Request, id: UUID) -> Response:
-        """A run, with the passages that it moved most."""
+        """Return a run, with the passages whose usage scores it changed most."""
         with self.reading():
             run = get_run(actor=self.actor, run_id=id)
             return Response(RunDetailSerializer(vars(run) | vars(moves_of(actor=self.actor, run=run))).data)
@@ -114,7 +126,7 @@ class ActivateView(TenantView):
 
     @extend_schema("activate_run", request=None, responses=RunSerializer)
     def post(self, request: Request, id: UUID) -> Response:
-        """Put this run in force: an earlier one, or one that refused itself."""
+        """Put this run in force. It may be an earlier run, or a run that failed its own check."""
         self.body(StrictSerializer)
         return Response(
             RunSerializer(activate(actor=self.actor, run_id=id, idempotency=self.idempotency)).data
@@ -126,7 +138,7 @@ class RollbackView(TenantView):
 
     @extend_schema("roll_back_run", request=None, responses=RunSerializer)
     def post(self, request: Request, id: UUID) -> Response:
-        """Take the run in force out of force. The run before it takes its place, if there is one."""
+        """Roll back the run that is in force. The run before it takes its place, if there is one."""
         self.body(StrictSerializer)
         return Response(
             RunSerializer(roll_back(actor=self.actor, run_id=id, idempotency=self.idempotency)).data

@@ -1,3 +1,5 @@
+"""This route takes feedback on a recall."""
+
 from typing import Any
 
 from drf_spectacular.utils import extend_schema
@@ -15,7 +17,9 @@ from tenants.roles import Permission
 class FeedbackSerializer(StrictSerializer):
     recall_id = Uuid()
     signal = serializers.ChoiceField(Signal.Kind.values)
-    chunk_ids = Batch(child=Uuid(), required=False, help_text="Without any, it applies to all the hits.")
+    chunk_ids = Batch(
+        child=Uuid(), required=False, help_text="By default, the signal applies to all the hits."
+    )
     comment = Label()
 
 
@@ -23,9 +27,13 @@ class SignalSerializer(serializers.Serializer[Any]):
     id = serializers.UUIDField()
     recall_id = serializers.UUIDField(source="receipt_id")
     signal = serializers.ChoiceField(Signal.Kind.values, source="kind")
-    inferred = serializers.BooleanField(help_text="From the session, rather than given by a caller.")
-    chunk_ids = serializers.ListField(child=serializers.UUIDField(), help_text="The hits that it applies to.")
-    named = serializers.BooleanField(help_text="Whether the caller chose those hits.")
+    inferred = serializers.BooleanField(
+        help_text="The signal was inferred from the session, not given by a caller."
+    )
+    chunk_ids = serializers.ListField(
+        child=serializers.UUIDField(), help_text="The signal applies to these hits."
+    )
+    named = serializers.BooleanField(help_text="This is true if the caller chose the hits.")
     comment = BlankAsNull()
     actor = serializers.CharField()
     at = serializers.DateTimeField()

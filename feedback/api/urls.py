@@ -1,3 +1,5 @@
+"""Map the routes for feedback, jobs and learning to their views."""
+
 from django.urls import path
 
 from feedback.api import jobs, learning, signals

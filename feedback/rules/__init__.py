@@ -1,1 +1,1 @@
-"""The arithmetic of learning. It is plain Python, with no database."""
+"""This package holds the arithmetic of learning. It is plain Python, with no database."""

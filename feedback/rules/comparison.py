@@ -1,4 +1,4 @@
-"""Whether a run answers replayed recalls clearly worse than the run in force."""
+"""Decide whether a new run answers replayed recalls clearly worse than the run in force does."""
 
 import math
 from collections.abc import Sequence
@@ -13,13 +13,16 @@ STANDARD_ERRORS = 2.5
 class Comparison:
     recalls: int
     agreed: int
-    """With their signals, under the run in force."""
+    """This many recalls agree with their feedback under the run in force."""
     won: int
     lost: int
 
     @classmethod
     def of(cls, outcomes: Sequence[Sequence[bool]]) -> Self:
-        """Each says whether a recall agrees before, and after."""
+        """Count the outcomes.
+
+        Each is a pair that says whether a recall agrees with its feedback before and after.
+        """
         return cls(
             recalls=len(outcomes),
             agreed=sum(before for before, _ in outcomes),
@@ -29,13 +32,15 @@ class Comparison:
 
     @property
     def is_clearly_worse(self) -> bool:
-        """It loses a share of the replays on balance, and more than chance or change alone would explain."""
+        """Return whether the new run loses more recalls than chance or mere change would explain."""
         least = max(MIN_LOSS * self.recalls, STANDARD_ERRORS * math.sqrt(self.lost + self.won))
         return self.lost - self.won > least and not self._fixes_more_than_it_breaks()
 
     def _fixes_more_than_it_breaks(self) -> bool:
-        """People could only like what the run in force showed them, so where most were content, any change
-        loses more than it wins. Blind change alters the same share of successes and of failures, though.
+        """Return whether the new run fixes a clearly larger share of failures than it breaks of successes.
+
+        People could only like what the run in force showed them, so if most were content, any change loses
+        more recalls than it wins. A blind change, however, alters equal shares of successes and of failures.
         """
         failed = self.recalls - self.agreed
         if not failed:

@@ -1,4 +1,4 @@
-"""What one recall teaches each of the passages that it returned."""
+"""Work out what one recall teaches each of the passages that it returned."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -9,7 +9,7 @@ from uuid import UUID
 
 WENT_WELL = ("helpful", "follow_up")
 
-# Weights are in thousandths, so that a credit can be taken back exactly. Chosen on Banking77.
+# Weights are whole thousandths, so that a credit can be taken back exactly. They were chosen on Banking77.
 NAMED = 3_000
 FIRST_TRY = 500
 REPHRASED = 2_000
@@ -18,7 +18,7 @@ ALREADY_SHOWN = 0.1
 
 
 class Cue(IntFlag):
-    """Whose query becomes a cue of the passage."""
+    """These flags say which queries become cues, the past queries by which search can also find a passage."""
 
     NONE = 0
     OWN = 1
@@ -32,7 +32,10 @@ class Returned(NamedTuple):
 
 
 class Heard(NamedTuple):
-    """A signal."""
+    """This holds the fields of a signal that decide a credit.
+
+    Stored credits hold a checksum of its repr, so renaming the class or a field has them all judged again.
+    """
 
     kind: str
     inferred: bool
@@ -43,29 +46,32 @@ class Heard(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class FailedTry:
-    """The recall that a successful one rephrased."""
+    """This describes the failed recall that a successful recall rephrased."""
 
     shown: Collection[UUID] = ()
-    """The passages that it returned."""
+    """The failed recall returned these passages."""
     cosines: Mapping[UUID, float] = field(default_factory=dict)
-    """Of its query with each passage that the rephrase returned."""
+    """This maps each passage that the rephrase returned to its cosine with the failed query."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Share:
-    """One passage's part of a credit."""
+    """A share is one passage's part of a credit."""
 
     passage_id: UUID
     mark: int
-    """1 if the recall went well for it, -1 if badly, or else 0."""
+    """The mark is 1 if the recall went well for the passage, -1 if it went badly, and otherwise 0."""
     vote: int
-    """The mark, if it is within the teacher's allowance."""
+    """The vote equals the mark, or is 0 if the same person has already voted on the passage that week."""
     weight: int = 0
     cues: int = Cue.NONE
 
 
 def decisive(signals: Sequence[Heard]) -> list[Heard]:
-    """Of a recall's signals, oldest first, those that count. Where two disagree, the later here wins."""
+    """Return the signals that count, given a recall's signals oldest first. Later ones in the result win.
+
+    Inferred signals count only if no signal was given, and thumbs outrank the other kinds.
+    """
     given = [signal for signal in signals if not signal.inferred]
     return sorted(given or signals, key=lambda signal: signal.kind in ("helpful", "unhelpful"))
 
@@ -77,7 +83,10 @@ def went_well(signals: Sequence[Heard]) -> bool:
 def shares_of(
     hits: Sequence[Returned], signals: Sequence[Heard], *, failed: FailedTry | None = None
 ) -> list[Share]:
-    """A chunk that was named gets full credit. Otherwise a smaller one is spread over the hits."""
+    """Divide a recall's credit among its hits.
+
+    A chunk that the feedback named gets full credit. Otherwise a smaller credit is spread over the hits.
+    """
     last_words = _last_words(signals)
     liked = {chunk_id: signal for chunk_id, signal in last_words.items() if signal.kind in WENT_WELL}
     is_rephrase = failed is not None
@@ -103,13 +112,13 @@ def shares_of(
 
 @dataclass
 class Allowance:
-    """One teacher's week. For each passage it has one vote, and the weight of its largest credit."""
+    """An allowance limits a person to one vote, and one credit's weight, per passage in each week."""
 
     voted: set[UUID] = field(default_factory=set)
     weights: dict[UUID, int] = field(default_factory=dict)
 
     def spend(self, share: Share) -> Share:
-        """As much of the share as is still allowed."""
+        """Return as much of the share as is still allowed, and count it as spent."""
         weight = max(0, share.weight - self.weights.get(share.passage_id, 0))
         vote = 0 if share.passage_id in self.voted else share.vote
         if (weight, vote) != (share.weight, share.vote):
@@ -128,7 +137,10 @@ def _last_words(signals: Sequence[Heard]) -> dict[UUID, Heard]:
 
 
 def _odds(hits: Sequence[Returned], failed: FailedTry) -> dict[Returned, float]:
-    """How likely each hit is to be the one that helped: it suits both tries, and had not already failed."""
+    """Estimate how likely each hit is to be the one that helped.
+
+    A hit is likelier if it suits both queries, and if the failed recall had not already returned it.
+    """
     fits = {hit: hit.score + failed.cosines.get(hit.passage_id, 0.0) for hit in hits}
     best = max(fits.values(), default=0.0)
     odds = {

@@ -1,4 +1,4 @@
-"""Reading a session for how each of its recalls went."""
+"""Infer from the events of a session how each of its recalls went."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -10,9 +10,9 @@ from uuid import UUID
 from recall.embedders import Vectors
 
 MAX_FOLLOW_UP_DELAY = timedelta(days=1)
-"""Whoever comes back later than this is not following up."""
+"""A user who comes back later than this is not following up."""
 LOOK_AHEAD = 50
-"""How many events can stand between a recall and what the user says next."""
+"""At most this many events may stand between a recall and what the user says next."""
 STRENGTH_FOR_EACH_RECALL, MAX_STRENGTH = 0.05, 1.5
 
 # A bare "no" is left out, since it may answer the assistant's own question.
@@ -31,7 +31,7 @@ _CONTRADICTION = re.compile(
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SessionEvent:
-    """A recall, or a turn. A question and its answer that were stored as one turn both ask and answer."""
+    """An event is a recall or a turn. A turn that holds a question and its answer both asks and answers."""
 
     at: datetime
     user_id: UUID | None
@@ -49,12 +49,12 @@ class Inferred:
     recall_id: UUID
     kind: str
     at: datetime
-    """Of the event that showed it."""
+    """This is the time of the event from which the signal was inferred."""
     strength: float = 1.0
 
 
 def infer(events: Sequence[SessionEvent], *, rephrase_within: timedelta, alike: float) -> Iterator[Inferred]:
-    """`events` are one session's, in order. A recall that nothing follows gets no signal."""
+    """Yield the signals that one session's ordered events imply. A recall that nothing follows gets none."""
     recalls = sum(event.recall_id is not None for event in events)
     strength = min(1 + STRENGTH_FOR_EACH_RECALL * (recalls - 1), MAX_STRENGTH)
     for place, recall in enumerate(events):
@@ -76,12 +76,15 @@ def infer(events: Sequence[SessionEvent], *, rephrase_within: timedelta, alike: 
 
 
 def contradicts(text: str) -> bool:
-    """In English, and only at the start: further on, the user is more likely quoting than objecting."""
+    """Return whether English text opens by objecting to an answer.
+
+    Later matches are more likely quotations.
+    """
     return bool(_CONTRADICTION.search(" ".join(text[:200].replace("\u2019", "'").split())))
 
 
 def _answered_after(recall: SessionEvent, later: Sequence[SessionEvent]) -> int:
-    """How many of the later events it took until the answer was given. 0 if none was recorded."""
+    """Count the later events up to and including the recall's answer. Return 0 if no answer was recorded."""
     for count, event in enumerate(later, 1):
         if event.answers and recall.recall_id in event.cites:
             return count

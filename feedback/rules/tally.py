@@ -1,7 +1,7 @@
-"""Adding up a passage's credits, and the vectors that follow from the sum.
+"""Add up a passage's credits, and compute the vectors that follow from the sum.
 
-The sum of queries is kept in whole numbers. It is then the same in whatever order it was made, and a
-credit that is taken back, as erasure does, leaves no trace in it.
+The sum of queries is kept in whole numbers. It is therefore the same in any order of addition, and a credit
+that an erasure takes back leaves no trace in it.
 """
 
 import zlib
@@ -21,43 +21,45 @@ from recall.embedders import Vectors
 QuerySum = NDArray[np.int64]
 QUERY_SUM_SCALE = 2**20
 
-# Chosen on Banking77.
+# These values were chosen on Banking77.
 GAIN = 4
 PRIOR_WEIGHT = 10_000
 HANDICAP = 0.12
-"""A shifted vector is closer to every query, not just to its own. Shortening it by up to this much keeps it
-from crowding out passages that nobody has taught."""
+"""A shifted vector is closer to every query, not just to its own.
+
+It is shortened by up to this share, so that it does not crowd out the passages that have had no feedback.
+"""
 MAX_CUES, CUES_PER_TEACHER = 20, 2
 MIN_CENTROID_WEIGHT = 1_000
 UNKNOWN_ASKER = 0
 
 
 class Recalled(NamedTuple):
-    """One time that a passage was recalled."""
+    """This records one time that a passage was recalled, and who asked."""
 
     at: datetime
     asker: int
 
 
 def asker_of(teacher_id: UUID, *, passage_id: UUID) -> int:
-    """Tell a passage's askers apart by a checksum, so that its lesson keeps no id of a person."""
+    """Return a checksum that tells a passage's askers apart, so that its lesson stores no person's id."""
     return zlib.crc32(teacher_id.bytes + passage_id.bytes) >> 1 or 1
 
 
 class CuedBy(NamedTuple):
-    """In strings, as it is stored. The fields are in the order that sorts it."""
+    """This records where a cue came from, in strings, as it is stored. The order of the fields sorts cues."""
 
     at: str
     credit: str
-    """The recall that earned the cue."""
+    """This is the id of the recall that earned the cue."""
     query: str
-    """The recall whose query it is: that one, or the one that it rephrased."""
+    """This is the id of the recall that supplies the query: the credited recall or the one it rephrased."""
     teacher: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CreditRecord:
-    """A credit: what one recall taught."""
+    """This is a stored credit, read into memory. It says what one recall taught each of its passages."""
 
     recall_id: UUID
     since: int
@@ -70,7 +72,7 @@ class CreditRecord:
 
     @property
     def queries(self) -> list[UUID]:
-        """The recalls whose queries it query_sums passages towards."""
+        """Return the ids of the recalls towards whose queries this credit moves its passages."""
         if not any(share.weight for share in self.shares):
             return []
         return [self.recall_id, self.failed_id] if self.failed_id else [self.recall_id]
@@ -82,6 +84,8 @@ def as_query_sum(queries: Sequence[Vectors]) -> QuerySum | None:
 
 @dataclass(slots=True, kw_only=True)
 class Tally:
+    """A tally is the sum of one passage's credits. It is stored as the passage's lesson."""
+
     count: int = 0
     bad_count: int = 0
     week: int
@@ -95,7 +99,7 @@ class Tally:
     def add(
         self, record: CreditRecord, share: Share, *, worth: float, query_sum: QuerySum | None, sign: int
     ) -> None:
-        """`worth` is what the share's mark adds to this week's score. A `sign` of -1 takes it all back."""
+        """Add a share of a credit, or take it back if `sign` is -1. `worth` is its effect on the score."""
         self.count += sign * (share.mark > 0)
         self.bad_count += sign * (share.mark < 0)
         self.score += sign * worth
@@ -125,7 +129,7 @@ class Tally:
             self.recalled.remove(unattributed)
 
     def count_each_asker_once(self) -> None:
-        """Keep only the latest recall of each asker whom we know."""
+        """Keep only the latest recall of each known asker."""
         latest = {each.asker: each for each in sorted(self.recalled) if each.asker != UNKNOWN_ASKER}
         self.recalled = [*latest.values(), *(each for each in self.recalled if each.asker == UNKNOWN_ASKER)]
 
@@ -154,11 +158,17 @@ class Shift:
     vector: Vectors
     window: int
     query_centroid: Vectors | None
-    """The direction of its queries, once they weigh enough to be searched by."""
+    """This is the mean direction of the passage's queries.
+
+    It is None until they weigh enough to search by.
+    """
 
 
 def shift(windows: Vectors, tally: Tally) -> Shift | None:
-    """Move the window that is nearest to the credited queries towards them, always from where it began."""
+    """Move the passage's window that is nearest to its credited queries towards them.
+
+    The move always starts from the original vector, so shifts do not accumulate from run to run.
+    """
     if tally.query_sum is None or not tally.query_sum.any():
         return None
     query_sum = tally.query_sum / QUERY_SUM_SCALE

@@ -1,1 +1,1 @@
-"""The weekly scoring run. `job.py` lists its stages in order."""
+"""This package holds the weekly scoring run. `job.py` lists its stages in order."""

@@ -1,4 +1,7 @@
-"""Putting a run in force. One flag names it, so a recall sees all of a run or none of it."""
+"""Put a run in force, or roll it back.
+
+One flag marks the run, so a recall sees all of a run or none of it.
+"""
 
 from uuid import UUID
 
@@ -41,7 +44,7 @@ def activate(*, actor: Actor, run_id: UUID, idempotency: Idempotency | None = No
 
 
 def roll_back(*, actor: Actor, run_id: UUID, idempotency: Idempotency | None = None) -> Run:
-    """Take the run out of force, in favour of the last good run before it, or of no learning at all."""
+    """Take the run out of force. The last good run before it takes over, or else no learning applies."""
     actor.require(Permission.MANAGE)
 
     def switch() -> None:
@@ -63,6 +66,7 @@ def roll_back(*, actor: Actor, run_id: UUID, idempotency: Idempotency | None = N
 
 
 def publish(step: Step) -> None:
+    """Finish the run, and put it in force unless it failed its own check."""
     run = step.run
     run.finished_at, run.moves = timezone.now(), _moves(run, step.tenant.policy)
     step.count(passages=Lesson.objects.filter(since=run.number).count())
@@ -72,6 +76,7 @@ def publish(step: Step) -> None:
 
 
 def follow_rollback(step: Step) -> None:
+    """Replace the credits of rolled-back runs, so that this run builds on the run in force."""
     run = step.run
     previous = Run.objects.filter(number__lt=run.number).order_by("-number").first()
     if previous is None or previous.in_force or (previous.refusal and not previous.rolled_back):
@@ -95,7 +100,7 @@ def follow_rollback(step: Step) -> None:
             replacement = credit
             for name in _TAUGHT:
                 setattr(replacement, name, [0] * len(credit.passage_ids))
-        # With the present basis, the recall is judged again only when it gets a new signal.
+        # Keeping the present basis means that the recall is judged again only when it gets a new signal.
         replacement.since, replacement.until, replacement.basis = run.number, STILL, credit.basis
         replacements.append(replacement)
     later.filter(receipt_id__in=[credit.receipt_id for credit in replacements]).update(until=run.number)
@@ -118,7 +123,7 @@ def restart_run_in_progress() -> None:
 
 
 def _go_to(run: Run, *, actor: Actor) -> None:
-    """Put a run in force at an owner's wish. What the later runs learned stays out of future ones."""
+    """Put a run in force at an owner's request. Future runs leave out what the runs after it learned."""
     if not run.kept:
         raise Conflict(
             f"Run {run.number} is too old to be put in force: only the last {RUNS_KEPT} are kept.",
@@ -137,7 +142,10 @@ def _put_in_force(run: Run, *, actor: Actor) -> None:
 
 
 def _drop_old_runs(*, latest: int) -> None:
-    """The run that was in force until now always stays, since recalls may still be reading it."""
+    """Delete the data of old runs.
+
+    The run that has been in force stays, since recalls may still be reading it.
+    """
     oldest = min(
         [latest - RUNS_KEPT + 1, *Run.objects.filter(in_force=True).values_list("number", flat=True)]
     )
@@ -147,7 +155,7 @@ def _drop_old_runs(*, latest: int) -> None:
 
 
 def _moves(run: Run, policy: Policy) -> dict[str, float]:
-    """Compare the run with the one in force, which need not be the one before it."""
+    """Return the largest changes in usage score from the run in force, which may not be the previous run."""
     in_force = Run.number_in_force()
     half_lives = (week_of(run.cutoff) - F("week")) * (WEEK.days / policy.usage_half_life_days)
     capped_score = F("capped_score") * 0.5**half_lives

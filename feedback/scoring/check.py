@@ -1,7 +1,7 @@
-"""A run's check of itself.
+"""Check a new run before it is put in force.
 
-It asks recent recalls again, with the run in force and with itself. It does so in folds, taking back
-for the moment what each fold taught, so that no recall is judged by a run that has learned from it.
+The check repeats recent recalls with the run in force and with the new run. It works in folds, and
+temporarily takes back what each fold taught, so that no recall is judged by a run that learned from it.
 """
 
 from collections.abc import Sequence
@@ -36,7 +36,10 @@ def check(step: Step) -> None:
 
 
 def _folds() -> list[list[str]]:
-    """Of the latest recalls with a vote, since the run in force. So no one user can fill them."""
+    """Split the latest recalls with a vote into folds.
+
+    Votes are limited, so one user cannot fill the folds.
+    """
     voted = Credit.objects.filter(since__gt=Run.number_in_force(), until=STILL, votes__overlap=[1, -1])
     latest = [
         str(key)
@@ -46,7 +49,7 @@ def _folds() -> list[list[str]]:
 
 
 def _replay(step: Step, recall_ids: Sequence[UUID]) -> list[list[bool]]:
-    """For each recall, whether it agrees with its signals before, and after."""
+    """Repeat each recall, and return whether it agrees with its feedback under the old and the new run."""
     run, policy = step.run, step.tenant.policy
     searches = searches_of(recall_ids, tenant=step.tenant, now=run.cutoff)
     taught = credit_records(
@@ -66,7 +69,7 @@ def _replay(step: Step, recall_ids: Sequence[UUID]) -> list[list[bool]]:
 
 
 def _agrees(search: Search, record: CreditRecord) -> bool:
-    """Whether the first result is one that was liked; or, if none was, is not one that was disliked."""
+    """Return whether the first result was liked or, if no result was liked, was at least not disliked."""
     first = next((hit.candidate.passage_id for hit in search.run().hits), None)
     marks = {share.passage_id: share.mark for share in record.shares}
     mark = marks.get(first, 0) if first else 0

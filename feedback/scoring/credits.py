@@ -1,4 +1,4 @@
-"""Storing a credit for each new recall, and revising that of an old one whose signals have changed."""
+"""Store a credit for each new recall, and revise the credit of an old recall whose signals have changed."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -25,8 +25,11 @@ def credit_new_recalls(step: Step) -> None:
 
 
 def credit_late_signals(step: Step) -> None:
-    """A signal on an earlier recall also decides whether the one after it was a rephrase."""
-    # Compared for each signal. As a join, the planner may read every receipt there has ever been.
+    """Revise the credits of older recalls that have new signals.
+
+    The next recall in each session is revised too, because a signal decides whether that was a rephrase.
+    """
+    # The time is looked up for each signal, because with a join the planner may read every receipt.
     recalled_at = Subquery(Receipt.objects.filter(id=OuterRef("receipt_id")).values("at"))
     late = Signal.objects.alias(recalled_at=recalled_at).filter(recalled_at__lt=step.since)
     recall_ids = {row[2] for row in step.next_rows(late, "receipt_id", by="at", limit=RECALLS_PER_STEP)}
@@ -64,7 +67,7 @@ def _credit(step: Step, recall_ids: Collection[UUID]) -> None:
 
 
 def _allowances(recalls: Sequence[Recall]) -> dict[tuple[UUID | None, int], Allowance]:
-    """By teacher and week, with what their stored credits have spent."""
+    """Return the allowance of each person in each week, less what their stored credits have spent."""
     teachers = defaultdict(set)
     for recall in recalls:
         teachers[week_of(recall.at)].add(recall.teacher_id)

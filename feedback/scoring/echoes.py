@@ -1,4 +1,4 @@
-"""Telling answers from echoes: recorded turns that match a question only because it was asked before."""
+"""Tell real answers from echoes, the recorded turns that match a question because it was asked before."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -17,9 +17,9 @@ from recall.ranking.candidates import stated_terms
 from tenants.models import Tenant
 
 SAME_QUESTION_MARGIN = 0.1
-"""Two queries ask the same thing when their cosine is this much above that of a sure match."""
+"""Two queries ask the same thing when their cosine is this much above that of a confident match."""
 SAME_WORDS = 0.9
-"""From this cosine, a user's turn repeats the query even if it is not worded as a question."""
+"""At or above this cosine, a user's turn repeats the query even if it is not worded as a question."""
 STRONG_KEYWORDS = 0.5
 REPLY_WITHIN = timedelta(hours=1)
 
@@ -38,7 +38,7 @@ _IGNORANCE = re.compile(
 
 
 class Found(NamedTuple):
-    """One result of a recall."""
+    """This holds the scores of one result of a recall."""
 
     chunk_id: UUID
     similarity: float
@@ -57,10 +57,11 @@ class _Turn(NamedTuple):
 
 
 def real_answers(found: Mapping[UUID, Sequence[Found]], *, tenant: Tenant) -> dict[UUID, Sequence[Found]]:
-    """For each recall that has results, give those that may answer it, in the same order.
+    """Return, for each recall, the results that may really answer it, in their original order.
 
     An echo is a user's own asking of the question, the reply that an earlier asking got, or a reply that
-    admits to not knowing. Beside an echo, a result counts only if it would have been returned without it.
+    admits to not knowing. Beside an echo, a result counts only if it would have been returned without the
+    echo.
     """
     embedder = get_embedder(tenant.embedder)
     floor = embedder.floor if tenant.policy.floor is None else tenant.policy.floor
@@ -88,7 +89,7 @@ def real_answers(found: Mapping[UUID, Sequence[Found]], *, tenant: Tenant) -> di
         return bool(_IGNORANCE.search(turn.text))
 
     def stands_alone(result: Found) -> bool:
-        # A turn's meaning may have been raised by reading the query together with the echo.
+        # A turn's `meaning` score may have been raised by reading the query together with the echo.
         closeness = result.similarity if result.chunk_id in turns else result.meaning
         return closeness >= floor or result.keywords >= STRONG_KEYWORDS
 
@@ -101,14 +102,14 @@ def real_answers(found: Mapping[UUID, Sequence[Found]], *, tenant: Tenant) -> di
 
 
 def _asks(text: str, *, similarity: float, alike: float) -> bool:
-    """Whether a user's turn only asks something, or asks what the query does."""
+    """Return whether a user's turn only asks something, or asks the same as the query."""
     stated = stated_terms(text.strip(), length=1)
     is_question = stated < 1 or bool(_QUESTION.search(text))
     return not stated or similarity >= (alike if is_question else SAME_WORDS)
 
 
 def _recalls_replied_to(version_ids: Collection[UUID]) -> dict[UUID, UUID]:
-    """For each reply, find the recall that it cites, or else its user's or case's last one before it."""
+    """Map each reply to the recall that it cites, or else to the previous recall of its user or case."""
     cited = Citation.objects.filter(version=OuterRef("id")).order_by("-receipt_id").values("receipt_id")
     just_before = Receipt.objects.filter(
         purpose=Receipt.Purpose.LIVE,

@@ -1,4 +1,4 @@
-"""Grouping the queries that memory failed, and noticing when it no longer does."""
+"""Group the queries that memory failed to answer into gaps, and close a gap once memory answers it."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -21,15 +21,18 @@ from recalld_core.db.sql import insert_rows
 from tenants.models import Tenant
 
 JOINABLE = 2_000
-"""A query is compared with this many of the open gaps, those asked most recently."""
+"""A query is compared with this many open gaps, starting with the gap that was asked most recently."""
 ROOM_FOR_ECHOES = 20
-"""A gap's query is asked again for this many more results, since its own echoes may take the first places."""
+"""A gap's query is repeated with this many more results, since its own echoes may take the first places."""
 LARGEST_REVIEWED = OTHERS_REVIEWED = 50
 REVIEWED_PER_STEP = 25
 
 
 def add_to_gaps(outcomes: Sequence[Outcome], *, embedder_id: str) -> None:
-    """The outcomes are those of failed recalls, in order of time."""
+    """Add each failed recall to the most similar open gap, or to a new gap.
+
+    `outcomes` are in order of time.
+    """
     failed = {outcome.recall.id: outcome for outcome in outcomes}
     if not failed:
         return
@@ -37,7 +40,7 @@ def add_to_gaps(outcomes: Sequence[Outcome], *, embedder_id: str) -> None:
     leaders = dict(open_gaps.values_list("leader_id", "id"))
     vectors = query_vectors([*leaders, *failed], embedder_id)
     gap_ids = [gap_id for leader_id, gap_id in leaders.items() if leader_id in vectors]
-    # The queries' own rows are room for the leaders of new gaps.
+    # The rows of the new queries also reserve room in the matrix for the first queries of new gaps.
     matrix = np.array([vectors[key] for key in (*leaders, *failed) if key in vectors])
     alike = get_embedder(embedder_id).knee + SAME_QUESTION_MARGIN
     new_gaps, members = [], []
@@ -57,7 +60,7 @@ def add_to_gaps(outcomes: Sequence[Outcome], *, embedder_id: str) -> None:
 
 
 def remove_from_gaps(recall_ids: Collection[UUID]) -> None:
-    """A gap goes with its last one."""
+    """Remove recalls from their gaps, and delete any gap that is left empty."""
     leaving = GapQuery.objects.filter(receipt_id__in=recall_ids)
     if gap_ids := set(leaving.values_list("gap_id", flat=True)):
         leaving.delete()
@@ -65,7 +68,7 @@ def remove_from_gaps(recall_ids: Collection[UUID]) -> None:
 
 
 def review_gaps(step: Step) -> None:
-    """Ask the first query of some gaps again: the largest, and those that have waited longest for it."""
+    """Repeat the first query of the largest and the least recently checked gaps. Close answered gaps."""
     run, tenant = step.run, step.tenant
     waiting = run.bookmark or _due_for_review(step)
     run.bookmark = waiting[REVIEWED_PER_STEP:] or None
@@ -77,7 +80,7 @@ def review_gaps(step: Step) -> None:
         lessons = Lessons.of(run, tenant.policy)
         searches = {key: replace(search, lessons=lessons) for key, search in searches.items()}
     any_archived = Passage.objects.filter(archive_periods__isnull=False, archive_periods__until=None).exists()
-    # No index holds the archive, and reading a large scope whole would outlast the step.
+    # Archived passages are in no index, and scanning a large scope would take too long for one step.
     small = [key for key in leaders if any_archived and key in searches and not searches[key].large]
     wider = searches_of(small, tenant=tenant, now=run.cutoff, include_archived=True)
     for gap in gaps:
@@ -115,7 +118,10 @@ def _due_for_review(step: Step) -> list[str]:
 
 
 def _is_answered(recall_id: UUID, search: Search, tenant: Tenant) -> bool:
-    """Any real answer will do where the recall had found none. Otherwise it takes a new, sure match."""
+    """Return whether memory now answers a recall.
+
+    Any real answer will do if the recall had found none. Otherwise it takes a new and confident match.
+    """
     hits = replace(search, rules=replace(search.rules, top_k=search.rules.top_k + ROOM_FOR_ECHOES)).run().hits
     found = [Found.of(hit.candidate.chunk_id, hit.candidate.similarity, hit.parts) for hit in hits]
     answers = real_answers({recall_id: found}, tenant=tenant)[recall_id]
@@ -130,7 +136,7 @@ def _is_answered(recall_id: UUID, search: Search, tenant: Tenant) -> bool:
 
 
 def _asked_by_another(gap: Gap) -> list[UUID]:
-    """Find the gap's latest recall by someone other than its first asker, who may hold a private answer."""
+    """Find the gap's latest recall by someone else, since the first asker may have a private answer."""
     user_id, case_id = Receipt.objects.values_list("user_id", "case_id").get(id=gap.leader_id)
     same_asker = {"receipt__user": user_id} if user_id else {"receipt__user": None, "receipt__case": case_id}
     others = GapQuery.objects.filter(gap=gap).exclude(**same_asker).order_by("-at", "-receipt_id")

@@ -1,4 +1,4 @@
-"""Logging the signals that sessions show."""
+"""Store the signals that can be inferred from sessions."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -52,7 +52,7 @@ def _turns() -> QuerySet[Version]:
 
 
 def _infer_around(step: Step, new_events: Sequence[tuple[Any, ...]]) -> None:
-    """Log what these events show of the recalls before them."""
+    """Store the signals that these new events imply for the recalls before them."""
     if not new_events:
         return
     first, last = new_events[0][0], new_events[-1][0]
@@ -84,7 +84,7 @@ def _sessions(
     for session_id, turn_id, turn in _turn_events(list(sessions), span, embedder_id=embedder_id):
         sessions[session_id].append((turn_id, turn))
     for events in sessions.values():
-        # Ids are ordered by time too, and settle a tie.
+        # Ids are ordered by time too, so they break a tie.
         yield [event for _, event in sorted(events, key=lambda pair: (pair[1].at, pair[0]))]
 
 
@@ -112,7 +112,10 @@ def _turn_events(
 
 
 def _log(inferred: Sequence[Inferred]) -> int:
-    """Gives the number of new signals. What was once inferred of a recall stands."""
+    """Store inferred signals, and return how many were new.
+
+    A recall keeps the first signal inferred for it.
+    """
     known = Signal.objects.filter(receipt_id__in=[each.recall_id for each in inferred], inferred=True)
     known_ids = set(known.values_list("receipt_id", flat=True))
     new = [each for each in inferred if each.recall_id not in known_ids]

@@ -1,4 +1,7 @@
-"""The scoring job. A run goes through its stages in small steps, and any worker can take the next one."""
+"""Run the scoring job.
+
+A run goes through its stages in small steps, and any worker can take the next step.
+"""
 
 import time
 from collections.abc import Callable
@@ -35,7 +38,7 @@ STAGES: dict[str, Callable[[Step], None]] = {
     Run.Stage.REVIEW_GAPS: gaps.review_gaps,
     Run.Stage.PUBLISH: activate.publish,
 }
-"""A stage is over when a step of it leaves no bookmark."""
+"""A stage is over when one of its steps leaves no bookmark."""
 
 
 def score_slice(job: Job) -> Again | None:
@@ -47,7 +50,7 @@ def relearn_slice(job: Job) -> Again | None:
 
 
 def _slice(job: Job, step: Callable[[Tenant], bool]) -> Again | None:
-    """`step` says whether there is more to do."""
+    """Call `step` until it returns False or the slice's time is up, each time in a transaction of its own."""
     deadline = time.monotonic() + SLICE_SECONDS
     try:
         while True:
@@ -65,7 +68,10 @@ def _slice(job: Job, step: Callable[[Tenant], bool]) -> Again | None:
 
 
 def _advance(job: Job, tenant: Tenant) -> bool:
-    """A job's run has the job's id. One that another job has begun, or left unfinished, goes first."""
+    """Take one step of the current run, and return whether this job has more to do.
+
+    A job's run has the job's id. A run that another job has left unfinished is completed first.
+    """
     if finished := Run.objects.filter(id=job.id, stage=Run.Stage.DONE).first():
         job.counts = finished.counts
         return False

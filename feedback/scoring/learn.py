@@ -1,4 +1,4 @@
-"""The stages of a run that turn its credits into lessons."""
+"""These stages of a run turn its credits into lessons, which hold what each passage has learned."""
 
 from datetime import timedelta
 from uuid import UUID
@@ -69,7 +69,7 @@ def shape(step: Step) -> None:
 
 
 def rewind() -> None:
-    """Have a run in progress make its lessons again, since what they were made from is about to change."""
+    """Have an unfinished run make its lessons again, because their inputs are about to change."""
     stages = Run.Stage.values
     learning = stages[stages.index(Run.Stage.TAKE_BACK) : stages.index(Run.Stage.DONE)]
     if run := Run.objects.filter(stage__in=learning).first():
@@ -79,12 +79,13 @@ def rewind() -> None:
 
 
 def follow_embedder(tenant: Tenant) -> bool:
-    """Remake some of the lessons that another embedder made. False once there are none."""
+    """Rebuild a batch of the lessons that were made with another embedder. Return False if none was left."""
     kept = Run.objects.filter(kept=True)
     if not kept.exclude(embedder=tenant.embedder).exists():
         return False
     rewind()
-    kept.update(embedder="")  # so that going back to the old embedder halfway is noticed too
+    # Clearing the name means that a switch back to the old embedder, halfway through, is noticed too.
+    kept.update(embedder="")
     stale = Lesson.objects.exclude(embedder=tenant.embedder)
     some = stale.filter(weight__gt=0).order_by("passage_id").values_list("passage_id", flat=True).distinct()
     if passage_ids := list(some[:RELEARNED_PER_STEP]):

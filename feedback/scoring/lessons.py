@@ -1,4 +1,4 @@
-"""Reading and writing lessons. Callers hold the erasure lock."""
+"""Read and write lessons, which hold what each passage has learned. Callers hold the erasure lock."""
 
 import json
 from collections import defaultdict
@@ -38,14 +38,14 @@ COLUMNS = (
 )
 
 SPARE_RECALL_TIMES = 3
-"""Kept beyond those that the recency exemption needs, since erasure may take some away."""
+"""A lesson keeps this many more recall times than ranking needs, because an erasure may remove some."""
 
 _PLAIN = ("count", "bad_count", "week", "score", "capped_score", "weight")
 _TALLIED = (*_PLAIN, "recalled_at", "recalled_by", "query_sum", "cued_by", "embedder")
 _SHAPED = ("shifted", '"window"', "query_centroid", "cues")
 
 QuerySums = Mapping[tuple[UUID, int], QuerySum | None]
-"""The sum of each credit's queries, by its recall and its first run."""
+"""This maps a credit's recall and first run to the sum of the credit's query vectors."""
 
 
 def credit_records(credits: QuerySet[Credit]) -> list[CreditRecord]:
@@ -108,7 +108,7 @@ def apply(
     policy: Policy,
     just_their_runs: bool = False,
 ) -> None:
-    """Add the credits to their passages' tallies, or with a `sign` of -1 take them back."""
+    """Add the credits to their passages' tallies, or take them back if `sign` is -1."""
     of_passage = defaultdict(list)
     for key, tally in tallies.items():
         of_passage[key.passage_id].append((key.since, tally))
@@ -126,7 +126,7 @@ def apply(
 
 
 def teach(run: Run, credit_records: Sequence[CreditRecord], *, sign: int, policy: Policy) -> None:
-    """Give the passages lessons of this run that hold these credits too, or no longer do."""
+    """Add the credits to this run's lessons, or take them back if `sign` is -1."""
     query_sums = query_sums_of(credit_records, run.embedder)
     with revising(run, passages_of(credit_records), policy=policy) as tallies:
         apply(credit_records, tallies, query_sums=query_sums, sign=sign, policy=policy)
@@ -169,8 +169,9 @@ def shared_scopes() -> QuerySet[Scope]:
 
 
 def rewrite(tallies: Mapping[Key, Tally], *, embedder_id: str, policy: Policy) -> None:
-    """Change lessons where they stand, even those of the run in force, with their vectors."""
-    # In one statement, since an embedder's index of centroids refuses a query_centroid of another's size.
+    """Update lessons and their vectors in place, even those of the run in force."""
+    # One statement sets the embedder and the vectors, because an embedder's index refuses a centroid of
+    # another size.
     shaped = _shaped(tallies, embedder_id=embedder_id)
     rows = {
         key: (*_stored(tally, embedder_id=embedder_id, policy=policy), *shaped[key])
@@ -180,7 +181,7 @@ def rewrite(tallies: Mapping[Key, Tally], *, embedder_id: str, policy: Policy) -
 
 
 def shape(tallies: Mapping[Key, Tally], *, embedder_id: str) -> None:
-    """Work out the vectors that search compares."""
+    """Compute and store the lessons' vectors, which search compares with queries."""
     _update(_SHAPED, _shaped(tallies, embedder_id=embedder_id))
 
 
@@ -204,7 +205,10 @@ def _shaped(tallies: Mapping[Key, Tally], *, embedder_id: str) -> dict[Key, Sequ
 
 
 def _literal(vector: Vectors) -> str:
-    """With just the digits that half precision keeps, it is several times quicker than pgvector's own."""
+    """Format a vector with only the digits that half precision keeps.
+
+    This is several times quicker than pgvector.
+    """
     return "[" + ",".join(["%.5g"] * len(vector)) % tuple(vector.tolist()) + "]"
 
 

@@ -1,4 +1,4 @@
-"""How each recall went: what its signals, and the try before it, say of each of its hits."""
+"""Work out how each recall went for each of its hits, from its signals and from the recall before it."""
 
 import zlib
 from collections import defaultdict
@@ -38,7 +38,10 @@ class Recall(NamedTuple):
 
     @property
     def teacher_id(self) -> UUID | None:
-        """A recall that names nobody counts by itself: its key is a server that speaks for many people."""
+        """Return the id whose weekly allowance this recall spends.
+
+        A recall that names nobody has no allowance, because its key is a server that speaks for many people.
+        """
         if not self.live:
             return UUID(self.actor.partition(":")[2])
         return self.user_id or self.case_id or self.session_id
@@ -51,15 +54,18 @@ class Outcome:
     failed_id: UUID | None
     is_gap: bool
     only_echoes: bool
-    """It returned something, but only the question itself or earlier replies to it."""
+    """This is true if the recall returned only the question itself, or earlier replies to it."""
     basis: int
-    """Changes with the signals that it was judged by."""
+    """This checksum changes whenever the signals that decided the outcome change."""
 
 
 def outcomes_of(
     receipts: QuerySet[Receipt], *, tenant: Tenant, credited: Collection[UUID]
 ) -> Iterable[Outcome]:
-    """A member's own recall is left out unless it has a thumb, or had one when it was `credited`."""
+    """Yield each recall's outcome.
+
+    A member's own recall counts only if it has a thumb or is in `credited`.
+    """
     recalls = [Recall(*row) for row in receipts.order_by("at", "id").values_list(*Recall._fields)]
     signals = _signals([recall.id for recall in recalls])
     succeeded = [r.id for r in recalls if r.live and r.session_id and went_well(signals[r.id])]
@@ -88,7 +94,7 @@ def outcomes_of(
 
 
 def adjacent_recall(*, before: bool) -> Subquery:
-    """The same user's recall just before or after the outer one in its session, for another answer."""
+    """Select the same user's previous or next recall in the outer receipt's session, in another exchange."""
     side, order = ("lt", ("-at", "-id")) if before else ("gt", ("at", "id"))
     others = Receipt.objects.filter(
         Q(**{f"at__{side}": OuterRef("at")}) | Q(**{f"id__{side}": OuterRef("id")}),
@@ -121,7 +127,7 @@ def _signals(recall_ids: Collection[UUID]) -> dict[UUID, list[Heard]]:
 
 
 def _hits(recall_ids: Collection[UUID]) -> dict[UUID, list[Returned]]:
-    """Less those that have been erased."""
+    """Return each recall's hits in order of rank, without those that have been erased."""
     hits = Hit.objects.filter(receipt_id__in=recall_ids).order_by("rank")
     rows = list(hits.values_list("receipt_id", "chunk_id", "score"))
     passages = dict(Chunk.objects.filter(id__in={row[1] for row in rows}).values_list("id", "passage_id"))
@@ -133,7 +139,7 @@ def _hits(recall_ids: Collection[UUID]) -> dict[UUID, list[Returned]]:
 
 
 def _failures_before(recall_ids: Collection[UUID]) -> dict[UUID, UUID]:
-    """For those of the recalls that rephrase another, that other."""
+    """Map each recall that rephrases a failed recall to that failed recall."""
     rows = Receipt.objects.filter(id__in=recall_ids).values_list("id", adjacent_recall(before=True))
     earlier = {recall_id: before for recall_id, before in rows if before}
     signals = _signals(list(earlier.values()))

@@ -1,4 +1,7 @@
-"""Reading vectors in bulk. A past query that the tenant's embedder did not embed is embedded again, once."""
+"""Read the vectors of past queries and of passages in bulk, and repeat past searches.
+
+A query that has no vector from the tenant's current embedder is embedded again, once.
+"""
 
 import time
 from collections import defaultdict
@@ -22,14 +25,17 @@ HEADER_BYTES = 4
 
 
 class NotEmbedded(Exception):
-    """Nothing is embedded inside a transaction. Leave it, call `embed_again`, and try once more."""
+    """Some queries have no vectors, and nothing may be embedded inside a transaction.
+
+    The caller should leave the transaction, call `embed_again`, and retry.
+    """
 
     def __init__(self, recall_ids: Collection[UUID], embedder_id: str) -> None:
         self.recall_ids, self.embedder_id = recall_ids, embedder_id
 
 
 class Packed(Func):
-    """A half-precision vector in Postgres's binary form, which is far quicker to read than its text."""
+    """This selects a half-precision vector in binary form, which is far quicker to read than text."""
 
     function = "halfvec_send"
     output_field = BinaryField()
@@ -40,7 +46,10 @@ def unpacked(packed: bytes) -> Vectors:
 
 
 def query_vectors(recall_ids: Collection[UUID], embedder_id: str) -> dict[UUID, Vectors]:
-    """A query that the embedder rejects is left out, and so is a recall that has been erased."""
+    """Return each recall's query vector.
+
+    Erased recalls, and queries that the embedder rejects, are left out.
+    """
     found, others = {}, set()
     receipts = Receipt.objects.filter(id__in=recall_ids)
     for recall_id, made_by, packed in receipts.values_list("id", "embedder", Packed("query_vector")):
@@ -67,7 +76,7 @@ def passage_windows(passage_ids: Collection[UUID], embedder_id: str) -> dict[UUI
 
 
 def embed_again(missing: NotEmbedded, *, tenant_id: UUID, seconds: float) -> EmbedderError | None:
-    """As many as the time allows. Gives the error that stopped it, if one did."""
+    """Embed as many missing queries as the time allows. Return the error that stopped the work, if any."""
     deadline = time.monotonic() + seconds
     with in_tenant(tenant_id):
         queries = dict(Receipt.objects.filter(id__in=missing.recall_ids).values_list("id", "query"))
@@ -98,7 +107,7 @@ def embed_again(missing: NotEmbedded, *, tenant_id: UUID, seconds: float) -> Emb
 def searches_of(
     recall_ids: Collection[UUID], *, tenant: Tenant, now: datetime, include_archived: bool = False
 ) -> dict[UUID, Search]:
-    """Each is of memory as it is now, with the run in force."""
+    """Prepare each recall's search again, over memory as it is now and with the run in force."""
     vectors = query_vectors(recall_ids, tenant.embedder)
     receipts = Receipt.objects.filter(id__in=vectors).select_related("user", "case", "session")
     return {

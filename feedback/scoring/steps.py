@@ -1,4 +1,4 @@
-"""What each step of a run is given. A step is one transaction, and moves the run's bookmark with its work."""
+"""Define what each step of a run is given. A step commits its work and the run's bookmark together."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -18,7 +18,7 @@ class Step:
     since: datetime
 
     def next_rows(self, rows: QuerySet[Any], *columns: str, by: str, limit: int) -> list[tuple[Any, ...]]:
-        """The next of the rows that this run covers, in order of the time `by`: (time, id, *columns)."""
+        """Return the run's next rows as (time, id, *columns), ordered by `by`, and move the bookmark."""
         rows = rows.filter(**{f"{by}__gte": self.since, f"{by}__lte": self.run.cutoff})
         if self.run.bookmark:
             at, last_id = datetime.fromisoformat(self.run.bookmark[0]), UUID(self.run.bookmark[1])

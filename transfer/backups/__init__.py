@@ -1,1 +1,1 @@
-"""The whole database in one file, and back. An export is one tenant; a backup is the installation."""
+"""Back up and restore the whole database. A backup covers every tenant, whereas an export covers one."""

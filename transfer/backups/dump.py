@@ -1,4 +1,4 @@
-"""Writing a backup from one snapshot, while the service goes on."""
+"""Write a backup from one snapshot, while the service keeps running."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -27,7 +27,8 @@ from recalld_core.errors import NotFound
 from transfer.backups.file import BLOCK_BYTES, BackupManifest, BackupWriter, Table
 from transfer.backups.removals import Removal, list_removals
 
-# Whatever the server's own settings: no time limit, no row hidden by a policy, and values that read back.
+# These settings override the server's, so that a copy has no time limit, misses no row that a policy would
+# hide, and writes values that read back exactly.
 COPYING = """
     SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0;
     SET LOCAL row_security = off; SET LOCAL extra_float_digits = 3; SET LOCAL DateStyle = ISO
@@ -48,7 +49,10 @@ def take_backup(file: IO[bytes]) -> BackupManifest:
 
 
 def take_removals(file: IO[bytes], *, keeping: Sequence[Removal]) -> BackupManifest:
-    """A database that was lost and made anew has forgotten those of the list that this one replaces."""
+    """Write a file that lists only the removals.
+
+    `keeping` holds the removals of the file that this one replaces, which a rebuilt database has forgotten.
+    """
     with snapshot() as moment, BackupWriter(file) as writer:
         manifest = BackupManifest(taken_at=moment.at, migrations=moment.migrations, tables=[])
         distinct = {removal.as_json(): removal for removal in [*keeping, *list_removals()]}
@@ -58,7 +62,7 @@ def take_removals(file: IO[bytes], *, keeping: Sequence[Removal]) -> BackupManif
 
 @contextmanager
 def snapshot() -> Iterator[Snapshot]:
-    """For the block, the owner's connection sees one moment, and no migration can change a table."""
+    """Give the owner's connection one snapshot for the block, while no migration can change a table."""
     with transaction.atomic(using=OWNER_ALIAS):
         yield _take_snapshot()
 
@@ -77,7 +81,8 @@ def copy_statement(table: str, columns: list[str], direction: str) -> sql.Compos
 
 
 def _take_snapshot() -> Snapshot:
-    # Held only for now: `serve` takes this lock at each start, and must not wait for a long backup.
+    # The migration lock is held only briefly, because `serve` takes it at each start and must not wait for a
+    # backup.
     with migration_lock() as holder, owner_connection().cursor() as cursor:
         if not (migrations := applied_migrations(holder)):
             raise NotFound("This database is empty. Is RECALLD_DATA_DIR or DATABASE_URL the service's?")
@@ -88,18 +93,21 @@ def _take_snapshot() -> Snapshot:
             sharding.use_one_connection_a_worker(cursor)
             _pause_writes(holder)
         cursor.execute(f"LOCK {', '.join(tables)} IN ACCESS SHARE MODE")
-        cursor.execute(f"SELECT count(*) FROM {sharding.ANCHOR}")  # the first read, on every node
+        # This first read fixes the snapshot on every node.
+        cursor.execute(f"SELECT count(*) FROM {sharding.ANCHOR}")
         return Snapshot(at=timezone.now(), migrations=migrations, tables=tables)
 
 
 def _pause_writes(holder: BaseDatabaseWrapper) -> None:
-    """Until the holder's transaction ends, because each node takes a snapshot of its own.
+    """Pause all writes until the transaction of `holder` ends, because each Citus node takes its own
+    snapshot.
 
-    A change that spans two nodes, such as a version and its job, goes through its ledger's head. With those
-    locked, all nodes see it or none does.
+    A change that spans two nodes, such as a version and its job, updates its ledger's head. While the heads
+    are locked, either all nodes see such a change or none does.
     """
     with holder.cursor() as cursor:
-        # Every tenant's writers queue behind this wait, so it gives way rather than sit out a long import.
+        # Every tenant's writers queue behind this wait, so it times out and retries rather than wait for a
+        # long import.
         cursor.execute(f"SET LOCAL lock_timeout = '{PAUSE_SECONDS}s'; SAVEPOINT unpaused")
         while True:
             try:
@@ -114,7 +122,7 @@ def _pause_writes(holder: BaseDatabaseWrapper) -> None:
 
 def _copy_out(name: str, member: IO[bytes]) -> Table:
     owner = owner_connection()
-    # COPY gives a row at a time, and the compressor is much quicker with blocks.
+    # COPY gives one row at a time, and the compressor is much quicker with large blocks.
     with BufferedWriter(cast("RawIOBase", member), BLOCK_BYTES) as output, owner.cursor() as cursor:
         cursor.execute(
             """SELECT attname FROM pg_attribute

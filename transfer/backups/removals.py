@@ -1,6 +1,6 @@
-"""What an older backup must not undo: erasures, deletions, legal holds, and access that was taken away.
+"""List the removals that a restore must not undo: erasures, deletions, legal holds and revoked access.
 
-A removal holds our own ids and keyed hashes: no text, and no caller's id.
+A removal holds only recalld's own ids and keyed hashes, and never any text or a caller's id.
 """
 
 import json
@@ -14,9 +14,9 @@ from recalld_core.db.roles import owner_connection
 from recalld_core.ledger import Action
 
 TENANT_DELETED = "tenant.deleted"
-"""No ledger has this entry, since the ledger goes with its tenant."""
+"""No ledger has an entry with this action, because a ledger is deleted with its tenant."""
 
-# SQL and not models: after a failed upgrade, these are read from a newer release's schema.
+# These are SQL rather than models, because after a failed upgrade they read a newer release's schema.
 ENTRIES = "SELECT tenant_id, action, at, details::text FROM tenants_ledgerentry WHERE action = ANY(%s)"
 ERASURES = """
     SELECT tenant_id, erased_at, id::text, subject, subject_hash, actor, requested_at
@@ -31,7 +31,7 @@ FROM_THE_LEDGER = (
     Action.HOLD_PLACED,
     Action.HOLD_RELEASED,
     Action.KEY_REVOKED,
-    Action.MEMBER_ADDED,  # which is also how a role is lowered
+    Action.MEMBER_ADDED,  # This action also records that a role was lowered.
     Action.MEMBER_REMOVED,
 )
 
@@ -53,7 +53,7 @@ class Removal:
 
 
 def list_removals() -> list[Removal]:
-    """Of every tenant, since the installation began."""
+    """Return the removals of every tenant since the installation began."""
     keys = defaultdict(list)
     for tenant_id, secret in _rows(ERASURE_KEYS):
         keys[tenant_id].append(secret)

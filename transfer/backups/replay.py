@@ -1,4 +1,4 @@
-"""Making again, in a restored database, the removals that came after its backup."""
+"""Repeat, in a restored database, the removals that were made after its backup was taken."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -27,7 +27,7 @@ from transfer.backups.removals import TENANT_DELETED, Removal
 
 PLACED_AGAIN = "Placed again by a restore."
 PERMANENT = (TENANT_DELETED, Action.KEY_REVOKED)
-"""Nothing undoes these, so their time does not matter."""
+"""Nothing undoes these removals, so they are repeated whenever they were made."""
 
 
 @dataclass(kw_only=True)
@@ -39,20 +39,25 @@ class Repeated:
     members_changed: int = 0
     holds_placed: int = 0
     held: list[str] = field(default_factory=list)
-    """The erasures that a legal hold in the backup stopped."""
+    """A legal hold in the backup stopped these erasures."""
     overtaken: list[str] = field(default_factory=list)
-    """Those that an earlier restore undid. Their subjects may have written since, so they are only named."""
+    """An earlier restore undid these erasures.
+
+    They are only reported, since their subjects may have written again.
+    """
 
 
 def repeat(removals: Iterable[Removal]) -> Repeated:
-    """One that the database has already is passed over, so lists may overlap, and be of any age."""
+    """Repeat the removals that the database lacks. Lists may therefore overlap, and may be of any age."""
     by_tenant, repeated = defaultdict(list), Repeated()
     for removal in sorted(removals, key=lambda removal: removal.at):
         by_tenant[removal.tenant_id].append(removal)
-        if removal.action == TENANT_DELETED:  # kept even if this backup never knew it: another one may
+        # The deletion is recorded even if this backup lacks the tenant, because another backup may have it.
+        if removal.action == TENANT_DELETED:
             DeletedTenant.objects.get_or_create(id=removal.tenant_id, defaults={"deleted_at": removal.at})
     if by_tenant:
-        SignIn.objects.all().delete()  # nothing records which of these were ended since
+        # Everyone is signed out, because nothing records which sessions were ended after the backup.
+        SignIn.objects.all().delete()
     for tenant in Tenant.objects.filter(id__in=by_tenant):
         with in_tenant(tenant.id):
             _Repetition(tenant, by_tenant[tenant.id], repeated).run()
@@ -62,7 +67,7 @@ def repeat(removals: Iterable[Removal]) -> Repeated:
 class _Repetition:
     def __init__(self, tenant: Tenant, removals: list[Removal], repeated: Repeated) -> None:
         self.tenant, self.actor, self.repeated = tenant, Actor.system(tenant), repeated
-        # A ledger's times only ever rise, so its head tells exactly what the backup has missed.
+        # A ledger's times never fall, so the time of its head tells exactly which removals the backup missed.
         last = LedgerHead.objects.get().at
         self.missed: dict[str, list[Removal]] = defaultdict(list)
         self.older_erasures: dict[UUID, datetime] = {}
@@ -75,7 +80,8 @@ class _Repetition:
 
     def run(self) -> None:
         if self.missed[TENANT_DELETED]:
-            Hold.objects.all().delete()  # it could not have been deleted with one in place
+            # The tenant could not have been deleted under a hold, so its holds must have been released.
+            Hold.objects.all().delete()
             delete_tenant(self.tenant)
             self.repeated.tenants_deleted += 1
             return
@@ -85,12 +91,16 @@ class _Repetition:
             self.repeated.tenants_cleared += 1
         self._erase_subjects()
         self._erase_sources()
-        self._place_holds()  # after the erasures, which none of these stopped at the time
+        # Holds are placed after the erasures, because they did not stop those erasures at the time.
+        self._place_holds()
         self._revoke_access()
         self._report_overtaken()
 
     def _erase_subjects(self) -> None:
-        """Each gets its receipt again, under the same id, even where the backup holds nothing of it."""
+        """Repeat the erasures.
+
+        Each gets its receipt again under the same id, even if nothing is left to erase.
+        """
         erasures = [removal.details for removal in self.missed[Action.ERASURE_DONE]]
         if not erasures:
             return
@@ -110,7 +120,7 @@ class _Repetition:
                 self.repeated.held.append(f"erasure {erasure.id} of {self.tenant}")
 
     def _subjects_by_hash(self, secrets: Collection[str]) -> dict[str, UUID]:
-        """An erasure names its subject only by a keyed hash, so everyone here is hashed to find it."""
+        """Map keyed hashes to the stored subjects, because an erasure names its subject only by a hash."""
         keys = [ErasureKey.objects.get_or_create(secret=secret)[0] for secret in secrets]
         known = {kind: _names(kind) for kind in Kind}
         known[Kind.SOURCE] = known[Kind.SOURCE].filter(id__in=self._erased_sources())
@@ -119,7 +129,7 @@ class _Repetition:
         }
 
     def _erase_sources(self) -> None:
-        """Those that became an erased user's or case's only after the backup."""
+        """Erase the sources that moved to an erased user or case only after the backup was taken."""
         for source_id in list(self._erased_sources().values_list("id", flat=True)):
             if self._release_blocking_holds(Kind.SOURCE, source_id):
                 erase(actor=self.actor, subject=Subject.of(source_id=source_id))
@@ -143,7 +153,10 @@ class _Repetition:
             self.repeated.members_changed += role != membership.role
 
     def _place_holds(self) -> None:
-        """Those still in force, on what the backup has. Their reasons are text, which no list holds."""
+        """Place the holds that are still in force again.
+
+        Their reasons are lost, because removals hold no text.
+        """
         for placed in (removal.details for removal in self.missed[Action.HOLD_PLACED]):
             kind, ours = Kind(placed["subject"]), placed["of"]
             if UUID(placed["hold"]) in self.released or Hold.objects.filter(**{f"{kind}_id": ours}).exists():
@@ -153,7 +166,7 @@ class _Repetition:
                 self.repeated.holds_placed += 1
 
     def _report_overtaken(self) -> None:
-        """A clearing takes the receipts of erasures too, but leaves nothing to erase."""
+        """Report the erasures that an earlier restore undid, unless the tenant has been cleared since."""
         cleared = LedgerEntry.objects.filter(action=Action.TENANT_CLEARED).aggregate(at=Max("at"))["at"]
         done = set(Erasure.objects.filter(status=Erasure.Status.DONE).values_list("id", flat=True))
         self.repeated.overtaken += [
@@ -163,7 +176,10 @@ class _Repetition:
         ]
 
     def _release_blocking_holds(self, kind: str, subject_id: UUID | None) -> bool:
-        """Only a hold that stands in an erasure's way is released again: another may have taken its place."""
+        """Release again the holds that block this erasure, and return whether the erasure can now go ahead.
+
+        Other released holds are left in place, because a later hold may have replaced them.
+        """
         holds = footprint_of(kind, subject_id).holds()
         self._release(holds.filter(id__in=self.released))
         return not holds.exists()
@@ -180,13 +196,16 @@ class _Repetition:
 
 
 def _names(kind: Kind) -> QuerySet[Any, tuple[Any, UUID]]:
-    """What a caller calls each, and our id of it."""
+    """Return the caller's id and the primary key of every subject of this kind."""
     if kind is Kind.SOURCE:
         return Source.objects.values_list("id", "id")
     return (EndUser if kind is Kind.USER else Case).objects.values_list("external_id", "id")
 
 
 def _first_made(removal: Removal) -> datetime:
-    """A clearing that an earlier restore repeated must not strike a backup that was taken after the first."""
+    """Return when a removal was first made, rather than when an earlier restore repeated it.
+
+    Otherwise a repeated clearing would wipe a backup that was taken after the original clearing.
+    """
     first = removal.details.get("first_at")
     return datetime.fromisoformat(first) if first else removal.at

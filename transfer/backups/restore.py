@@ -1,4 +1,4 @@
-"""Restoring a backup, in one transaction: a failure at any step leaves the database as it was."""
+"""Restore a backup in one transaction, so that a failure at any step leaves the database as it was."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -35,11 +35,14 @@ class Restored:
     rows: int
     repeated: Repeated
     over_its_own_tenants: bool
-    """Whether the database that it replaced knew any of them, and so what was erased of them since."""
+    """This is true if the replaced database knew any restored tenant, and so knew its later erasures."""
 
 
 def is_in_use() -> bool:
-    """Whether a restore would destroy anything. A schema with no tenant and no member is not in use."""
+    """Return whether a restore would destroy anything.
+
+    A schema with no tenant and no member is not in use.
+    """
     owner = owner_connection()
     applied = applied_migrations(owner)
     if applied and not applied >= FIRST_MIGRATIONS:
@@ -57,7 +60,7 @@ def is_in_use() -> bool:
 def restore(
     backup: Backup, *, replace: bool = False, removals: Sequence[Removal] = (), with_own_removals: bool = True
 ) -> Restored:
-    """Repeats the `removals` that came after the backup, and those of the database that it replaces."""
+    """Restore a backup, and then repeat the later `removals` and those of the database that it replaces."""
     _check(backup)
     owner, known = owner_connection(), set[UUID]()
     with migration_lock(), transaction.atomic(using=OWNER_ALIAS), owner.cursor() as cursor:
@@ -83,7 +86,7 @@ def restore(
             over_its_own = Tenant.objects.filter(id__in=known).exists()
             repeated = repeat(removals)
         if shards:
-            owner.check_constraints()  # a table with checks pending cannot be altered
+            owner.check_constraints()  # Postgres cannot alter a table that has deferred checks pending.
             sharding.distribute(shards=shards)
     rows = sum(table.rows for table in backup.manifest.tables)
     return Restored(rows=rows, repeated=repeated, over_its_own_tenants=over_its_own)
@@ -99,7 +102,10 @@ def _check(backup: Backup) -> None:
 
 
 def _present_tables() -> list[str]:
-    """recalld's, and nobody else's. Those of a newer release can be told only by their app's name."""
+    """Return recalld's tables in this database.
+
+    A newer release's tables are recognised by their app's prefix.
+    """
     owner = owner_connection()
     applied = applied_migrations(owner)
     ours = {*tables_after(applied), "django_migrations"}
@@ -133,12 +139,12 @@ def _load(backup: Backup) -> None:
     names = [table.name for table in backup.manifest.tables]
     try:
         with foreign_keys_lifted(names), owner_connection().cursor() as cursor:
-            cursor.execute(f"TRUNCATE {', '.join(names)}")  # of any rows that a migration put there
+            cursor.execute(f"TRUNCATE {', '.join(names)}")  # This removes any rows that a migration inserted.
             for table in backup.manifest.tables:
                 _copy_in(backup, table)
             cursor.execute(f"ANALYZE {', '.join(names)}")
     except (DataError, IntegrityError, ProgrammingError) as error:
-        # Not the message, which may quote a row.
+        # Postgres's message is left out, because it may quote a row.
         raise backup.damaged(f"Postgres refused its rows ({type(error.__cause__).__name__}).") from None
 
 

@@ -1,4 +1,7 @@
-"""FFAI's Parquet memory file. It does not say which model made its vectors, so its text is embedded anew."""
+"""Read FFAI's Parquet memory file.
+
+It does not name the model behind its vectors, so its text is embedded again.
+"""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -68,7 +71,7 @@ def _rows(path: Path) -> Iterator[dict[str, Any]]:
 
 def _draft(row: Mapping[str, Any], placing: Mapping[str, Any]) -> Draft:
     turn = storable_json(_object(row["turn"]), depth=MESSAGE_DEPTH)
-    turns.cited_recalls(turn)  # raises here, by row, what storing it would
+    turns.cited_recalls(turn)  # A bad citation is raised here, where the error can name the row.
     text = Text(most=settings.LIMITS.text_chars).to_internal_value(row["text"] or "")
     seconds = turn.get("timestamp")
     return Draft(
@@ -82,5 +85,5 @@ def _draft(row: Mapping[str, Any], placing: Mapping[str, Any]) -> Draft:
 
 
 def _object(written: str | None) -> Any:
-    """Python writes NaN and Infinity, which JSON does not have. They become null."""
+    """Parse JSON that Python wrote. NaN and Infinity, which JSON does not have, become null."""
     return json.loads(written or "{}", parse_constant=lambda _: None)

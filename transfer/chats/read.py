@@ -1,4 +1,4 @@
-"""Old conversations, from CSV or JSON lines with a turn in each row."""
+"""Read old conversations from a CSV or JSON lines file that has one turn in each row."""
 
 import re
 from collections import Counter
@@ -28,10 +28,10 @@ NAMES = {
     "occurred_at": ("time", "timestamp", "created_at", "date"),
     **dict.fromkeys(("role", "speaker", "prompt", "response", "external_id", "audience"), ()),
 }
-"""The API's fields, each with what else a file may call it."""
+"""This maps each of the API's fields to the other names that a file may use for it."""
 
 Records = dict[int, dict[str, Any]]
-"""By row, or line."""
+"""Records are keyed by their row or line number."""
 
 DateOrder = Literal["dmy", "mdy"]
 
@@ -43,7 +43,7 @@ _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
 
 
 def csv_records(content: bytes) -> Records:
-    """A column that is none of ours becomes metadata."""
+    """Read the records of a CSV file. A column that matches no field of the API becomes metadata."""
     table = read_table(content)
     ours = _our_names(table.header)
     if table.header and not {"content", "prompt"} & set(ours.values()):
@@ -67,13 +67,14 @@ def csv_records(content: bytes) -> Records:
 
 
 def jsonl_records(content: bytes) -> Records:
-    """Any other field is kept with the turn, as the API keeps it."""
+    """Read the records of a JSON lines file. An unknown field is kept with the turn, as the API keeps it."""
     records: Records = {}
     for line, record in read_records(content):
         if not isinstance(record, dict):
             raise Invalid(f"Row {line} is not a JSON object.")
         renamed = {name: name for name in record} | _our_names(list(record))
-        number = max(line, next(reversed(records), 0) + 1)  # the records of one list share a line
+        # The records of one JSON list share a line, but each needs its own number.
+        number = max(line, next(reversed(records), 0) + 1)
         records[number] = {renamed[name]: value for name, value in record.items()}
     return records
 
@@ -81,7 +82,7 @@ def jsonl_records(content: bytes) -> Records:
 def drafts_of(
     records: Records, *, placing: Mapping[str, str], date_order: DateOrder | None
 ) -> dict[int, Draft]:
-    """`placing` is for the rows that lack it. Every row is checked before any is stored."""
+    """Validate every record, and return the drafts by row. `placing` supplies the ids that a row lacks."""
     written = {row: str(record.get("occurred_at") or "").strip() for row, record in records.items()}
     times = read_times({row: text for row, text in written.items() if text}, order=date_order)
     drafts, faults, serializer = {}, {}, TurnSerializer()
@@ -102,21 +103,22 @@ def drafts_of(
 def with_stable_ids(
     drafts: Mapping[int, Draft], as_written: Callable[[Draft], dict[str, str]]
 ) -> Iterator[tuple[int, Draft]]:
-    """Ids made from what each turn says, so that importing a file again adds only what is new in it.
+    """Give each draft an id derived from its content, so that importing a file again adds only new turns.
 
-    `as_written` gives the role and the text as the file has them, however they are then read.
+    `as_written` returns the role and the text as the file has them, so that the id does not depend on
+    parsing.
     """
     seen: Counter[str] = Counter()
     for row, draft in drafts.items():
         names = ("user_id", "case_id", "session_id", "occurred_at", "role", "speaker", "text")
         said = {name: value for name in names if (value := getattr(draft, name)) is not OMITTED}
         key = digest(said | as_written(draft))[:32]
-        seen[key] += 1  # "Thanks" may well be said twice
+        seen[key] += 1  # The same words, such as "Thanks", may be said twice.
         yield row, replace(draft, external_id=f"{key}-{seen[key]}") if draft.external_id is OMITTED else draft
 
 
 def read_times(written: Mapping[int, str], *, order: DateOrder | None) -> dict[int, datetime]:
-    """By row. A time with no offset is UTC."""
+    """Parse the time of each row. A time with no offset is taken as UTC."""
     clear = {row: moment for row, text in written.items() if (moment := _clear(text))}
     rest = {row: text for row, text in written.items() if row not in clear}
     readings = [
@@ -142,7 +144,7 @@ def _as_written(draft: Draft) -> dict[str, str]:
 
 
 def _our_names(names: Sequence[str]) -> dict[str, str]:
-    """For each of our fields, the name that the file has for it, in any letter case."""
+    """Map the names in a file to the API's fields, ignoring letter case and separators."""
     given = {re.sub(r"[\s_-]", "", name.lower()): name for name in names}
     ours = {}
     for field, others in NAMES.items():
@@ -153,7 +155,7 @@ def _our_names(names: Sequence[str]) -> dict[str, str]:
 
 
 def _as_sent(record: Mapping[str, Any], moment: datetime | None) -> dict[str, Any]:
-    """The turn as the API would have been sent it."""
+    """Return a record in the form in which the API would receive the turn."""
     turn = {name: value for name, value in record.items() if value != "" or name == "content"}
     turn.pop("occurred_at", None)
     if isinstance(turn.get("role"), str):
@@ -171,7 +173,7 @@ def _clear(text: str) -> datetime | None:
 
 
 def _counted(number: float) -> datetime:
-    """A spreadsheet's days, or Unix seconds or milliseconds. For a recent time their sizes are far apart."""
+    """Read a number as a spreadsheet's days, or as Unix seconds or milliseconds, according to its size."""
     if number < 1e5:
         return _SPREADSHEET_EPOCH + timedelta(seconds=round(number * 86_400))
     return datetime.fromtimestamp(number if number < 1e11 else number / 1000, UTC)

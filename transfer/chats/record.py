@@ -1,4 +1,4 @@
-"""Storing a file's turns in batches, and embedding them here so that no worker need be running."""
+"""Store a file's turns in batches, and embed them in this process so that no worker is needed."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
@@ -21,7 +21,7 @@ BATCH_TURNS = 200
 
 
 def record_turns(*, actor: Actor, drafts: Mapping[int, Draft]) -> Iterator[Counter[str]]:
-    """Gives each batch's outcomes. If the embedder fails, the rest are stored for a worker to index."""
+    """Store the turns, and yield each batch's outcomes. If the embedder fails, a worker indexes the rest."""
     embedding = True
     for batch in _batches(drafts):
         with in_tenant(actor.tenant.id):

@@ -1,4 +1,4 @@
-"""How each type of column goes from Postgres into Parquet, and back."""
+"""Convert tables between Postgres and Parquet, with one codec for each type of column."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -26,11 +26,11 @@ GROUP_BYTES = 4 * 2**20
 
 @dataclass(frozen=True)
 class Codec:
-    """Neither function is given a null."""
+    """A codec converts one type of column. Its two conversion functions are never given a null."""
 
     type: pa.DataType
     select: str = "{}"
-    """SQL around the column's name."""
+    """This SQL selects the column, whose name replaces the braces."""
     to_arrow: Callable[[Any], Any] | None = None
     to_postgres: Callable[[pa.Scalar], Any] | None = None
 
@@ -40,7 +40,7 @@ class Codec:
         return pa.array(values, self.type)
 
     def values(self, array: pa.Array) -> list[Any]:
-        """As `insert_rows` takes them."""
+        """Convert an Arrow array to the values that `insert_rows` takes."""
         array = array.cast(self.type)
         if convert := self.to_postgres:
             return [convert(value) if value.is_valid else None for value in array]
@@ -57,7 +57,7 @@ _CODECS: dict[str, Codec] = {
     "double precision": Codec(pa.float64()),
     "timestamp with time zone": Codec(pa.timestamp("us", "UTC")),
     "bytea": Codec(pa.binary()),
-    # Its wire format is two 16-bit counts and then the numbers. A float32 holds each one exactly.
+    # A halfvec's binary form is two 16-bit counts and then the numbers. A float32 holds each number exactly.
     "halfvec": Codec(
         pa.list_(pa.float32()),
         "halfvec_send({})",
@@ -68,7 +68,10 @@ _CODECS: dict[str, Codec] = {
 
 
 def fields_of(model: type[TenantTable]) -> dict[str, _Field]:
-    """By column. The tenant's id stays behind: an import gives the rows another."""
+    """Return a model's exported fields by column.
+
+    `tenant_id` is left out, because an import assigns its own.
+    """
     return {str(f.column): f for f in model._meta.concrete_fields if f.column != "tenant_id"}
 
 
@@ -94,7 +97,10 @@ def write_table(rows: QuerySet[Any], file: IO[bytes], *, column_names: Mapping[s
 
 
 def read_table(table: ExportTable, file: IO[bytes]) -> int:
-    """A column that an older release did not have takes its default."""
+    """Insert a Parquet file's rows, and return their number.
+
+    A column that the file lacks takes its default.
+    """
     fields = {
         table.column_names.get(column, column): field for column, field in fields_of(table.model).items()
     }
@@ -140,10 +146,10 @@ def _default(field: Any) -> Any:
 
 
 def _groups(rows: QuerySet[Any], selected: list[str]) -> Iterator[list[tuple[Any, ...]]]:
-    """Row by row from the server, since any row may hold megabytes."""
+    """Yield the rows in groups of limited size. They are streamed, because any row may hold megabytes."""
     try:
         stored = connection.ops.compose_sql(*rows.order_by("pk").query.sql_with_params())  # type: ignore[attr-defined]
-    except EmptyResultSet:  # Django can tell that a filter matches nothing
+    except EmptyResultSet:  # Django raises this when it can tell that a filter matches nothing.
         return
     query, group, size = f"SELECT {', '.join(selected)} FROM ({stored}) stored", [], 0
     with connection.wrap_database_errors, psycopg.Cursor(connection.connection) as cursor:

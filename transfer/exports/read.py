@@ -1,4 +1,4 @@
-"""Reading an export into a tenant, in one transaction. Rows keep their ids, so the ledger still verifies."""
+"""Import an export into a tenant in one transaction. Rows keep their ids, so the ledger still verifies."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -38,7 +38,7 @@ SETTING_UP = (
     *(Action.KEY_CREATED, Action.KEY_REVOKED, Action.MEMBER_ADDED, Action.MEMBER_REMOVED),
     *(Action.RUN_ACTIVATED, Action.RUN_ROLLED_BACK, Action.REVIEW_OPENED),
 )
-"""A ledger with nothing but these vouches for no memory, and may give way to an export's."""
+"""A ledger that has only these actions records no memory, so an import may replace it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,11 +46,14 @@ class Imported:
     tenant: Tenant
     created: bool
     rows: dict[str, int]
-    """By table. Empty if the tenant had this export already."""
+    """This counts the imported rows by table. It is empty if the tenant already had this export."""
 
 
 def import_export(*, path: Path, name: str | None = None) -> Imported:
-    """Into the tenant of that name, which is created if need be. The default is the name in the export."""
+    """Import a file into the named tenant, creating it if needed.
+
+    The default name is the one in the export.
+    """
     with ExportFile(path) as export:
         manifest = export.manifest
         _check_manifest(manifest)
@@ -68,7 +71,8 @@ def import_export(*, path: Path, name: str | None = None) -> Imported:
             tenant.policy_changes = manifest.policy
             tenant.save()
             rows = _load(export)
-            if "derivations" not in rows:  # such an export followed a text through one answer only
+            # An export without this table followed a text through only one answer.
+            if "derivations" not in rows:
                 complete_relays()
             _rebuild_postings(language=tenant.policy.language)
             _resume_work(actor=Actor.system(tenant))
@@ -90,7 +94,7 @@ def _check_manifest(manifest: ExportManifest) -> None:
 
 
 def _has_already(tenant: Tenant, manifest: ExportManifest) -> bool:
-    """Whether the export came from this tenant or went into it, and was not cleared away since."""
+    """Return whether the export came from this tenant or went into it, and has not been cleared since."""
     with in_tenant(tenant.id):
         entries = LedgerEntry.objects.filter(
             Q(action=Action.TENANT_CLEARED)
@@ -102,9 +106,10 @@ def _has_already(tenant: Tenant, manifest: ExportManifest) -> bool:
 
 @contextmanager
 def _ledger_emptied(tenant: Tenant) -> Iterator[None]:
-    """Only the database's owner can delete entries, so this cannot be part of the import's transaction.
+    """Empty the tenant's ledger for the block, and put the entries back if the block fails.
 
-    If the import fails they are put back. After a crash the ledger is empty, which is valid too.
+    Only the database's owner can delete entries, so this cannot be part of the import's transaction. A crash
+    leaves the ledger empty, which is valid too.
     """
     with in_tenant(tenant.id):
         _refuse_if_used(tenant)
@@ -126,11 +131,11 @@ def _ledger_emptied(tenant: Tenant) -> Iterator[None]:
 
 
 def _take_over(tenant: Tenant) -> None:
-    """From here on the tenant's writers wait for the import."""
+    """Lock an unused tenant and delete its leftover rows. Its writers then wait until the import ends."""
     if LedgerHead.objects.select_for_update().get().sequence:
         raise Conflict(f"The tenant {tenant.name} was changed while the import began. Try again.")
     _refuse_if_used(tenant)
-    for model in (Run, Review, LedgerHead):  # the schedules make runs and reviews even of nothing
+    for model in (Run, Review, LedgerHead):  # The schedules create runs and reviews even for an empty tenant.
         model.objects.all().delete()
     tenant.jobs.all().delete()
 
@@ -147,8 +152,8 @@ def _refuse_if_used(tenant: Tenant) -> None:
 
 def _load(export: ExportFile) -> dict[str, int]:
     with connection.cursor() as cursor:
-        # The statistics know nothing of this tenant. Planning for it, a foreign key's check would take
-        # any index that starts with the tenant for as good as the key, and scan all its rows each time.
+        # The planner has no statistics for this tenant. With a custom plan, a foreign key's check could
+        # choose any index that starts with the tenant, and scan all the tenant's rows each time.
         cursor.execute("SET LOCAL plan_cache_mode = force_generic_plan")
     rows = {}
     for name, table in exported_tables().items():
@@ -173,7 +178,7 @@ def _rebuild_postings(*, language: str) -> None:
 
 
 def _resume_work(*, actor: Actor) -> None:
-    """Jobs stay behind, so what was waiting for one gets another, or says that it was not done."""
+    """Queue the pending work again, since an export holds no jobs. A queued erasure is marked as failed."""
     resume_pending(actor=actor)
     queue_mending(actor=actor)
     Erasure.objects.filter(status=Erasure.Status.QUEUED).update(

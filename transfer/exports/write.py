@@ -1,4 +1,4 @@
-"""The rows that an export takes: a tenant's, or one user's or case's. Call these inside `in_tenant`."""
+"""Select and write the rows of an export, for a whole tenant or for one user or case."""
 
 from functools import partial
 from typing import IO, Any
@@ -30,11 +30,11 @@ _TURN = "CASE WHEN number = 1 THEN turn ELSE turn - 'user_id' - 'case_id' - 'ses
 def export(
     *, actor: Actor, file: IO[bytes], user_id: str | None = None, case_id: str | None = None
 ) -> ExportManifest:
-    """Of the whole tenant, or else of one user or one case."""
+    """Write an export of the whole tenant, or of one user or case, and return its manifest."""
     actor.require(Permission.MANAGE)
     subject = None if user_id is None and case_id is None else Subject.of(user_id=user_id, case_id=case_id)
     covers, export_id = subject.kind.value if subject else "tenant", new_id()
-    seal(actor.tenant.id)  # so that the ledger that goes along vouches for the receipts
+    seal(actor.tenant.id)  # Sealing first means that the exported ledger covers the exported receipts.
     with in_tenant(actor.tenant.id, snapshot=True):
         tenant = Tenant.objects.get(id=actor.tenant.id)
         manifest = ExportManifest(
@@ -60,15 +60,15 @@ def export(
 
 
 def _select_tenant(*, embedder: str) -> Selection:
-    """A move to another embedder stays behind, with the vectors that it has made so far."""
+    """Select all the tenant's rows, except the vectors of an unfinished move to another embedder."""
     tables: Selection = {name: table.model.objects.all() for name, table in exported_tables().items()}
     return {**tables, "vectors": tables["vectors"].filter(embedder=embedder)}
 
 
 def _select_subject(subject: Subject, *, actor: Actor) -> Selection:
-    """The sources that are the subject's now, less the versions that they had while they were someone else's.
+    """Select the rows of the sources that the subject owns now, without their versions under other owners.
 
-    A user's export is handed to that user, so it also leaves out all that only staff may see.
+    A user's export is handed to that user, so it also leaves out everything that only staff may see.
     """
     subject_id = subject.find(actor=actor)
     if subject_id is None:
@@ -104,6 +104,9 @@ def _select_subject(subject: Subject, *, actor: Actor) -> Selection:
 
 
 def _own_recall(user_id: UUID) -> Q:
-    """A recall with an audience or over the whole tenant is one that staff made about the user."""
+    """Match the user's own recalls.
+
+    A recall with an audience, or over the whole tenant, was made by staff.
+    """
     for_staff = Q(request__has_key="audiences") | Q(request__contains={"scope": Reach.TENANT.value})
     return Q(user_id=user_id, purpose=Receipt.Purpose.LIVE) & ~for_staff

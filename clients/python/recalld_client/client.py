@@ -1,4 +1,4 @@
-"""The two clients. They differ only in how they wait."""
+"""Define the blocking client and the async client, which differ only in how they wait."""
 
 from collections.abc import Callable, Mapping
 from copy import copy
@@ -14,7 +14,8 @@ from recalld_client.operations import Operations
 from recalld_client.recorder import Recorder, Unrecorded
 from recalld_client.wire import Wire, checked_key, checked_url
 
-_trusted_certificates = cache(httpx.create_ssl_context)  # loading them takes longer than many recalls
+# The certificates are cached, because loading them takes longer than many recalls.
+_trusted_certificates = cache(httpx.create_ssl_context)
 
 
 class _Client(Operations):
@@ -54,7 +55,7 @@ class _Client(Operations):
         )
 
     def with_options(self, *, timeout: float | None = None, retries: int | None = None) -> Self:
-        """A view of this client, on the same connections and queue."""
+        """Return a client with other options, which shares this client's connections and queue."""
         view = copy(self)
         view._wire = replace(
             self._wire,
@@ -65,7 +66,7 @@ class _Client(Operations):
 
     @operation
     def flush(self, timeout: float | None = None) -> Flow[bool]:
-        """Wait until every turn in the background is stored or reported. False if the time ran out."""
+        """Wait until every background turn is stored or reported. Return False if the time ran out."""
         return bool((yield partial(self._recorder.flush, timeout)))
 
     def __repr__(self) -> str:
@@ -73,16 +74,16 @@ class _Client(Operations):
 
 
 class Recalld(_Client, Blocking):
-    """Make one for the process. Threads may share it."""
+    """This is the blocking client. Make one for the whole process, since threads may share it."""
 
     _http_class = httpx.Client
 
     def conversation(self, **binding: Unpack[Binding]) -> Conversation:
-        """The chat path, for one user or case, and one session."""
+        """Start a conversation, which recalls and records for one user or case in one session."""
         return Conversation(self._http, self._wire, self._recorder, binding)
 
     def close(self, *, patience: float | None = None) -> None:
-        """Flush, then let go of the connections. `patience` shortens the wait for a server that is down."""
+        """Flush the queue and close the connections. `patience` limits the wait for a server that is down."""
         self._recorder.close(patience)
         self._http.close()
 
@@ -94,16 +95,16 @@ class Recalld(_Client, Blocking):
 
 
 class AsyncRecalld(_Client, Awaiting):
-    """The same methods, to be awaited. Lists are read with `async for`."""
+    """This client has the same methods as `Recalld`, as coroutines. Read its lists with `async for`."""
 
     _http_class = httpx.AsyncClient
 
     def conversation(self, **binding: Unpack[Binding]) -> AsyncConversation:
-        """The chat path, for one user or case, and one session."""
+        """Start a conversation, which recalls and records for one user or case in one session."""
         return AsyncConversation(self._http, self._wire, self._recorder, binding)
 
     async def close(self, *, patience: float | None = None) -> None:
-        """Flush, then let go of the connections. `patience` shortens the wait for a server that is down."""
+        """Flush the queue and close the connections. `patience` limits the wait for a server that is down."""
         await self._take(partial(self._recorder.close, patience))
         await self._http.aclose()
 

@@ -1,4 +1,4 @@
-"""The chat path: recall a context, record what was said, give a thumb."""
+"""A conversation recalls context for a chat, records what was said, and sends feedback."""
 
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
@@ -24,13 +24,13 @@ class Binding(TypedDict, total=False):
     user_id: str | int | None
     case_id: str | int | None
     session_id: str | int | None
-    """By default a new session. Give the same id again to go on with one."""
+    """A new session is started by default. Give an earlier id to continue that session."""
     background: bool
-    """Record through the client's queue, without waiting."""
+    """If this is true, turns are recorded through the client's queue, and `record` does not wait."""
 
 
 class BaseConversation:
-    """One thread of talk. It is cheap to make, and holds no connection of its own."""
+    """This is one chat session. It is cheap to make, and holds no connection of its own."""
 
     def __init__(self, http: Any, wire: Wire, recorder: Recorder, binding: Binding) -> None:
         if unknown := binding.keys() - Binding.__annotations__.keys():
@@ -52,32 +52,38 @@ class BaseConversation:
 
     @property
     def recall_ids(self) -> list[str]:
-        """The recalls behind the latest answer. Keep them if its thumb will come in another request."""
+        """Return the recalls behind the latest answer.
+
+        Keep them if its thumb will come in another request.
+        """
         return self._answered or list(self._unanswered)[-1:]
 
     def new_exchange(self) -> None:
-        """Link no recall made so far to the next answer. Recording an answer does this by itself."""
+        """Keep the recalls made so far from being linked to the next answer.
+
+        Recording an answer calls this.
+        """
         self._exchange_id = str(uuid4())
         self._unanswered: deque[str] = deque(maxlen=RECALLS_OF_AN_ANSWER)
 
     @operation
     def recall(self, query: str, **options: Unpack[shapes.RecallOptions]) -> Flow[shapes.ExplainedAnswer]:
-        """What this user and case may see. The next answer that is recorded is linked to it."""
+        """Recall from what this user and case may see. The next recorded answer is linked to this recall."""
         return self._recall(self._api, query, options)
 
     @operation
     def record(self, *messages: Message) -> Flow[None]:
-        """Chat messages as they are, such as `{"role": "user", "content": "..."}` or an SDK's objects."""
+        """Record chat messages, such as `{"role": "user", "content": "..."}` or an SDK's objects."""
         return self._record(messages)
 
     @operation
     def record_pair(self, /, prompt: str, response: str, **fields: Any) -> Flow[None]:
-        """A question and its answer, as one turn. `fields` are a turn's, such as `metadata`."""
+        """Record a question and its answer as one turn. `fields` are fields of a turn, such as `metadata`."""
         return self._record([{"prompt": prompt, "response": response, **fields}])
 
     @operation
     def thumb(self, *, up: bool, comment: str = "", recall_ids: Sequence[Id] | None = None) -> Flow[bool]:
-        """Say how the latest answer was received. False if it drew on no recall, so nothing was sent."""
+        """Rate the latest answer. Return False, and send nothing, if the answer drew on no recall."""
         recall_ids = self.recall_ids if recall_ids is None else recall_ids
         for recall_id in recall_ids:
             yield from self._api.give_feedback(recall_id, "helpful" if up else "unhelpful", comment=comment)
@@ -85,7 +91,7 @@ class BaseConversation:
 
     @operation
     def count(self, *, session_only: bool = False) -> Flow[int]:
-        """The turns and documents in use under this user and case. Shared ones are not counted."""
+        """Count the turns and documents in use for this user and case. Shared sources are not counted."""
         yield self._recorder.flush
         if session_only:
             return len(_in_use((yield from self._api.list_sources(**self._placing, limit=1000))))
@@ -93,9 +99,9 @@ class BaseConversation:
 
     @operation
     def clear(self, *, session_only: bool = False, erase: bool = False) -> Flow[int]:
-        """Withdraw what `count` counts, and say how many. History keeps it, and it can be restored.
+        """Withdraw the sources that `count` counts, and return their number. They can be restored.
 
-        With `erase` it is gone for good, as is what was withdrawn before. That needs the erasure grant.
+        With `erase`, these sources and any withdrawn earlier are gone for good. That needs the erasure grant.
         """
         yield self._recorder.flush
         where = self._placing if session_only else self._parties
@@ -103,7 +109,7 @@ class BaseConversation:
         if not erase:
             for source in _in_use(sources):
                 yield from self._api.withdraw_source(source["id"])
-        elif len(where) == 1:  # a whole user or case, whose recalls and signals then go too
+        elif len(where) == 1:  # Erasing a whole user or case also erases its recalls and signals.
             yield from self._api.erase(**where)
         else:
             for source in sources:
@@ -114,18 +120,19 @@ class BaseConversation:
 
     @operation
     def flush(self, timeout: float | None = None) -> Flow[bool]:
-        """Wait until the client's background turns are stored or reported. False if the time ran out."""
+        """Wait until the client's background turns are stored or reported. Return False on a timeout."""
         return bool((yield partial(self._recorder.flush, timeout)))
 
     @operation
     def close(self) -> Flow[None]:
-        """Flush. The client stays open."""
+        """Flush the background turns. The client stays open."""
         yield self._recorder.flush
 
     def _recall(self, api: Flows, query: str, options: Mapping[str, Any]) -> Flow[shapes.ExplainedAnswer]:
         if bound := options.keys() & {*PARTIES, "session_id"}:
             raise TypeError(f"A conversation's {min(bound)} is fixed when it is made.")
-        # A new session should find what the last one said a moment ago. Its own turns are in the prompt.
+        # A new session should find what the previous session said a moment ago. Its own turns are in the
+        # prompt.
         if self._recorder.is_sending_other_sessions(
             user_id=self.user_id, case_id=self.case_id, session_id=self.session_id
         ):
@@ -161,7 +168,7 @@ class BaseConversation:
 
     def _note_answers(self, turns: Sequence[Mapping[str, Any]]) -> None:
         for turn in filter(is_answer, turns):
-            # An answer that drew on nothing must not pass its thumb to the one before.
+            # A thumb on an answer that drew on no recall must not go to the previous answer's recalls.
             self._answered = [str(recall_id) for recall_id in turn.get("recall_ids") or ()]
             self.new_exchange()
 
@@ -191,14 +198,17 @@ def as_dict(message: Message) -> dict[str, Any]:
 
 
 def is_answer(turn: Mapping[str, Any]) -> bool:
-    """A call of a tool is only a step towards one."""
+    """Return whether a turn is an answer.
+
+    A tool call is not one, since it is only a step towards an answer.
+    """
     message = _unwrapped(turn)
     calls_a_tool = message.get("tool_calls") or message.get("function_call")
     return "response" in turn or (_role(turn) in ANSWERING_ROLES and not calls_a_tool)
 
 
 def _latest_reply(turns: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Return the last answer and all else that the model said for it. Any of it may repeat a recall."""
+    """Return the last answer and the model's turns that led to it. Any of them may repeat recalled text."""
     reply: list[dict[str, Any]] = []
     for turn in reversed(turns):
         if is_answer(turn) or (_role(turn) in ANSWERING_ROLES and _unwrapped(turn).get("content")):
@@ -209,7 +219,7 @@ def _latest_reply(turns: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _unwrapped(turn: Mapping[str, Any]) -> Mapping[str, Any]:
-    """LangChain's dumps hold the message under `data` or `kwargs`."""
+    """Return the message inside a turn. LangChain's dumps hold it under `data` or `kwargs`."""
     wrapped = (turn.get(name) for name in ("data", "kwargs") if "role" not in turn)
     return next((inner for inner in wrapped if isinstance(inner, Mapping)), turn)
 

@@ -1,4 +1,4 @@
-"""Everything that the client raises. Each message is one sentence that names the cause."""
+"""The client raises these errors. Each message is one sentence that names the cause."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -13,9 +13,9 @@ PROBLEM_JSON = "application/problem+json"
 
 class RecalldError(Exception):
     transient: ClassVar[bool] = False
-    """Whether the same request may succeed later."""
+    """This is true if the same request may succeed later."""
     retry_after: float | None = None
-    """The seconds that the server asked us to wait."""
+    """The server asked the client to wait for this many seconds."""
 
 
 class Misconfigured(RecalldError):
@@ -33,7 +33,10 @@ class NotQueued(RecalldError):
 
 
 class ApiError(RecalldError):
-    """The server's refusal, with its `status`, stable `code`, `detail`, and `errors` by field."""
+    """The server refused the request.
+
+    The error has a `status`, a stable `code`, a `detail` and field `errors`.
+    """
 
     def __init__(
         self,
@@ -51,37 +54,37 @@ class ApiError(RecalldError):
 
 
 class Invalid(ApiError):
-    """400."""
+    """The request is not valid (HTTP 400)."""
 
 
 class Unauthorized(ApiError):
-    """401: the key is unknown or revoked."""
+    """The key is unknown or revoked (HTTP 401)."""
 
 
 class Forbidden(ApiError):
-    """403: the key's role or grants do not allow this."""
+    """The key's role or grants do not allow the request (HTTP 403)."""
 
 
 class NotFound(ApiError):
-    """404."""
+    """The object does not exist, or the key may not see it (HTTP 404)."""
 
 
 class Conflict(ApiError):
-    """409."""
+    """The request conflicts with what is stored (HTTP 409)."""
 
 
 class TooLarge(ApiError):
-    """413."""
+    """The request exceeds a size limit (HTTP 413)."""
 
 
 class RateLimited(ApiError):
-    """429."""
+    """Too many requests were sent (HTTP 429)."""
 
     transient = True
 
 
 class ServerError(ApiError):
-    """5xx, from recalld or a proxy in front of it."""
+    """recalld, or a proxy in front of it, failed (HTTP 5xx)."""
 
     transient = True
 

@@ -1,8 +1,8 @@
-"""Logic that is written once, and run either blocking or awaited.
+"""Let the client's logic be written once, and run either blocking or awaited.
 
 A flow is a generator that does no I/O. It yields each step to be taken, and gets back the step's result or
-its exception. `Blocking` and `Awaiting` take the steps, and `@operation` turns a method that gives a flow
-into a plain method on the one and a coroutine on the other.
+its exception. `Blocking` and `Awaiting` take the steps. `@operation` turns a method that returns a flow into
+a plain method on a `Blocking` class, and into a coroutine on an `Awaiting` class.
 """
 
 import time
@@ -28,14 +28,14 @@ class Pause:
 
 @dataclass(frozen=True)
 class Download:
-    """A request whose answer, unless it is an error, goes to `file` as it comes."""
+    """This step sends a request and streams a successful response into `file`."""
 
     request: httpx.Request
     file: Path
 
 
 Step: TypeAlias = httpx.Request | Download | Pause | Callable[[], object]
-"""A request to send, a time to wait, or a function that blocks."""
+"""A step is a request to send, a time to wait, or a blocking function to call."""
 Flow: TypeAlias = Generator[Step, Any, T]
 
 
@@ -124,7 +124,7 @@ class Awaiting:
 
 
 class Deferring:
-    """Takes no step: its operations give their flows, for another flow to `yield from`."""
+    """This runner takes no steps. Its operations return their flows, for another flow to `yield from`."""
 
     def _run(self, flow: Flow[T]) -> Flow[T]:
         return flow
@@ -151,7 +151,7 @@ class operation(Generic[P, T]):  # noqa: N801
 
 
 class listing(Generic[P, T]):  # noqa: N801
-    """An operation that is paged. It gives an iterator, which fetches each page when it gets there."""
+    """This decorator turns a paged operation into an iterator, which fetches each page when it is needed."""
 
     def __init__(self, method: Callable[Concatenate[Any, P], Pages[T]]) -> None:
         self._function = wraps(method)(

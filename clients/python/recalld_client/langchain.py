@@ -1,4 +1,4 @@
-"""A LangChain retriever. It needs the `langchain` extra."""
+"""Use recalld as a LangChain retriever. This module needs the `langchain` extra."""
 
 from typing import Any
 
@@ -12,22 +12,25 @@ from recalld_client.client import Recalld
 
 
 class RecalldRetriever(BaseRetriever):
-    """Each result is a document. Its metadata has the result's other fields, and the `recall_id`."""
+    """This retriever returns each result as a document, with the other fields and `recall_id` as metadata."""
 
-    model_config = ConfigDict(extra="forbid")  # a mistyped `user_id` must not pass unnoticed
+    model_config = ConfigDict(extra="forbid")  # A mistyped `user_id` must not pass unnoticed.
 
     client: Recalld = Field(default_factory=Recalld, exclude=True)
     k: int | None = None
-    """By default, the tenant's `top_k`."""
+    """This is the number of results. The default is the tenant's `top_k`."""
     user_id: str | int | None = None
     case_id: str | int | None = None
     options: dict[str, Any] = Field(default_factory=dict)
-    """For each recall, such as `collections` or `threshold`. Keywords of `invoke` override them."""
+    """Each recall gets these options, such as `collections` or `threshold`.
+
+    Keywords of `invoke` override them.
+    """
 
     def _get_relevant_documents(
         self, query: str, *, run_manager: CallbackManagerForRetrieverRun, k: int | None = None, **options: Any
     ) -> list[Document]:
-        options.pop("verbose", None)  # LangChain's own
+        options.pop("verbose", None)  # This option is LangChain's own.
         bound: dict[str, Any] = {
             "top_k": self.k if k is None else k,
             "user_id": self.user_id,
@@ -47,7 +50,7 @@ class RecalldRetriever(BaseRetriever):
     async def _aget_relevant_documents(
         self, query: str, *, run_manager: Any, **options: Any
     ) -> list[Document]:
-        """As LangChain's default, but that one drops the keywords."""
+        """Run the retrieval in a thread. LangChain's default does the same, but drops the keywords."""
         return await run_in_executor(
             None, self._get_relevant_documents, query, run_manager=run_manager.get_sync(), **options
         )

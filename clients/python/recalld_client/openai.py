@@ -1,4 +1,4 @@
-"""Memory for the openai SDK's chat completions.
+"""Add memory to the chat completions of the openai SDK.
 
 llm = with_memory(OpenAI(), memory.conversation(user_id="u1"))
 """
@@ -17,7 +17,7 @@ from recalld_client.conversation import AsyncConversation, Conversation, as_dict
 from recalld_client.errors import RecalldError
 from recalld_client.flows import Flow
 
-QUERY_CHARS = 8_000  # the server's default limit
+QUERY_CHARS = 8_000  # This is the server's default limit.
 MOST_SKIPPED = 10_000
 INSTRUCTING_ROLES = ("system", "developer")
 SET_BY_THE_CONVERSATION = {"user_id", "case_id", "session_id", "exchange_id", "idempotency_key"}
@@ -34,10 +34,10 @@ def with_memory(
     recall_timeout: float = 2,
     **options: Unpack[shapes.RecallOptions],
 ) -> Client:
-    """A copy of `client` whose chat completions recall first, and are recorded in the background.
+    """Return a copy of `client` whose chat completions recall first, and are recorded in the background.
 
-    `options` go to each recall. If one fails or takes over `recall_timeout` seconds, that is logged and
-    the chat goes on without memory.
+    `options` go to each recall. If a recall fails or takes over `recall_timeout` seconds, the failure is
+    logged and the chat goes on without memory.
     """
     if isinstance(client, AsyncOpenAI) != isinstance(conversation, AsyncConversation):
         raise TypeError("OpenAI needs a conversation of Recalld, and AsyncOpenAI one of AsyncRecalld.")
@@ -78,7 +78,7 @@ class _Memory:
         recorded = _last(spoken, "assistant") + 1
         if (at := _last(said, "user")) >= 0:
             question = (at, _text(said[at].get("content")))
-            # The steps of a tool call, and a retry, serve the same question: asking again would look
+            # The steps of a tool call, and any retry, serve the same question. A second recall would look
             # like a rephrase.
             if question != self._open_question:
                 self._conversation.new_exchange()
@@ -104,14 +104,15 @@ class _Memory:
     def _record(self, messages: list[dict[str, Any]]) -> None:
         try:
             self._conversation._record_later(messages)
-        except (TypeError, ValueError) as error:  # the reply is paid for, and must reach the caller
+        # The reply has been paid for, and must still reach the caller.
+        except (TypeError, ValueError) as error:
             logger.error("This exchange is not recorded. %s", error)
         if is_answer(messages[-1]):
             self._open_question = self._context = None
 
 
 class _Reply:
-    """Hands on the first choice's message once it is whole. A stream that breaks off hands on nothing."""
+    """This passes the first choice's message to a callback once it is complete, unless the stream breaks."""
 
     def __init__(self, finished: Callable[[dict[str, Any]], None]) -> None:
         self._finished = finished
@@ -163,14 +164,17 @@ class _Reply:
 
 def _attach(client: Any, memory: _Memory) -> Any:
     completions, copy = client.chat.completions, client.copy
-    completions.create = memory.around(completions.create)  # which the SDK's `stream` calls too
+    completions.create = memory.around(completions.create)  # The SDK's `stream` calls `create` too.
     completions.parse = memory.around(completions.parse)
     client.copy = client.with_options = lambda **options: _attach(copy(**options), memory)
     return client
 
 
 def _with_context(message: Mapping[str, Any], context: str) -> dict[str, Any]:
-    """In the user's message, stored text gets no system's authority, and the prompt's start stays cached."""
+    """Put the context in the user's message.
+
+    There, stored text does not get the authority of a system message, and the prompt's start stays cached.
+    """
     content = message["content"]
     if isinstance(content, str):
         return {**message, "content": f"{context}\n\n{content}"}

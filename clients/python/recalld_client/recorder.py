@@ -1,4 +1,4 @@
-"""Recording in the background: one bounded queue for a client, and one thread that sends it in order."""
+"""Record turns in the background. Each client has one bounded queue, which one thread sends in order."""
 
 import atexit
 import json
@@ -23,7 +23,7 @@ from recalld_client.operations import Operations
 from recalld_client.wire import Wire, pause_after, plain
 
 BATCH_TURNS = 50
-BATCH_CHARS = 100_000  # the server queues the indexing of a larger write
+BATCH_CHARS = 100_000  # The server would queue the indexing of a larger write.
 IDLE_SECONDS = 30
 PATIENCE_AT_EXIT = 5
 
@@ -32,18 +32,18 @@ logger = logging.getLogger("recalld_client")
 
 @dataclass(frozen=True)
 class Unrecorded:
-    """Turns that were given up on. `add_turns(turns, idempotency_key=idempotency_key)` sends them again."""
+    """The client gave up on these turns. `add_turns(turns, idempotency_key=idempotency_key)` resends them."""
 
     turns: list[dict[str, Any]]
     error: Exception
     idempotency_key: str
-    """Under which they were sent. They may have been stored if no answer came."""
+    """The turns were sent under this key. If no answer came, they may have been stored."""
 
 
 @dataclass(frozen=True)
 class _Queued:
     json: str
-    """Taken when it was queued, since callers go on to change their messages."""
+    """The turn is serialized when it is queued, because callers go on to change their messages."""
     user_id: object
     case_id: object
     session_id: object
@@ -75,13 +75,13 @@ class Recorder:
 
     def start_afresh(self) -> None:
         self._changed = threading.Condition()
-        self._queue: deque[_Queued] = deque()  # a turn stays here until it is stored or reported
+        self._queue: deque[_Queued] = deque()  # A turn stays in the queue until it is stored or reported.
         self._finished = 0
         self._thread: threading.Thread | None = None
         self._failing_since: float | None = None
 
     def put(self, turns: Iterable[Mapping[str, Any]]) -> None:
-        """Never waits: turns that do not fit are reported."""
+        """Queue turns without waiting. Turns that do not fit are reported as unrecorded."""
         items = [
             _Queued(json.dumps(turn, default=plain), *map(turn.get, ("user_id", "case_id", "session_id")))
             for turn in turns
@@ -98,15 +98,19 @@ class Recorder:
         self._report(Unrecorded(_turns_of(items), NotQueued(cause), str(uuid4())))
 
     def flush(self, timeout: float | None = None) -> bool:
-        """Wait until all that is queued now is stored or reported. False if the time ran out."""
-        if self._thread is threading.current_thread():  # an `on_error` would wait for itself
+        """Wait until every turn now in the queue is stored or reported. Return False if the time ran out."""
+        # An `on_error` callback that flushed would wait for itself.
+        if self._thread is threading.current_thread():
             return False
         with self._changed:
             goal = self._finished + len(self._queue)
             return self._changed.wait_for(lambda: self._finished >= goal, timeout)
 
     def is_sending_other_sessions(self, *, user_id: object, case_id: object, session_id: object) -> bool:
-        """Whether turns of this user or case are about to arrive. In an outage they are not."""
+        """Return whether this user's or case's other sessions have turns on the way.
+
+        In an outage, none are.
+        """
         with self._changed:
             return self._failing_since is None and any(
                 item.session_id != session_id
@@ -137,7 +141,10 @@ class Recorder:
                     self._changed.notify_all()
 
     def _next_batch(self) -> list[_Queued]:
-        """An empty one ends the thread, so a client that is never closed leaves nothing running."""
+        """Wait for the next batch.
+
+        An empty batch ends the thread, so an idle client leaves nothing running.
+        """
         with self._changed:
             self._changed.wait_for(lambda: self._queue or self._closed, IDLE_SECONDS)
             batch: list[_Queued] = []
@@ -155,7 +162,7 @@ class Recorder:
         key = str(uuid4())
         try:
             self._send(sender, turns, key)
-        except Exception as error:  # whatever it is, the thread must live to send the rest
+        except Exception as error:  # Whatever the error, the thread must survive to send the other turns.
             if len(turns) > 1 and isinstance(error, Invalid | Forbidden | Conflict | TooLarge):
                 # A batch is refused whole, and one bad turn must not take its neighbours with it.
                 self._deliver(sender, turns[: len(turns) // 2])
@@ -164,7 +171,7 @@ class Recorder:
                 self._report(Unrecorded(turns, error, key))
 
     def _send(self, sender: _Sender, turns: list[dict[str, Any]], key: str) -> None:
-        """Try for as long as the outage is younger than our patience."""
+        """Send turns, and retry until the outage has lasted for `patience` seconds."""
         if self._closed and self._patience_left() <= 0:
             raise NotQueued("The client was closed while recalld was not answering.")
         failures = 0
@@ -191,7 +198,7 @@ class Recorder:
             while (left := self._patience_left()) > 0:
                 if (seconds := retry_at - time.monotonic()) <= 0:
                     return True
-                self._changed.wait(min(seconds, left))  # `close` may shorten our patience meanwhile
+                self._changed.wait(min(seconds, left))  # `close` may shorten the time that is left.
         return False
 
     def _patience_left(self) -> float:
@@ -222,7 +229,7 @@ def _close_all() -> None:
 
 
 def _leave_queues_to_the_parent() -> None:
-    """A forked child has a copy of each queue, and none of the threads."""
+    """Empty the queues in a forked child, which has a copy of each queue but none of the threads."""
     for recorder in _recorders:
         recorder.start_afresh()
 

@@ -20,7 +20,7 @@ class Case(TypedDict):
 
 class Change(TypedDict):
     sequence: int
-    """Of its ledger entry. """
+    """This is the sequence number of the change's ledger entry. """
     at: str
     actor: str
     change: Literal[
@@ -37,12 +37,12 @@ class Change(TypedDict):
     ]
     source_id: str | None
     external_id: str | None
-    """Null, like the versions, once erased. """
+    """This and the versions are null once the source is erased. """
     from_version: int | None
     to_version: int | None
     changed_fields: list[str]
     diff: str
-    """Lines marked `-` or `+`, among a few that are unchanged. """
+    """Changed lines are marked `-` or `+`, among a few unchanged lines. """
 
 
 class Checkpoint(TypedDict):
@@ -60,7 +60,7 @@ class CheckpointRequest(TypedDict):
 class Cited(TypedDict):
     recall_id: str
     at: str | None
-    """Null once its receipt is gone. """
+    """The time is null once the receipt is gone. """
     sources: list[DrawnOn]
 
 
@@ -93,24 +93,24 @@ class Entry(TypedDict):
     previous: str
     hash: str
     sentence: str
-    """What the actor did. It is not hashed. """
+    """This says what the actor did. It is not hashed. """
 
 
 class Erasure(TypedDict):
     id: str | None
-    """Null for a preview. """
+    """A preview has no id. """
     subject: Literal["user", "case", "source"]
     status: Literal["preview", "queued", "done", "refused", "failed"]
     error: str | None
     counts: dict[str, int]
-    """What is erased. """
+    """This counts the erased rows by kind. """
     survives: dict[str, int]
-    """Others' data that touched it. """
+    """This counts other people's data that touched the subject and stays. """
     actor: str
     requested_at: str
     erased_at: str | None
     entry: int | None
-    """The ledger entry that vouches for this. """
+    """This ledger entry holds the receipt's digest. """
 
 
 class Event(TypedDict):
@@ -126,7 +126,7 @@ class Expiring(TypedDict):
     source_id: str
     text: str
     score: float
-    """Its usage score by then. """
+    """The passage will have this usage score by then. """
 
 
 class ExplainedAnswer(TypedDict):
@@ -183,18 +183,18 @@ class Exposure(TypedDict):
     via: Literal["answer", "direct"]
     chunk_ids: list[str]
     answer_ids: list[str]
-    """The turns that passed it on. """
+    """These turns passed the text on. """
 
 
 class Gap(TypedDict):
     id: str
     count: int
-    """Recalls that found nothing or went badly. """
+    """This many recalls found nothing or went badly. """
     unanswered: int
-    """Those that found nothing. """
+    """This many of the recalls found nothing. """
     users: int
     queries: list[str]
-    """The earliest few. """
+    """These are the earliest few queries. """
     first_at: str
     last_at: str
     closed_at: str | None
@@ -229,7 +229,7 @@ class GivenResult(TypedDict):
     score: float
     parts: dict[str, Any]
     replaced: bool
-    """Its text has since left the source's current version. """
+    """The text is no longer in the source's current version. """
     erased: bool
 
 
@@ -261,7 +261,7 @@ class HeldVersion(TypedDict):
     source_id: str
     kind: Literal["document", "turn"]
     state: Literal["active", "archived", "expired", "deprecated", "unserved"]
-    """At that time. """
+    """This was the state at that time. """
 
 
 class Hold(TypedDict):
@@ -291,7 +291,7 @@ class Job(TypedDict):
 class Move(TypedDict):
     passage: Passage
     change: float
-    """In its usage score, with each user counted once a week. """
+    """This is the change in the usage score, with each user counted once a week. """
 
 
 class NearMiss(TypedDict):
@@ -484,18 +484,18 @@ class Receipt(TypedDict):
     purpose: Literal["live", "staff", "audit"]
     exchange_id: str | None
     request: dict[str, Any]
-    """The options that were not defaults. """
+    """These options differed from the defaults. """
     learn: bool
     embedder: str
     run_id: str | None
-    """The run in force. """
+    """This scoring run was in force. """
     policy: dict[str, Any]
     empty_reason: str | None
     degraded: bool
     sealed_in: int | None
-    """A ledger entry. """
+    """This ledger entry holds the receipt's digest. """
     context: str | None
-    """Less what has been erased. """
+    """Text that has been erased since is left out. """
     results: list[GivenResult]
     signals: list[Signal]
 
@@ -503,13 +503,13 @@ class Receipt(TypedDict):
 class Replay(TypedDict):
     recalls: int
     before: float | None
-    """The share that agree, with the run in force. """
+    """This share of the recalls agrees under the run in force. """
     after: float | None
-    """With this run, less what those recalls taught. """
+    """This share agrees under this run, without what those recalls taught it. """
     won: int
-    """Those that agree only after. """
+    """This many recalls agree only under this run. """
     lost: int
-    """Those that agree only before. """
+    """This many recalls agree only under the run in force. """
 
 
 class Review(TypedDict):
@@ -519,7 +519,7 @@ class Review(TypedDict):
     signed_off_at: str | None
     signed_off_by: str | None
     tally: dict[str, int]
-    """Its items, by verdict. """
+    """This counts the review's items by verdict. """
 
 
 class ReviewItem(TypedDict):
@@ -530,20 +530,20 @@ class ReviewItem(TypedDict):
     external_id: str | None
     version: int
     state: Literal["active", "archived", "withdrawn", "blocked"]
-    """Now. """
+    """This is the source's present state. """
     title: str | None
     origin: str | None
     text: str
     usage: int
-    """Recalls that returned it and went well. """
+    """This many recalls returned the chunk and went well. """
     bad: int
-    """Those that went badly. """
+    """This many recalls returned the chunk and went badly. """
     unverified_days: int
     reasons: list[Literal["high_usage", "long_unverified", "badly_received"]]
     in_original: bool | None
-    """Null until the original is given. """
+    """This is null until the original is given. """
     closest: str | None
-    """If it is not there, the stretch of the original that is most like it. """
+    """If the original lacks the chunk, this is its most similar stretch. """
     verdict: str | None
     note: str | None
     judged_by: str | None
@@ -554,34 +554,34 @@ class Run(TypedDict):
     id: str
     number: int
     cutoff: str
-    """It covers what was recorded up to this time. """
+    """The run covers what was recorded up to this time. """
     finished_at: str
     in_force: bool
     rolled_back: bool
     """Later runs leave out the feedback that it learned from. """
     kept: bool
-    """Whether it can still be activated. """
+    """This is true if the run can still be activated. """
     counts: dict[str, int]
     replay: Replay
     refusal: str | None
-    """Why it was not put in force when it finished. """
+    """This says why the run was not put in force when it finished. """
 
 
 class RunDetail(TypedDict):
     id: str
     number: int
     cutoff: str
-    """It covers what was recorded up to this time. """
+    """The run covers what was recorded up to this time. """
     finished_at: str
     in_force: bool
     rolled_back: bool
     """Later runs leave out the feedback that it learned from. """
     kept: bool
-    """Whether it can still be activated. """
+    """This is true if the run can still be activated. """
     counts: dict[str, int]
     replay: Replay
     refusal: str | None
-    """Why it was not put in force when it finished. """
+    """This says why the run was not put in force when it finished. """
     rose: list[Move]
     sank: list[Move]
 
@@ -595,7 +595,7 @@ class Said(TypedDict):
     session_id: str | None
     text: str
     linked: bool
-    """False if it was sent with no `recall_ids`. """
+    """This is false if the answer was sent with no `recall_ids`. """
     basis: Literal["current", "stale", "unknown", "withheld"]
     recalls: list[Cited]
 
@@ -609,11 +609,11 @@ class Signal(TypedDict):
     recall_id: str
     signal: Literal["helpful", "unhelpful", "follow_up", "correction", "rephrase", "abandoned"]
     inferred: bool
-    """From the session, rather than given by a caller. """
+    """The signal was inferred from the session, not given by a caller. """
     chunk_ids: list[str]
-    """The hits that it applies to. """
+    """The signal applies to these hits. """
     named: bool
-    """Whether the caller chose those hits. """
+    """This is true if the caller chose the hits. """
     comment: str | None
     actor: str
     at: str
@@ -697,14 +697,14 @@ class TurnRequest(TypedDict):
 class Verification(TypedDict):
     ok: bool
     first_bad_entry: int | None
-    """Its sequence. """
+    """This is the sequence number of the first entry that fails. """
     reason: str | None
     entries: int
-    """How many were checked. """
+    """This many entries were checked. """
     versions: int
     receipts: int
     head: Checkpoint | None
-    """The last entry of the unbroken chain. """
+    """This is the last entry of the unbroken chain. """
 
 
 class Version(TypedDict):
@@ -756,13 +756,13 @@ class ListAnswersOptions(TypedDict, total=False):
     """From a page's `next` or `previous`. """
     limit: int
     q: str
-    """Answers that have all these words, or are close to them in meaning. """
+    """Find answers that have all these words, or are close to them in meaning. """
     since: datetime | str
-    """Included. """
+    """The range includes this time. """
     threshold: float
-    """How close. At first, the floor. """
+    """This is the least similarity to `q`. The default is the tenant's floor. """
     until: datetime | str
-    """Excluded. """
+    """The range ends just before this time. """
     user_id: str | int
 
 
@@ -795,7 +795,7 @@ class ListTimelineOptions(TypedDict, total=False):
     """From a page's `next` or `previous`. """
     limit: int
     order: Literal["oldest", "newest"]
-    """Which comes first. """
+    """This says which event comes first. """
 
 
 class SaveCasesOptions(TypedDict, total=False):
@@ -816,9 +816,9 @@ class EraseOptions(TypedDict, total=False):
     case_id: str | int
     source_id: UUID | str
     dry_run: bool
-    """Count, and erase nothing. """
+    """If true, the data is only counted, and nothing is erased. """
     wait: bool
-    """False queues it. """
+    """If false, the erasure is queued. """
     idempotency_key: str
 
 
@@ -831,21 +831,21 @@ class ListExpiringOptions(TypedDict, total=False):
 
 class ExportOptions(TypedDict, total=False):
     case_id: str | int
-    """Only this case's data. """
+    """Export only this case's data. """
     user_id: str | int
-    """Only this user's data, for an access request. """
+    """Export only this user's data, for an access request. """
 
 
 class GiveFeedbackOptions(TypedDict, total=False):
     chunk_ids: Sequence[UUID | str]
-    """Without any, it applies to all the hits. """
+    """By default, the signal applies to all the hits. """
     comment: str | None
     idempotency_key: str
 
 
 class ListGapsOptions(TypedDict, total=False):
     closed: bool
-    """Those that memory now answers. """
+    """If true, list the gaps that memory now answers. """
     cursor: str
     """From a page's `next` or `previous`. """
     limit: int
@@ -853,11 +853,11 @@ class ListGapsOptions(TypedDict, total=False):
 
 class ListHistoryOptions(TypedDict, total=False):
     at: datetime | str
-    """Left out, it is now. """
+    """The default is the present time. """
     case_id: str | int
     collection: str | int
     contains: str
-    """A literal text, in any case. With no `at`, every version is searched. """
+    """Find this exact text, in any letter case. Without `at`, every version is searched. """
     cursor: str
     """From a page's `next` or `previous`. """
     limit: int
@@ -869,9 +869,9 @@ class ListChangesOptions(TypedDict, total=False):
     """From a page's `next` or `previous`. """
     limit: int
     since: datetime | str
-    """Included. """
+    """The range includes this time. """
     until: datetime | str
-    """Excluded. """
+    """The range ends just before this time. """
 
 
 class ListHoldsOptions(TypedDict, total=False):
@@ -964,14 +964,14 @@ class ListLedgerOptions(TypedDict, total=False):
     """From a page's `next` or `previous`. """
     limit: int
     since: datetime | str
-    """Included. """
+    """The range includes this time. """
     until: datetime | str
-    """Excluded. """
+    """The range ends just before this time. """
 
 
 class VerifyLedgerOptions(TypedDict, total=False):
     checkpoint: CheckpointRequest
-    """One that was kept elsewhere. """
+    """Give a checkpoint that you kept elsewhere. """
     idempotency_key: str
 
 
@@ -1014,9 +1014,9 @@ class ListRecallsOptions(TypedDict, total=False):
     purpose: Literal["live", "staff", "audit"]
     session_id: str | int
     since: datetime | str
-    """Included. """
+    """The range includes this time. """
     until: datetime | str
-    """Excluded. """
+    """The range ends just before this time. """
     user_id: str | int
 
 
@@ -1028,7 +1028,7 @@ class ListReviewsOptions(TypedDict, total=False):
 
 class OpenReviewOptions(TypedDict, total=False):
     size: int
-    """Left out, the tenant's `review_sample`. """
+    """The default is the tenant's `review_sample`. """
     idempotency_key: str
 
 
@@ -1230,12 +1230,12 @@ class ChangeSourceOptions(TypedDict, total=False):
 
 class ListExposureOptions(TypedDict, total=False):
     chunk_id: UUID | str
-    """It stands for its text, in every version that kept it. """
+    """Select this chunk's text, in every version that kept it. """
     cursor: str
     """From a page's `next` or `previous`. """
     limit: int
     version: int
-    """It stands for its chunks' words, in every version that has them. """
+    """Select this version's chunks, in every version that has the same words. """
 
 
 class RestoreSourceOptions(TypedDict, total=False):

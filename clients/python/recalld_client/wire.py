@@ -1,4 +1,4 @@
-"""Requests and answers as they travel: the address, the key, JSON, idempotency, retries and pages."""
+"""Build and send HTTP requests, with authentication, idempotency keys, retries and paging."""
 
 import json
 import os
@@ -22,14 +22,14 @@ DEFAULT_URL = "http://127.0.0.1:8000"
 FIRST_PAUSE_SECONDS = 0.25
 LONGEST_PAUSE_SECONDS = 4.0
 LONGEST_RETRY_AFTER = 60.0
-"""The server's rate window. A call that is told to wait for longer fails instead."""
+"""This is the length of the server's rate window. A call that is told to wait for longer fails instead."""
 
 Id: TypeAlias = str | UUID
-"""One of recalld's own ids."""
+"""This is an id that recalld assigned, rather than an id of the caller's."""
 
 
 class Model(Protocol):
-    """A pydantic model, such as a message of the openai SDK."""
+    """This protocol matches a pydantic model, such as a message of the openai SDK."""
 
     def model_dump(self, *, mode: Any, exclude_none: bool) -> dict[str, Any]: ...
 
@@ -38,7 +38,7 @@ Message: TypeAlias = Mapping[str, Any] | Model
 
 
 def plain(value: Any) -> Any:
-    """What JSON has no type for, as the API takes it."""
+    """Convert a value that JSON has no type for into the form that the API takes."""
     if isinstance(value, date):
         return value.isoformat()
     if isinstance(value, UUID):
@@ -53,7 +53,10 @@ def plain(value: Any) -> Any:
 
 
 def segment(id: Id) -> str:
-    """Checked, because an empty id or a slash would name another route."""
+    """Return an id for use in a path.
+
+    It is validated, because an empty id or a slash would name another route.
+    """
     try:
         return str(UUID(str(id)))
     except ValueError:
@@ -74,13 +77,13 @@ class Wire:
     retries: int
 
     def call(self, method: str, path: str, fields: Mapping[str, Any] | None = None) -> Flow[Any]:
-        """`fields` are the query of a GET, and the JSON body of anything else."""
+        """Call a route and return its JSON. `fields` are the query of a GET, and otherwise the JSON body."""
         fields = dict(fields or {})
         headers = self._headers(method, fields.pop("idempotency_key", None))
         if method == "GET":
             request = self._request(method, path, headers=headers, params=_as_strings(fields))
         else:
-            # ASCII escapes carry a lone surrogate, which UTF-8 cannot.
+            # ASCII escapes can carry a lone surrogate, which UTF-8 cannot.
             body = None if method == "DELETE" else json.dumps(fields, default=plain)
             headers["Content-Type"] = "application/json"
             request = self._request(method, path, headers=headers, content=body)
@@ -91,11 +94,11 @@ class Wire:
         headers = self._headers("POST", fields.pop("idempotency_key", None))
         form = _as_strings(fields)
         request = self._request("POST", path, headers=headers, data=form, files={"file": (name, content)})
-        request.read()  # so that a retry can send it again
+        request.read()  # The body is buffered, so that a retry can send it again.
         return self._json_of((yield from self._send(request)))
 
     def download(self, path: str, query: Mapping[str, Any], *, to: Path, media_type: str) -> Flow[Path]:
-        """The file appears whole, or not at all."""
+        """Save a response to a file. The file appears only once it is complete."""
         request = self._request("GET", path, headers=self._headers("GET", None), params=_as_strings(query))
         with TemporaryDirectory(dir=to.parent, prefix=".download-") as folder:
             draft = Path(folder, to.name)
@@ -115,7 +118,10 @@ class Wire:
         return httpx.Request(method, self.url + path, extensions={"timeout": timeout}, **parts)
 
     def _send(self, request: httpx.Request | Download) -> Flow[httpx.Response]:
-        """Each try is the very same request, so its idempotency key makes the work happen once."""
+        """Send a request with retries.
+
+        Every try has the same idempotency key, so the work happens only once.
+        """
         failures = 0
         while True:
             try:
@@ -151,7 +157,7 @@ class Wire:
 
 
 class Cursor(Generic[T]):
-    """The pages of a list."""
+    """A cursor fetches the pages of a list, one after another."""
 
     def __init__(self, wire: Wire, path: str, query: Mapping[str, Any]) -> None:
         self._wire, self._path, self._query = wire, path, dict(query)
@@ -161,7 +167,8 @@ class Cursor(Generic[T]):
         page = yield from self._wire.call("GET", self._path, self._query)
         self.more = page["next"] is not None
         if self.more:
-            # Only the cursor is taken: behind a proxy, the link's host may not be one to send the key to.
+            # Only the cursor is taken from the link, because behind a proxy its host may not be safe to send
+            # the key to.
             self._query["cursor"] = httpx.URL(page["next"]).params["cursor"]
         return list(page["results"])
 
@@ -185,8 +192,9 @@ def checked_key(given: str | None) -> str:
 
 
 def _as_strings(fields: Mapping[str, Any]) -> dict[str, str]:
-    """For a query string or a form, which have no null."""
-    # Quietly left out, a `user_id` that is None by mistake would list every user's text, or share a file.
+    """Convert fields for a query string or a form. None is refused, because neither format has a null."""
+    # If a `user_id` of None were dropped, the call would list every user's text, or share a file with
+    # everyone.
     if unset := [name for name, value in fields.items() if value is None]:
         raise ValueError(f"{unset[0]} is None: give it a value, or leave it out.")
     values = json.loads(json.dumps(fields, default=plain))

@@ -1,6 +1,6 @@
-"""One method for each operation of the API, named by its `operationId`.
+"""The client has one method for each operation of the API, named by its `operationId`.
 
-What an operation requires is a parameter of its method. The rest are keywords, listed in `shapes`.
+An operation's required fields are parameters of its method. The rest are keywords, listed in `shapes`.
 """
 
 from recalld_client.flows import Deferring
@@ -16,7 +16,7 @@ class Operations(MemoryOperations, LearningOperations, AuditOperations, ReviewOp
 
 
 class Flows(Operations, Deferring):
-    """The operations as flows, to build larger flows from."""
+    """This class offers the operations as flows, from which larger flows are built."""
 
     def __init__(self, wire: Wire) -> None:
         self._wire = wire

@@ -1,4 +1,4 @@
-"""Receipts, history, the ledger, erasure and holds."""
+"""These operations cover receipts, history, the ledger, erasure and legal holds."""
 
 from os import PathLike
 from pathlib import Path
@@ -14,32 +14,32 @@ class AuditOperations:
 
     @listing
     def list_recalls(self, **options: Unpack[shapes.ListRecallsOptions]) -> Pages[shapes.Receipt]:
-        """Receipts, newest first."""
+        """List the receipts of recalls, newest first."""
         return Cursor(self._wire, "/v1/recalls", options)
 
     @operation
     def get_recall(self, id: Id) -> Flow[shapes.Receipt]:
-        """Who asked what, and the context as it was given."""
+        """Return a recall's receipt, which says who asked what and which context they were given."""
         return self._wire.call("GET", f"/v1/recalls/{segment(id)}")
 
     @listing
     def list_answers(self, **options: Unpack[shapes.ListAnswersOptions]) -> Pages[shapes.Said]:
-        """What the assistant said on a subject, with what each answer drew on."""
+        """List what the assistant said on a subject, with what each answer drew on."""
         return Cursor(self._wire, "/v1/answers", options)
 
     @listing
     def list_exposure(self, id: Id, **options: Unpack[shapes.ListExposureOptions]) -> Pages[shapes.Exposure]:
-        """The recalls that were given a source, or an answer based on it."""
+        """List the recalls that were given a source, or an answer based on it."""
         return Cursor(self._wire, f"/v1/sources/{segment(id)}/exposure", options)
 
     @listing
     def list_timeline(self, id: Id, **options: Unpack[shapes.ListTimelineOptions]) -> Pages[shapes.Event]:
-        """A case's turns, documents, recalls and signals, in order."""
+        """List a case's turns, documents, recalls and signals, in order."""
         return Cursor(self._wire, f"/v1/cases/{segment(id)}/timeline", options)
 
     @listing
     def list_history(self, **options: Unpack[shapes.ListHistoryOptions]) -> Pages[shapes.HeldVersion]:
-        """The sources as they stood at a time, or every version that held a text."""
+        """List the sources as they stood at a time, or every version that held a text."""
         return Cursor(self._wire, "/v1/history", options)
 
     @listing
@@ -52,7 +52,7 @@ class AuditOperations:
 
     @operation
     def get_checkpoint(self) -> Flow[shapes.Checkpoint]:
-        """The ledger's head, to keep elsewhere and give to `verify_ledger` later."""
+        """Return the ledger's latest entry, to keep elsewhere and give to `verify_ledger` later."""
         return self._wire.call("GET", "/v1/ledger/checkpoint")
 
     @operation

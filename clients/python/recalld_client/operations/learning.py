@@ -1,4 +1,4 @@
-"""Feedback, and the jobs that learn from it."""
+"""These operations give feedback, and control the jobs that learn from it."""
 
 from typing import Literal, Unpack
 
@@ -16,12 +16,12 @@ class LearningOperations:
     def give_feedback(
         self, recall_id: Id, signal: Signal, **options: Unpack[shapes.GiveFeedbackOptions]
     ) -> Flow[shapes.Signal]:
-        """Say how a recall went. Rank changes with the next scoring run."""
+        """Say how a recall went. The ranking changes with the next scoring run."""
         return self._wire.call("POST", "/v1/feedback", {"recall_id": recall_id, "signal": signal, **options})
 
     @operation
     def start_job(self, kind: str, **options: Unpack[shapes.StartJobOptions]) -> Flow[shapes.Job]:
-        """Queue `scoring`, `expiry`, `review` or `reembed`."""
+        """Queue a job of the kind `scoring`, `expiry`, `review` or `reembed`."""
         return self._wire.call("POST", "/v1/jobs", {"kind": kind, **options})
 
     @operation
@@ -39,7 +39,7 @@ class LearningOperations:
 
     @listing
     def list_runs(self, **options: Unpack[shapes.ListRunsOptions]) -> Pages[shapes.Run]:
-        """Scoring runs, newest first."""
+        """List the scoring runs, newest first."""
         return Cursor(self._wire, "/v1/runs", options)
 
     @operation
@@ -58,10 +58,10 @@ class LearningOperations:
 
     @listing
     def list_gaps(self, **options: Unpack[shapes.ListGapsOptions]) -> Pages[shapes.Gap]:
-        """What memory fails to answer, the most asked first."""
+        """List the questions that memory fails to answer, the most asked first."""
         return Cursor(self._wire, "/v1/gaps", options)
 
     @listing
     def list_expiring(self, **options: Unpack[shapes.ListExpiringOptions]) -> Pages[shapes.Expiring]:
-        """The passages that will be archived soon, unless they are recalled first."""
+        """List the passages that will be archived soon, unless they are recalled first."""
         return Cursor(self._wire, "/v1/expiring", options)

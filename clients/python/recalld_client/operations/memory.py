@@ -1,4 +1,4 @@
-"""Sources, turns, cases, recall, and the service's own state."""
+"""These operations cover sources, turns, cases, recall, and the state of the service."""
 
 from collections.abc import Iterable, Mapping
 from os import PathLike
@@ -15,14 +15,14 @@ class MemoryOperations:
 
     @operation
     def recall(self, query: str, **options: Unpack[shapes.RecallOptions]) -> Flow[shapes.ExplainedAnswer]:
-        """Find what is relevant. The answer's `context` is ready for a prompt, or None if nothing is."""
+        """Find the stored text that is relevant. The answer's `context` is ready for a prompt, or is None."""
         return self._wire.call("POST", "/v1/recall", {"query": query, **options})
 
     @operation
     def add_turns(
         self, turns: Iterable[Message], **options: Unpack[shapes.AddTurnsOptions]
     ) -> Flow[shapes.WrittenBatch]:
-        """Record chat messages as they are, in order: all of them or none."""
+        """Record chat messages in order. Either all of them are stored, or none is."""
         return self._wire.call("POST", "/v1/turns", {"turns": turns, **options})
 
     @operation
@@ -38,7 +38,7 @@ class MemoryOperations:
         content: bytes | None = None,
         **options: Unpack[shapes.AddSourceOptions],
     ) -> Flow[shapes.Written]:
-        """Add a file, such as a PDF. Given `content`, `file` is only its name."""
+        """Add a file, such as a PDF. If `content` is given, `file` supplies only the name."""
         path = Path(file)
         sent: bytes = (yield path.read_bytes) if content is None else content
         written: shapes.Written = yield from self._wire.upload(
@@ -50,7 +50,7 @@ class MemoryOperations:
     def add_sources(
         self, sources: Iterable[shapes.NewSourceRequest], **options: Unpack[shapes.AddSourcesOptions]
     ) -> Flow[shapes.WrittenBatch]:
-        """Add many documents: all of them or none."""
+        """Add many documents. Either all of them are stored, or none is."""
         return self._wire.call("POST", "/v1/sources/batch", {"sources": sources, **options})
 
     @operation
@@ -63,7 +63,7 @@ class MemoryOperations:
 
     @listing
     def list_sources(self, **options: Unpack[shapes.ListSourcesOptions]) -> Pages[shapes.Source]:
-        """Oldest first. A session's turns come in order."""
+        """List sources, oldest first. A session's turns come in order."""
         return Cursor(self._wire, "/v1/sources", options)
 
     @operation
@@ -72,7 +72,7 @@ class MemoryOperations:
 
     @operation
     def change_source(self, id: Id, **options: Unpack[shapes.ChangeSourceOptions]) -> Flow[shapes.Written]:
-        """Change some fields, as a new version."""
+        """Change some fields of a source, which makes a new version."""
         return self._wire.call("PATCH", f"/v1/sources/{segment(id)}", options)
 
     @operation
@@ -105,7 +105,10 @@ class MemoryOperations:
 
     @operation
     def get_case(self, id: Id) -> Flow[shapes.Case]:
-        """By recalld's `id`. To find a case by your own, use `list_cases(case_id=...)`."""
+        """Return the case with recalld's `id`.
+
+        To find a case by your own id, use `list_cases(case_id=...)`.
+        """
         return self._wire.call("GET", f"/v1/cases/{segment(id)}")
 
     @operation
@@ -127,15 +130,15 @@ class MemoryOperations:
 
     @operation
     def export(self, to: str | PathLike[str], **options: Unpack[shapes.ExportOptions]) -> Flow[Path]:
-        """Save the tenant, or one user or case, as a zip of Parquet tables. Allow it time."""
+        """Save the tenant, or one user or case, as a zip of Parquet tables. This may need a long timeout."""
         return self._wire.download("/v1/export", options, to=Path(to), media_type="application/zip")
 
     @operation
     def check_alive(self) -> Flow[dict[str, str]]:
-        """Raises unless the process answers."""
+        """Raise an error unless the server's process answers."""
         return self._wire.call("GET", "/healthz")
 
     @operation
     def check_ready(self) -> Flow[dict[str, str]]:
-        """Raises unless it can serve."""
+        """Raise an error unless the server is ready to serve requests."""
         return self._wire.call("GET", "/readyz")

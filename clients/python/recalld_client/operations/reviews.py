@@ -1,4 +1,4 @@
-"""Coherence reviews."""
+"""These operations cover coherence reviews."""
 
 from typing import Literal, Unpack
 
@@ -34,7 +34,7 @@ class ReviewOperations:
     def give_verdict(
         self, id: Id, item_id: Id, verdict: Verdict, **options: Unpack[shapes.GiveVerdictOptions]
     ) -> Flow[shapes.ReviewItem]:
-        """`outdated` and `wrong` block the source."""
+        """Judge an item of a review. The verdicts `outdated` and `wrong` block the source."""
         return self._wire.call("POST", _verdict(id, item_id), {"verdict": verdict, **options})
 
     @operation
