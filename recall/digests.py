@@ -3,8 +3,17 @@
 from collections.abc import Iterable
 
 from recall.models import Chunk, Hit, Receipt, Version
-from recalld_core.digests import digest
+from recalld_core.digests import digest, sha256
 
+# The fields are listed by name. Adding one here would change the digest of every stored row, and no
+# existing ledger would verify.
+VERSION_FIELDS = (
+    *("id", "salt", "source_id", "number", "actor", "accepted_at"),
+    *("collection", "external_id", "outline", "sha256", "title", "origin", "metadata"),
+    *("occurred_at", "expires_at", "turn", "role", "speaker", "indexed"),
+)
+SCOPE_FIELDS = ("user_id", "case_id", "audience")
+SOURCE_FIELDS = ("kind", "session_id", "position")
 RECEIPT_FIELDS = (
     *("id", "salt", "at", "actor", "purpose", "exchange_id", "query", "request", "learn"),
     *("embedder", "run_id", "policy", "empty_reason", "degraded", "renderer"),
@@ -13,9 +22,14 @@ HIT_FIELDS = ("rank", "chunk_id", "version_id", "source_id", "similarity", "scor
 
 
 def version_digest(version: Version) -> str:
-    own = _pick(version, ("id", "salt", "source_id", "number", "actor", "accepted_at"))
-    placing = _pick(version.source, ("kind", "session_id", "position"))
-    return digest({**version.content.digest_fields(), **own, **placing})
+    return digest(
+        {
+            **_pick(version, VERSION_FIELDS),
+            **_pick(version.scope.address, SCOPE_FIELDS),
+            **_pick(version.source, SOURCE_FIELDS),
+            "text": sha256(version.text),
+        }
+    )
 
 
 def chunks_digest(version: Version, chunks: Iterable[Chunk]) -> str:
@@ -25,11 +39,11 @@ def chunks_digest(version: Version, chunks: Iterable[Chunk]) -> str:
 
 
 def receipt_digest(receipt: Receipt, hits: Iterable[Hit]) -> str:
-    parties = {"user_id": receipt.user, "case_id": receipt.case, "session_id": receipt.session}
+    owners = {"user_id": receipt.user, "case_id": receipt.case, "session_id": receipt.session}
     return digest(
         {
             **_pick(receipt, RECEIPT_FIELDS),
-            **{name: party.external_id if party else None for name, party in parties.items()},
+            **{name: owner.external_id if owner else None for name, owner in owners.items()},
             "hits": [_pick(hit, HIT_FIELDS) for hit in sorted(hits, key=lambda hit: hit.rank)],
         }
     )

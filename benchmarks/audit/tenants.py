@@ -18,7 +18,7 @@ from recall.api.recall import PartsSerializer
 from recall.digests import HIT_FIELDS, chunks_digest, receipt_digest, version_digest
 from recall.models import Chunk, Citation, EndUser, Hit, Passage, Receipt, Source, Version
 from recall.models.scopes import Address
-from recall.retrieval import context
+from recall.retrieval.results import CURRENT_RENDERER
 from recall.sources.scopes import Owners
 from recalld_core import ledger
 from recalld_core.db.isolation import in_tenant
@@ -134,7 +134,7 @@ def _receipt(user: EndUser, *, embedder: str, policy: dict[str, Any]) -> Receipt
         learn=True,
         embedder=embedder,
         policy=policy,
-        renderer=context.VERSION,
+        renderer=CURRENT_RENDERER,
         milliseconds=10,
         salt=new_salt(),
     )

@@ -13,7 +13,8 @@ from django.utils import timezone
 from benchmarks.large.corpus import Bench, questions
 from benchmarks.speed.timing import TOP_K, report
 from recall.request import RecallRequest
-from recall.retrieval.backends.exact import read_corpus_stats
+from recall.retrieval.backends.ann.backend import AnnBackend
+from recall.retrieval.backends.exact import ExactBackend, read_corpus_stats
 from recall.retrieval.search import Search, prepare_search
 from recalld_core.db.isolation import in_tenant
 from tenants.models import Tenant
@@ -39,12 +40,13 @@ def measure(bench: Bench, *, queries: int) -> None:
 
 def compare(what: str, tenant: Tenant, asked: Sequence[Asked], *, exact: dict[str, Best]) -> None:
     """It adds to the `exact` answers those that are missing."""
-    listings: dict[str, Search] = {}
+    listings: dict[str, ExactBackend] = {}
     shares = defaultdict(list)
     for fields in asked:
         request = RecallRequest(**fields, top_k=TOP_K, threshold=-1)
         search, key = prepare_search(request, tenant=tenant, now=timezone.now()), json.dumps(fields)
-        if not any(scope.vectors_indexed for scope in search.large):
+        large = search.backend.large if isinstance(search.backend, AnnBackend) else ()
+        if not any(scope.vectors_indexed for scope in large):
             raise click.ClickException("There is no index, so exact search would be compared with itself.")
         if key not in exact:
             exact[key] = _best(_exact(search, tenant, listings), tenant)
@@ -57,18 +59,18 @@ def compare(what: str, tenant: Tenant, asked: Sequence[Asked], *, exact: dict[st
         )
 
 
-def _exact(search: Search, tenant: Tenant, listings: dict[str, Search]) -> Search:
+def _exact(search: Search, tenant: Tenant, listings: dict[str, ExactBackend]) -> Search:
     """The same search as if no scope were large. Each filter is worked out only once."""
     key = json.dumps(search.eligible.request.filters)
     if key not in listings:
         with in_tenant(tenant.id):
             eligible = search.eligible.listed()
-            listings[key] = replace(search, eligible=eligible, corpus_stats=read_corpus_stats(eligible))
-    return replace(search, large=(), eligible=listings[key].eligible, corpus_stats=listings[key].corpus_stats)
+            listings[key] = ExactBackend(eligible, read_corpus_stats(eligible))
+    return replace(search, eligible=listings[key].eligible, backend=listings[key])
 
 
 def _best(search: Search, tenant: Tenant) -> Best:
-    with in_tenant(tenant.id, snapshot=True, fixed_plans=bool(search.large)):
+    with in_tenant(tenant.id, snapshot=True, fixed_plans=isinstance(search.backend, AnnBackend)):
         selection = search.run()
     scored = [*selection.hits, *(score for score, _ in selection.misses)]
     nearest = sorted(scored, key=lambda score: -(score.candidate.similarity or 0))

@@ -1,18 +1,19 @@
 """Planning a slice of indexing: which pending versions are next, and what their chunks are."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from uuid import UUID
 
-from django.db.models import Q
+from django.db.models import F
 
 from recall.chunking import Tokenizer, cut
-from recall.embedders import PassageText
+from recall.embedders import EmbedderError, PassageText, TextRejected, Vectors
 from recall.masking import mask
 from recall.models import Chunk, Version
+from recall.models.sources import KINDS
 from recall.parsers import Section
 from recalld_core.digests import sha256
 from tenants.policy import Policy
@@ -37,33 +38,49 @@ class Piece:
         return sha256(f"{self.passage.speaker}\0{self.passage.text}")
 
 
-@dataclass(frozen=True)
-class Pending:
+@dataclass(kw_only=True)
+class PendingVersion:
+    """A version on its way through one slice of indexing, which fills in its chunks and then its vectors."""
+
     version: Version
-    pieces: Sequence[Piece] | None
-    """Its chunks, if an earlier slice has cut it."""
-    is_turn: bool
+    masked: bool
     earlier_texts: Sequence[str]
-    """The chunks of the last version that was cut. Keeping them saves their vectors and their learning."""
+    """The chunks of the last version that was cut. Keeping them saves their vectors and their feedback."""
+    pieces: Sequence[Piece]
+    """The chunks. They are empty until this slice or an earlier one has cut the text."""
+    vectors: Mapping[str, Vectors] = field(default_factory=dict)
+    """The new vectors, by passage digest."""
+    next_vectors: Mapping[str, Vectors] = field(default_factory=dict)
+    """The new vectors from the embedder that the tenant is moving to."""
+    whole: bool = False
+    """Whether every chunk now has a vector, so that the version can be published."""
+    error: EmbedderError | None = None
+
+    @property
+    def is_worth_storing(self) -> bool:
+        """A short text that met an outage is cheaper to cut again than to store now and update later."""
+        return self.whole or len(self.pieces) > 1 or isinstance(self.error, TextRejected)
+
+    def key(self, digest: str) -> tuple[UUID, UUID, str]:
+        return self.version.source_id, self.version.scope_id, digest
 
     def to_embed(self, piece: Piece) -> PassageText:
         """Return a chunk as the embedder may see it."""
-        if not self.is_turn:
+        if not self.masked:
             return piece.passage
-        return PassageText(self._masked[piece.start : piece.end], piece.passage.speaker)
+        return PassageText(self._masked_text[piece.start : piece.end], piece.passage.speaker)
 
     @cached_property
-    def _masked(self) -> str:
+    def _masked_text(self) -> str:
         # The whole turn is masked at once, because a secret can span two chunks.
         return mask(self.version.text)
 
-    def cut(self, *, tokenizer: Tokenizer, policy: Policy) -> Sequence[Piece]:
-        if self.pieces is not None:
-            return self.pieces
-        if not self.version.indexed:
-            return []
+    def cut(self, *, tokenizer: Tokenizer, policy: Policy) -> None:
+        """Fill in `pieces`, unless an earlier slice has cut the text or it is not to be indexed."""
+        if self.version.chunk_count is not None or not self.version.indexed:
+            return
         keep = _kept_by_section(self.earlier_texts) if self.version.outline else lambda _: self.earlier_texts
-        return [
+        self.pieces = [
             _piece(self.version, start + span.start, start + span.end, page, heading)
             for (start, page, heading), text in _sections(self.version)
             for span in cut(
@@ -81,7 +98,7 @@ def work_in(length: int) -> int:
     return max(length, LEAST_CHARS)
 
 
-def next_pending(version_ids: Collection[UUID], *, most_chars: int) -> list[Pending]:
+def next_pending(version_ids: Collection[UUID], *, most_chars: int) -> list[PendingVersion]:
     """The oldest of these that are still pending, up to about `most_chars`, and one for each source.
 
     Call it in a snapshot.
@@ -95,13 +112,13 @@ def next_pending(version_ids: Collection[UUID], *, most_chars: int) -> list[Pend
         chosen[source_id] = version_id
         most_chars -= work_in(length)
     rows = Version.objects.filter(id__in=chosen.values()).order_by("id").defer("turn", "metadata")
-    versions = list(rows.annotate(is_turn=Q(turn__isnull=False)))
+    versions = list(rows.annotate(kind=F("source__kind")))
     spans, earlier_texts = _stored_spans(versions), _earlier_texts(versions)
     return [
-        Pending(
-            version,
-            pieces=None if version.chunk_count is None else [_piece(version, *s) for s in spans[version.id]],
-            is_turn=version.is_turn,
+        PendingVersion(
+            version=version,
+            pieces=[_piece(version, *span) for span in spans[version.id]],
+            masked=KINDS[version.kind].masked,
             earlier_texts=earlier_texts[version.source_id],
         )
         for version in versions

@@ -13,9 +13,9 @@ from uuid import UUID
 import numpy as np
 
 from recall.embedders import Embedder, EmbedderError, PassageText, TextRejected, Vectors, get_embedder
-from recall.indexing.chunks import Pending, Piece, next_pending
+from recall.indexing.chunks import PendingVersion, Piece, next_pending
 from recall.indexing.embedding import embed_round
-from recall.indexing.publish import Prepared, Stale, store_prepared
+from recall.indexing.publish import Stale, publish
 from recall.indexing.serving import lock_sources
 from recall.models import Vector, Version
 from recalld_core.db.isolation import in_tenant
@@ -57,35 +57,48 @@ def index_slice(*, tenant_id: UUID, version_ids: Collection[UUID], seconds: floa
             return Progress(pending=0)
         embedded, elsewhere = _stored_vectors([pending.version for pending in batch], tenant.embedder)
 
-    cuts = [(pending, pending.cut(tokenizer=embedder.tokenizer, policy=tenant.policy)) for pending in batch]
-    lacking = {
-        key: pending.to_embed(piece)
-        for pending, pieces in cuts
-        for piece in pieces
-        if (key := (pending.version.source_id, piece.digest)) not in embedded
-    }
-    to_embed = {key: passage for key, passage in lacking.items() if key not in elsewhere}
-    outcomes = {**elsewhere, **_embed(to_embed, tenant=tenant, embedder_id=tenant.embedder, seconds=seconds)}
-    done = {key: passage for key, passage in lacking.items() if isinstance(outcomes.get(key), np.ndarray)}
-    upcoming = _embed_ahead(done, tenant=tenant, seconds=seconds)
-    prepared = [
-        _prepare(pending, pieces, lacking=lacking, outcomes=outcomes, upcoming=upcoming)
-        for pending, pieces in cuts
-    ]
+    advanced = _index(batch, embedded, elsewhere, tenant=tenant, embedder=embedder, seconds=seconds)
     try:
         with in_tenant(tenant_id):
-            store_prepared(prepared, tenant=tenant)
+            publish(batch, tenant=tenant)
             pending_count = _count_pending(version_ids)
     except Stale:
         return Progress(pending=len(version_ids))
-    errors = [each.error for each in prepared if each.error and not isinstance(each.error, TextRejected)]
-    advanced = bool(done) or len(errors) < len(prepared)
+    errors = [each.error for each in batch if each.error and not isinstance(each.error, TextRejected)]
+    advanced = advanced or len(errors) < len(batch)
     return Progress(pending=pending_count, advanced=advanced, obstacle=errors[0] if errors else None)
 
 
 def mark_failed(*, tenant_id: UUID, version_ids: Collection[UUID], cause: str) -> None:
     with in_tenant(tenant_id):
         _explain(version_ids, status=Version.Status.FAILED, cause=cause)
+
+
+def _index(
+    batch: Sequence[PendingVersion],
+    embedded: Collection[_PassageKey],
+    elsewhere: _Outcomes,
+    *,
+    tenant: Tenant,
+    embedder: Embedder,
+    seconds: float,
+) -> bool:
+    """Cut the versions and embed the passages that have no vector. Return whether any passage gained one."""
+    for pending in batch:
+        pending.cut(tokenizer=embedder.tokenizer, policy=tenant.policy)
+    lacking = {
+        key: pending.to_embed(piece)
+        for pending in batch
+        for piece in pending.pieces
+        if (key := (pending.version.source_id, piece.digest)) not in embedded
+    }
+    to_embed = {key: passage for key, passage in lacking.items() if key not in elsewhere}
+    outcomes = {**elsewhere, **_embed(to_embed, tenant=tenant, embedder_id=tenant.embedder, seconds=seconds)}
+    done = {key: passage for key, passage in lacking.items() if isinstance(outcomes.get(key), np.ndarray)}
+    upcoming = _embed_ahead(done, tenant=tenant, seconds=seconds)
+    for pending in batch:
+        _prepare(pending, lacking=lacking, outcomes=outcomes, upcoming=upcoming)
+    return bool(done)
 
 
 def _explain(version_ids: Collection[UUID], *, status: Version.Status, cause: str) -> None:
@@ -117,26 +130,16 @@ def _embed_ahead(passages: Mapping[_PassageKey, PassageText], *, tenant: Tenant,
 
 
 def _prepare(
-    pending: Pending,
-    pieces: Sequence[Piece],
-    *,
-    lacking: Collection[_PassageKey],
-    outcomes: _Outcomes,
-    upcoming: _Outcomes,
-) -> Prepared:
-    keys = [key for piece in pieces if (key := (pending.version.source_id, piece.digest)) in lacking]
-    vectors, next_vectors = (
+    pending: PendingVersion, *, lacking: Collection[_PassageKey], outcomes: _Outcomes, upcoming: _Outcomes
+) -> None:
+    """Give one version its share of the slice's vectors and errors."""
+    keys = [key for piece in pending.pieces if (key := (pending.version.source_id, piece.digest)) in lacking]
+    pending.vectors, pending.next_vectors = (
         {key[1]: rows for key in keys if isinstance(rows := found.get(key), np.ndarray)}
         for found in (outcomes, upcoming)
     )
-    return Prepared(
-        version=pending.version,
-        pieces=pieces,
-        vectors=vectors,
-        next_vectors=next_vectors,
-        whole=all(digest in vectors for _, digest in keys),
-        error=_first_error(pending.version, pieces, outcomes),
-    )
+    pending.whole = all(digest in pending.vectors for _, digest in keys)
+    pending.error = _first_error(pending.version, pending.pieces, outcomes)
 
 
 def _first_error(version: Version, pieces: Sequence[Piece], outcomes: _Outcomes) -> EmbedderError | None:

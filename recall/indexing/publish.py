@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 from uuid import UUID
 
@@ -12,9 +11,9 @@ from numpy.typing import NDArray
 
 from recall import keywords
 from recall.digests import chunks_digest
-from recall.embedders import EmbedderError, TextRejected, Vectors
+from recall.embedders import TextRejected, Vectors
 from recall.indexing import serving
-from recall.indexing.chunks import Piece
+from recall.indexing.chunks import PendingVersion
 from recall.indexing.serving import lock_sources
 from recall.models import Chunk, Passage, Posting, Vector, Version
 from recalld_core import ledger
@@ -29,27 +28,7 @@ class Stale(Exception):
     """The tenant changed its embedders or its language while the slice ran."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Prepared:
-    version: Version
-    pieces: Sequence[Piece]
-    vectors: Mapping[str, Vectors]
-    """The new ones, by passage digest."""
-    next_vectors: Mapping[str, Vectors]
-    """The same from the embedder that the tenant is moving to."""
-    whole: bool
-    error: EmbedderError | None
-
-    @property
-    def is_worth_storing(self) -> bool:
-        """A short text that met an outage is cheaper to cut again than to store unserved and then update."""
-        return self.whole or len(self.pieces) > 1 or isinstance(self.error, TextRejected)
-
-    def key(self, digest: str) -> tuple[UUID, UUID, str]:
-        return self.version.source_id, self.version.scope_id, digest
-
-
-def store_prepared(prepared: Sequence[Prepared], *, tenant: Tenant) -> None:
+def publish(prepared: Sequence[PendingVersion], *, tenant: Tenant) -> None:
     prepared = _still_wanted(prepared)
     _record_errors(prepared)
     prepared = [each for each in prepared if each.is_worth_storing]
@@ -64,10 +43,10 @@ def store_prepared(prepared: Sequence[Prepared], *, tenant: Tenant) -> None:
 
     whole = [each.version for each in prepared if each.whole]
     serving.serve([version.id for version in whole], of_sources={v.source_id for v in whole} & had_passages)
-    _publish(whole, new_chunks=chunks, tenant=tenant)
+    _make_current(whole, new_chunks=chunks, tenant=tenant)
 
 
-def _still_wanted(prepared: Sequence[Prepared]) -> list[Prepared]:
+def _still_wanted(prepared: Sequence[PendingVersion]) -> list[PendingVersion]:
     """Lock the sources, and drop what was meanwhile cut, published, overtaken, withdrawn or redacted."""
     lock_sources([each.version.source_id for each in prepared])
     pending = Version.objects.filter(
@@ -82,7 +61,7 @@ def _stored_passages(versions: Sequence[Version]) -> _Passages:
     return {(passage.source_id, passage.scope_id, passage.digest): passage for passage in stored}
 
 
-def _add_passages(uncut: Sequence[Prepared], passages: _Passages, *, language: str) -> None:
+def _add_passages(uncut: Sequence[PendingVersion], passages: _Passages, *, language: str) -> None:
     new: dict[Passage, Counter[str]] = {}
     for each in uncut:
         for piece in each.pieces:
@@ -102,7 +81,7 @@ def _add_passages(uncut: Sequence[Prepared], passages: _Passages, *, language: s
     add_postings(new)
 
 
-def _add_chunks(uncut: Sequence[Prepared], passages: _Passages) -> list[Chunk]:
+def _add_chunks(uncut: Sequence[PendingVersion], passages: _Passages) -> list[Chunk]:
     chunks = [
         Chunk(
             version_id=each.version.id,
@@ -119,7 +98,7 @@ def _add_chunks(uncut: Sequence[Prepared], passages: _Passages) -> list[Chunk]:
     return chunks
 
 
-def _record_chunk_counts(unfinished: Sequence[Prepared]) -> None:
+def _record_chunk_counts(unfinished: Sequence[PendingVersion]) -> None:
     for count, versions in _by_count({each.version.id: len(each.pieces) for each in unfinished}):
         versions.update(chunk_count=count)
 
@@ -131,7 +110,7 @@ def _by_count(counts: Mapping[UUID, int]) -> list[tuple[int, QuerySet[Version]]]
     return [(count, Version.objects.filter(id__in=version_ids)) for count, version_ids in ids.items()]
 
 
-def _add_vectors(prepared: Sequence[Prepared], passages: _Passages, *, tenant: Tenant) -> None:
+def _add_vectors(prepared: Sequence[PendingVersion], passages: _Passages, *, tenant: Tenant) -> None:
     add_vectors(
         ((passages[each.key(digest)], rows) for each in prepared for digest, rows in each.vectors.items()),
         embedder_id=tenant.embedder,
@@ -146,7 +125,7 @@ def _add_vectors(prepared: Sequence[Prepared], passages: _Passages, *, tenant: T
     )
 
 
-def _record_errors(prepared: Sequence[Prepared]) -> None:
+def _record_errors(prepared: Sequence[PendingVersion]) -> None:
     """A rejected text fails its version. An outage leaves it pending, and says why."""
     changes = defaultdict(list)
     for each in prepared:
@@ -173,7 +152,7 @@ def _supersede(versions: Sequence[Version]) -> list[UUID]:
     return list(others.filter(Version.CURRENT).values_list("id", flat=True))
 
 
-def _publish(versions: Sequence[Version], *, new_chunks: Sequence[Chunk], tenant: Tenant) -> None:
+def _make_current(versions: Sequence[Version], *, new_chunks: Sequence[Chunk], tenant: Tenant) -> None:
     replaced = _supersede(versions)
     cut_earlier = [version for version in versions if version.chunk_count]
     chunks = defaultdict(list)

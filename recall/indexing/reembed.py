@@ -28,6 +28,7 @@ from recall.indexing.publish import add_vectors
 from recall.indexing.serving import lock_sources
 from recall.masking import MASK, mask
 from recall.models import Chunk, EmbedderUse, Passage, Vector, Version
+from recall.models.sources import MASKED_KINDS
 from recalld_core import jobs, ledger
 from recalld_core.db.isolation import in_tenant
 from recalld_core.errors import Conflict, Forbidden, Invalid, NotFound, Unavailable
@@ -242,7 +243,7 @@ def passages_lacking(embedder_id: str, *, tenant: Tenant) -> QuerySet[Passage]:
 def texts_to_embed(passages: Sequence[Passage]) -> dict[UUID, PassageText]:
     """Return each passage as an embedder may see it, which for a turn is with its secrets masked."""
     texts = {passage.id: passage.text for passage in passages}
-    of_turns = Chunk.objects.filter(passage_id__in=texts, version__turn__isnull=False)
+    of_turns = Chunk.objects.filter(passage_id__in=texts, version__source__kind__in=MASKED_KINDS)
     places = list(of_turns.values_list("passage_id", "version_id", "start", "end"))
     turns = Version.objects.filter(id__in={version_id for _, version_id, _, _ in places})
     masked = {version_id: mask(text) for version_id, text in turns.values_list("id", "text")}

@@ -16,10 +16,10 @@ from tenants.roles import Actor
 
 def lock_sources(source_ids: Iterable[UUID]) -> list[UUID]:
     """Those that were erased meanwhile are left out."""
-    return list(_locking(source_ids).values_list("id", flat=True))
+    return list(select_locked(source_ids).values_list("id", flat=True))
 
 
-def _locking(source_ids: Iterable[UUID]) -> QuerySet[Source]:
+def select_locked(source_ids: Iterable[UUID]) -> QuerySet[Source]:
     return Source.objects.filter(id__in=source_ids).order_by("id").select_for_update(no_key=True)
 
 

@@ -1,7 +1,7 @@
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
-from typing import Any, ClassVar
+from typing import Any
 
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
@@ -38,9 +38,6 @@ class Content:
     speaker: str = ""
     indexed: bool = True
 
-    COLUMNS: ClassVar[tuple[str, ...]]
-    """The fields that a version stores under the same names."""
-
     @property
     def unread(self) -> bool:
         """A file that has not been parsed, or could not be. No other document is without text."""
@@ -50,7 +47,7 @@ class Content:
         return replace(self, text=other.text, outline=other.outline, sha256=other.sha256)
 
     def columns(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.COLUMNS}
+        return {name: getattr(self, name) for name in CONTENT_COLUMNS}
 
     def digest_fields(self) -> dict[str, Any]:
         return {**self.columns(), **vars(self.address), "text": digests.sha256(self.text)}
@@ -62,6 +59,29 @@ class Content:
     def same_as(self, other: "Content") -> bool:
         # Not ==, which takes 1 and true in metadata for the same value.
         return digests.digest(self.digest_fields()) == digests.digest(other.digest_fields())
+
+
+CONTENT_COLUMNS = tuple(each.name for each in fields(Content) if each.name != "address")
+"""The fields of `Content` that a version stores under the same names."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class KindRules:
+    """The ways in which writing, indexing and searching treat one kind of source."""
+
+    needs_owner: bool
+    """The source must belong to a user or a case, and cannot be shared with the whole tenant."""
+    conversational: bool
+    """The source takes a place in a session, and is ranked together with the turns around it."""
+    masked: bool
+    """Secrets in the text are masked before it is embedded or recalled."""
+    editable: bool
+    """New text is a new edition: it gets a new date, and it brings back a source that a key withdrew.
+
+    Otherwise new text is a correction of something that happened once.
+    """
+    named_like_a_file: bool
+    """A new source is refused if it looks like an unrestricted duplicate of a restricted one."""
 
 
 class Source(TenantModel):
@@ -117,9 +137,26 @@ class Source(TenantModel):
         ]
 
     @property
+    def rules(self) -> KindRules:
+        return KINDS[self.kind]
+
+    @property
     def session_name(self) -> str | None:
         """A moved turn keeps its place among its neighbours, but a session's id may say whose it was."""
         return self.session.external_id if self.session and not self.in_former_session else None
+
+
+KINDS: dict[str, KindRules] = {
+    Source.Kind.DOCUMENT: KindRules(
+        needs_owner=False, conversational=False, masked=False, editable=True, named_like_a_file=True
+    ),
+    Source.Kind.TURN: KindRules(
+        needs_owner=True, conversational=True, masked=True, editable=False, named_like_a_file=False
+    ),
+}
+"""The rules of each kind of source. A new kind needs a member in `Source.Kind` and a row here."""
+MASKED_KINDS = [str(kind) for kind, rules in KINDS.items() if rules.masked]
+CONVERSATIONAL_KINDS = [str(kind) for kind, rules in KINDS.items() if rules.conversational]
 
 
 class Version(TenantModel):
@@ -201,7 +238,7 @@ class Version(TenantModel):
 
     @property
     def content(self) -> Content:
-        return Content(address=self.scope.address, **{name: getattr(self, name) for name in Content.COLUMNS})
+        return Content(address=self.scope.address, **{name: getattr(self, name) for name in CONTENT_COLUMNS})
 
 
 class Upload(TenantModel):

@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import Any
 from uuid import UUID
 
-from recall.ranking import Miss, Score
+from recall.ranking import Miss
 
 
 class EmptyReason(StrEnum):
@@ -28,22 +28,13 @@ class Basis(StrEnum):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scored:
-    """A chunk as ranking leaves it."""
+class Result:
+    """A chunk that a recall returns, with its scores and the labels of its source."""
 
     chunk_id: UUID
     similarity: float | None
     score: float
     parts: Mapping[str, Any]
-
-    @classmethod
-    def of(cls, score: Score) -> "Scored":
-        found = score.candidate
-        return cls(chunk_id=found.chunk_id, similarity=found.similarity, score=score.total, parts=score.parts)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Result(Scored):
     source_id: UUID
     version_id: UUID
     external_id: str | None

@@ -10,9 +10,7 @@ from uuid import UUID
 from recall.models import Run
 from recall.ranking import learning
 from recall.ranking.learning import DRAWN_IN, Taught, learned_cosines
-from recall.retrieval.backends.ann.scopes import LargeScope
-from recall.retrieval.backends.ann.vectors import nearest_centroids
-from recall.retrieval.backends.base import EmbeddedQuery
+from recall.retrieval.backends.base import EmbeddedQuery, SearchBackend
 from recall.retrieval.conditions import SearchConditions
 from recalld_core.db.sql import Bindings
 from tenants.policy import Policy
@@ -44,7 +42,7 @@ class Lessons:
         passage_ids: Collection[UUID],
         *,
         query: EmbeddedQuery | None,
-        large: Collection[LargeScope] = (),
+        backend: SearchBackend,
     ) -> dict[UUID, Learned]:
         """Of these passages, and of any that the query is drawn to. The latter may prove ineligible."""
         bind, policy = Bindings(), self.policy
@@ -55,7 +53,7 @@ class Lessons:
             WITH query AS MATERIALIZED (SELECT {bind(query.halves if query else None)}::halfvec AS vector),
             nearest AS MATERIALIZED (
                 SELECT lesson.passage_id, lesson.query_centroid <#> (SELECT vector FROM query) AS distance
-                FROM ({self._with_centroids(eligible, query, large, bind)}) lesson
+                FROM ({self._with_centroids(eligible, query, backend, bind)}) lesson
                 WHERE {of_run} AND lesson.embedder = {embedder}
                 ORDER BY distance, lesson.passage_id
             ),
@@ -128,16 +126,12 @@ class Lessons:
         self,
         eligible: SearchConditions,
         query: EmbeddedQuery | None,
-        large: Collection[LargeScope],
+        backend: SearchBackend,
         bind: Bindings,
     ) -> str:
         """SQL for the lessons whose centroids are compared: a scope's all, or those that its index offers."""
         lessons = "SELECT * FROM recall_lesson WHERE tenant_id = %(tenant)s"
-        offered = {
-            scope.id: nearest_centroids(scope, query, run=self.number, limit=DRAWN_IN)
-            for scope in large
-            if scope.centroids_indexed and query
-        }
+        offered = backend.indexed_centroids(query, run=self.number, limit=DRAWN_IN) if query else {}
         scanned = [scope_id for scope_id in eligible.scope_ids if scope_id not in offered]
         sql = f"{lessons} AND query_centroid IS NOT NULL AND scope_id = ANY({bind.ids(scanned)})"
         if offered:

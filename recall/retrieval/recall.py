@@ -2,9 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import nullcontext
 from datetime import datetime
-from uuid import UUID
 
 from django.utils import timezone
 
@@ -15,13 +13,13 @@ from recall.embedders.tokens import EstimatingTokenizer
 from recall.indexing.serving import restore_from_archive
 from recall.models import Case, EndUser, Hit, Receipt, Session
 from recall.models.scopes import ScopeKey
-from recall.ranking import Miss, Score
+from recall.ranking import Miss, Selection
 from recall.request import Reach, RecallRequest
 from recall.retrieval import context
 from recall.retrieval.answers import Answer, EmptyReason, NearMiss, Result
-from recall.retrieval.results import answer_of, results_of
+from recall.retrieval.results import CURRENT_RENDERER, RENDERERS, answer_of, results_of
 from recall.retrieval.scopes import CallerIds
-from recall.retrieval.search import Search, prepare_search
+from recall.retrieval.search import Search, embed_search, resolve_search
 from recall.sources.scopes import Owners
 from recalld_core.db import sql
 from recalld_core.db.isolation import in_tenant
@@ -37,15 +35,21 @@ NEAR_MISSES = 5
 
 
 def recall(*, actor: Actor, request: RecallRequest, idempotency: Idempotency | None = None) -> Answer:
+    """Answer a query from memory, and keep a receipt of what was given."""
     _authorize(actor, request)
-    purpose = _purpose(actor, request)
+    tenant, purpose = actor.tenant, _purpose(actor, request)
     started, now = time.perf_counter(), timezone.now()
-    search = prepare_search(request, tenant=actor.tenant, now=now)
-    # A copy needs no snapshot, so one transaction can both read the results and write the receipt.
-    with in_tenant(actor.tenant.id, fixed_plans=True) if search.copy else nullcontext():
-        answer = _answer(search, request, tenant=actor.tenant, recall_id=new_id())
+
+    search = resolve_search(request, tenant=tenant, now=now)
+    search = embed_search(search, tenant=tenant)
+    with search.backend.transaction(tenant.id):
+        with in_tenant(tenant.id, snapshot=True, fixed_plans=True):
+            candidates = search.gather()
+            selection = search.rank(candidates)
+            found, missed = _load_results(selection, request)
+        answer = _answer(found, missed, search=search, selection=selection, tenant=tenant)
         with stage("receipt"):
-            given = leave_receipt(
+            given = _write_receipt(
                 answer,
                 actor=actor,
                 search=search,
@@ -74,14 +78,19 @@ def _purpose(actor: Actor, request: RecallRequest) -> Receipt.Purpose:
     return Receipt.Purpose.LIVE if actor.kind is ActorKind.KEY else Receipt.Purpose.STAFF
 
 
-def _answer(search: Search, request: RecallRequest, *, tenant: Tenant, recall_id: UUID) -> Answer:
-    with in_tenant(tenant.id, snapshot=True, fixed_plans=True):
-        selection = search.run()
-        found = _results(selection.hits, request)
-        misses = selection.misses[:NEAR_MISSES] if request.explain else []
-        why_missed = {score.candidate.chunk_id: reason for score, reason in misses}
-        missed = _results([score for score, _ in misses], request)
+def _load_results(selection: Selection, request: RecallRequest) -> tuple[list[Result], list[Result]]:
+    """Return the texts and labels of the hits, and of the near misses if the request asks for them."""
+    misses = [score for score, _ in selection.misses[:NEAR_MISSES]] if request.explain else []
+    with stage("results"):
+        return results_of(selection.hits, as_of=request.as_of), results_of(misses, as_of=request.as_of)
 
+
+def _answer(
+    found: list[Result], missed: Sequence[Result], *, search: Search, selection: Selection, tenant: Tenant
+) -> Answer:
+    """Fit the results into the request's token budget, and render them as context for a prompt."""
+    request, recall_id = search.eligible.request, new_id()
+    why_missed = {score.candidate.chunk_id: reason for score, reason in selection.misses[:NEAR_MISSES]}
     results = found
     if found and request.max_tokens is not None:
         count = _tokenizer(tenant).count
@@ -96,7 +105,7 @@ def _answer(search: Search, request: RecallRequest, *, tenant: Tenant, recall_id
         recall_id=recall_id,
         embedder=tenant.embedder,
         results=results,
-        context=context.render(results, recall_id=recall_id),
+        context=RENDERERS[CURRENT_RENDERER].context(results, recall_id=recall_id),
         empty_reason=None if results else why_empty,
         degraded=search.query is None,
         near_misses=near_misses[:NEAR_MISSES] if request.explain else (),
@@ -111,12 +120,7 @@ def _tokenizer(tenant: Tenant) -> Tokenizer:
         return EstimatingTokenizer()
 
 
-def _results(scores: Sequence[Score], request: RecallRequest) -> list[Result]:
-    with stage("results"):
-        return results_of(scores, as_of=request.as_of) if scores else []
-
-
-def leave_receipt(
+def _write_receipt(
     answer: Answer,
     *,
     actor: Actor,
@@ -130,7 +134,7 @@ def leave_receipt(
     request = search.eligible.request
 
     def save() -> str:
-        user, case, session = _parties(request, search.asker, create=purpose is Receipt.Purpose.LIVE)
+        user, case, session = _owners(request, search.asker, create=purpose is Receipt.Purpose.LIVE)
         receipt = Receipt(
             id=answer.recall_id,
             at=at,
@@ -149,7 +153,7 @@ def leave_receipt(
             policy=vars(actor.tenant.policy),
             empty_reason=answer.empty_reason or "",
             degraded=answer.degraded,
-            renderer=context.VERSION,
+            renderer=CURRENT_RENDERER,
             milliseconds=milliseconds,
             salt=new_salt(),
         )
@@ -182,7 +186,7 @@ def leave_receipt(
         return answer_of(first)
 
 
-def _parties(
+def _owners(
     request: RecallRequest, asker: CallerIds, *, create: bool
 ) -> tuple[EndUser | None, Case | None, Session | None]:
     """An end user's first recall creates them. Any other recall names only those that exist already.

@@ -1,18 +1,19 @@
 """From chunk ids to results, for a recall as it happens and for its receipt later."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 from uuid import UUID
 
 from recall.masking import mask, mask_json
 from recall.models import Hit, Receipt
-from recall.models.sources import ANSWERING_ROLES
+from recall.models.sources import ANSWERING_ROLES, KINDS, MASKED_KINDS
 from recall.ranking import Score
 from recall.ranking.candidates import Withheld
 from recall.retrieval import context
-from recall.retrieval.answers import Answer, Basis, EmptyReason, Result, Scored
+from recall.retrieval.answers import Answer, Basis, EmptyReason, Result
 from recall.retrieval.staleness import bases_of, question_length
 from recall.sources.turns import without_reasoning
 from recalld_core.db.sql import Bindings, row_of
@@ -29,14 +30,56 @@ _SHOWN = {
     "session": "source.session_id",
     "position": "source.position",
     "text": "(SELECT text FROM recall_passage WHERE tenant_id = %(tenant)s AND id = chunk.passage_id)",
-    "whole_text": "CASE WHEN version.turn IS NOT NULL THEN version.text END",
+    "whole_text": f"CASE WHEN source.kind = ANY(ARRAY{MASKED_KINDS}) THEN version.text END",
     "user_id": "(SELECT external_id FROM recall_enduser WHERE tenant_id = %(tenant)s AND id = scope.user_id)",
     "case_id": "(SELECT external_id FROM recall_case WHERE tenant_id = %(tenant)s AND id = scope.case_id)",
 }
 
 
+@dataclass(frozen=True, kw_only=True)
+class Renderer:
+    """One version of the way in which stored chunks are shown to a caller."""
+
+    result: Callable[[Result, str], Result]
+    """Takes a result as it is stored, with the whole text of its source, and returns it as it is shown."""
+    context: Callable[..., str | None]
+    """Takes the results and a `recall_id`, and returns the text for a prompt."""
+
+
+def _as_stored(result: Result, whole_text: str) -> Result:
+    return result
+
+
+def _masked(result: Result, whole_text: str) -> Result:
+    """Hide a turn's secrets and reasoning, and the answer of a pair whose answer is withheld."""
+    if not KINDS[result.kind].masked:
+        return result
+    end, turn = result.end, result.turn
+    if turn is not None:
+        turn = without_reasoning(turn)
+        if result.basis is Basis.WITHHELD:
+            end = min(end, question_length(whole_text, turn))
+            turn = {name: value for name, value in turn.items() if name != "response"}
+    # The whole text is masked at once, because a secret can span two chunks.
+    text = mask(whole_text)[result.start : end]
+    return replace(result, text=text, end=end, turn=mask_json(turn), metadata=mask_json(result.metadata))
+
+
+RENDERERS = {
+    1: Renderer(result=_as_stored, context=context.render),
+    2: Renderer(result=_masked, context=context.render),
+}
+"""A receipt stores no text, and is shown again by the renderer whose number it holds.
+
+To change what a recall shows, add a row. Changing an existing row would falsify the old receipts.
+"""
+CURRENT_RENDERER = max(RENDERERS)
+
+
 def results_of(scores: Sequence[Score], *, as_of: datetime | None = None) -> list[Result]:
     """Less any chunk that has been erased since it was ranked."""
+    if not scores:
+        return []
     rows = _chunks([score.candidate.chunk_id for score in scores])
     answers = {row["version_id"] for row in rows.values() if row["role"] in ANSWERING_ROLES}
     bases = bases_of(answers, as_of=as_of) if answers else {}
@@ -45,7 +88,17 @@ def results_of(scores: Sequence[Score], *, as_of: datetime | None = None) -> lis
         if row := rows.get(score.candidate.chunk_id):
             is_trimmed = score.candidate.withheld is Withheld.AFTER_THE_QUESTION
             basis = Basis.WITHHELD if is_trimmed else bases.get(row["version_id"])
-            results.append(_result(Scored.of(score), row, basis=basis, renderer=context.VERSION))
+            results.append(
+                _result(
+                    row,
+                    CURRENT_RENDERER,
+                    basis=basis,
+                    chunk_id=score.candidate.chunk_id,
+                    similarity=score.candidate.similarity,
+                    score=score.total,
+                    parts=score.parts,
+                )
+            )
     return results
 
 
@@ -69,10 +122,13 @@ def answers_of(receipts: Sequence[Receipt], hits: Mapping[UUID, Sequence[Hit]]) 
 def _answer(receipt: Receipt, hits: Sequence[Hit], rows: Mapping[UUID, dict[str, Any]]) -> Answer:
     results = [
         _result(
-            Scored(chunk_id=hit.chunk_id, similarity=hit.similarity, score=hit.score, parts=hit.parts),
             rows[hit.chunk_id],
+            receipt.renderer,
             basis=Basis(hit.basis) if hit.basis else None,
-            renderer=receipt.renderer,
+            chunk_id=hit.chunk_id,
+            similarity=hit.similarity,
+            score=hit.score,
+            parts=hit.parts,
         )
         for hit in hits
         if hit.chunk_id in rows
@@ -81,25 +137,16 @@ def _answer(receipt: Receipt, hits: Sequence[Hit], rows: Mapping[UUID, dict[str,
         recall_id=receipt.id,
         embedder=receipt.embedder,
         results=results,
-        context=context.render(results, recall_id=receipt.id),
+        context=RENDERERS[receipt.renderer].context(results, recall_id=receipt.id),
         empty_reason=EmptyReason(receipt.empty_reason) if receipt.empty_reason else None,
         degraded=receipt.degraded,
     )
 
 
-def _result(scored: Scored, row: Mapping[str, Any], *, basis: Basis | None, renderer: int) -> Result:
-    """Build a result as the given renderer shows it. Renderer 1 shows turns exactly as they were stored."""
-    shown = dict(row)
-    whole_text = shown.pop("whole_text") or shown["text"]
-    if shown["turn"] is not None and renderer > 1:
-        turn = without_reasoning(shown["turn"])
-        if basis is Basis.WITHHELD:
-            shown["end"] = min(shown["end"], question_length(whole_text, turn))
-            turn = {name: value for name, value in turn.items() if name != "response"}
-        # The whole turn is masked at once, because a secret can span two chunks.
-        shown["text"] = mask(whole_text)[shown["start"] : shown["end"]]
-        shown["turn"], shown["metadata"] = mask_json(turn), mask_json(shown["metadata"])
-    return Result(**vars(scored), **shown, basis=basis)
+def _result(row: Mapping[str, Any], renderer: int, *, basis: Basis | None, **scores: Any) -> Result:
+    stored = dict(row)
+    whole_text = stored.pop("whole_text") or stored["text"]
+    return RENDERERS[renderer].result(Result(**stored, **scores, basis=basis), whole_text)
 
 
 def _chunks(chunk_ids: Collection[UUID]) -> dict[UUID, dict[str, Any]]:

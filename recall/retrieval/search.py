@@ -14,15 +14,13 @@ from recall.indexing.embedding import embed_query
 from recall.models.sources import USER
 from recall.ranking import Candidate, Rules, Selection, Step, Turn, bm25
 from recall.ranking.candidates import Withheld
+from recall.ranking.query import in_context
 from recall.ranking.scoring import match
 from recall.request import Reach, RecallRequest
 from recall.retrieval.answers import EmptyReason
 from recall.retrieval.archive import search_archive
-from recall.retrieval.backends.ann.backend import AnnBackend, corpus_stats_with
-from recall.retrieval.backends.ann.scopes import LargeScope, large_scopes
-from recall.retrieval.backends.base import CorpusStats, EmbeddedQuery, Keywords, Measured, SearchBackend
-from recall.retrieval.backends.cached.backend import CachedBackend, copied
-from recall.retrieval.backends.exact import ExactBackend
+from recall.retrieval.backends import choose_backend
+from recall.retrieval.backends.base import EmbeddedQuery, Keywords, Measured, SearchBackend
 from recall.retrieval.conditions import SearchConditions
 from recall.retrieval.learning import Learned, Lessons
 from recall.retrieval.scopes import CallerIds, resolve_scopes
@@ -31,9 +29,6 @@ from recall.retrieval.staleness import Reader, withheld_chunks
 from recalld_core.db.isolation import in_tenant
 from recalld_core.timing import stage
 from tenants.models import Tenant
-
-MOST_LISTED = 20_000
-"""Each statement carries the list, at 37 bytes a passage."""
 
 logger = logging.getLogger(__name__)
 
@@ -50,9 +45,7 @@ class Search:
 
     asker: CallerIds
     eligible: SearchConditions
-    copy: CachedBackend | None
-    large: Sequence[LargeScope]
-    corpus_stats: CorpusStats
+    backend: SearchBackend
     reading: ranking.QueryAnalysis
     terms: frozenset[str]
     language: str
@@ -63,18 +56,16 @@ class Search:
     """None before the first scoring run, and for a recall `as_of` some time."""
 
     def run(self) -> Selection:
-        """Call it inside the tenant's transaction, with a snapshot."""
+        """Gather and rank the candidates. Call it inside the tenant's transaction, with a snapshot."""
+        return self.rank(self.gather())
+
+    def gather(self) -> list[Candidate]:
+        """Return the passages found by meaning, by keywords, as neighbours, by feedback or in the archive."""
         with stage("search"):
-            candidates = gather(
-                self.copy or self._stored(),
-                eligible=self.eligible,
-                query=self.query,
-                terms=self.terms,
-                corpus_stats=self.corpus_stats,
-                rules=self.rules,
-                lessons=self.lessons,
-                large=self.large,
-            )
+            return _gather(self, self.backend.begin())
+
+    def rank(self, candidates: Sequence[Candidate]) -> Selection:
+        """Score the candidates and select the best, leaving out answers that are outdated or private."""
         selection = self._select(candidates)
         if self.eligible.request.as_of or not self._withheld([hit.candidate for hit in selection.hits]):
             return selection
@@ -97,16 +88,8 @@ class Search:
         with stage("search"):
             return withheld_chunks(answers, reader=reader, knee=self.rules.knee, language=self.language)
 
-    def _stored(self) -> ExactBackend:
-        if self.large:
-            return AnnBackend(self.eligible, self.large)
-        return ExactBackend(
-            self.eligible.listed() if self.corpus_stats.passages <= MOST_LISTED else self.eligible
-        )
-
     def why_empty(self, selection: Selection) -> EmptyReason:
-        # A large scope's corpus_stats is an estimate, but a search by meaning finds something if there is anything.
-        if not selection.misses and (not self.corpus_stats.passages or (self.large and self.query)):
+        if not selection.misses and self.backend.is_empty(self.query):
             return EmptyReason.NO_MEMORY
         return EmptyReason.BELOW_FLOOR if self.rules.threshold is None else EmptyReason.BELOW_THRESHOLD
 
@@ -114,22 +97,25 @@ class Search:
 def prepare_search(
     request: RecallRequest, *, tenant: Tenant, now: datetime, vector: Vectors | None = None
 ) -> Search:
-    """Given the query's `vector`, as a receipt keeps it, nothing is embedded."""
+    """Return a search that is ready to run. Passing the `vector` from a receipt saves embedding again."""
+    return embed_search(resolve_search(request, tenant=tenant, now=now), tenant=tenant, vector=vector)
+
+
+def resolve_search(request: RecallRequest, *, tenant: Tenant, now: datetime) -> Search:
+    """Find the scopes that the request may see and choose a backend. The query is not yet embedded."""
     policy = tenant.policy
     steps = frozenset(step for step in Step if step not in policy.ranking_steps_off)
     terms = keywords.terms(request.query, language=policy.language) if Step.KEYWORDS in steps else ()
     with stage("survey"), in_tenant(tenant.id, snapshot=True, fixed_plans=True):
         found = resolve_scopes(request, policy=policy, now=now)
-        large = large_scopes(found.eligible, found.large_scope_ids, embedder_id=tenant.embedder)
-        copy = None if large else copied(found.eligible, embedder_id=tenant.embedder, terms=terms)
-        corpus_stats = copy.corpus_stats() if copy else corpus_stats_with(large, found.eligible)
-    reading = ranking.read(request.query, speakers=corpus_stats.speakers if Step.SPEAKERS in steps else ())
-    with stage("embed"):
-        query, model = _embedded(reading.subject, tenant=tenant, vector=vector)
+        backend = choose_backend(
+            found.eligible, large_scope_ids=found.large_scope_ids, embedder_id=tenant.embedder, terms=terms
+        )
+    speakers = backend.corpus_stats.speakers if Step.SPEAKERS in steps else ()
     rules = Rules(
         top_k=request.top_k or policy.top_k,
-        floor=model.floor if policy.floor is None else policy.floor,
-        knee=model.knee,
+        floor=Model().floor if policy.floor is None else policy.floor,
+        knee=Model().knee,
         threshold=policy.threshold if request.threshold is None else request.threshold,
         now=found.eligible.at,
         recent=timedelta(days=policy.recency_days),
@@ -139,49 +125,42 @@ def prepare_search(
     return Search(
         asker=found.asker,
         eligible=found.eligible,
-        copy=copy,
-        large=large,
-        corpus_stats=corpus_stats,
-        reading=reading,
+        backend=backend,
+        reading=ranking.read(request.query, speakers=speakers),
         terms=frozenset(terms),
         language=policy.language,
-        query=query,
+        query=None,
         rules=rules,
         lessons=found.lessons,
     )
 
 
-def _embedded(text: str, *, tenant: Tenant, vector: Vectors | None) -> tuple[EmbeddedQuery | None, Model]:
+def embed_search(search: Search, *, tenant: Tenant, vector: Vectors | None = None) -> Search:
+    """Add the query's vector and the model's thresholds. If the embedder fails, only keywords are used."""
     try:
-        embedder = get_embedder(tenant.embedder)
-        if vector is None:
-            vector = embed_query(text, tenant_id=tenant.id, embedder=embedder)
-        return EmbeddedQuery(embedder.id, vector), embedder.model
+        with stage("embed"):
+            embedder = get_embedder(tenant.embedder)
+            if vector is None:
+                vector = embed_query(search.reading.subject, tenant_id=tenant.id, embedder=embedder)
     except EmbedderError as error:
-        if not isinstance(error, EmbedderUnavailable):  # an outage passes by itself
+        if not isinstance(error, EmbedderUnavailable):  # An outage passes by itself, so it is not logged.
             logger.warning("Recalling by keywords alone: %s", error)
-        return None, Model()
+        return search
+    floor = embedder.model.floor if tenant.policy.floor is None else tenant.policy.floor
+    rules = replace(search.rules, floor=floor, knee=embedder.model.knee)
+    return replace(search, query=EmbeddedQuery(embedder.id, vector), rules=rules)
 
 
 @dataclass(frozen=True, kw_only=True)
 class _FollowUp:
-    probe: EmbeddedQuery | None = None
+    query: EmbeddedQuery | None = None
     """The query, read with the turns before it. None when it stands by itself."""
     read_with: frozenset[UUID] = frozenset()
 
 
-def gather(
-    backend: SearchBackend,
-    *,
-    eligible: SearchConditions,
-    query: EmbeddedQuery | None,
-    terms: Collection[str],
-    corpus_stats: CorpusStats,
-    rules: Rules,
-    lessons: Lessons | None,
-    large: Collection[LargeScope] = (),
-) -> list[Candidate]:
-    """Without a `query` vector, only keywords find anything."""
+def _gather(search: Search, backend: SearchBackend) -> list[Candidate]:
+    eligible, query, terms, rules = search.eligible, search.query, search.terms, search.rules
+    corpus_stats, lessons = backend.corpus_stats, search.lessons
     limit = rules.top_k + SPARE_CANDIDATES
     cosines = backend.nearest(query, limit=limit) if query else {}
     follow_up = _follow_up(eligible, query, cosines, rules) if query else _FollowUp()
@@ -189,15 +168,15 @@ def gather(
     weighing = bm25.weigh(terms, frequencies=frequencies, passages=corpus_stats.passages)
     keywords = Keywords(terms=weighing.terms, mean_length=corpus_stats.mean_length)
     searches: list[Collection[UUID]] = [cosines, backend.keyword_search(keywords, limit=limit)]
-    if follow_up.probe:
-        searches.append(backend.nearest(follow_up.probe, limit=limit))
+    if follow_up.query:
+        searches.append(backend.nearest(follow_up.query, limit=limit))
 
     best = {passage_id for found in searches for passage_id in islice(found, WITH_NEIGHBOURS)}
     beside = backend.neighbours(best) if Step.NEIGHBOURS in rules.steps else {}
     found = set(beside).union(*searches)
-    learned = lessons.about(eligible, found, query=query, large=large) if lessons else {}
+    learned = lessons.about(eligible, found, query=query, backend=backend) if lessons else {}
     measured = backend.measure(
-        found.union(learned), query=query, in_context=follow_up.probe, keywords=keywords
+        found.union(learned), query=query, in_context=follow_up.query, keywords=keywords
     )
     candidates = [
         _candidate(
@@ -234,8 +213,8 @@ def _follow_up(
     sure = {passage_id for passage_id, cosine in cosines.items() if cosine >= rules.knee}
     if not earlier.said or sure - earlier.passage_ids:
         return _FollowUp()
-    probe = EmbeddedQuery(query.embedder_id, query.in_context(query.vector, earlier.said))
-    return _FollowUp(probe=probe, read_with=earlier.passage_ids)
+    extended = EmbeddedQuery(query.embedder_id, in_context(query.vector, earlier.said))
+    return _FollowUp(query=extended, read_with=earlier.passage_ids)
 
 
 def _candidate(
@@ -267,7 +246,7 @@ def _candidate(
         occurred_at=row.occurred_at,
         similarity=None if row.cosine is None else min(max(row.cosine, -1.0), 1.0),
         meaning=min(max(meaning, 0.0), 1.0),
-        keywords=row.keywords * weighing.said if follow_up.probe else row.keywords,
+        keywords=row.keywords * weighing.said if follow_up.query else row.keywords,
         coverage=row.coverage if weighing.is_telling else 0.0,
         dedupe_key=row.dedupe_key,
         identified=row.identified,

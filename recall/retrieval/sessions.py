@@ -7,8 +7,7 @@ from uuid import UUID
 
 import numpy as np
 
-from recall.models import Source
-from recall.models.sources import PAIR
+from recall.models.sources import CONVERSATIONAL_KINDS, PAIR
 from recall.ranking.query import WEIGHTS, Said
 from recall.retrieval.conditions import SearchConditions
 from recalld_core.db.sql import Bindings
@@ -29,7 +28,7 @@ def neighbours(eligible: SearchConditions, passage_ids: Collection[UUID]) -> dic
 
     Distance is counted in eligible passages, so a hidden note or a tool's output parts no two turns.
     """
-    if eligible.request.kind == Source.Kind.DOCUMENT:
+    if eligible.request.kind and eligible.request.kind not in CONVERSATIONAL_KINDS:
         return {}
     bind = Bindings()
 

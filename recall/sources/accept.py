@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import TypedDict
 
+from django.conf import settings
 from django.db import IntegrityError
 from django.db.models import BigIntegerField, F, Func, Sum
 from django.db.models.functions import Coalesce
@@ -13,6 +14,8 @@ from psycopg.errors import UniqueViolation
 
 from recall.digests import version_digest
 from recall.indexing import serving
+from recall.indexing.backlog import queue_indexing, queue_standby
+from recall.indexing.parse import queue_parsing
 from recall.indexing.serving import unarchive
 from recall.models import Case, Citation, Session, Source, Upload, Version
 from recall.models.scopes import ScopeKey
@@ -36,12 +39,8 @@ BYTES_FOR_EACH_VERSION = 1024
 """Stands for its rows and its ledger entries, so that very short texts are not free."""
 
 
-@dataclass(frozen=True)
-class Accepted:
-    revisions: Sequence[Revision]
-    versions: Sequence[Version]
-    """The new ones."""
-
+TIME_TO_INDEX_INLINE = timedelta(seconds=15)
+"""A standby job becomes due after this long, in case the process that accepted the write has died."""
 
 _CHANGEABLE = (
     *("collection", "external_id", "home", "namespace", "session_id", "position", "in_former_session"),
@@ -49,19 +48,84 @@ _CHANGEABLE = (
 )
 
 
+class RecordedVersion(TypedDict):
+    version: str
+    created: bool
+    changed: bool
+    state: str
+    pending: bool
+
+
+class WriteRecord(TypedDict):
+    """The outcome of accepting a write. Idempotency records store it as JSON, so its keys must not change."""
+
+    items: list[RecordedVersion]
+    inline: bool
+    job: str | None
+
+
 def accept(
-    revisions: Sequence[Revision], *, actor: Actor, now: datetime, owners: Owners | None = None
-) -> Accepted:
-    """`owners` are those that the drafts name, if the caller has them already."""
+    revisions: Sequence[Revision], *, actor: Actor, now: datetime, wait: bool, owners: Owners | None = None
+) -> WriteRecord:
+    """Store the revisions as pending versions, and queue the jobs that will parse and index them.
+
+    Call it in the transaction that locked the sources. Passing `owners` saves looking them up again.
+    """
+    stored = _store_versions(revisions, actor=actor, now=now, owners=owners)
+    latest = list(zip(revisions, _latest_versions(revisions, stored), strict=True))
+    pending = {version for _, version in latest if version.status == Version.Status.PENDING}
+    inline = wait and sum(version.length for version in pending) <= settings.LIMITS.inline_chars
+
+    job, to_index = None, []
+    for revision, version in latest:
+        if revision.content and revision.content.unread:
+            queue_parsing(version, actor=actor)
+        elif revision.content:
+            to_index.append(version)
+    if to_index and inline:
+        job = queue_standby(to_index, actor=actor, after=TIME_TO_INDEX_INLINE)
+    else:
+        queue_indexing(to_index, actor=actor)
+    items = [
+        RecordedVersion(
+            version=str(version.id),
+            created=revision.number == 1 and revision.content is not None,
+            changed=revision.content is not None or revision.repinned,
+            state=revision.source.state,
+            pending=version in pending,
+        )
+        for revision, version in latest
+    ]
+    return WriteRecord(items=items, inline=inline, job=str(job.id) if job else None)
+
+
+def _latest_versions(revisions: Sequence[Revision], stored: Sequence[Version]) -> list[Version]:
+    """Return for each revision the version that it made, or the existing one if it changed nothing."""
+    versions = list(stored)
+    if unchanged := [revision for revision in revisions if not revision.content]:
+        versions += Version.objects.only("source_id", "number", "status", "length").filter(
+            source_id__in={revision.source.id for revision in unchanged},
+            number__in={revision.number for revision in unchanged},
+        )
+    by_number = {(version.source_id, version.number): version for version in versions}
+    return [by_number[revision.source.id, revision.number] for revision in revisions]
+
+
+def _store_versions(
+    revisions: Sequence[Revision], *, actor: Actor, now: datetime, owners: Owners | None
+) -> list[Version]:
+    """Save the changed sources, insert their new versions, and record both in the ledger."""
     changed = [revision for revision in revisions if revision.content or revision.repinned]
     if not changed:
-        return Accepted(revisions, [])
+        return []
     new = [(revision, revision.content) for revision in changed if revision.content]
     owners = Owners.of((content.address for _, content in new), known=owners)
     scopes = owners.scopes(content.address for _, content in new)
     for revision, content in new:
         revision.source.home = owners.home(content.address)
-    _place_turns([(r, content) for r, content in new if content.turn is not None], owners=owners, now=now)
+    _place_turns(
+        [(r, content) for r, content in new if r.source.rules.conversational], owners=owners, now=now
+    )
     for revision, content in new:
         if revision.moved:
             _move(revision.source, content, owners=owners)
@@ -114,13 +178,13 @@ def accept(
             )
         for source in (revision.source for revision in changed if revision.repinned):
             page.append(Action.SOURCE_PINNED, actor=actor.label, source=source.id, pinned=source.pinned)
-    return Accepted(revisions, versions)
+    return versions
 
 
 def _move(source: Source, content: Content, *, owners: Owners) -> None:
     session, user = source.session, owners.users.get(content.address.user_id)
     source.namespace = owners.namespace(
-        content.address, is_turn=content.turn is not None, session_id=session.external_id if session else None
+        content.address, kind=source.kind, session_id=session.external_id if session else None
     )
     if session and user and session.user_id == user.id:
         source.in_former_session = False

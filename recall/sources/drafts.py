@@ -2,15 +2,15 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import Enum
 from functools import cached_property
 from typing import Any, Final
 
-from recall.models import scopes
+from recall.models import Source, scopes
 from recall.models.scopes import ScopeKey
-from recall.models.sources import Content
+from recall.models.sources import CONTENT_COLUMNS, Content, KindRules
 from recalld_core import digests
 from recalld_core.errors import Invalid
 from recalld_core.text import storable
@@ -36,9 +36,6 @@ class File:
 
     def __repr__(self) -> str:
         return f"File({self.name!r}, sha256={self.sha256})"
-
-
-Content.COLUMNS = tuple(f.name for f in fields(Content) if f.name != "address")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,16 +73,23 @@ class Draft:
     indexed: bool | Omitted = OMITTED
     session_id: str | None = None
 
-    def over(self, earlier: Content | None, *, now: datetime) -> Content:
+    kind: Source.Kind = field(default=Source.Kind.DOCUMENT, repr=False)
+    """The kind of source to write. A draft that holds a message is always a turn."""
+
+    def __post_init__(self) -> None:
+        if self.turn is not OMITTED:
+            object.__setattr__(self, "kind", Source.Kind.TURN)
+
+    def over(self, earlier: Content | None, *, rules: KindRules, now: datetime) -> Content:
         """What the source would say once this draft is laid over what it says now."""
         base = earlier or Content(occurred_at=now)
-        changes = self._given(*Content.COLUMNS)
+        changes = self._given(*CONTENT_COLUMNS)
         if self.file and self.file.sha256 == base.sha256:
             del changes["text"]
         elif self.text is not OMITTED:
             changes.setdefault("sha256", digests.sha256(self.text))
             changes["text"] = storable(self.text)
-            if changes["text"] != base.text and base.turn is None:
+            if changes["text"] != base.text and rules.editable:
                 changes.setdefault("occurred_at", now)
                 changes.setdefault("outline", ())
             if changes["text"] != base.text and base.expires_at and base.expires_at <= now:

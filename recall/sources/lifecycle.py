@@ -1,38 +1,34 @@
 """Taking sources out of use. Their history stays: erasure is another matter."""
 
 from collections.abc import Sequence
+from functools import partial
 from uuid import UUID
+
+from django.utils import timezone
 
 from recall.indexing import serving
 from recall.indexing.serving import unarchive
 from recall.models import Source
-from recall.sources.accept import Accepted
+from recall.sources.accept import WriteRecord, accept
 from recall.sources.locks import lock_visible
-from recall.sources.repair import mending_of
+from recall.sources.repair import repairs_for
 from recall.sources.revise import LockedSource
-from recall.sources.write import Written, _accept_one, store
+from recall.sources.write import Written, index_and_publish, report
 from recalld_core import ledger
 from recalld_core.db.isolation import in_tenant
 from recalld_core.db.sql import insert_all
 from recalld_core.errors import Forbidden
-from recalld_core.idempotency import Idempotency
+from recalld_core.idempotency import Idempotency, once
 from tenants.roles import Actor, Permission
 
 
 def restore(*, actor: Actor, source_id: UUID, idempotency: Idempotency | None = None) -> Written:
     """Bring a source back. One that was withdrawn gets a new version, so its absence stays on record."""
-
-    def revise() -> Accepted:
-        locked = lock_visible(actor=actor, source_id=source_id)
-        if locked.source.state == Source.State.BLOCKED:
-            if not actor.may(Permission.REVIEW):
-                raise Forbidden("A member blocked this source, so an app key cannot restore it.")
-            locked.source.state, locked.source.blocked_digests = Source.State.WITHDRAWN, []
-        accepted = _accept_one(locked, mending_of(locked), actor=actor)
-        unarchive([locked.source], actor=actor)
-        return accepted
-
-    return store(revise, actor=actor, wait=True, idempotency=idempotency)[0]
+    actor.require(Permission.WRITE)
+    with in_tenant(actor.tenant.id):
+        record = once(actor, idempotency, partial(_accept_restored, source_id, actor=actor))
+    index_and_publish(record, actor=actor)
+    return report(record, actor=actor)[0]
 
 
 def withdraw(*, actor: Actor, source_id: UUID) -> None:
@@ -62,3 +58,17 @@ def take_out_of_use(locked_sources: Sequence[LockedSource], *, actor: Actor, blo
         for source in sources:
             page.append(action, actor=actor.label, source=source.id, version=current.get(source.id))
     return sources
+
+
+def _accept_restored(source_id: UUID, *, actor: Actor) -> WriteRecord:
+    locked = lock_visible(actor=actor, source_id=source_id)
+    if locked.source.state == Source.State.BLOCKED:
+        if not actor.may(Permission.REVIEW):
+            raise Forbidden("A member blocked this source, so an app key cannot restore it.")
+        locked.source.state, locked.source.blocked_digests = Source.State.WITHDRAWN, []
+    now = timezone.now()
+    revision = locked.revise(repairs_for(locked), actor=actor, now=now)
+    record = accept([revision], actor=actor, now=now, wait=True)
+    unarchive([locked.source], actor=actor)
+    record["items"][0]["state"] = locked.source.state  # It may just have left the archive.
+    return record

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from uuid import UUID
 
-from recall.indexing.serving import _locking
+from recall.indexing.serving import select_locked
 from recall.models import Source
 from recall.models.scopes import ScopeKey
 from recall.models.sources import DEFAULT_COLLECTION, USER, latest_versions, versions_in_full
@@ -36,7 +36,7 @@ class _Namesake:
 
 
 def lock_with_content(source_ids: Iterable[UUID]) -> dict[UUID, LockedSource]:
-    sources = {source.id: source for source in _locking(source_ids)}
+    sources = {source.id: source for source in select_locked(source_ids)}
     known = [source.id for source in sources.values() if source.latest]
     latest = {version.source_id: version for version in latest_versions().filter(source_id__in=known)}
     unread = [source_id for source_id, version in latest.items() if version.content.unread]
@@ -135,13 +135,12 @@ def _rivals(identities: Collection[_Identity], *, other_namespaces: bool = False
 
 
 def _new_source(draft: Draft, address: ScopeKey, owners: Owners) -> Source:
-    is_turn = draft.turn is not OMITTED
     return Source(
-        kind=Source.Kind.TURN if is_turn else Source.Kind.DOCUMENT,
+        kind=draft.kind,
         collection=DEFAULT_COLLECTION if draft.collection is OMITTED else draft.collection,
         external_id=None if draft.external_id is OMITTED else draft.external_id,
         home=owners.home(address),
-        namespace=owners.namespace(address, is_turn=is_turn, session_id=draft.session_id),
+        namespace=owners.namespace(address, kind=draft.kind, session_id=draft.session_id),
     )
 
 

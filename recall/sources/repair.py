@@ -15,12 +15,11 @@ from django.utils import timezone
 from recall.models import Source, Version
 from recall.models.sources import USER
 from recall.sources import reasoning, turns
-from recall.sources.accept import Accepted, accept
+from recall.sources.accept import accept
 from recall.sources.drafts import Draft
 from recall.sources.inheritance import inherited_audiences, read_recalls
 from recall.sources.locks import lock_with_content
 from recall.sources.revise import LockedSource
-from recall.sources.write import store
 from recalld_core import jobs
 from recalld_core.db.isolation import in_tenant
 from recalld_core.models import Job
@@ -42,27 +41,22 @@ def run_slice(job: Job) -> jobs.Again | None:
     if not source_ids:
         return None
 
-    restricted = False
-
-    def revise() -> Accepted:
-        nonlocal restricted
+    with in_tenant(job.tenant_id):
         now, locked_sources = timezone.now(), list(lock_with_content(source_ids).values())
         _note_moves(locked_sources)
-        # A turn that is out of use is mended when it is restored.
+        # A turn that is out of use is repaired when it is restored.
         drafts = [
-            (each, mending_of(each)) for each in locked_sources if each.source.state not in Source.OUT_OF_USE
+            (each, repairs_for(each)) for each in locked_sources if each.source.state not in Source.OUT_OF_USE
         ]
         revisions = [each.revise(draft, actor=actor, now=now) for each, draft in drafts if draft != Draft()]
-        restricted = any(revision.moved for revision in revisions)
-        return accept(revisions, actor=actor, now=now)
-
-    store(revise, actor=actor, wait=False)
-    if not restricted:  # otherwise the same turns are read again, since one answer may have drawn on another
+        accept(revisions, actor=actor, now=now, wait=False)
+    # After a turn is restricted the same turns are read again, since one answer may have drawn on another.
+    if not any(revision.moved for revision in revisions):
         job.params["after"] = str(source_ids[-1])
     return jobs.Again()
 
 
-def mending_of(locked: LockedSource) -> Draft:
+def repairs_for(locked: LockedSource) -> Draft:
     """Return the changes that a source needs, which are usually none."""
     draft, content = Draft(), locked.content
     if locked.source.namespace or content is None or content.turn is None:

@@ -82,14 +82,16 @@ class LockedSource:
     def _checked(self, draft: Draft, *, actor: Actor, now: datetime) -> Content:
         source, earlier = self.source, self.content
         if earlier and earlier.turn is not None and draft.turn is OMITTED and draft.text is not OMITTED:
-            message = turns.draft_of_turn(turns.corrected(earlier.turn, draft.over(earlier, now=now).text))
+            message = turns.draft_of_turn(
+                turns.corrected(earlier.turn, draft.over(earlier, rules=source.rules, now=now).text)
+            )
             draft = replace(draft, turn=message.turn, text=message.text, indexed=message.indexed)
-        content = draft.over(earlier, now=now)
+        content = draft.over(earlier, rules=source.rules, now=now)
         if earlier and content.address.owners != earlier.address.owners:
             content = _moved(content, former_user=earlier.address.user_id)
         _check_audience(draft, earlier, content, actor=actor)
-        if content.turn is not None and content.address.is_shared:
-            raise Invalid.of_field("user_id", "A turn needs a user_id or a case_id.")
+        if source.rules.needs_owner and content.address.is_shared:
+            raise Invalid.of_field("user_id", f"A {source.kind} needs a user_id or a case_id.")
         if draft.expected_version is not None and draft.expected_version != source.latest:
             raise Conflict.of_field(
                 "expected_version", f"The latest version is {source.latest}.", code="version_mismatch"

@@ -9,6 +9,7 @@ from django.db.models import Q
 
 from recall.models import NOBODY, Case, EndUser, Scope, Session
 from recall.models.scopes import ScopeKey
+from recall.models.sources import KINDS
 from recalld_core.db.models import TenantModel
 from recalld_core.digests import digest
 
@@ -65,10 +66,10 @@ class Owners:
         user, case = self._ids(address)
         return case or user or NOBODY
 
-    def namespace(self, address: ScopeKey, *, is_turn: bool, session_id: str | None) -> str:
+    def namespace(self, address: ScopeKey, *, kind: str, session_id: str | None) -> str:
         """Each user of a case, and each session, has external ids of its own."""
         user, case = self._ids(address)
-        if not is_turn and not (user and case):
+        if not KINDS[kind].conversational and not (user and case):
             return ""
         return digest({"user": user, "session": session_id})[:32]
 

@@ -1,27 +1,29 @@
-"""The course of every write.
+"""Writing sources, in three steps.
 
-It is accepted in one transaction, together with a job that will index it. If the caller waits and the
-text is short, this process then does the job's work itself, and the job is only there in case it dies.
+1. Accept: one transaction stores the new versions as pending, with a job that will index them.
+2. Index: the text is cut into chunks and embedded, outside any transaction.
+3. Publish: one transaction stores the chunks and vectors, and makes the versions searchable.
+
+If the caller waits and the text is short, this process runs steps 2 and 3 itself, and the job only stands by
+in case the process dies. Otherwise a worker runs them.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-from typing import TypedDict, TypeVar
+from datetime import datetime
+from functools import partial
+from typing import TypeVar
 from uuid import UUID
 
-from django.conf import settings
 from django.utils import timezone
 
 from recall.embedders import EmbedderError
 from recall.indexing import pipeline
-from recall.indexing.backlog import queue_indexing, queue_standby
-from recall.indexing.parse import queue_parsing
 from recall.models import NOBODY, Source, Version, scopes
 from recall.models.scopes import ScopeKey
-from recall.models.sources import DEFAULT_COLLECTION, Content, latest_versions
-from recall.sources.accept import Accepted, accept
+from recall.models.sources import DEFAULT_COLLECTION, KINDS, Content, latest_versions
+from recall.sources.accept import WriteRecord, accept
 from recall.sources.drafts import OMITTED, Draft
 from recall.sources.inheritance import cited_by, read_recalls, with_inheritance
 from recall.sources.locks import lock_by_external_id, lock_visible
@@ -34,7 +36,6 @@ from recalld_core.idempotency import Idempotency, once
 from recalld_core.models import Job
 from tenants.roles import Actor, Permission
 
-TIME_TO_INDEX_INLINE = timedelta(seconds=15)
 INLINE_REPLY_SECONDS = 2.0
 """A caller waits this long for a hosted embedder, and is then told `pending`."""
 
@@ -57,97 +58,71 @@ class Written:
     sha256: str
 
 
-class _Item(TypedDict):
-    version: str
-    created: bool
-    changed: bool
-    state: str
-    pending: bool
-
-
-class _Acceptance(TypedDict):
-    """What an idempotency record keeps of a write."""
-
-    items: list[_Item]
-    inline: bool
-    job: str | None
-
-
-def store(
-    revise: Callable[[], Accepted],
+def write(
     *,
     actor: Actor,
-    wait: bool,
+    drafts: Sequence[Draft],
+    wait: bool = True,
+    batch: str | None = None,
     idempotency: Idempotency | None = None,
 ) -> list[Written]:
+    """Accept all the drafts or none, then index and publish them, and return the outcome of each.
+
+    `batch` is the name of the request's list, by which an error points to each faulty draft.
+    """
     actor.require(Permission.WRITE)
     with in_tenant(actor.tenant.id):
-        acceptance = once(actor, idempotency, lambda: _queue(revise(), actor=actor, wait=wait))
-    pending = [UUID(item["version"]) for item in acceptance["items"] if item["pending"]]
-    if pending and acceptance["inline"]:
-        standby = Job.objects.filter(id=acceptance["job"]) if acceptance["job"] else Job.objects.none()
-        try:
-            pipeline.finish(tenant_id=actor.tenant.id, version_ids=pending, seconds=INLINE_REPLY_SECONDS)
-        except EmbedderError:
-            jobs.hasten(standby)
-        else:
-            standby.filter(status=Job.Status.QUEUED).delete()  # once taken, it may hold others' writes
+        record = once(
+            actor, idempotency, partial(_accept_drafts, drafts, actor=actor, wait=wait, batch=batch)
+        )
+    index_and_publish(record, actor=actor)
+    return report(record, actor=actor)
+
+
+def amend(*, actor: Actor, source_id: UUID, draft: Draft, wait: bool = True) -> Written:
+    """Change the fields that the draft gives. This is the only way to move a source."""
+    actor.require(Permission.WRITE)
     with in_tenant(actor.tenant.id):
-        return _report(acceptance)
+        locked = lock_visible(actor=actor, source_id=source_id)
+        # Sending its text brings back a document that a key withdrew. Anything else needs a restore.
+        can_return = locked.source.rules.editable and locked.source.state == Source.State.WITHDRAWN
+        if draft.text is OMITTED or not can_return:
+            locked.require_in_use()
+        now = timezone.now()
+        record = accept([locked.revise(draft, actor=actor, now=now)], actor=actor, now=now, wait=wait)
+    index_and_publish(record, actor=actor)
+    return report(record, actor=actor)[0]
 
 
-def _queue(accepted: Accepted, *, actor: Actor, wait: bool) -> _Acceptance:
-    revisions, versions = accepted.revisions, _latest_versions(accepted)
-    pending = {version for version in versions if version.status == Version.Status.PENDING}
-    small = sum(version.length for version in pending) <= settings.LIMITS.inline_chars
-
-    job, new = None, []
-    for version, revision in zip(versions, revisions, strict=True):
-        if revision.content and revision.content.unread:
-            queue_parsing(version, actor=actor)
-        elif revision.content:
-            new.append(version)
-    if new and wait and small:
-        job = queue_standby(new, actor=actor, after=TIME_TO_INDEX_INLINE)
+def index_and_publish(record: WriteRecord, *, actor: Actor) -> None:
+    """Finish an accepted write in this process, unless it was left to a worker or the embedder fails."""
+    pending = [UUID(item["version"]) for item in record["items"] if item["pending"]]
+    if not pending or not record["inline"]:
+        return
+    standby = Job.objects.filter(id=record["job"]) if record["job"] else Job.objects.none()
+    try:
+        pipeline.finish(tenant_id=actor.tenant.id, version_ids=pending, seconds=INLINE_REPLY_SECONDS)
+    except EmbedderError:
+        jobs.hasten(standby)
     else:
-        queue_indexing(new, actor=actor)
-    items = [
-        _Item(
-            version=str(version.id),
-            created=revision.number == 1 and revision.content is not None,
-            changed=revision.content is not None or revision.repinned,
-            state=revision.source.state,
-            pending=version in pending,
-        )
-        for version, revision in zip(versions, revisions, strict=True)
-    ]
-    return _Acceptance(items=items, inline=wait and small, job=str(job.id) if job else None)
+        # A job that a worker has taken must stay, because other writes may have been merged into it.
+        standby.filter(status=Job.Status.QUEUED).delete()
 
 
-def _latest_versions(accepted: Accepted) -> list[Version]:
-    """For each revision the version that it made, or else the one that it left as it was."""
-    versions = list(accepted.versions)
-    if unchanged := [revision for revision in accepted.revisions if not revision.content]:
-        versions += Version.objects.only("source_id", "number", "status", "length").filter(
-            source_id__in={revision.source.id for revision in unchanged},
-            number__in={revision.number for revision in unchanged},
-        )
-    by_number = {(version.source_id, version.number): version for version in versions}
-    return [by_number[revision.source.id, revision.number] for revision in accepted.revisions]
-
-
-def _report(acceptance: _Acceptance) -> list[Written]:
+def report(record: WriteRecord, *, actor: Actor) -> list[Written]:
+    """Return the present status of each version in an accepted write."""
     shown = ("id", "source_id", "external_id", "number", "status", "error", "chunk_count", "sha256")
-    rows = Version.objects.filter(id__in=[item["version"] for item in acceptance["items"]])
-    versions = {str(row.id): row for row in rows.values_list(*shown, named=True)}
-    report = []
-    for item in acceptance["items"]:
+    with in_tenant(actor.tenant.id):
+        rows = Version.objects.filter(id__in=[item["version"] for item in record["items"]])
+        versions = {str(row.id): row for row in rows.values_list(*shown, named=True)}
+    written = []
+    for item in record["items"]:
         version = versions.get(item["version"])
         if version is None:
             raise NotFound("This write was stored, and has since been erased.", code="erased")
         # A queued write answers `pending` however quick the worker is, and so does its replay.
-        status = Version.Status.PENDING if item["pending"] and not acceptance["inline"] else version.status
-        report.append(
+        status = Version.Status.PENDING if item["pending"] and not record["inline"] else version.status
+        written.append(
             Written(
                 id=version.source_id,
                 external_id=version.external_id,
@@ -162,72 +137,37 @@ def _report(acceptance: _Acceptance) -> list[Written]:
                 sha256=version.sha256,
             )
         )
-    return report
+    return written
 
 
-def write(
-    *,
-    actor: Actor,
-    drafts: Sequence[Draft],
-    wait: bool = True,
-    batch: str | None = None,
-    idempotency: Idempotency | None = None,
-) -> list[Written]:
-    """Store all the drafts or none. An error names each faulty one by its place in `batch`."""
-
-    def revise() -> Accepted:
-        now = timezone.now()
-        addresses = _each(drafts, lambda draft: draft.address_over(ScopeKey()), batch=batch)
-        owners = Owners.of(addresses)
-        locked_sources = lock_by_external_id(drafts, addresses, owners)
-        found = zip(drafts, locked_sources, strict=True)
-        sources = [(draft, each.source) for draft, each in found if isinstance(each, LockedSource)]
-        private_ids, restricted = _private_ids([source for _, source in sources]), _restricted_files(sources)
-        recalls = read_recalls({recall_id for draft in drafts for recall_id in cited_by(draft)})
-
-        def apply(item: tuple[Draft, ScopeKey, LockedSource | Conflict]) -> Revision:
-            draft, address, locked = item
-            if isinstance(locked, Conflict):
-                raise locked
-            source, earlier = locked.source, locked.content
-            _check_identity(draft, source, private_ids)
-            address = draft.address_over(earlier.address) if earlier else address
-            draft = with_inheritance(draft, address=address, known=recalls, actor=actor)
-            revision = locked.revise(draft, actor=actor, now=now)
-            if revision.content and earlier:
-                _check_date(
-                    source, earlier, revision.content, given=draft.occurred_at is not OMITTED, now=now
-                )
-            elif revision.content and not address.audience and not draft.means_to_widen(address):
-                _check_copy(revision.content, restricted[_file_name(draft), source.home], actor=actor)
-            return revision
-
-        revisions = _each(zip(drafts, addresses, locked_sources, strict=True), apply, batch=batch)
-        return accept(revisions, actor=actor, now=now, owners=owners)
-
-    return store(revise, actor=actor, wait=wait, idempotency=idempotency)
-
-
-def amend(*, actor: Actor, source_id: UUID, draft: Draft, wait: bool = True) -> Written:
-    """Change the fields that the draft gives. This is the only way to move a source."""
-
-    def revise() -> Accepted:
-        locked = lock_visible(actor=actor, source_id=source_id)
-        # Sending its text brings back a document that a key withdrew. Nothing else is brought back so.
-        is_withdrawn_document = (locked.source.kind, locked.source.state) == (
-            Source.Kind.DOCUMENT,
-            Source.State.WITHDRAWN,
-        )
-        if draft.text is OMITTED or not is_withdrawn_document:
-            locked.require_in_use()
-        return _accept_one(locked, draft, actor=actor)
-
-    return store(revise, actor=actor, wait=wait)[0]
-
-
-def _accept_one(locked: LockedSource, draft: Draft, *, actor: Actor) -> Accepted:
+def _accept_drafts(drafts: Sequence[Draft], *, actor: Actor, wait: bool, batch: str | None) -> WriteRecord:
+    """Lock the source that each draft names, check and apply the drafts, and accept the revisions."""
     now = timezone.now()
-    return accept([locked.revise(draft, actor=actor, now=now)], actor=actor, now=now)
+    addresses = _each(drafts, lambda draft: draft.address_over(ScopeKey()), batch=batch)
+    owners = Owners.of(addresses)
+    locked_sources = lock_by_external_id(drafts, addresses, owners)
+    found = zip(drafts, locked_sources, strict=True)
+    sources = [(draft, each.source) for draft, each in found if isinstance(each, LockedSource)]
+    private_ids, restricted = _private_ids([source for _, source in sources]), _restricted_files(sources)
+    recalls = read_recalls({recall_id for draft in drafts for recall_id in cited_by(draft)})
+
+    def apply(item: tuple[Draft, ScopeKey, LockedSource | Conflict]) -> Revision:
+        draft, address, locked = item
+        if isinstance(locked, Conflict):
+            raise locked
+        source, earlier = locked.source, locked.content
+        _check_identity(draft, source, private_ids)
+        address = draft.address_over(earlier.address) if earlier else address
+        draft = with_inheritance(draft, address=address, known=recalls, actor=actor)
+        revision = locked.revise(draft, actor=actor, now=now)
+        if revision.content and earlier:
+            _check_date(source, earlier, revision.content, given=draft.occurred_at is not OMITTED, now=now)
+        elif revision.content and not address.audience and not draft.means_to_widen(address):
+            _check_copy(revision.content, restricted[_file_name(draft), source.home], actor=actor)
+        return revision
+
+    revisions = _each(zip(drafts, addresses, locked_sources, strict=True), apply, batch=batch)
+    return accept(revisions, actor=actor, now=now, wait=wait, owners=owners)
 
 
 def _each(
@@ -260,7 +200,7 @@ def _private_ids(sources: Sequence[Source]) -> set[tuple[str, str | None]]:
 
 
 def _check_identity(draft: Draft, source: Source, private_ids: set[tuple[str, str | None]]) -> None:
-    if (draft.turn is OMITTED) != (source.kind == Source.Kind.DOCUMENT):
+    if draft.kind != source.kind:
         raise Conflict.of_field("external_id", f"A {source.kind} has this id.", code="external_id_taken")
     newly_shared = source.home == NOBODY and not source.latest and not draft.shared
     if newly_shared and (source.collection, source.external_id) in private_ids:
@@ -273,7 +213,7 @@ def _check_identity(draft: Draft, source: Source, private_ids: set[tuple[str, st
 
 def _file_name(draft: Draft) -> str | None:
     """A document goes by its id. An uploaded file that has none has its name as its title."""
-    if draft.turn is not OMITTED:
+    if not KINDS[draft.kind].named_like_a_file:
         return None
     name = (
         draft.title
@@ -294,7 +234,8 @@ def _restricted_files(
     if not new:
         return found
     names, homes = map(set, zip(*new, strict=True))
-    namesakes = Source.objects.filter(kind=Source.Kind.DOCUMENT, external_id__in=names, home__in=homes)
+    kinds = {draft.kind for draft, _ in written if _file_name(draft)}
+    namesakes = Source.objects.filter(kind__in=kinds, external_id__in=names, home__in=homes)
     if source_ids := [source_id for source_id, latest in namesakes.values_list("id", "latest") if latest]:
         for version in latest_versions().filter(source_id__in=source_ids).defer("text", "outline"):
             if version.scope.audience:
@@ -322,7 +263,7 @@ def _check_copy(content: Content, restricted: Sequence[Version], *, actor: Actor
 
 def _check_date(source: Source, earlier: Content, content: Content, *, given: bool, now: datetime) -> None:
     """Refuse a write that is older than what is stored, if callers gave both dates."""
-    if not given or (content.turn is not None and content.text == earlier.text):
+    if not given or (not source.rules.editable and content.text == earlier.text):
         return
     stored = list(source.versions.order_by("-number").values_list("occurred_at", "accepted_at"))
     # A date that the service chose is the very moment at which it accepted one of the versions.

@@ -331,13 +331,13 @@ def test_a_queued_erasure_is_done_by_the_worker_unless_a_hold_comes_first(owner)
 
 
 def test_a_write_that_is_embedding_during_the_erasure_brings_nothing_back(owner, marker, monkeypatch):
-    store = pipeline.store_prepared
+    store = pipeline.publish
 
     def erase_first(*args, **kwargs):
         at_once(1, lambda _: erase(owner, user_id=marker))
         store(*args, **kwargs)
 
-    monkeypatch.setattr(pipeline, "store_prepared", erase_first)
+    monkeypatch.setattr(pipeline, "publish", erase_first)
 
     response = owner.post("/v1/sources", json={"text": marker, "user_id": marker})
 

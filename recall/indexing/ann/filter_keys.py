@@ -18,13 +18,13 @@ from uuid import UUID
 from recall.filters import ORDERINGS, Condition, Filter, Group
 from recall.indexing.ann.indexes import sketch
 from recall.indexing.ann.owner import IN_SCOPE, ScopeKey, giving_way
+from recall.models.sources import KINDS
 from recall.request import RecallRequest
 
 MOST_OF_METADATA = 32
 OVERFLOW = "*"
 """Stands for the labels past that number, so it is part of every cover of metadata."""
 KEPT_CHARS = 24
-KINDS = ("document", "turn")
 
 _LAST = "~"  # after every type's letter and every hexadecimal digit
 _ARRAY_INDEX = re.compile(r"\.\s*[-+]?\d+(\.|$)")
@@ -57,7 +57,7 @@ def covers(request: RecallRequest, metadata_filter: Filter | None) -> list[Cover
     if request.kind or request.since or request.until:
         since = request.since or datetime.min.replace(tzinfo=UTC)
         until = request.until or datetime.max.replace(tzinfo=UTC)
-        kinds = [request.kind] if request.kind else KINDS
+        kinds = [request.kind] if request.kind else list(KINDS)
         found.insert(0, [Span(_dated(kind, since), _dated(kind, until)) for kind in kinds])
     return [sorted(set(cover)) for cover in found]
 

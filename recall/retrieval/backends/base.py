@@ -1,4 +1,5 @@
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -100,15 +101,34 @@ class CorpusStats:
 
 
 class SearchBackend(Protocol):
-    """The functions that `Stored` calls define these. `recall.search.copies` gives their answers sooner."""
+    """The searches that a recall makes among the passages that it may see.
 
-    def nearest(self, probe: EmbeddedQuery, *, limit: int) -> dict[UUID, float]: ...
+    `ExactBackend` defines the right answers. The others give the same answers sooner, or approximate them.
+    """
 
-    def document_frequencies(self, terms: Collection[str]) -> dict[str, int]: ...
+    @property
+    def corpus_stats(self) -> CorpusStats: ...
 
-    def keyword_search(self, keywords: Keywords, *, limit: int) -> list[UUID]: ...
+    def transaction(self, tenant_id: UUID) -> AbstractContextManager[None]:
+        """Return the context that a recall holds from gathering until it has written its receipt."""
 
-    def neighbours(self, passage_ids: Collection[UUID]) -> Mapping[UUID, Sequence[UUID]]: ...
+    def begin(self) -> "SearchBackend":
+        """Return the backend on which to make one round of searches. Call it in the search's snapshot."""
+
+    def nearest(self, query: EmbeddedQuery, *, limit: int) -> dict[UUID, float]:
+        """Return the passages nearest to the query with their cosines, best first."""
+
+    def document_frequencies(self, terms: Collection[str]) -> dict[str, int]:
+        """Return the number of passages that hold each term. Terms that no passage holds are left out."""
+
+    def keyword_search(self, keywords: Keywords, *, limit: int) -> list[UUID]:
+        """Return the passages that hold an identifier from the query, then those with the highest BM25."""
+
+    def neighbours(self, passage_ids: Collection[UUID]) -> Mapping[UUID, Sequence[UUID]]:
+        """Map each passage that is near one of `passage_ids` in a session to the passages it is near."""
+
+    def indexed_centroids(self, query: EmbeddedQuery, *, run: int, limit: int) -> dict[UUID, list[UUID]]:
+        """Return the passages with the nearest query centroids, for each scope that has an index of them."""
 
     def measure(
         self,
@@ -117,4 +137,8 @@ class SearchBackend(Protocol):
         query: EmbeddedQuery | None,
         in_context: EmbeddedQuery | None,
         keywords: Keywords,
-    ) -> list[Measured]: ...
+    ) -> list[Measured]:
+        """Return what ranking needs to know of each passage. Passages that may not be seen are left out."""
+
+    def is_empty(self, query: EmbeddedQuery | None) -> bool:
+        """Return whether there was nothing to search, given that a search for `query` found no candidate."""

@@ -1,14 +1,20 @@
 """The passages that one recall may see, and the ways to search them."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from typing import Self
 from uuid import UUID
 
+from recall.models.sources import CONVERSATIONAL_KINDS
 from recall.ranking.candidates import stated_terms
 from recall.retrieval import sessions
 from recall.retrieval.backends.base import CorpusStats, EmbeddedQuery, Keywords, Measured
 from recall.retrieval.conditions import SearchConditions
 from recalld_core.db.sql import Bindings
+
+MAX_LISTED = 20_000
+"""A filter's passages are listed up to this number. Each statement carries the list, at 37 bytes each."""
 
 
 @dataclass(frozen=True)
@@ -16,9 +22,19 @@ class ExactBackend:
     """Searched by Postgres."""
 
     eligible: SearchConditions
+    corpus_stats: CorpusStats
 
-    def nearest(self, probe: EmbeddedQuery, *, limit: int) -> dict[UUID, float]:
-        return nearest(self.eligible, probe, limit=limit)
+    def transaction(self, tenant_id: UUID) -> AbstractContextManager[None]:
+        """The searches need a snapshot of their own, so the receipt is written in a later transaction."""
+        return nullcontext()
+
+    def begin(self) -> Self:
+        if self.corpus_stats.passages > MAX_LISTED:
+            return self
+        return replace(self, eligible=self.eligible.listed())
+
+    def nearest(self, query: EmbeddedQuery, *, limit: int) -> dict[UUID, float]:
+        return nearest(self.eligible, query, limit=limit)
 
     def document_frequencies(self, terms: Collection[str]) -> dict[str, int]:
         return document_frequencies(self.eligible, terms)
@@ -28,6 +44,12 @@ class ExactBackend:
 
     def neighbours(self, passage_ids: Collection[UUID]) -> Mapping[UUID, Sequence[UUID]]:
         return sessions.neighbours(self.eligible, passage_ids)
+
+    def indexed_centroids(self, query: EmbeddedQuery, *, run: int, limit: int) -> dict[UUID, list[UUID]]:
+        return {}
+
+    def is_empty(self, query: EmbeddedQuery | None) -> bool:
+        return not self.corpus_stats.passages
 
     def measure(
         self,
@@ -58,13 +80,13 @@ def read_corpus_stats(eligible: SearchConditions) -> CorpusStats:
     )
 
 
-def nearest(eligible: SearchConditions, probe: EmbeddedQuery, *, limit: int) -> dict[UUID, float]:
+def nearest(eligible: SearchConditions, query: EmbeddedQuery, *, limit: int) -> dict[UUID, float]:
     """The nearest passages with their cosines, best first."""
     bind = Bindings()
     rows = bind.fetch(f"""
-        SELECT vector.passage_id, {probe.best_window(bind)} AS cosine
+        SELECT vector.passage_id, {query.best_window(bind)} AS cosine
         FROM recall_vector vector
-        WHERE vector.embedder = {bind(probe.embedder_id)} AND {eligible.rows("vector", bind)}
+        WHERE vector.embedder = {bind(query.embedder_id)} AND {eligible.rows("vector", bind)}
         GROUP BY vector.passage_id
         ORDER BY cosine DESC, vector.passage_id DESC
         LIMIT {bind(limit)}
@@ -155,7 +177,8 @@ def placed(eligible: SearchConditions, bind: Bindings) -> str:
             version.role,
             CASE WHEN version.external_id IS NULL
                 THEN md5((passage.digest, passage.scope_id, {labels})::text) END AS dedupe_key,
-            CASE WHEN source.kind = 'turn' THEN passage.text END AS turn_text
+            CASE WHEN source.kind = ANY({bind(CONVERSATIONAL_KINDS)}::text[])
+                THEN passage.text END AS turn_text
         {eligible.chunks_of("passage.id", bind)}
         ORDER BY chunk.start
         LIMIT 1

@@ -95,7 +95,7 @@ def test_what_an_outage_left_behind_is_swept_up_before_the_switch(system, provid
 
 def test_after_a_crash_it_goes_on_without_embedding_anything_twice(system, provider, tenant, owner):
     job = start_reembedding(actor=system, embedder=LARGER)
-    reembed.run_slice(job)  # its vectors are stored, but the worker dies before saving its place
+    reembed.reembed_slice(job)  # its vectors are stored, but the worker dies before saving its place
     catch_up(tenant)
     assert Counter(provider.texts) == Counter(["hello", *NOTES])
     assert best(owner, NOTES[0]) == (LARGER, NOTES[0])
@@ -106,7 +106,7 @@ def test_cancelling_keeps_the_old_embedder_and_drops_the_new_vectors(system, ten
     jobs.run_next(tenant=tenant)
     assert cancel_reembedding(actor=system, job_id=job.id).error == "cancelled"
     for _ in range(3):
-        reembed.run_slice(job)  # a worker that has not heard
+        reembed.reembed_slice(job)  # a worker that has not heard
     catch_up(tenant, kinds=["reembed", "drop_vectors"])
     assert vectors(tenant) == {DEFAULT_EMBEDDER: 3}
     assert owner.read("/v1/stats").items() >= {"embedder": DEFAULT_EMBEDDER, "next_embedder": None}.items()

@@ -180,14 +180,14 @@ def test_threads_that_meet_a_new_scope_at_once_all_answer(app):
 def test_what_is_erased_while_the_query_is_embedded_is_not_told(owner):
     erased = owner.add(CHASING)
     owner.add("Late invoices are handed to a collection agency.")
-    prepare_search = recall.prepare_search
+    embed_search = recall.embed_search
 
     def with_an_erasure(*arguments, **options):
-        search = prepare_search(*arguments, **options)
+        search = embed_search(*arguments, **options)
         owner.ok("POST", "/v1/erasures", {"source_id": erased["id"]})
         return search
 
-    with mock.patch.object(recall, "prepare_search", with_an_erasure):
+    with mock.patch.object(recall, "embed_search", with_an_erasure):
         assert owner.texts("invoice delays") == ["Late invoices are handed to a collection agency."]
 
 

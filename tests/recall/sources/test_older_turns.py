@@ -9,7 +9,7 @@ from recall.sources.drafts import Draft
 from recall.sources.locks import lock_with_content
 from recall.sources.repair import queue_mending
 from recall.sources.revise import LockedSource
-from recall.sources.write import store
+from recall.sources.write import index_and_publish, report
 from recalld_core.db.isolation import in_tenant
 from tenants.roles import Actor
 from tests.fixtures import run_jobs
@@ -22,16 +22,17 @@ def stored(tenant):
     actor = Actor.system(tenant)
 
     def stored(turn, source_id=None, **fields):
-        def revise():
+        with in_tenant(tenant.id):
             now = timezone.now()
             new = LockedSource(Source(kind="turn", home=NOBODY), None)
             locked = lock_with_content([source_id])[source_id] if source_id else new
             draft = Draft(
                 turn=turn, text=turn["content"], role=turn.get("role", ""), indexed="role" in turn, **fields
             )
-            return accept([locked.revise(draft, actor=actor, now=now)], actor=actor, now=now)
+            record = accept([locked.revise(draft, actor=actor, now=now)], actor=actor, now=now, wait=True)
 
-        [written] = store(revise, actor=actor, wait=True)
+        index_and_publish(record, actor=actor)
+        [written] = report(record, actor=actor)
         with in_tenant(tenant.id):
             Source.objects.filter(id=written.id).update(namespace="", in_former_session=False)
         return written.id

@@ -4,66 +4,84 @@ import heapq
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Self
 from uuid import UUID
 
-from recall.retrieval.backends.ann import keywords, vectors
+from recall.retrieval.backends import exact
+from recall.retrieval.backends.ann import vectors
+from recall.retrieval.backends.ann.keywords import Holdings, best_of, holdings, shortlist
 from recall.retrieval.backends.ann.scopes import LargeScope
 from recall.retrieval.backends.base import CorpusStats, EmbeddedQuery, Keywords
-from recall.retrieval.backends.exact import ExactBackend, read_corpus_stats
 from recall.retrieval.conditions import SearchConditions
 
 
 @dataclass(frozen=True)
-class AnnBackend(ExactBackend):
-    """It serves one recall, whose searches come in the order of the methods here."""
+class AnnBackend(exact.ExactBackend):
+    """Searches large scopes through their approximate indexes, and the other scopes exactly.
+
+    `keyword_search` uses what `nearest` and `document_frequencies` found, so it must be called after them.
+    """
 
     large: Sequence[LargeScope]
     _near: set[UUID] = field(default_factory=set)
-    _holdings: dict[UUID, keywords.Holdings] = field(default_factory=dict)
+    _holdings: dict[UUID, Holdings] = field(default_factory=dict)
 
-    def nearest(self, probe: EmbeddedQuery, *, limit: int) -> dict[UUID, float]:
-        cosines = self._small.nearest(probe, limit=limit) if self._small else {}
+    def begin(self) -> Self:
+        return replace(self, _near=set(), _holdings={})
+
+    def nearest(self, query: EmbeddedQuery, *, limit: int) -> dict[UUID, float]:
+        small = _without(self.large, self.eligible)
+        cosines = exact.nearest(small, query, limit=limit) if small.scope_ids else {}
         for scope in self.large:
-            cosines |= vectors.nearest(scope, probe, limit=limit)
+            cosines |= vectors.nearest(scope, query, limit=limit)
         self._near.update(cosines)
         return dict(heapq.nlargest(limit, cosines.items(), key=lambda item: (item[1], item[0])))
 
     def document_frequencies(self, terms: Collection[str]) -> dict[str, int]:
-        counts = Counter(self._small.document_frequencies(terms) if self._small else {})
+        small = _without(self.large, self.eligible)
+        counts = Counter(exact.document_frequencies(small, terms) if small.scope_ids else {})
         for scope in self.large:
-            self._holdings[scope.id] = keywords.holdings(scope, terms)
+            self._holdings[scope.id] = holdings(scope, terms)
             counts.update(self._holdings[scope.id].counts)
         return counts
 
     def keyword_search(self, keywords: Keywords, *, limit: int) -> list[UUID]:
-        """A passage that holds only common terms has its chance if it is near in meaning."""
+        """Rank a shortlist by BM25. A passage with only common terms is on it if it is near in meaning."""
         if not keywords.terms:
             return []
-        shortlist = self._near.union(self._small.keyword_search(keywords, limit=limit) if self._small else ())
-        for scope in self.large:
-            shortlist.update(keywords.shortlist(scope, self._holdings[scope.id], keywords, limit=limit))
-        return keywords.best_of(self.eligible, shortlist, keywords, limit=limit)
-
-    @property
-    def _small(self) -> ExactBackend | None:
         small = _without(self.large, self.eligible)
-        return ExactBackend(small) if small.scope_ids else None
+        found = self._near.union(
+            exact.keyword_search(small, keywords, limit=limit) if small.scope_ids else ()
+        )
+        for scope in self.large:
+            found.update(shortlist(scope, self._holdings[scope.id], keywords, limit=limit))
+        return best_of(self.eligible, found, keywords, limit=limit)
+
+    def indexed_centroids(self, query: EmbeddedQuery, *, run: int, limit: int) -> dict[UUID, list[UUID]]:
+        return {
+            scope.id: vectors.nearest_centroids(scope, query, run=run, limit=limit)
+            for scope in self.large
+            if scope.centroids_indexed
+        }
+
+    def is_empty(self, query: EmbeddedQuery | None) -> bool:
+        """The passage count is only an estimate here, but a vector search finds a passage if any exists."""
+        return query is not None or not self.corpus_stats.passages
 
 
-def corpus_stats_with(large: Sequence[LargeScope], eligible: SearchConditions) -> CorpusStats:
-    if not large:
-        return read_corpus_stats(eligible)
+def ann_backend(eligible: SearchConditions, large: Sequence[LargeScope]) -> AnnBackend:
+    """Return a backend whose statistics add the large scopes' estimates to the other scopes' counts."""
     small = _without(large, eligible)
-    parts = [
-        *(scope.corpus_stats for scope in large),
-        *([read_corpus_stats(small)] if small.scope_ids else []),
-    ]
+    parts = [scope.corpus_stats for scope in large]
+    if small.scope_ids:
+        parts.append(exact.read_corpus_stats(small))
     passages = sum(part.passages for part in parts)
-    return CorpusStats(
+    corpus_stats = CorpusStats(
         passages=passages,
         mean_length=sum(part.mean_length * part.passages for part in parts) / max(passages, 1),
         speakers=sorted({speaker for part in parts for speaker in part.speakers}),
     )
+    return AnnBackend(eligible, corpus_stats, large)
 
 
 def _without(large: Sequence[LargeScope], eligible: SearchConditions) -> SearchConditions:

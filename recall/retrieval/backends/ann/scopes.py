@@ -112,8 +112,6 @@ def large_scopes(
     eligible: SearchConditions, scope_ids: Collection[UUID], *, embedder_id: str
 ) -> list[LargeScope]:
     """Just after a change of embedder, the counts still serve but the sketches and indexes do not."""
-    if not scope_ids:
-        return []
     bind = Bindings()
     current = f"embedder = {bind(embedder_id)}"
     rows = bind.fetch(f"""

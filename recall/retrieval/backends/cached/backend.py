@@ -3,8 +3,10 @@
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from functools import cached_property
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 from uuid import UUID
 
 import numpy as np
@@ -24,11 +26,14 @@ from recall.retrieval.backends.cached.snapshot import (
 )
 from recall.retrieval.conditions import SearchConditions
 from recall.retrieval.sessions import REACH
+from recalld_core.db.isolation import in_tenant
 
 MOST_SCOPES = 64
 
 
-def copied(eligible: SearchConditions, *, embedder_id: str, terms: Collection[str]) -> "CachedBackend | None":
+def cached_backend(
+    eligible: SearchConditions, *, embedder_id: str, terms: Collection[str]
+) -> "CachedBackend | None":
     """None leaves the search to Postgres, which alone can apply a filter or look into the past."""
     if (
         eligible.needs_versions
@@ -73,10 +78,10 @@ class _Part:
         rows, _ = self.copy.rows_of(keys_of(passage_ids))
         return rows[~self.hidden[rows]]
 
-    def cosines(self, probe: EmbeddedQuery) -> Vectors:
-        if (key := probe.vector.tobytes()) not in self._cosines:
+    def cosines(self, query: EmbeddedQuery) -> Vectors:
+        if (key := query.vector.tobytes()) not in self._cosines:
             # Rounded to half precision, as Postgres would compare it.
-            self._cosines[key] = self.copy.cosines(probe.vector.astype(np.float16).astype(np.float32))
+            self._cosines[key] = self.copy.cosines(query.vector.astype(np.float16).astype(np.float32))
             self._cosines[key][self.hidden] = -np.inf
         return self._cosines[key]
 
@@ -122,6 +127,14 @@ class CachedBackend:
     def __init__(self, parts: Sequence[_Part]) -> None:
         self._parts = parts
 
+    def transaction(self, tenant_id: UUID) -> AbstractContextManager[None]:
+        """The cache needs no snapshot, so one transaction both loads the results and writes the receipt."""
+        return in_tenant(tenant_id, fixed_plans=True)
+
+    def begin(self) -> Self:
+        return self
+
+    @cached_property
     def corpus_stats(self) -> CorpusStats:
         speakers: Counter[str] = Counter()
         length = 0
@@ -137,9 +150,9 @@ class CachedBackend:
             speakers=[speaker for speaker, count in speakers.items() if speaker and count],
         )
 
-    def nearest(self, probe: EmbeddedQuery, *, limit: int) -> dict[UUID, float]:
+    def nearest(self, query: EmbeddedQuery, *, limit: int) -> dict[UUID, float]:
         best = [
-            each for part in self._parts for each in part.best(part.cosines(probe), above=-2, limit=limit)
+            each for part in self._parts for each in part.best(part.cosines(query), above=-2, limit=limit)
         ]
         return {passage_id: cosine for cosine, _, passage_id in sorted(best, reverse=True)[:limit]}
 
@@ -166,6 +179,12 @@ class CachedBackend:
                     beside[near_id].append(turn.passage_id)
         return dict(beside)
 
+    def indexed_centroids(self, query: EmbeddedQuery, *, run: int, limit: int) -> dict[UUID, list[UUID]]:
+        return {}
+
+    def is_empty(self, query: EmbeddedQuery | None) -> bool:
+        return not self.corpus_stats.passages
+
     def measure(
         self,
         passage_ids: Collection[UUID],
@@ -177,7 +196,7 @@ class CachedBackend:
         measured = []
         for part in self._parts:
             rows = part.rows_of(passage_ids)
-            cosines = (_cosines(part, rows, probe) for probe in (query, in_context))
+            cosines = (_cosines(part, rows, each) for each in (query, in_context))
             worded = (column[rows].tolist() for column in part.worded(keywords))
             entries = [part.copy.entries[row] for row in rows.tolist()]
             measured += [
@@ -192,7 +211,7 @@ class CachedBackend:
         return measured
 
 
-def _cosines(part: _Part, rows: Rows, probe: EmbeddedQuery | None) -> list[float | None]:
-    if probe is None:
+def _cosines(part: _Part, rows: Rows, query: EmbeddedQuery | None) -> list[float | None]:
+    if query is None:
         return [None] * len(rows)
-    return [None if cosine == -np.inf else cosine for cosine in part.cosines(probe)[rows].tolist()]
+    return [None if cosine == -np.inf else cosine for cosine in part.cosines(query)[rows].tolist()]
