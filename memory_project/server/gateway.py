@@ -65,7 +65,7 @@ class Gateway:
         except (ValueError, LookupError, BadRequest):
             raise Invalid("The address or the Content-Type cannot be read.") from None
         request.META["CONTENT_LENGTH"] = str(body.size)  # a body sent in chunks declares none
-        _trust_a_quiet_connection()
+        skip_needless_health_check()
         response = self._django.get_response(request)
         if body.size > IN_MEMORY_BYTES:
             connections.close_all()  # libpq keeps for good a buffer as large as the largest statement
@@ -78,7 +78,7 @@ class Gateway:
         return response
 
 
-def _trust_a_quiet_connection() -> None:
+def skip_needless_health_check() -> None:
     """Spare Django's health check its round trip. A server that has hung up leaves something to read."""
     database = connections[DEFAULT_DB_ALIAS]
     if database.connection is not None and not database.connection.closed:

@@ -34,7 +34,7 @@ def command(host: str, port: int, fd: int | None, access_log: bool) -> None:
     check_database_roles()
     connections.close_all()
     listener = listen(host=host, port=port) if fd is None else socket.socket(fileno=fd)
-    _warm_up()
+    warm_up()
     gc.freeze()  # a full collection would otherwise walk every module, and stall a request for 50 ms
     if fd is None:
         click.echo(f"Listening on http://{local_address(listener)}")
@@ -61,7 +61,7 @@ def command(host: str, port: int, fd: int | None, access_log: bool) -> None:
     uvicorn.Server(configuration).run(sockets=[listener])
 
 
-def _warm_up() -> None:
+def warm_up() -> None:
     """Do now what would otherwise fall to the first request."""
     take_on(Duty.WEB)
     get_resolver().check()
