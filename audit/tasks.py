@@ -1,11 +1,11 @@
-"""This app's kinds of job, and what django-q2 calls by the clock."""
+"""Register this app's kinds of job and its check for legal holds, and define its scheduled functions."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from uuid import UUID
 
 from audit import ledger
-from audit.erasure import erase, retention
+from audit.erasure import erase, holds, retention
 from audit.models import Erasure, Review
 from audit.reviews import workflow
 from recall.models import Passage
@@ -16,10 +16,11 @@ from recalld_core.jobs import Again, JobKind, Stop
 from recalld_core.models import Job
 from tenants.models import Tenant
 from tenants.roles import Actor
+from tenants.tenants import hooks
 
 
 def seal_receipts() -> None:
-    """One batch for each tenant here, and a job for any more."""
+    """Seal one batch of receipts for each tenant, and queue a job for a tenant that has more."""
     _enqueue_where("seal", lambda tenant: ledger.seal_some(tenant.id))
 
 
@@ -71,7 +72,12 @@ def _fail_erasure(job: Job) -> None:
     erase.mark_failed(tenant_id=job.tenant_id, erasure_id=UUID(job.params["erasure"]))
 
 
-SEAL = JobKind(run_slice=_seal, kept=False)
-RETENTION = JobKind(run_slice=_expire, kept=False)
-REVIEW = JobKind(run_slice=_review)
-ERASURE = JobKind(run_slice=_erase, give_up=_fail_erasure, hung_after=jobs.LONGEST_SLICE)  # one transaction
+hooks.removal_checks.append(holds.refuse_removal_if_held)
+
+jobs.register(
+    JobKind(name="seal", run_slice=_seal, kept=False),
+    JobKind(name="retention", run_slice=_expire, kept=False),
+    JobKind(name="review", run_slice=_review, request=workflow.request_review),
+    # An erasure is one transaction, so its only slice may be long.
+    JobKind(name="erasure", run_slice=_erase, give_up=_fail_erasure, hung_after=jobs.LONGEST_SLICE),
+)

@@ -106,8 +106,15 @@ def _serve(name: str, port: int) -> None:
         elif name == "waitress":
             import_module("waitress").serve(wsgi_application(), host=HOST, port=port, threads=THREADS)
         else:
-            options = {"interface": "wsgi", "factory": True, "blocking_threads": THREADS, "log_enabled": False}
-            import_module("granian").Granian("benchmarks.gateway:wsgi_application", HOST, port, **options).serve()
+            options = {
+                "interface": "wsgi",
+                "factory": True,
+                "blocking_threads": THREADS,
+                "log_enabled": False,
+            }
+            import_module("granian").Granian(
+                "benchmarks.gateway:wsgi_application", HOST, port, **options
+            ).serve()
 
 
 def wsgi_application() -> Any:

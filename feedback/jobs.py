@@ -1,13 +1,12 @@
-"""The jobs that an owner can ask for. `settings.JOB_REQUESTS` names the action that starts each kind."""
+"""List, start and cancel a tenant's jobs on behalf of its owner."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any, cast
+from functools import partial
+from typing import Any
 from uuid import UUID
 
-from django.conf import settings
 from django.db.models import QuerySet
-from django.utils.module_loading import import_string
 
 from recall.indexing.reembed import cancel_reembedding
 from recalld_core import jobs
@@ -20,7 +19,7 @@ from tenants.roles import Actor, Permission
 
 
 def list_jobs(*, actor: Actor, **wanted: str) -> QuerySet[Job]:
-    """Newest first. `wanted` can give a `kind` and a `status`."""
+    """Return the tenant's jobs, newest first. `wanted` can filter them by `kind` and `status`."""
     actor.require(Permission.MANAGE)
     return Job.objects.filter(tenant=actor.tenant, **wanted).order_by("-id")
 
@@ -32,16 +31,19 @@ def get_job(*, actor: Actor, job_id: UUID) -> Job:
     return job
 
 
+def requestable_kinds() -> dict[str, Callable[..., Job]]:
+    """Return the kinds of job that an owner can ask for, each with the function that queues it."""
+    return {name: kind.request for name, kind in jobs.KINDS.items() if kind.request}
+
+
 def request_job(
     *, actor: Actor, kind: str, options: Mapping[str, Any], idempotency: Idempotency | None = None
 ) -> Job:
     actor.require(Permission.MANAGE)
-
-    def start() -> Job:
-        return cast("Job", import_string(settings.JOB_REQUESTS[kind])(actor=actor, **options))
+    start = partial(requestable_kinds()[kind], actor=actor, **options)
 
     if idempotency is None:
-        return start()  # with no transaction open, since re-embedding first tries the embedder
+        return start()  # No transaction is open here, since a re-embedding first calls the new embedder.
     with in_tenant(actor.tenant.id):
         return get_job(actor=actor, job_id=UUID(once(actor, idempotency, lambda: str(start().id))))
 
@@ -61,12 +63,13 @@ def request_expiry(*, actor: Actor) -> Job:
 
 
 def _request(kind: str, *, actor: Actor) -> Job:
+    """Queue a job that takes no options, if the actor may manage the tenant."""
     actor.require(Permission.MANAGE)
     return jobs.enqueue(actor=actor, kind=kind)
 
 
-def request_for_every_tenant(kind: str) -> None:
-    """A tenant whose last such job has not even begun needs no second one: that one will cover it all."""
+def enqueue_for_every_tenant(kind: str) -> None:
+    """Queue a job of this kind for each tenant that does not already have one waiting to start."""
     waiting = Job.objects.filter(kind=kind, status=Job.Status.QUEUED).values("tenant")
     for tenant in Tenant.objects.exclude(id__in=waiting):
         with suppress(*TENANT_REMOVED), in_tenant(tenant.id):

@@ -1,18 +1,21 @@
-"""This app's kinds of job, and what django-q2 starts by the clock."""
+"""Register this app's kinds of job, and define the functions that its schedules call."""
 
 from feedback import expiry
-from feedback.jobs import request_for_every_tenant
+from feedback.jobs import enqueue_for_every_tenant, request_expiry, request_scoring
 from feedback.scoring import job
+from recalld_core import jobs
 from recalld_core.jobs import JobKind
 
-SCORING = JobKind(run_slice=job.score_slice)
-RELEARN = JobKind(run_slice=job.relearn_slice)
-EXPIRY = JobKind(run_slice=expiry.run_slice)
+jobs.register(
+    JobKind(name="scoring", run_slice=job.score_slice, request=request_scoring),
+    JobKind(name="relearn", run_slice=job.relearn_slice, after_reembedding=True),
+    JobKind(name="expiry", run_slice=expiry.run_slice, request=request_expiry),
+)
 
 
 def score_every_tenant() -> None:
-    request_for_every_tenant("scoring")
+    enqueue_for_every_tenant("scoring")
 
 
 def expire_for_every_tenant() -> None:
-    request_for_every_tenant("expiry")
+    enqueue_for_every_tenant("expiry")

@@ -1,14 +1,16 @@
-"""What django-q2 starts by the clock."""
+"""The schedules that every installation has, and the code that stores them in django-q2's table."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from django.db import connection, transaction
 from django.utils import timezone
-from django_q.models import Schedule
+from django_q.models import OrmQ, Schedule
 
 NIGHT_HOUR = 3
 INSTALL_LOCK = 0x7363_6865_6475  # "schedu"
+RETIRED_TASKS = ("tenants.jobs.wake_a_worker", "tenants.tasks.work")
+"""Release 1.0.0 stored schedules and queued tasks that name these functions, which no longer exist."""
 
 
 @dataclass(frozen=True)
@@ -17,11 +19,10 @@ class Routine:
     task: str
     every: str
     first_in_days: int = 0
-    """Unless it starts at once, it runs at night."""
+    """With 0 the first run is at once. Otherwise the first run is at night, this many days from now."""
 
 
 ROUTINES = (
-    Routine("Take jobs that are due", "recalld_core.jobs.wake_a_worker", Schedule.MINUTES),
     Routine("Drop old jobs and idempotency keys", "tenants.tasks.tidy", Schedule.DAILY),
     Routine("Score feedback", "feedback.tasks.score_every_tenant", Schedule.WEEKLY, first_in_days=7),
     Routine(
@@ -37,9 +38,13 @@ ROUTINES = (
 
 @transaction.atomic
 def install() -> None:
-    """Add the schedules that are missing. One that an administrator has moved stays where it is."""
+    """Add the missing schedules and delete the retired ones. A time that an administrator set is kept."""
     with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_xact_lock(%s)", [INSTALL_LOCK])  # names are not unique
+        cursor.execute("SELECT pg_advisory_xact_lock(%s)", [INSTALL_LOCK])  # No constraint stops duplicates.
+    Schedule.objects.filter(func__in=RETIRED_TASKS).delete()
+    for queued in OrmQ.objects.all():
+        if queued.task.get("func") in RETIRED_TASKS:
+            queued.delete()
     for routine in ROUTINES:
         if not Schedule.objects.filter(func=routine.task).exists():
             Schedule.objects.create(

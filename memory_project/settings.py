@@ -19,7 +19,6 @@ django_stubs_ext.monkeypatch()  # lets Django's generic classes take their type 
 # recalld
 
 EMBEDDER: str = env.str("RECALLD_EMBEDDER", DEFAULT_EMBEDDER)
-EMBEDDER_RESOLVER = "recall.embedders.resolve_embedder_id"
 LIMITS = Limits(**{f.name: env.int(f"RECALLD_MAX_{f.name.upper()}", f.default) for f in fields(Limits)})
 WEB_THREADS: int = env.int("RECALLD_WEB_THREADS", 8)
 LARGE_SCOPE_VECTORS: int = env.int("RECALLD_LARGE_SCOPE_VECTORS", 20_000)
@@ -30,29 +29,7 @@ MOST_VECTOR_INDEXES: int = env.int("RECALLD_MOST_VECTOR_INDEXES", 64)
 INDEX_BUILD_MEGABYTES: int = env.int("RECALLD_INDEX_BUILD_MEGABYTES", 1024)
 COPIES_MEGABYTES: int = env.int("RECALLD_COPIES_MEGABYTES", default=96)
 METRICS_TOKEN: str = env.str("RECALLD_METRICS_TOKEN", "")
-JOB_KINDS = {
-    "parse": "recall.tasks.PARSE",
-    "mend_turns": "recall.tasks.MEND_TURNS",
-    "index": "recall.tasks.INDEX",
-    "keywords": "recall.tasks.KEYWORDS",
-    "reembed": "recall.tasks.REEMBED",
-    "drop_vectors": "recall.tasks.DROP_VECTORS",
-    "seal": "audit.tasks.SEAL",
-    "retention": "audit.tasks.RETENTION",
-    "review": "audit.tasks.REVIEW",
-    "erasure": "audit.tasks.ERASURE",
-    "scoring": "feedback.tasks.SCORING",
-    "relearn": "feedback.tasks.RELEARN",
-    "expiry": "feedback.tasks.EXPIRY",
-}
-JOB_REQUESTS = {  # what POST /v1/jobs calls
-    "scoring": "feedback.jobs.request_scoring",
-    "expiry": "feedback.jobs.request_expiry",
-    "reembed": "recall.indexing.reembed.start_reembedding",
-    "review": "audit.reviews.workflow.request_review",
-}
-JOBS_AFTER_REEMBEDDING = ["relearn"]  # kinds that rebuild what was made from the old vectors
-TENANT_REMOVAL_CHECK = "audit.erasure.holds.refuse_removal_if_held"  # before a tenant is cleared or deleted
+WORKERS: int = env.int("RECALLD_WORKERS", 2)
 
 # The application
 
@@ -199,22 +176,15 @@ SPECTACULAR_SETTINGS = {
     "SWAGGER_UI_SETTINGS": {"validatorUrl": None},
 }
 
-# The worker
+# Schedules. django-q2 stores them and queues the ones that are due, and `recalld worker` runs that queue.
 
 Q_CLUSTER: dict[str, Any] = {
     "name": "recalld",
     "label": "Worker",
     "orm": "default",
-    "workers": env.int("RECALLD_WORKERS", 2),
-    "queue_limit": 1,
     "timeout": 120,
-    "retry": 400,  # a lease starts while the task still waits, so it must outlast several timeouts
-    "max_attempts": 1,  # retries belong to the job table
-    "ack_failures": True,
-    "save_limit": -1,
+    "retry": 400,  # A task whose process died is run again after this many seconds.
     "catch_up": False,
-    "recycle": 10_000,  # a new process has to load the model again
-    "daemonize_workers": False,
     "log_level": "WARNING",
 }
 

@@ -7,10 +7,10 @@ from typing import Self, TypeVar, cast
 
 from django.utils import timezone
 
+from recalld_core.actor import ActorLike
 from recalld_core.digests import sha256
 from recalld_core.errors import Conflict
 from recalld_core.models import IdempotencyRecord
-from tenants.roles import Actor
 
 KEPT_FOR = timedelta(days=7)
 
@@ -28,7 +28,7 @@ class Idempotency:
         return cls(key_digest=sha256(key), request_digest=sha256(f"{key}\n{request}"))
 
 
-def once(actor: Actor, idempotency: Idempotency | None, work: Callable[[], _Result]) -> _Result:
+def once(actor: ActorLike, idempotency: Idempotency | None, work: Callable[[], _Result]) -> _Result:
     """Run `work`, or give what it returned the first time: JSON of our ids and numbers, never text.
 
     Call it inside `in_tenant`, before taking any lock. The record commits with the work, and a twin

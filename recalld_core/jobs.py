@@ -1,7 +1,7 @@
-"""The job queue.
+"""The job queue: the kinds of job, adding a job to the `Job` table, and running the next job.
 
-django-q2 never renews a lease, so the `Job` table is the only queue, and django-q2's tasks merely take
-the next job from it. A job works in slices, and any slice may be repeated after a crash.
+A job works in short slices. Any slice may be repeated after a crash, so a slice must be safe to run twice.
+Each app registers its kinds of job in its `tasks` module, which is imported when Django starts.
 """
 
 import logging
@@ -10,70 +10,85 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, cast
+from typing import Any
 
-from django.conf import settings
-from django.db import InterfaceError, OperationalError, connections, transaction
+from django.db import InterfaceError, OperationalError, connections, models, transaction
 from django.db.models import F, QuerySet
 from django.utils import timezone
-from django.utils.module_loading import import_string
-from django_q.models import OrmQ
-from django_q.tasks import async_task
 
+from recalld_core.actor import ActorLike
 from recalld_core.db.isolation import unit_of_work
 from recalld_core.errors import TENANT_REMOVED
 from recalld_core.models import Job
-from tenants.models import Tenant
-from tenants.roles import Actor
 
 LEASE = timedelta(seconds=8)
-"""A worker that has not renewed its job's lease for this long is taken for dead."""
+"""A job is handed to another process once its own process has not renewed the lease for this long."""
 RENEW_SECONDS = 2.0
 LONGEST_SLICE = timedelta(hours=6)
-MOST_ATTEMPTS = 5
+"""The time limit for a kind of job that must do all its work in one transaction."""
+MAX_ATTEMPTS = 5
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Again:
-    """A slice's answer when there is more to do. Waiting in this way does not count as a failed attempt."""
+    """A slice returns this when the job has more to do. It does not count as a failed attempt."""
 
     after: timedelta = timedelta(0)
     error: str = ""
-    """What it is waiting out."""
+    """The error that the job is waiting to see cleared, such as an embedder's outage."""
 
 
 @dataclass(frozen=True)
 class Stop:
-    """A slice's answer when the job has failed, and another attempt would not help."""
+    """A slice returns this when the job has failed and another attempt would not help."""
 
     error: str
 
 
 @dataclass(frozen=True, kw_only=True)
 class JobKind:
-    """What `settings.JOB_KINDS` points to."""
+    """How the jobs of one kind are run. Pass it to `register`."""
 
+    name: str
     run_slice: Callable[[Job], Again | Stop | None]
-    """It may change the job's `params`, `progress` and `counts`, which are then saved."""
+    """Does the next piece of work, and returns None when the job is done.
+
+    Its changes to the job's `params`, `progress` and `counts` are saved afterwards.
+    """
     give_up: Callable[[Job], None] = lambda job: None
+    """Cleans up after the job's last attempt has failed."""
+    request: Callable[..., Job] | None = None
+    """Queues a job for `POST /v1/jobs`, given `actor` and the options. None keeps the kind out of the API."""
+    after_reembedding: bool = False
+    """Whether a job of this kind is queued when a tenant has moved to another embedder."""
     kept: bool = True
-    """Whether the row stays once the job is done."""
+    """Whether the job's row stays in the table once the job is done."""
     hung_after: timedelta = timedelta(minutes=2)
-    """A slice that takes this long ends its worker. At most `LONGEST_SLICE`."""
+    """A slice that takes this long is taken to have hung, and its process is ended."""
+
+
+KINDS: dict[str, JobKind] = {}
+"""Every registered kind of job, by name."""
+
+
+def register(*kinds: JobKind) -> None:
+    for kind in kinds:
+        if KINDS.setdefault(kind.name, kind) is not kind:
+            raise ValueError(f"Two kinds of job are named {kind.name}.")
 
 
 def enqueue(
     *,
-    actor: Actor,
+    actor: ActorLike,
     kind: str,
     params: dict[str, Any] | None = None,
     priority: Job.Priority = Job.Priority.BACKGROUND,
     after: timedelta = timedelta(0),
 ) -> Job:
-    """The job commits with the caller's transaction."""
-    job = Job.objects.create(
+    """Add a job to the queue. The job commits or rolls back with the caller's transaction."""
+    return Job.objects.create(
         tenant=actor.tenant,
         kind=kind,
         actor=actor.label,
@@ -81,51 +96,58 @@ def enqueue(
         priority=priority,
         run_after=timezone.now() + after,
     )
-    if not after:
-        transaction.on_commit(wake_a_worker)
-    return job
 
 
 def hasten(waiting: QuerySet[Job]) -> None:
-    if waiting.filter(status=Job.Status.QUEUED).update(run_after=timezone.now()):
-        transaction.on_commit(wake_a_worker)
+    """Make these jobs due now, unless they have already started."""
+    waiting.filter(status=Job.Status.QUEUED).update(run_after=timezone.now())
 
 
-def wake_a_worker() -> None:
-    """If this call is lost, `recalld worker` sees within a second that the job is due."""
-    if OrmQ.objects.filter(lock__lte=timezone.now()).count() < settings.Q_CLUSTER["workers"]:
-        # The task holds each slice to its own kind's limit, so django-q2's is put beyond them all.
-        async_task("tenants.tasks.work", timeout=int(2 * LONGEST_SLICE.total_seconds()))
+def due() -> QuerySet[Job]:
+    """Return the jobs that can run now, including those whose lease has run out."""
+    return Job.objects.filter(finished_at=None, run_after__lte=timezone.now())
 
 
-def due_within(wait: timedelta) -> QuerySet[Job]:
-    return Job.objects.filter(finished_at=None, run_after__lte=timezone.now() + wait)
-
-
-def run_next(*, tenant: Tenant | None = None) -> bool:
-    """Run one slice of the job whose turn it is. False when none is due."""
+def run_next(*, tenant: models.Model | None = None) -> bool:
+    """Run one slice of the next job, and return False if no job was due."""
     job = claim(tenant=tenant)
     if job is not None:
         run_claimed(job)
     return job is not None
 
 
-def kind_of(job: Job) -> JobKind:
-    return cast("JobKind", import_string(settings.JOB_KINDS[job.kind]))
+@transaction.atomic
+def claim(*, tenant: models.Model | None = None) -> Job | None:
+    """Lease the most urgent job that is due. Among equals, the tenant that has waited longest goes first."""
+    job = (
+        (due().filter(tenant_id=tenant.pk) if tenant else due())
+        .select_related("tenant")
+        .select_for_update(of=["self"], skip_locked=True)
+        .order_by("priority", F("tenant__served_at").asc(nulls_first=True), "id")
+        .first()
+    )
+    if job is not None:
+        now = timezone.now()
+        job.status, job.run_after, job.attempts = Job.Status.RUNNING, now + LEASE, job.attempts + 1
+        job.save(update_fields=["status", "run_after", "attempts"])
+        served = type(job.tenant).objects.filter(id=job.tenant_id)
+        transaction.on_commit(lambda: served.update(served_at=now))
+    return job
 
 
 def run_claimed(job: Job) -> None:
+    """Run one slice of a job that `claim` returned, and save the outcome."""
     try:
         with unit_of_work({job.tenant_id: job.tenant.clearings}):
             _run_slice(job)
     except TENANT_REMOVED:
-        # The job goes with the tenant's memory. If the removal fails, it runs again when its lease ends.
+        # The removal deletes the job. If the removal fails, the job runs again when its lease ends.
         _leased(job).update(attempts=job.attempts - 1)
 
 
 def _run_slice(job: Job) -> None:
-    kind = kind_of(job)
-    if job.attempts > MOST_ATTEMPTS:
+    kind = KINDS[job.kind]
+    if job.attempts > MAX_ATTEMPTS:
         with _renewing(job):
             kind.give_up(job)
         error = job.error or "worker_died"
@@ -159,13 +181,13 @@ def _run_slice(job: Job) -> None:
 
 
 def _leased(job: Job) -> QuerySet[Job]:
-    """A worker that lost its lease must not overwrite what the next one has saved."""
+    """Select the job only while this process holds its lease, so as not to overwrite another's progress."""
     return Job.objects.filter(id=job.id, run_after=job.run_after, finished_at=None)
 
 
 @contextmanager
 def _renewing(job: Job) -> Iterator[None]:
-    """Keep the lease for the block. A thread does it, since a slice may be one long statement."""
+    """Renew the job's lease during the block. A thread does this, since a slice may be one long statement."""
     over = threading.Event()
 
     def renew() -> None:
@@ -185,22 +207,3 @@ def _renewing(job: Job) -> Iterator[None]:
     finally:
         over.set()
         thread.join()
-
-
-@transaction.atomic
-def claim(*, tenant: Tenant | None = None) -> Job | None:
-    """The most urgent job, of the tenant that has waited longest."""
-    due = due_within(timedelta(0))
-    job = (
-        (due.filter(tenant=tenant) if tenant else due)
-        .select_related("tenant")
-        .select_for_update(of=["self"], skip_locked=True)
-        .order_by("priority", F("tenant__served_at").asc(nulls_first=True), "id")
-        .first()
-    )
-    if job is not None:
-        now = timezone.now()
-        job.status, job.run_after, job.attempts = Job.Status.RUNNING, now + LEASE, job.attempts + 1
-        job.save(update_fields=["status", "run_after", "attempts"])
-        transaction.on_commit(lambda: Tenant.objects.filter(id=job.tenant_id).update(served_at=now))
-    return job

@@ -9,10 +9,10 @@ from typing import Any
 from django.db import models
 from django.utils import timezone
 
+from recalld_core.actor import ActorLike
 from recalld_core.db.sql import insert_all
 from recalld_core.digests import as_json, digest
 from recalld_core.models import LedgerEntry, LedgerHead
-from tenants.roles import Actor
 
 FORMAT = 1
 GENESIS = "0" * 64
@@ -104,6 +104,6 @@ def new_page() -> Iterator[Page]:
         head.save(update_fields=["sequence", "at", "hash"])
 
 
-def record(action: Action, *, actor: Actor, **details: Any) -> LedgerEntry:
+def record(action: Action, *, actor: ActorLike, **details: Any) -> LedgerEntry:
     with new_page() as page:
         return page.append(action, actor=actor.label, **details)

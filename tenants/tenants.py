@@ -1,5 +1,7 @@
+"""Create, configure, clear and delete tenants."""
+
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
 from datetime import datetime
@@ -10,7 +12,6 @@ from django.conf import settings
 from django.db import IntegrityError, transaction
 from django.db.backends.utils import CursorWrapper
 from django.db.models import F
-from django.utils.module_loading import import_string
 
 from recalld_core import ledger
 from recalld_core.db.isolation import in_tenant
@@ -24,6 +25,20 @@ from tenants.roles import Actor, Permission
 NAME = re.compile(r"[A-Za-z0-9_-]{1,63}")
 
 
+class Hooks:
+    """The steps that higher apps add to a tenant's creation and removal, from their `tasks` modules."""
+
+    resolve_embedder: Callable[[str], str]
+    """Returns the full id of the embedder with this name, and raises if there is none."""
+
+    def __init__(self) -> None:
+        self.removal_checks: list[Callable[[Tenant], None]] = []
+        """Each check raises if the tenant must not be cleared or deleted."""
+
+
+hooks = Hooks()
+
+
 def check_name(name: str) -> None:
     if not NAME.fullmatch(name):
         raise Invalid.of_field("name", "Use up to 63 letters, digits, hyphens and underscores.")
@@ -31,7 +46,7 @@ def check_name(name: str) -> None:
 
 def create_tenant(*, name: str, embedder: str | None = None) -> Tenant:
     check_name(name)
-    embedder = import_string(settings.EMBEDDER_RESOLVER)(embedder or settings.EMBEDDER)
+    embedder = hooks.resolve_embedder(embedder or settings.EMBEDDER)
     tenant = Tenant(name=name, embedder=embedder)
     try:
         with in_tenant(tenant.id):
@@ -79,12 +94,17 @@ def delete_tenant(tenant: Tenant) -> None:
 @contextmanager
 def _removing(tenant: Tenant) -> Iterator[None]:
     """Open a transaction that has the tenant to itself, unless a legal hold forbids the removal."""
-    refuse_if_held = import_string(settings.TENANT_REMOVAL_CHECK)
-    with in_tenant(tenant.id):  # a removal that is bound to be refused must not interrupt the tenant's work
-        refuse_if_held(tenant)
+    # The checks run first without the lock, so that a refused removal does not interrupt the tenant's work.
+    with in_tenant(tenant.id):
+        _check_removal(tenant)
     with in_tenant(tenant.id, exclusive=True):
-        refuse_if_held(tenant)
+        _check_removal(tenant)
         yield
+
+
+def _check_removal(tenant: Tenant) -> None:
+    for check in hooks.removal_checks:
+        check(tenant)
 
 
 def _delete_rows(cursor: CursorWrapper, tenant: Tenant, models: Iterable[type[TenantTable]]) -> None:

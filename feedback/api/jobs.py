@@ -1,22 +1,24 @@
+"""The routes under `/v1/jobs`."""
+
 from typing import Any
 from uuid import UUID
 
-from django.conf import settings
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from feedback.jobs import cancel_job, get_job, list_jobs, request_job
+from feedback.jobs import cancel_job, get_job, list_jobs, request_job, requestable_kinds
 from recalld_core.api.fields import LABEL_CHARS, BlankAsNull, StrictSerializer, Text
 from recalld_core.api.pagination import PageQuery
+from recalld_core.jobs import KINDS
 from recalld_core.models import Job
 from tenants.api import TenantView
 from tenants.roles import Permission
 
 
 class NewJobSerializer(StrictSerializer):
-    kind = serializers.ChoiceField(sorted(settings.JOB_REQUESTS))
+    kind = serializers.ChoiceField(sorted(requestable_kinds()))
     embedder = Text(most=LABEL_CHARS, blank=False, required=False, help_text="For `reembed`.")
     allow_missing = serializers.BooleanField(
         required=False, help_text="For `reembed`: switch even if the new embedder rejects some passages."
@@ -31,7 +33,7 @@ class NewJobSerializer(StrictSerializer):
 
 
 class JobQuerySerializer(PageQuery):
-    kind = serializers.ChoiceField(sorted(settings.JOB_KINDS), required=False)
+    kind = serializers.ChoiceField(sorted(KINDS), required=False)
     status = serializers.ChoiceField(Job.Status.values, required=False)
 
 

@@ -83,7 +83,7 @@ class Killer:
     def _wait(self, condition: Callable[[], bool], *, seconds: float) -> bool:
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline:
-            # A part that starts while Postgres is down gives up, and so does a worker without its guard.
+            # A web process or a worker that starts while Postgres is down exits, so start it again.
             self.parts.web.ensure_running()
             self.parts.worker.ensure_running()
             if condition():

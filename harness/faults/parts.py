@@ -22,7 +22,7 @@ from memory_project.cli.database import OWNER_URL, SERVICE_URL
 from memory_project.cli.listening import listen, local_address
 from memory_project.cli.postgres.embedded import OWNER, SERVICE, EmbeddedServer, embedded_server
 
-POOL_PROCESSES = 6  # the upkeep of large scopes; django-q2's guard, pusher and monitor; two that run tasks
+POOL_PROCESSES = 4  # Two run jobs, one runs the schedules, and one maintains large scopes.
 
 
 class Victim(StrEnum):

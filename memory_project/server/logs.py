@@ -19,7 +19,16 @@ import psycopg
 
 from recall.embedders import EmbedderError
 
-OUR_PACKAGES = {"audit", "console", "feedback", "memory_project", "recall", "tenants", "transfer"}
+OUR_PACKAGES = {
+    "audit",
+    "console",
+    "feedback",
+    "memory_project",
+    "recall",
+    "recalld_core",
+    "tenants",
+    "transfer",
+}
 PLAIN_SPEAKERS = {"uvicorn", "django-q"}
 """Libraries whose finished sentences were read, and name only processes and tasks."""
 WITHHELD = "[withheld]"
@@ -29,7 +38,6 @@ SERVER_TROUBLE = ("08", "28", "53", "57")
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
 _PLACEHOLDER = re.compile(r"%(\(\w+\))?[-#0 +]*[\d.]*[a-z]")
-_FRAME = re.compile(r'^  File "(.+\.py)", line (\d+), in ', re.MULTILINE)
 
 
 class Formatter(logging.Formatter):
@@ -64,13 +72,6 @@ class Handler(logging.StreamHandler):  # type: ignore[type-arg]
 
     def handleError(self, record: logging.LogRecord) -> None:  # noqa: N802
         """Drop a line that cannot be written. Python would print it raw, with the exception in hand."""
-
-
-def scrub_failed_task(task: dict[str, Any], **_: object) -> None:
-    """django-q2 logs and stores a failure's whole traceback, as one string. Keep only where it happened."""
-    if not task["success"]:
-        frames = _FRAME.findall(str(task["result"]))
-        task["result"] = ", ".join(f"{_short(path)}:{line}" for path, line in frames if os.path.isfile(path))  # noqa: PTH113
 
 
 def _message(record: logging.LogRecord) -> str:

@@ -17,6 +17,7 @@ from prometheus_client.registry import Collector
 from memory_project.server import worker_health
 from recalld_core.api.problems import respond
 from recalld_core.errors import NotFound, Unauthorized
+from recalld_core.jobs import KINDS
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 """Set by `serve`, whose web processes answer on one port, so that each reports the sum of them all."""
@@ -70,7 +71,7 @@ def _gauges() -> Iterator[Metric]:
     jobs = GaugeMetricFamily("recalld_jobs", "Jobs; failed ones, of the last day.", labels=["kind", "state"])
     waits = GaugeMetricFamily("recalld_job_wait_seconds", "How long a job has been due.", labels=["kind"])
     found = {backlog.kind: backlog for backlog in worker_health.backlogs()}
-    for kind in settings.JOB_KINDS:
+    for kind in KINDS:
         backlog = found.get(kind)
         waits.add_metric([kind], backlog.longest_wait.total_seconds() if backlog else 0)
         for state in JOB_STATES:

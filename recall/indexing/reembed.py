@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import timedelta
 from uuid import UUID
 
-from django.conf import settings
 from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Sum
 from django.db.models.functions import Length
 from django.utils import timezone
@@ -178,8 +177,9 @@ def _switch(job: Job) -> bool:
             tenant.embedder, tenant.next_embedder = target, ""
             tenant.save(update_fields=["embedder", "next_embedder", "policy_changes"])
         _drop_later(tenant, old, after=GRACE)
-        for kind in settings.JOBS_AFTER_REEMBEDDING:
-            jobs.enqueue(actor=Actor.system(tenant), kind=kind)
+        for kind in jobs.KINDS.values():
+            if kind.after_reembedding:
+                jobs.enqueue(actor=Actor.system(tenant), kind=kind.name)
     return True
 
 

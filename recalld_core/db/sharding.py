@@ -10,9 +10,8 @@ from django.db.backends.utils import CursorWrapper
 
 from recalld_core.db.roles import OWNER_ALIAS, owner_connection, tenant_tables
 from recalld_core.db.schema import foreign_keys_lifted
-from recalld_core.models import LedgerHead
 
-ANCHOR = LedgerHead._meta.db_table
+ANCHOR = "tenants_ledgerhead"
 """It is sharded first, and every other table in the same way."""
 PASSING_ON_THE_TENANT = "citus.propagate_set_commands"
 

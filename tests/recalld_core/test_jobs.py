@@ -3,18 +3,20 @@ import os
 import time
 from contextlib import nullcontext, suppress
 from datetime import UTC, datetime, timedelta
+from unittest.mock import patch
 
 import psutil
 import pytest
 import time_machine
-from django.conf import settings
 from django.db import connections
-from django.test import override_settings
 from django.utils.module_loading import import_string
-from django_q.models import OrmQ, Task
+from django_q.models import OrmQ, Schedule, Task
+from django_q.tasks import async_task
 
 from harness.faults.parts import Part
 from harness.service import CHECKOUT
+from memory_project import schedules
+from memory_project.worker import run_due_schedules, run_next_job
 from recalld_core import jobs
 from recalld_core.models import Job
 from tenants import tasks
@@ -35,18 +37,15 @@ def crash(job):
     raise SystemExit if job.params["dies"] else ValueError("text that must not reach the job table")
 
 
-COUNT_DOWN = jobs.JobKind(run_slice=count_down)
-CRASH = jobs.JobKind(run_slice=crash, give_up=lambda job: slices.append("gave up"))
-SCRIPTED = COUNT_DOWN  # until a test puts its own here
-
-
 @pytest.fixture(autouse=True)
 def kinds(database):
     slices.clear()
-    OrmQ.objects.all().delete()
     Job.objects.all().delete()
-    ours = {name: f"{__name__}.{name.upper()}" for name in ("count_down", "crash", "scripted")}
-    with override_settings(JOB_KINDS=settings.JOB_KINDS | ours):
+    with patch.dict(jobs.KINDS):
+        jobs.register(
+            jobs.JobKind(name="count_down", run_slice=count_down),
+            jobs.JobKind(name="crash", run_slice=crash, give_up=lambda job: slices.append("gave up")),
+        )
         yield
     Job.objects.all().delete()
 
@@ -93,10 +92,10 @@ def test_a_slice_keeps_its_job_for_as_long_as_it_runs(tenant, monkeypatch):
 
     def outlast_the_lease(job):
         clock.shift(timedelta(hours=1))
-        eventually(lambda: not jobs.due_within(timedelta(0)).exists(), seconds=5)
+        eventually(lambda: not jobs.due().exists(), seconds=5)
         slices.append(at_once(1, lambda _: jobs.run_next()))
 
-    monkeypatch.setitem(globals(), "SCRIPTED", jobs.JobKind(run_slice=outlast_the_lease))
+    jobs.register(jobs.JobKind(name="scripted", run_slice=outlast_the_lease))
     with time_machine.travel(datetime.now(UTC)) as clock:
         jobs.run_next()
 
@@ -104,26 +103,61 @@ def test_a_slice_keeps_its_job_for_as_long_as_it_runs(tenant, monkeypatch):
     assert (job.status, slices) == ("done", [[False]])
 
 
-def test_a_hung_slice_ends_its_worker_and_the_job_is_due_again_in_seconds(tenant, monkeypatch, capfd):
-    hung = jobs.JobKind(run_slice=lambda job: time.sleep(30), hung_after=timedelta(seconds=0.1))
-    monkeypatch.setitem(globals(), "SCRIPTED", hung)
+def test_a_hung_slice_ends_its_worker_and_the_job_is_due_again_in_seconds(tenant, capfd):
+    hung = jobs.JobKind(
+        name="scripted", run_slice=lambda job: time.sleep(30), hung_after=timedelta(seconds=0.1)
+    )
+    jobs.register(hung)
     job = jobs.enqueue(actor=Actor.system(tenant), kind="scripted")
 
     connections.close_all()
-    worker = multiprocessing.get_context("fork").Process(target=tasks.work)
+    worker = multiprocessing.get_context("fork").Process(target=run_next_job)
     worker.start()
     worker.join()
 
     assert worker.exitcode == 1
     assert "in run_claimed" in capfd.readouterr().err
-    assert list(jobs.due_within(timedelta(seconds=10))) == [job]
+    with time_machine.travel(datetime.now(UTC) + timedelta(seconds=10)):
+        assert list(jobs.due()) == [job]
 
 
-def test_django_q2_allows_a_task_longer_than_any_kind_of_job_may_take(tenant):
-    queue(tenant, "any")
+def test_two_kinds_of_job_cannot_share_a_name():
+    with pytest.raises(ValueError, match="named index"):
+        jobs.register(jobs.JobKind(name="index", run_slice=count_down))
 
-    longest = max(import_string(kind).hung_after for kind in settings.JOB_KINDS.values())
-    assert OrmQ.objects.get().task["timeout"] > longest.total_seconds() > 3600
+
+def test_an_upgrade_drops_the_tasks_of_1_0_0_that_are_gone_and_keeps_a_time_that_was_moved():
+    schedules.install()
+    moved = datetime.now(UTC) + timedelta(days=3)
+    Schedule.objects.filter(func="tenants.tasks.tidy").update(next_run=moved)
+    Schedule.objects.create(func="tenants.jobs.wake_a_worker", schedule_type=Schedule.MINUTES, minutes=1)
+    OrmQ.objects.all().delete()
+    for task in ("tenants.tasks.work", "tenants.jobs.wake_a_worker", "tenants.tasks.tidy"):
+        async_task(task)
+
+    schedules.install()
+
+    assert all(callable(import_string(each.func)) for each in Schedule.objects.all())
+    assert Schedule.objects.get(func="tenants.tasks.tidy").next_run == moved
+    assert [each.func() for each in OrmQ.objects.all()] == ["tenants.tasks.tidy"]
+    OrmQ.objects.all().delete()
+
+
+def test_a_schedule_that_is_due_runs_once_and_moves_on():
+    Schedule.objects.update(next_run=datetime.now(UTC) + timedelta(hours=1))
+    due = Schedule.objects.create(func=f"{__name__}.note", args="'ran'", schedule_type=Schedule.DAILY)
+
+    run_due_schedules()
+    run_due_schedules()
+
+    due.refresh_from_db()
+    due.delete()
+    assert slices == ["ran"]
+    assert due.next_run > datetime.now(UTC) + timedelta(hours=23)
+
+
+def note(word):
+    slices.append(word)
 
 
 def test_jobs_go_on_after_the_workers_idle_processes_are_killed(tenant, tmp_path):
@@ -137,8 +171,7 @@ def test_jobs_go_on_after_the_workers_idle_processes_are_killed(tenant, tmp_path
     worker.ensure_running()
     try:
         assert does_a_job_that_nobody_announced()
-        eventually(lambda: not OrmQ.objects.exists())
-        for process in [each for child in worker.descendants() for each in child.children()]:
+        for process in worker.descendants():
             with suppress(psutil.NoSuchProcess):
                 process.kill()
 

@@ -73,7 +73,7 @@ def _unsafe(values: dict[str, str]) -> Iterator[Finding]:
 def _connections(allowed: int) -> Finding:
     # Each web process has two more for scrapes. A job renews its lease on a second one.
     web = env.int("RECALLD_WEB_PROCESSES", 1) * (settings.WEB_THREADS + 2)
-    needed = web + 2 * settings.Q_CLUSTER["workers"] + 8
+    needed = web + 2 * settings.WORKERS + 8
     detail = f"One `serve` with these settings can open about {needed}, and Postgres allows {allowed}."
     if needed > allowed:
         return warning("connections", detail, fix="Raise max_connections, or lower RECALLD_WEB_THREADS.")

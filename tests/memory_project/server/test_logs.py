@@ -2,13 +2,17 @@
 
 import json
 import logging
-import traceback
 import uuid
+from datetime import timedelta
+from unittest.mock import patch
 
 import pytest
 from django.db import DataError, connection
-from django.test import override_settings
+from django.utils import timezone
+from django_q.models import OrmQ, Schedule, Task
+from django_q.tasks import async_task
 
+from memory_project import worker
 from memory_project.environment import data_dir
 from memory_project.server import logs
 from recalld_core import jobs
@@ -31,7 +35,7 @@ def choke_in_postgres(*arguments, **options):
         cursor.execute("SELECT %s::uuid", [MARKER])
 
 
-CHOKING = jobs.JobKind(run_slice=choke_in_postgres)
+CHOKING = jobs.JobKind(name="choking", run_slice=choke_in_postgres)
 
 
 def answers(logged, count):
@@ -80,7 +84,7 @@ def test_a_crash_is_logged_under_the_requests_id_by_its_types_and_frames(
 
 
 def test_a_failed_job_is_logged_without_what_it_choked_on(tenant, logged):
-    with override_settings(JOB_KINDS={"choking": f"{__name__}.CHOKING"}):
+    with patch.dict(jobs.KINDS, choking=CHOKING):
         job = jobs.enqueue(actor=Actor.system(tenant), kind="choking")
         jobs.run_next(tenant=tenant)
     job.delete()
@@ -90,16 +94,16 @@ def test_a_failed_job_is_logged_without_what_it_choked_on(tenant, logged):
     assert MARKER not in json.dumps(line)
 
 
-def test_a_failed_task_keeps_only_where_it_failed():
-    try:
-        raise ValueError(f'{MARKER}\n  File "{MARKER}.py", line 1, in {MARKER}')
-    except ValueError as error:
-        task = {"success": False, "result": f"{error} : {traceback.format_exc()}"}
+def test_a_failed_scheduled_task_is_logged_and_stored_without_what_it_choked_on(database, logged):
+    Schedule.objects.update(next_run=timezone.now() + timedelta(hours=1))
+    task_id = async_task("builtins.int", MARKER)
 
-    logs.scrub_failed_task(task=task, sender="django_q")
+    worker.run_due_schedules()
 
-    assert "test_logs.py:" in task["result"]
-    assert MARKER not in task["result"]
+    assert "Failed 'builtins.int'" in [line["message"] for line in logged()]
+    assert MARKER not in json.dumps(logged())
+    assert Task.objects.get(id=task_id).result == "ValueError"
+    assert not OrmQ.objects.exists()
 
 
 @pytest.mark.parametrize("as_json", [True, False])
