@@ -87,8 +87,8 @@ def _scored(source: Version, search: Search, found: Sequence[Candidate]) -> tupl
     return "ranking", f"It scored {result.score:.2f}, in place {place + 1}, and {rules.top_k} are returned."
 
 
-def _unscored(source: Version, eligible: SearchConditions) -> tuple[str, str]:
-    at = eligible.at
+def _unscored(source: Version, conditions: SearchConditions) -> tuple[str, str]:
+    at = conditions.at
     valid = (
         source.source.versions.filter(valid_from__lte=at).exclude(valid_until__lte=at).defer("text").first()
     )
@@ -96,9 +96,9 @@ def _unscored(source: Version, eligible: SearchConditions) -> tuple[str, str]:
         state = source.source.state if source.status == Version.Status.READY else source.status
         return (
             "validity",
-            "No version of it was in use then." if eligible.request.as_of else f"It is {state}.",
+            "No version of it was in use then." if conditions.request.as_of else f"It is {state}.",
         )
-    if valid.scope_id not in eligible.scope_ids:
+    if valid.scope_id not in conditions.scope_ids:
         whose = ", ".join(
             f"{name.removesuffix('_id')} {value}"
             for name, value in vars(valid.scope.address).items()
@@ -109,10 +109,10 @@ def _unscored(source: Version, eligible: SearchConditions) -> tuple[str, str]:
         return "validity", "It is past its expiry date."
     if not valid.chunk_count:
         return "indexing", "It is stored, but has no chunks."
-    if is_eligible(source.source_id, eligible):
+    if is_eligible(source.source_id, conditions):
         return "search", "It could be returned, but was not among the nearest by meaning or by keywords."
     if is_eligible(
-        source.source_id, replace(eligible, request=replace(eligible.request, include_archived=True))
+        source.source_id, replace(conditions, request=replace(conditions.request, include_archived=True))
     ):
         return "archive", "It is archived for lack of use. Tick “Include archived” to search it."
     return "filters", "It does not pass the filters on collection, kind or metadata."

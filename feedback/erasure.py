@@ -14,13 +14,16 @@ from feedback.scoring.learn import CREDITS_PER_STEP, rewind
 from feedback.scoring.lessons import credit_records
 from recall.models import Lesson, Run
 from recalld_core.db.isolation import current_tenant
-from recalld_core.db.models import TenantTable
 from recalld_core.erasure import ErasurePart, register
 from tenants.models import Tenant
 
 
 def count_rows(recall_ids: Collection[UUID]) -> dict[str, int]:
-    models: dict[str, type[TenantTable]] = {"signals": Signal, "credits": Credit, "gap_queries": GapQuery}
+    models: dict[str, type[Signal | Credit | GapQuery]] = {
+        "signals": Signal,
+        "credits": Credit,
+        "gap_queries": GapQuery,
+    }
     return {name: model.objects.filter(receipt_id__in=recall_ids).count() for name, model in models.items()}
 
 

@@ -9,7 +9,6 @@ from typing import Protocol
 from uuid import UUID
 
 from django.db import connection
-from django.utils.module_loading import autodiscover_modules
 
 from recalld_core.db.isolation import current_tenant
 
@@ -38,7 +37,6 @@ def register(part: ErasurePart) -> None:
 
 
 def erasure_parts() -> list[ErasurePart]:
-    autodiscover_modules("erasure")
     return list(_parts)
 
 

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from django.db.models import Q, QuerySet
-from django.utils.module_loading import autodiscover_modules
 
 from recalld_core.db.models import TenantTable
 
@@ -58,11 +57,9 @@ def leave_out(*models: type[TenantTable], reason: str) -> None:
 
 def exported_tables() -> dict[str, ExportTable]:
     """Return the exported tables by name, in the order in which an import loads them."""
-    autodiscover_modules("exports")
     return {table.name: table for table in sorted(_tables.values(), key=lambda table: table.position)}
 
 
 def left_out_tables() -> dict[type[TenantTable], str]:
     """Return the tables that exports omit, each with the reason."""
-    autodiscover_modules("exports")
     return dict(_left_out)

@@ -1,4 +1,4 @@
-"""Find every app's background jobs when Django starts."""
+"""Find what every app registers when Django starts."""
 
 from django.apps import AppConfig
 from django.utils.module_loading import autodiscover_modules
@@ -8,5 +8,6 @@ class TenantsConfig(AppConfig):
     name = "tenants"
 
     def ready(self) -> None:
-        """Import each app's `tasks` module, where the app registers its kinds of job and its tenant hooks."""
-        autodiscover_modules("tasks")
+        """Import the modules in which apps register their jobs, export tables and parts of an erasure."""
+        for module in ("tasks", "exports", "erasure"):
+            autodiscover_modules(module)

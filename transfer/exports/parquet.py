@@ -118,7 +118,7 @@ def read_table(table: ExportTable, file: IO[bytes]) -> int:
             columns += [[_default(fields[column]) for _ in range(len(batch))] for column in absent]
             insert_rows(
                 table.model,
-                [fields[column].column for column in (*given, *absent)],
+                [str(fields[column].column) for column in (*given, *absent)],
                 zip(*columns, strict=True),
             )
     return int(parquet.metadata.num_rows)
