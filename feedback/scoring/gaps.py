@@ -15,6 +15,7 @@ from feedback.scoring.past_queries import query_vectors, searches_of
 from feedback.scoring.steps import Step
 from recall.embedders import Vectors, get_embedder
 from recall.models import Chunk, Hit, Passage, Receipt
+from recall.retrieval.backends.ann.backend import AnnBackend
 from recall.retrieval.learning import Lessons
 from recall.retrieval.search import Search
 from recalld_core.db.sql import insert_rows
@@ -81,7 +82,11 @@ def review_gaps(step: Step) -> None:
         searches = {key: replace(search, lessons=lessons) for key, search in searches.items()}
     any_archived = Passage.objects.filter(archive_periods__isnull=False, archive_periods__until=None).exists()
     # Archived passages are in no index, and scanning a large scope would take too long for one step.
-    small = [key for key in leaders if any_archived and key in searches and not searches[key].large]
+    small = [
+        key
+        for key in leaders
+        if any_archived and key in searches and not isinstance(searches[key].backend, AnnBackend)
+    ]
     wider = searches_of(small, tenant=tenant, now=run.cutoff, include_archived=True)
     for gap in gaps:
         gap.reviewed_at, gap.archived_match_id, gap.archived_similarity = run.cutoff, None, None
