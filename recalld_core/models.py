@@ -3,13 +3,8 @@
 from django.db import models
 from django.utils import timezone
 
+from recalld_core.actions import INVALIDATING_ACTIONS
 from recalld_core.db.models import TenantModel, new_id
-
-ROUTINE_ACTIONS = (
-    *("version.accepted", "version.read", "version.published", "version.retired"),
-    *("source.withdrawn", "source.blocked", "source.pinned", "case.saved", "receipts.sealed"),
-)
-"""The frequent entries. All that they change for a search shows in the validity of versions."""
 
 
 class Job(models.Model):
@@ -74,8 +69,8 @@ class LedgerEntry(TenantModel):
             models.Index(fields=["tenant_id", "at"], name="ledger_by_time"),
             models.Index(
                 fields=["tenant_id", "at"],
-                condition=~models.Q(action__in=ROUTINE_ACTIONS),
-                name="ledger_upheavals",
+                condition=models.Q(action__in=INVALIDATING_ACTIONS),
+                name="ledger_invalidations",
             ),
         ]
 

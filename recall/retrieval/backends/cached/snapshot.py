@@ -15,8 +15,8 @@ from recall.embedders import Vectors
 from recall.ranking.candidates import stated_terms
 from recall.retrieval.backends.exact import placed, postings_of
 from recall.retrieval.conditions import SearchConditions
+from recalld_core.actions import INVALIDATING_ACTIONS
 from recalld_core.db.sql import Bindings
-from recalld_core.models import ROUTINE_ACTIONS
 
 ENTRY_BYTES = 900
 """What an entry and its places in the look-ups take, measured with tracemalloc."""
@@ -27,7 +27,7 @@ Keys = NDArray[np.bytes_]
 POSTING = np.dtype([("key", "S16"), ("count", ">i4"), ("length", ">i4")])
 PackedPostings = NDArray[np.void]
 
-_ROUTINE = ", ".join(f"'{action}'" for action in ROUTINE_ACTIONS)  # as literals, to match the index
+_INVALIDATING = ", ".join(f"'{action}'" for action in INVALIDATING_ACTIONS)  # as literals, to match the index
 
 
 class Entry(NamedTuple):
@@ -141,7 +141,7 @@ def read_news(since: Mapping[UUID, datetime | None], *, most: int) -> News:
             (SELECT at FROM tenants_ledgerhead WHERE tenant_id = %(tenant)s),
             (
                 SELECT max(at) FROM tenants_ledgerentry
-                WHERE tenant_id = %(tenant)s AND NOT action IN ({_ROUTINE})
+                WHERE tenant_id = %(tenant)s AND action IN ({_INVALIDATING})
             ),
             copied.scope_id,
             ARRAY(
