@@ -17,7 +17,7 @@ from recall.sources.drafts import OMITTED, Draft
 from recall.sources.queries import get_source
 from recall.sources.revise import LockedSource
 from recall.sources.scopes import Owners
-from recalld_core.db.sql import insert_unless_taken
+from recalld_core.db.sql import insert_all
 from recalld_core.errors import Conflict
 from tenants.roles import Actor
 
@@ -66,7 +66,7 @@ def lock_by_external_id(
     stored = {source.id for source in sources if source.latest}
     new = {_identity(source): source for source in reversed(sources) if not source.latest}
     # Racing writers all insert; one row wins, and they queue on its lock.
-    inserted = insert_unless_taken([new[key] for key in sorted(new)])
+    inserted = insert_all([new[key] for key in sorted(new)], ignore_conflicts=True)
     lost = {key for key, source in new.items() if source.id not in inserted}
     stored |= {source.id for source in _rivals(lost) if _identity(source) in lost}
     found = {key: LockedSource(source, None) for key, source in new.items() if key not in lost}

@@ -27,14 +27,14 @@ ROWS_A_STATEMENT = 2_000
 
 
 def fetch(sql: str, values: Mapping[str, Any] | Sequence[Any]) -> list[tuple[Any, ...]]:
-    """The server binds the values, so one whose type it cannot infer needs a cast."""
+    """Run a prepared statement and return its rows. A value whose type Postgres cannot infer needs a cast."""
     with _cursor(psycopg.Cursor) as cursor:
         cursor.execute(sql, values)
         return list(cursor.fetchall())
 
 
 def columns(model: type[models.Model], *, alias: str) -> str:
-    """What to select for `instance`."""
+    """Return the SELECT list from which `instance` can build an instance of the model."""
     return ", ".join(
         f'{alias}."{field.column}"{"::json" if isinstance(field, models.JSONField) else ""}'
         for field in model._meta.concrete_fields
@@ -42,24 +42,100 @@ def columns(model: type[models.Model], *, alias: str) -> str:
 
 
 def instance(model: type[_Model], row: Iterator[Any]) -> _Model:
-    """It takes its `columns` off the front of the row."""
+    """Build an instance of the model, consuming the values of its `columns` from the front of the row."""
     names = [field.attname for field in model._meta.concrete_fields]
     return model.from_db(DEFAULT_DB_ALIAS, names, list(islice(row, len(names))))
 
 
-def insert(rows: Sequence[TenantTable]) -> None:
-    """Rows of one model, whose values psycopg must know as they are."""
-    if not rows:
+class Bindings:
+    """Collects a statement's values apart from its text, since each distinct text is planned again."""
+
+    def __init__(self) -> None:
+        self.values: dict[str, Any] = {"tenant": current_tenant()}
+
+    def __call__(self, value: Any) -> str:
+        """Bind the value and return its placeholder."""
+        name = f"p{len(self.values)}"
+        self.values[name] = value
+        return f"%({name})s"
+
+    def ids(self, ids: Iterable[UUID]) -> str:
+        """Bind an array of ids and return its placeholder. This is five times quicker than binding a list."""
+        return f"{self('{' + ','.join([each.hex for each in ids]) + '}')}::uuid[]"
+
+    def fetch(self, sql: str) -> list[tuple[Any, ...]]:
+        return fetch(sql, self.values)
+
+    def subquery(self, sql: str) -> RawSQL:
+        """Wrap the SQL and its bound values for use inside a queryset."""
+        values = [self.values[name] for name in _PLACEHOLDER.findall(sql)]
+        return RawSQL(_PLACEHOLDER.sub("%s", sql), values)
+
+
+def row_of(name: str, row_id: str) -> str:
+    """Return a FROM item that looks up one row by its key. A join might scan when statistics are stale."""
+    return f"""LATERAL (
+        SELECT * FROM recall_{name} WHERE tenant_id = %(tenant)s AND id = {row_id} OFFSET 0
+    ) {name}"""
+
+
+def insert(instances: Sequence[TenantTable]) -> None:
+    """Insert a few instances of one model by a prepared statement with bound values.
+
+    This is the quickest way for a receipt, and the only one that does not inflate a file's bytes.
+    Each value must be of a type that psycopg can bind as it is.
+    """
+    if not instances:
         return
-    model = type(rows[0])
+    model = type(instances[0])
     values = [
         Jsonb(value) if isinstance(field, models.JSONField) else value
-        for row in rows
+        for row in instances
         for field in model._meta.concrete_fields
         for value in [getattr(row, field.attname)]
     ]
     with _cursor(psycopg.RawCursor) as cursor:
-        cursor.execute(_insert_sql(model, len(rows)), values)
+        cursor.execute(_insert_sql(model, len(instances)), values)
+
+
+def insert_all(
+    instances: Collection[TenantModel], *, or_update: Sequence[str] = (), ignore_conflicts: bool = False
+) -> set[UUID]:
+    """Insert many instances of one model, and return the ids of the rows that were written.
+
+    An instance that is already stored has its `or_update` columns changed. With `ignore_conflicts`, an
+    instance that a unique constraint refuses is skipped.
+    """
+    if not instances:
+        return set()
+    model = type(next(iter(instances)))
+    fields = [field for field in model._meta.local_fields if field.name != "tenant_id"]
+    values = [_hashable(field, map(attrgetter(field.attname), instances)) for field in fields]
+    if ignore_conflicts:
+        ending = "ON CONFLICT DO NOTHING RETURNING id"
+    elif or_update:
+        changes = ", ".join(f'"{column}" = excluded."{column}"' for column in or_update)
+        ending = f"ON CONFLICT (tenant_id, id) DO UPDATE SET {changes}"
+    else:
+        ending = ""
+    returned = _insert(model, [field.attname for field in fields], zip(*values, strict=True), ending=ending)
+    return {row_id for (row_id,) in returned} if ignore_conflicts else {each.id for each in instances}
+
+
+def insert_rows(
+    model: type[TenantTable],
+    columns: Sequence[str],
+    rows: Iterable[Sequence[Hashable]],
+    *,
+    ignore_conflicts: bool = False,
+) -> None:
+    """Insert many rows from tuples, which saves making a model instance for each posting or vector."""
+    _insert(model, columns, rows, ending="ON CONFLICT DO NOTHING" if ignore_conflicts else "")
+
+
+def array(items: Iterable[object]) -> str:
+    """Format ids, numbers, times or vectors as an array for `insert_rows`. Text would not be escaped."""
+    return "{" + ",".join(f'"{item}"' for item in items) + "}"
 
 
 @cache
@@ -70,84 +146,12 @@ def _insert_sql(model: type[TenantTable], rows: int) -> str:
 
 
 def _cursor(kind: type[psycopg.Cursor[Any]]) -> Any:
-    """Inside Django's wrapper, which translates the errors. `connection.cursor()` binds on the client."""
+    """Return a cursor that binds on the server, inside Django's wrapper, which translates its errors."""
     database: Any = connections[DEFAULT_DB_ALIAS]
     database.close_if_health_check_failed()
     database.ensure_connection()
     with database.wrap_database_errors:
         return database._prepare_cursor(kind(database.connection))
-
-
-class Bindings:
-    """Keep values out of the text: each distinct text is prepared and planned anew."""
-
-    def __init__(self) -> None:
-        self.values: dict[str, Any] = {"tenant": current_tenant()}
-
-    def __call__(self, value: Any) -> str:
-        """The placeholder that stands for `value`."""
-        name = f"p{len(self.values)}"
-        self.values[name] = value
-        return f"%({name})s"
-
-    def ids(self, ids: Iterable[UUID]) -> str:
-        """The same for an array of ids, in a fifth of the time that psycopg takes over a list."""
-        return f"{self('{' + ','.join([each.hex for each in ids]) + '}')}::uuid[]"
-
-    def fetch(self, sql: str) -> list[tuple[Any, ...]]:
-        return fetch(sql, self.values)
-
-    def subquery(self, sql: str) -> RawSQL:
-        """For use in a queryset."""
-        values = [self.values[name] for name in _PLACEHOLDER.findall(sql)]
-        return RawSQL(_PLACEHOLDER.sub("%s", sql), values)
-
-
-def row_of(name: str, row_id: str) -> str:
-    """A FROM item, `name`, that looks one row up by its key. A join might scan on stale statistics."""
-    return f"""LATERAL (
-        SELECT * FROM recall_{name} WHERE tenant_id = %(tenant)s AND id = {row_id} OFFSET 0
-    ) {name}"""
-
-
-def insert_rows(
-    model: type[TenantTable],
-    columns: Sequence[str],
-    rows: Iterable[Sequence[Hashable]],
-    *,
-    ignore_conflicts: bool = False,
-) -> None:
-    """By multi-row INSERT: policies refuse COPY."""
-    _insert(model, columns, rows, ending="ON CONFLICT DO NOTHING" if ignore_conflicts else "")
-
-
-def insert_all(instances: Collection[TenantModel], *, or_update: Sequence[str] = ()) -> None:
-    """Instances of one model, with plain values. One that is stored already has `or_update` changed."""
-    changes = ", ".join(
-        f"{column} = excluded.{column}" for column in map(connection.ops.quote_name, or_update)
-    )
-    _insert_instances(instances, ending=changes and f"ON CONFLICT (tenant_id, id) DO UPDATE SET {changes}")
-
-
-def insert_unless_taken(instances: Collection[TenantModel]) -> set[UUID]:
-    """Gives the ids of those that no unique constraint kept out."""
-    return {
-        row_id for (row_id,) in _insert_instances(instances, ending="ON CONFLICT DO NOTHING RETURNING id")
-    }
-
-
-def array(items: Iterable[object]) -> str:
-    """An array of ids, numbers, times or vectors, as a value for `insert_rows`. Not for text."""
-    return "{" + ",".join(f'"{item}"' for item in items) + "}"
-
-
-def _insert_instances(instances: Collection[TenantModel], *, ending: str) -> list[tuple[Any, ...]]:
-    if not instances:
-        return []
-    model = type(next(iter(instances)))
-    fields = [field for field in model._meta.local_fields if field.name != "tenant_id"]
-    columns = [_hashable(field, map(attrgetter(field.attname), instances)) for field in fields]
-    return _insert(model, [field.attname for field in fields], zip(*columns, strict=True), ending=ending)
 
 
 def _hashable(field: "models.Field[Any, Any]", values: Iterable[Any]) -> Iterable[Hashable]:
@@ -159,6 +163,7 @@ def _hashable(field: "models.Field[Any, Any]", values: Iterable[Any]) -> Iterabl
 def _insert(
     model: type[TenantTable], columns: Sequence[str], rows: Iterable[Sequence[Hashable]], *, ending: str
 ) -> list[tuple[Any, ...]]:
+    """Run multi-row INSERT statements, because Postgres refuses COPY under row-level security."""
     names = ", ".join(map(connection.ops.quote_name, ("tenant_id", *columns)))
     remaining, returned = iter(rows), []
     with connection.cursor() as cursor:
@@ -172,11 +177,11 @@ def _insert(
 
 
 def _literals(column: Sequence[Hashable]) -> list[str]:
-    """psycopg quotes each distinct value once. Binding all of them took as long as storing them."""
+    """Return a column's values as SQL literals, quoting each distinct value once. Binding them is slower."""
     quote = Transformer(connection.connection).as_literal
 
     def literal(value: Hashable) -> str:
-        if isinstance(value, UUID):  # without its cast it takes the column's type, which is quicker to parse
+        if isinstance(value, UUID):  # A literal with no cast is quicker for Postgres to parse.
             return f"'{value.hex}'"
         return quote(list(value) if isinstance(value, tuple) else value).decode()
 
