@@ -1,4 +1,4 @@
-"""Paging by key through one or more tables at once. A page costs the same wherever it is in the list."""
+"""Page through one or more tables by key, so that a page costs the same wherever it is in the list."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -8,14 +8,15 @@ from typing import Any, Generic, Self, TypeVar
 from django.core import signing
 from django.db.models import Q, QuerySet
 
-from recalld_core.api.pagination import PAGE_SIZE
 from recalld_core.digests import as_json
 from recalld_core.errors import Invalid
+
+PAGE_SIZE = 100
 
 _Item = TypeVar("_Item")
 _Rows = TypeVar("_Rows", bound=QuerySet[Any, Any])
 _Key = list[Any]
-"""As JSON, in which times and ids sort as they do in Postgres."""
+"""A row's key as JSON values. In that form, times and ids sort as they do in Postgres."""
 
 
 @dataclass(frozen=True)
@@ -27,20 +28,25 @@ class Page(Generic[_Item]):
 
 @dataclass(frozen=True, kw_only=True)
 class Listing(Generic[_Item]):
+    """An ordered list that is read a page at a time. The API and the screens both use it."""
+
     tables: Sequence[QuerySet[Any, Any]]
     key: tuple[str, ...]
-    """Attributes of every row, which together are unique. An index should lead with the first."""
+    """The attributes to order by, which together must be unique. An index should start with the first.
+
+    In a listing of one table with no `loose` rows, a leading `-` reverses that attribute's order.
+    """
     load: Callable[[list[Any]], list[_Item]] = list
-    """From a page's rows to its items, in a fixed number of statements."""
+    """Turns a page's rows into its items. It should use a fixed number of statements."""
     loose: Sequence[Any] = ()
-    """Rows that are in no table."""
+    """Extra rows that are stored in no table, and are merged into the order."""
     descending: bool = False
 
     def reversed(self) -> Self:
         return replace(self, descending=not self.descending)
 
     def page(self, *, cursor: str | None = None, limit: int = PAGE_SIZE) -> Page[_Item]:
-        """Call it inside `in_tenant`."""
+        """Return the page that the cursor points to, or the first page. Call it inside `in_tenant`."""
         backwards, edge = self._read(cursor) if cursor else (False, None)
         rows = self._beyond(edge, descending=self.descending != backwards, count=limit + 1)
         more, rows = len(rows) > limit, rows[:limit]
@@ -56,16 +62,20 @@ class Listing(Generic[_Item]):
         )
 
     def _beyond(self, edge: _Key | None, *, descending: bool, count: int) -> list[Any]:
-        order = [f"-{name}" if descending else name for name in self.key]
-        condition = _past(dict(zip(self.key, edge, strict=True)), descending=descending) if edge else Q()
+        """Return the first `count` rows of all the tables that come after the key `edge`."""
+        falling = {name.removeprefix("-"): name.startswith("-") != descending for name in self.key}
+        order = [f"-{name}" if falls else name for name, falls in falling.items()]
+        condition = _past(list(zip(order, edge, strict=True))) if edge else Q()
         rows = [row for table in self.tables for row in table.filter(condition).order_by(*order)[:count]]
+        if len(self.tables) == 1 and not self.loose:
+            return rows
         for row in self.loose:
             if edge is None or (self._key_of(row) < edge if descending else self._key_of(row) > edge):
                 rows.append(row)
         return sorted(rows, key=self._key_of, reverse=descending)[:count]
 
     def _key_of(self, row: object) -> _Key:
-        return [as_json(getattr(row, name)) for name in self.key]
+        return [as_json(getattr(row, name.removeprefix("-"))) for name in self.key]
 
     def _read(self, cursor: str) -> tuple[bool, _Key]:
         try:
@@ -76,6 +86,7 @@ class Listing(Generic[_Item]):
 
 
 def cursor_for(key: Sequence[str], edge: Sequence[object], *, backwards: bool = False) -> str:
+    """Return a signed cursor for the page that comes after, or before, the row whose key is `edge`."""
     return _signer(key).sign_object([backwards, as_json(edge)])
 
 
@@ -94,10 +105,10 @@ def _signer(key: Sequence[str]) -> signing.Signer:
     return signing.Signer(salt=f"cursor {' '.join(key)}", sep=".")
 
 
-def _past(edge: dict[str, Any], *, descending: bool) -> Q:
-    """Written as `a >= x AND (a > x OR ...)`, which lets an index on `a` start at the edge."""
-    (name, value), *rest = edge.items()
-    beyond = f"{name}__{'lt' if descending else 'gt'}"
+def _past(edge: list[tuple[str, Any]]) -> Q:
+    """Select the rows after `edge`, as `a >= x AND (a > x OR ...)` so an index on `a` starts there."""
+    (order, value), *rest = edge
+    beyond = f"{order[1:]}__lt" if order.startswith("-") else f"{order}__gt"
     if not rest:
         return Q((beyond, value))
-    return Q((f"{beyond}e", value)) & (Q((beyond, value)) | _past(dict(rest), descending=descending))
+    return Q((f"{beyond}e", value)) & (Q((beyond, value)) | _past(rest))

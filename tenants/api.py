@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from django.conf import settings
 from django.db.models import QuerySet
@@ -25,12 +25,10 @@ from recalld_core.api.pagination import Cursor
 from recalld_core.db.isolation import in_tenant
 from recalld_core.errors import Invalid
 from recalld_core.idempotency import Idempotency
+from recalld_core.listing import Listing
 from recalld_core.timing import server_timing, stage, stopwatch
 from tenants.keys import use_key
 from tenants.roles import Actor, Permission
-
-if TYPE_CHECKING:
-    from rest_framework.views import APIView
 
 
 class KeyAuthentication(BaseAuthentication):
@@ -67,7 +65,7 @@ class KeyThrottle(BaseThrottle):
     _minutes: dict[str, _Minute] = {}
     _lock = threading.Lock()
 
-    def allow_request(self, request: Request, view: "APIView") -> bool:
+    def allow_request(self, request: Request, view: APIView) -> bool:
         assert isinstance(request.auth, Actor)
         now = time.monotonic()
         with self._lock:
@@ -140,7 +138,7 @@ class TenantView(APIView):
         """The block in which a GET reads and formats."""
         return in_tenant(self.actor.tenant.id, snapshot=True)
 
-    def page(self, rows: QuerySet[Any], shape: type[Serializer[Any]]) -> Response:
+    def page(self, rows: QuerySet[Any] | Listing[Any], shape: type[Serializer[Any]]) -> Response:
         paginator = self.pagination_class()
         page = paginator.paginate_queryset(rows, self.request)
         return paginator.get_paginated_response(shape(page, many=True).data)

@@ -9,11 +9,10 @@ from drf_spectacular.types import OpenApiTypes
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.utils.urls import replace_query_param
 
 from audit.spreadsheet import Columns, csv_lines
 from recalld_core.api.fields import Identifier, Text, Time
-from recalld_core.api.pagination import PAGE_SIZE, PageQuery
+from recalld_core.api.pagination import PageQuery
 from recalld_core.db.isolation import in_tenant
 from recalld_core.idempotency import once
 from recalld_core.listing import Listing
@@ -78,13 +77,7 @@ class ListingView(TenantView):
             listing = find()
             if columns and asked.get("format") == "csv":
                 return self._sheet(listing, columns)
-            limit = serializers.IntegerField().to_internal_value(asked.get("limit", PAGE_SIZE))
-            page = listing.page(cursor=asked.get("cursor"), limit=limit)
-            links = {"next": self._link(page.next), "previous": self._link(page.previous)}
-            return Response({**links, "results": shape(page.items, many=True).data})
-
-    def _link(self, cursor: str | None) -> str | None:
-        return cursor and replace_query_param(self.request.build_absolute_uri(), "cursor", cursor)
+            return self.page(listing, shape)
 
     def _sheet(self, listing: Listing[Any], columns: Columns) -> StreamingHttpResponse:
         name = self.request.path_info.rsplit("/", 1)[-1]

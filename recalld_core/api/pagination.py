@@ -1,14 +1,15 @@
+"""The query parameters and the JSON shape that every list in the API shares."""
+
 from typing import Any
 
-from django.core.exceptions import ValidationError
 from rest_framework import pagination, serializers
-from rest_framework.exceptions import NotFound
 from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.utils.urls import replace_query_param
 
 from recalld_core.api.fields import StrictSerializer
-from recalld_core.errors import Invalid
+from recalld_core.listing import PAGE_SIZE, Listing
 
-PAGE_SIZE = 100
 LARGEST_PAGE = 1000
 
 
@@ -19,22 +20,26 @@ class PageQuery(StrictSerializer):
     limit = serializers.IntegerField(required=False, min_value=1, max_value=LARGEST_PAGE)
 
 
-class Cursor(pagination.CursorPagination):
-    """Pages in the queryset's own order, whose first field should be unique or nearly so."""
+class Cursor(pagination.BasePagination):
+    """Gives one page of a `Listing` or a queryset. A queryset's `order_by` fields must be unique together."""
 
-    page_size = PAGE_SIZE
-    page_size_query_param = "limit"
-    offset_cutoff = 2**31  # among equals a cursor is an offset. At DRF's own cap, 1,000, the pages never end
+    def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> list[Any]:
+        """Return the page's items. The view must already have checked the query string with `PageQuery`."""
+        listing = queryset
+        if not isinstance(listing, Listing):
+            listing = Listing(tables=[queryset], key=tuple(queryset.query.order_by))
+        limit = serializers.IntegerField().to_internal_value(request.query_params.get("limit") or PAGE_SIZE)
+        self._page = listing.page(cursor=request.query_params.get("cursor"), limit=limit)
+        self._url = request.build_absolute_uri()
+        return list(self._page.items)
 
-    def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> Any:
-        self.ordering = tuple(map(str, queryset.query.order_by))
-        try:
-            return super().paginate_queryset(queryset, request, view)
-        except (NotFound, ValidationError, ValueError):
-            raise Invalid.of_field("cursor", "Use the `next` or `previous` of a page, as it is.") from None
+    def get_paginated_response(self, data: Any) -> Response:
+        cursors = {"next": self._page.next, "previous": self._page.previous}
+        links = {name: at and replace_query_param(self._url, "cursor", at) for name, at in cursors.items()}
+        return Response({**links, "results": data})
 
     def get_paginated_response_schema(self, schema: dict[str, Any]) -> dict[str, Any]:
-        """DRF's own uses `nullable`, which OpenAPI 3.1 no longer has."""
+        """Describe a page for OpenAPI."""
         link = {"type": ["string", "null"], "format": "uri"}
         properties = {"next": link, "previous": link, "results": schema}
         return {"type": "object", "required": list(properties), "properties": properties}
