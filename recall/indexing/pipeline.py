@@ -51,7 +51,7 @@ def index_slice(*, tenant_id: UUID, version_ids: Collection[UUID], seconds: floa
         with in_tenant(tenant_id):
             _explain(version_ids, status=Version.Status.PENDING, cause=str(error))
             return Progress(pending=_count_pending(version_ids), advanced=False, obstacle=error)
-    with in_tenant(tenant_id, snapshot=True):
+    with in_tenant(tenant_id, snapshot=True, may_join=True):
         batch = next_pending(version_ids, most_chars=embedder.round_chars)
         if not batch:
             return Progress(pending=0)

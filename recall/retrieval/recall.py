@@ -43,7 +43,7 @@ def recall(*, actor: Actor, request: RecallRequest, idempotency: Idempotency | N
     search = resolve_search(request, tenant=tenant, now=now)
     search = embed_search(search, tenant=tenant)
     with search.backend.transaction(tenant.id):
-        with in_tenant(tenant.id, snapshot=True, fixed_plans=True):
+        with in_tenant(tenant.id, snapshot=True, may_join=True, fixed_plans=True):
             candidates = search.gather()
             selection = search.rank(candidates)
             found, missed = _load_results(selection, request)

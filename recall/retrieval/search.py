@@ -106,7 +106,7 @@ def resolve_search(request: RecallRequest, *, tenant: Tenant, now: datetime) -> 
     policy = tenant.policy
     steps = frozenset(step for step in Step if step not in policy.ranking_steps_off)
     terms = keywords.terms(request.query, language=policy.language) if Step.KEYWORDS in steps else ()
-    with stage("survey"), in_tenant(tenant.id, snapshot=True, fixed_plans=True):
+    with stage("survey"), in_tenant(tenant.id, snapshot=True, may_join=True, fixed_plans=True):
         found = resolve_scopes(request, policy=policy, now=now)
         backend = choose_backend(
             found.eligible, large_scope_ids=found.large_scope_ids, embedder_id=tenant.embedder, terms=terms

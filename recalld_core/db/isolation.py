@@ -36,6 +36,7 @@ _STATE = """
 _DELETED = -1
 
 _current: ContextVar[UUID | None] = ContextVar("tenant", default=None)
+_has_snapshot: ContextVar[bool] = ContextVar("snapshot", default=False)
 _clearings_seen: ContextVar[dict[UUID, int] | None] = ContextVar("clearings", default=None)
 
 
@@ -52,17 +53,25 @@ def current_tenant() -> UUID:
 
 @contextmanager
 def in_tenant(
-    tenant_id: UUID, *, snapshot: bool = False, fixed_plans: bool = False, exclusive: bool = False
+    tenant_id: UUID,
+    *,
+    snapshot: bool = False,
+    may_join: bool = False,
+    fixed_plans: bool = False,
+    exclusive: bool = False,
 ) -> Iterator[None]:
-    """One transaction that sees one tenant. Nested in another, it joins that one.
+    """Open a transaction that sees only this tenant, or join the one that is already open for it.
 
-    With `snapshot`, all its statements see the database at the same moment.
+    With `snapshot`, all its statements see the database at the same moment. An open transaction that
+    has no snapshot cannot give that, so joining one is an error unless the caller passes `may_join`.
     With `fixed_plans`, a prepared statement is planned once, and not again for each tenant's values.
     With `exclusive`, it waits for the tenant's other transactions to end, and new ones are refused meanwhile.
     """
     if (outer := _current.get()) is not None:
         if outer != tenant_id:
             raise IsolationError("One transaction cannot work for two tenants.")
+        if snapshot and not may_join and not _has_snapshot.get():
+            raise IsolationError("A snapshot cannot be taken inside a transaction that began without one.")
         yield
         return
     database = cast("DatabaseWrapper", connection)
@@ -71,6 +80,7 @@ def in_tenant(
         _FIXED_PLANS if fixed_plans and not database.is_sharded() else ""
     )
     token = _current.set(tenant_id)
+    _has_snapshot.set(snapshot)
     try:
         # A statement, not set_config(): Citus passes only SET LOCAL on to its workers.
         opening = f"{modes}SET LOCAL {TENANT_SETTING} = '{{id}}'; "

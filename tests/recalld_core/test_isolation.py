@@ -183,3 +183,13 @@ def test_deleting_a_tenant_leaves_no_row_of_it_and_all_of_another(owner, outside
     assert not Tenant.objects.filter(id=owner.tenant.id).exists()
     problem(owner.get("/v1/stats"), 401)
     assert outsider.everything() == {"Refunds take 30 days."}
+
+
+def test_a_snapshot_inside_a_transaction_that_has_none_is_refused_unless_the_caller_accepts_that(tenant):
+    with in_tenant(tenant.id):
+        with pytest.raises(IsolationError, match="snapshot"), in_tenant(tenant.id, snapshot=True):
+            pass
+        with in_tenant(tenant.id, snapshot=True, may_join=True):
+            pass
+    with in_tenant(tenant.id, snapshot=True), in_tenant(tenant.id, snapshot=True):
+        pass
