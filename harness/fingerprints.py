@@ -1,9 +1,9 @@
-"""Telling whether two databases hold the same, by Postgres's catalog and with none of the backup's code."""
+"""Tell whether two databases hold the same data, using Postgres's catalog and none of the backup's code."""
 
 from memory_project.cli.postgres.provisioning import connect
 
 Fingerprints = dict[str, tuple[int, int | None]]
-"""Each table's number of rows, and a digest of them all."""
+"""Maps each table to its number of rows and a digest of those rows."""
 
 TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = 'public' AND tablename <> 'django_migrations'"
 # A sum takes no account of order, and needs no sort.
@@ -11,7 +11,7 @@ DIGEST = "SELECT count(*), sum(('x' || left(md5(each::text), 15))::bit(60)::bigi
 
 
 def fingerprints(owner_url: str, *, snapshot: str = "") -> Fingerprints:
-    """Of the database as it is, or as an exported `snapshot` shows it."""
+    """Return each table's fingerprint, as the table is now or as an exported `snapshot` shows it."""
     with connect(owner_url) as owner, owner.transaction():
         owner.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
         if snapshot:

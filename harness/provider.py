@@ -59,7 +59,10 @@ class Provider:
     slow_seconds: float = 25.0
     retry_after: str = "1"
     script: deque[str] = field(default_factory=deque)
-    """Faults for the next requests, one each. Then `fault`, or one of `OUTAGES` at `fault_rate`."""
+    """The faults for the next requests, one each.
+
+    Later requests get `fault`, or one of `OUTAGES` at `fault_rate`.
+    """
     fault: str | None = None
     fault_rate: float = 0.0
     spoiled_words_fail: bool = True
@@ -70,7 +73,7 @@ class Provider:
 
     @property
     def environment(self) -> dict[str, str]:
-        """Every hosted provider, pointed here."""
+        """Return the environment variables that point every hosted provider at this server."""
         urls = ("OPENAI_BASE_URL", "MISTRAL_BASE_URL", "RECALLD_EMBEDDER_URL")
         keys = ("OPENAI_API_KEY", "MISTRAL_API_KEY", "RECALLD_EMBEDDER_KEY")
         return dict.fromkeys(urls, self.url) | dict.fromkeys(keys, KEY)
@@ -142,7 +145,7 @@ def _embed(provider: Provider, request: Request, fault: str) -> dict[str, Any]:
         packed = body.get("encoding_format") == "base64"
         embedding = base64.b64encode(vector.tobytes()).decode() if packed else vector.tolist()
         data.append({"object": "embedding", "index": index, "embedding": embedding})
-    data.reverse()  # only `index` says which is which
+    data.reverse()  # Only `index` tells the client which vector belongs to which text.
     used = sum(map(_tokens, texts))
     provider.tokens += used
     return {"data": data[fault == "missing" :], "usage": {"prompt_tokens": used, "total_tokens": used}}
@@ -159,7 +162,7 @@ class _Handler(BaseHTTPRequestHandler):
     server: _Server
 
     def handle(self) -> None:
-        with suppress(ConnectionError):  # the client gave up waiting
+        with suppress(ConnectionError):  # The client gave up waiting.
             super().handle()
 
     def do_POST(self) -> None:

@@ -28,8 +28,8 @@ import psutil
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 RECALLD = (sys.executable, "-m", "memory_project")
-START_SECONDS = 600  # a first start downloads Postgres and the model
-IDLE_SECONDS = 60  # the server hangs up on a connection that is idle for much longer
+START_SECONDS = 600  # A first start downloads Postgres and the model.
+IDLE_SECONDS = 60  # The server closes a connection that is idle for much longer than this.
 
 url_option = click.option(
     "--url", help="Use this running service, whose RECALLD_DATA_DIR or DATABASE_URL is in the environment."
@@ -43,7 +43,7 @@ class RequestFailed(Exception):
 
 
 class Client:
-    """JSON over HTTP with one key, on a kept-alive connection for each thread."""
+    """A JSON client for one API key, which keeps one connection open for each thread."""
 
     def __init__(self, url: str, *, api_key: str, tenant: str = "") -> None:
         self.url, self.api_key, self.tenant = url, api_key, tenant
@@ -86,7 +86,7 @@ class Client:
             kind = HTTPSConnection if address.scheme == "https" else HTTPConnection
             self._thread.connection = kind(address.netloc, timeout=600)
         elif time.monotonic() - self._thread.used_at > IDLE_SECONDS:
-            self._thread.connection.close()  # it reopens itself
+            self._thread.connection.close()  # The connection reopens itself on the next request.
         connection: HTTPConnection = self._thread.connection
         return connection
 
@@ -95,7 +95,7 @@ class Client:
 class Service:
     url: str
     environment: Mapping[str, str]
-    process: subprocess.Popen[bytes] | None = None  # None when someone else started it
+    process: subprocess.Popen[bytes] | None = None  # This is None when someone else started the service.
     log: Path | None = None
 
     def command(self, *arguments: str) -> str:
@@ -111,19 +111,19 @@ class Service:
         return Client(self.url, api_key=created["api_key"], tenant=name)
 
     def processes(self) -> list[psutil.Process]:
-        """Every process of a service that was started here, Postgres's among them."""
+        """Return every process of a service that was started here, including Postgres's."""
         assert self.process, "someone else started this service"
         roots = [psutil.Process(self.process.pid), postmaster(Path(self.environment["RECALLD_DATA_DIR"]))]
         return [member for root in roots for member in (root, *root.children(recursive=True))]
 
 
 def postmaster(data_dir: Path) -> psutil.Process:
-    """The first process of the embedded Postgres."""
+    """Return the main process of the embedded Postgres."""
     return psutil.Process(int((data_dir / "postgres" / "postmaster.pid").read_text().split()[0]))
 
 
 def environment_for(data_dir: Path) -> dict[str, str]:
-    """This checkout on the embedded database in `data_dir`, whatever database the caller has set."""
+    """Return an environment that runs this checkout on the embedded database in `data_dir`."""
     return {
         **os.environ,
         "PYTHONPATH": str(CHECKOUT),

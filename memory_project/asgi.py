@@ -9,5 +9,5 @@ from django.utils.module_loading import import_string
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "memory_project.settings")
 django.setup()
 
-# By name, since it can be imported only once Django is set up.
+# The gateway is imported by name, since it can be imported only after Django is set up.
 application = import_string("memory_project.server.gateway.Gateway")(threads=settings.WEB_THREADS)

@@ -1,4 +1,4 @@
-"""What the process is told from outside: the environment, then `.env`, then defaults."""
+"""Read the process's configuration from the environment, then from `.env`, then from defaults."""
 
 import os
 import secrets
@@ -26,7 +26,7 @@ if Path(".env").is_file():
 
 
 def data_dir() -> Path:
-    """The folder of the embedded database and the secret key, made on first use."""
+    """Return the folder of the embedded database and the secret key, creating it on first use."""
     folder = Path(os.environ.get("RECALLD_DATA_DIR") or platformdirs.user_data_dir("recalld"))
     folder = folder.expanduser().resolve()
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -34,12 +34,12 @@ def data_dir() -> Path:
 
 
 def secret_key() -> str:
-    """`RECALLD_SECRET_KEY`, or else a key that is made once and kept in the data folder."""
+    """Return `RECALLD_SECRET_KEY`, or otherwise a key that is generated once and kept in the data folder."""
     if key := os.environ.get("RECALLD_SECRET_KEY"):
         return key
     path = data_dir() / "secret_key"
     if not path.exists():
-        # A link appears whole or not at all, so of several first starts one wins and all read its key.
+        # Linking is atomic, so if several processes start at once, one wins and all of them read its key.
         with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):
             draft.write(secrets.token_urlsafe(50))
             draft.flush()

@@ -1,4 +1,4 @@
-"""Examples by `operationId`. Tests send each request, and hold each answer to its schema."""
+"""Add examples and error responses to the OpenAPI description. Tests check each example against the API."""
 
 from http import HTTPStatus
 from typing import Any
@@ -98,7 +98,7 @@ ANSWERS: dict[str, dict[str, Any]] = {
 
 JSON = "application/json"
 ERRORS = {
-    # status: when it happens, and an example's code and detail
+    # Each status has a description of when it happens, and the code and detail of an example.
     400: ("The request is at fault. `errors` names each field.", "invalid", "query: It may not be blank."),
     401: ("The key is missing or wrong.", "authentication_failed", "This API key is unknown or revoked."),
     403: ("The key's role or grants do not allow this.", "forbidden", "The app role may not erase."),
@@ -127,7 +127,10 @@ RETRY_AFTER = {"Retry-After": {"description": "Seconds to wait.", "schema": {"ty
 
 
 def complete(result: dict[str, Any], **_: object) -> dict[str, Any]:
-    """A postprocessing hook of drf-spectacular."""
+    """Add the examples and the error responses to the schema.
+
+    drf-spectacular calls this as a postprocessing hook.
+    """
     result["components"]["responses"] = {f"Error{status}": _error(status) for status in ERRORS}
     for methods in result["paths"].values():
         for operation in methods.values():

@@ -14,7 +14,7 @@ from memory_project.environment import env, secret_key
 from recall.embedders import DEFAULT_EMBEDDER
 from recalld_core.limits import Limits
 
-django_stubs_ext.monkeypatch()  # lets Django's generic classes take their type arguments at run time
+django_stubs_ext.monkeypatch()  # This lets Django's generic classes take type arguments at run time.
 
 # recalld
 
@@ -69,7 +69,8 @@ _project = Path(__file__).parent
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
-        "DIRS": [_project / "templates", _project.parent / "templates"],  # in the wheel, in a checkout
+        # The templates are in the first folder in a wheel, and in the second in a checkout.
+        "DIRS": [_project / "templates", _project.parent / "templates"],
         "APP_DIRS": True,
         "OPTIONS": {
             "builtins": ["console.templatetags.console"],
@@ -82,23 +83,23 @@ TEMPLATES = [
     }
 ]
 STATIC_URL = "/static/"
-WHITENOISE_USE_FINDERS = True  # an installed wheel needs no collectstatic
+WHITENOISE_USE_FINDERS = True  # An installed wheel then needs no collectstatic.
 DATA_UPLOAD_MAX_MEMORY_SIZE = LIMITS.body_bytes
 TIME_ZONE = "UTC"
 USE_I18N = False
 
 # The database
 
-# A server that has vanished from the network says nothing. libpq would wait for it for minutes, or hours.
-_PATIENCE = {"connect_timeout": 4, "tcp_user_timeout": 10_000, "keepalives_idle": 5, "keepalives_interval": 2}
+# Without these timeouts, libpq waits for minutes or hours for a server that has vanished from the network.
+_TIMEOUTS = {"connect_timeout": 4, "tcp_user_timeout": 10_000, "keepalives_idle": 5, "keepalives_interval": 2}
 
 
 def _database(variable: str) -> dict[str, Any]:
     database = env.db_url(variable, default="postgres:///recalld", engine="recalld_core.db.backend")
-    # It bears on `recalld_core.db.sql` alone: the ORM's cursors never prepare.
+    # This affects only `recalld_core.db.sql`, since the ORM's cursors never prepare statements.
     prepared = env.bool("RECALLD_PREPARED_STATEMENTS", default=True)
     database["OPTIONS"] = {
-        **_PATIENCE,
+        **_TIMEOUTS,
         **database.get("OPTIONS", {}),
         "prepare_threshold": 0 if prepared else None,
     }
@@ -122,11 +123,13 @@ AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contri
 LOGIN_URL, LOGIN_REDIRECT_URL = "console:sign-in", "console:home"
 CSRF_FAILURE_VIEW = "console.screens.accounts.stale_form"
 AXES_FAILURE_LIMIT, AXES_COOLOFF_TIME = 5, timedelta(minutes=15)
-AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]  # both, so that a stranger cannot lock a member out
+# A lockout needs both the name and the address, so that a stranger cannot lock a member out.
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
 AXES_LOCKOUT_CALLABLE = "console.screens.accounts.locked_out"
 AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
 AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
-MESSAGE_STORAGE = "django.contrib.messages.storage.cookie.CookieStorage"  # a new key never reaches a table
+# Messages are kept in a cookie, so that a new key's secret never reaches a table.
+MESSAGE_STORAGE = "django.contrib.messages.storage.cookie.CookieStorage"
 
 PUBLIC_URL: str = env.str("RECALLD_PUBLIC_URL", "")
 TRUSTED_PROXIES: list[str] = [proxy.strip() for proxy in env.list("RECALLD_TRUSTED_PROXIES", default=[])]
@@ -134,15 +137,16 @@ _public_url = urlsplit(PUBLIC_URL)
 ALLOWED_HOSTS = [_public_url.hostname, "localhost", "127.0.0.1", "[::1]"] if _public_url.hostname else ["*"]
 CSRF_TRUSTED_ORIGINS = [f"{_public_url.scheme}://{_public_url.netloc}"] if _public_url.hostname else []
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public_url.scheme == "https"
-if _public_url.scheme == "https" and TRUSTED_PROXIES:  # only then can a request be known to be secure
+# Only behind a trusted proxy can a request be known to be secure.
+if _public_url.scheme == "https" and TRUSTED_PROXIES:
     SECURE_SSL_REDIRECT = SECURE_HSTS_INCLUDE_SUBDOMAINS = True
     SECURE_REDIRECT_EXEMPT = [
         r"^(v1/|mcp|healthz|readyz|metrics)"
-    ]  # programs may call from inside the network
+    ]  # Programs may call these routes from inside the network.
     SECURE_HSTS_SECONDS = 365 * 24 * 3600
 SILENCED_SYSTEM_CHECKS = [
     "security.W021"
-]  # to join the browsers' preload list is for a domain's owner to choose
+]  # Joining the browsers' HSTS preload list is the domain owner's choice.
 
 # The API
 

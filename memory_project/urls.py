@@ -1,3 +1,5 @@
+"""The service's top-level routes."""
+
 from django.conf import settings
 from django.contrib import admin
 from django.urls import include, path, re_path

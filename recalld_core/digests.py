@@ -19,7 +19,10 @@ def sha256(text: str) -> str:
 
 
 def new_salt() -> str:
-    """Kept in the erasable row: once that is gone, its digest confirms no guess at what it held."""
+    """Return a random salt for an erasable row.
+
+    Once the row is erased, nobody can test a guess against its digest.
+    """
     return secrets.token_hex(16)
 
 
@@ -28,7 +31,7 @@ def digest(fields: Mapping[str, Any]) -> str:
 
 
 def as_json(value: Any) -> Any:
-    """Times and ids as strings, in a form that is the same before and after a stay in Postgres."""
+    """Return the value as JSON, with times and ids as strings that stay the same when stored in Postgres."""
     match value:
         case str() | bool() | None:
             return value
@@ -47,15 +50,17 @@ def as_json(value: Any) -> Any:
 
 
 def _canonical(value: Any) -> str:
-    """What `rfc8785.dumps(as_json(value))` gives, in under half the time: only the odd cases go that way."""
+    """Return the same text as `rfc8785.dumps(as_json(value))` in under half the time, by handling common
+    cases here.
+    """
     kind = type(value)
     if kind is str:
         return encode_basestring(value)
     if value is None:
         return "null"
     if (kind is int or kind is float) and (1e-4 <= abs(value) <= LARGEST_EXACT_NUMBER or not value):
-        return repr(value or 0).removesuffix(".0")  # in this range Python writes numbers as JavaScript does
-    if kind is dict and "".join(value).isascii():  # such keys sort as they do in UTF-16
+        return repr(value or 0).removesuffix(".0")  # In this range Python writes numbers as JavaScript does.
+    if kind is dict and "".join(value).isascii():  # ASCII keys sort as they do in UTF-16.
         members = [f"{encode_basestring(key)}:{_canonical(value[key])}" for key in sorted(value)]
         return f"{{{','.join(members)}}}"
     if kind is list or kind is tuple:

@@ -1,4 +1,7 @@
-"""What a caller did wrong, or must wait for. Every interface shows these as they are."""
+"""The errors that a caller can correct or wait out.
+
+The API, the screens and the commands show them unchanged.
+"""
 
 from collections.abc import Mapping, Sequence
 from itertools import islice
@@ -32,7 +35,9 @@ class Problem(Exception):
 
     @classmethod
     def of_items(cls, name: str, faults: Mapping[int, "Problem"]) -> "Problem":
-        """The faults of a batch's items as one problem, of the first one's kind."""
+        """Combine the problems of a batch's items into one problem, which has the class and code of the
+        first.
+        """
         first = next(iter(faults.values()))
         errors = {
             f"{name}[{index}].{field}": causes
@@ -89,4 +94,4 @@ class TenantDeleted(Unauthorized):
 
 
 TENANT_REMOVED = (TenantLocked, TenantCleared, TenantDeleted)
-"""What `in_tenant` raises for work that a clearing or a deletion has overtaken."""
+"""`in_tenant` raises one of these when the tenant is being, or has just been, cleared or deleted."""

@@ -1,4 +1,4 @@
-"""Doing a request once, however often it is sent."""
+"""Carry out a request only once, however often it is sent with the same idempotency key."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -29,10 +29,11 @@ class Idempotency:
 
 
 def once(actor: ActorLike, idempotency: Idempotency | None, work: Callable[[], _Result]) -> _Result:
-    """Run `work`, or give what it returned the first time: JSON of our ids and numbers, never text.
+    """Run `work` and return its result, or return the stored result if this key was used before.
 
-    Call it inside `in_tenant`, before taking any lock. The record commits with the work, and a twin
-    request waits on it.
+    The result must be JSON made of our ids and numbers, never text. Call this inside `in_tenant`, before
+    taking any lock. The record commits with the work, and a concurrent request with the same key waits for
+    that commit.
     """
     if idempotency is None:
         return work()

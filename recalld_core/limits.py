@@ -1,4 +1,4 @@
-"""How much a caller may ask for. Each limit is a setting: `RECALLD_MAX_` and its name in capitals."""
+"""The limits on what a caller may send. Each is set by `RECALLD_MAX_` followed by its name in capitals."""
 
 from dataclasses import dataclass
 
@@ -13,15 +13,18 @@ class Limits:
     metadata_bytes: int = 16 * 1024
     metadata_depth: int = 8
     turn_values: int = 100_000
-    """JSON values in one turn. Each costs far more to check and store than its two bytes."""
+    """The number of JSON values in one turn.
+
+    A value costs far more to check and store than its size suggests.
+    """
     id_chars: int = 256
     filter_conditions: int = 64
     filter_bytes: int = 64 * 1024
-    """Its operands are compared with every source's metadata."""
+    """The size of a filter. It is limited because the operands are compared with every source's metadata."""
     top_k: int = 100
     requests_per_minute: int = 30_000
     tenant_bytes: int = 0
-    """What each tenant may store. 0 is no limit."""
+    """The bytes that each tenant may store. 0 means no limit."""
     inline_chars: int = 100_000
     """A write with more new text than this is queued, and answers `pending`."""
     inline_file_bytes: int = 2 * 1024 * 1024

@@ -8,7 +8,10 @@ from recalld_core.db.models import TenantModel, new_id
 
 
 class Job(models.Model):
-    """Background work. The table is shared, so a row holds kinds, ids, counts and codes: never text."""
+    """One piece of background work.
+
+    All tenants share this table, so a row holds ids, counts and codes but no text.
+    """
 
     class Status(models.TextChoices):
         QUEUED = "queued"
@@ -49,7 +52,10 @@ class Job(models.Model):
 
 
 class LedgerEntry(TenantModel):
-    """One change, chained to the one before. It holds our ids and digests: no text, no caller's id."""
+    """One change, chained by hash to the previous entry.
+
+    It holds our ids and digests, never text or a caller's id.
+    """
 
     format = models.PositiveSmallIntegerField()
     sequence = models.BigIntegerField()
@@ -76,7 +82,10 @@ class LedgerEntry(TenantModel):
 
 
 class LedgerHead(TenantModel):
-    """The end of a tenant's chain. Its lock puts the tenant's changes in one order."""
+    """The latest position of a tenant's ledger.
+
+    Writers lock this row, which puts the tenant's changes in order.
+    """
 
     sequence = models.BigIntegerField(default=0)
     at = models.DateTimeField(null=True)
@@ -88,7 +97,7 @@ class LedgerHead(TenantModel):
 
 
 class IdempotencyRecord(TenantModel):
-    """What a request with an `Idempotency-Key` did, as our ids and digests."""
+    """The result of a request that had an `Idempotency-Key`, stored as our ids and digests."""
 
     actor = models.TextField()
     key_digest = models.TextField()

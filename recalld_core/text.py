@@ -1,4 +1,4 @@
-"""The one rule for text that Postgres cannot store: NUL is dropped, a lone surrogate becomes U+FFFD."""
+"""Clean text that Postgres cannot store, by dropping NUL and turning a lone surrogate into U+FFFD."""
 
 import re
 

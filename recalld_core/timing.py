@@ -1,4 +1,4 @@
-"""How long each stage of a request took, for its `Server-Timing` header."""
+"""Measure how long each stage of a request takes, for the `Server-Timing` header."""
 
 import time
 from collections import defaultdict
@@ -11,7 +11,7 @@ _seconds: ContextVar[defaultdict[str, float] | None] = ContextVar("stages", defa
 
 @contextmanager
 def stopwatch() -> Iterator[dict[str, float]]:
-    """Gives the seconds of the stages that run inside it, and at its end their `total`."""
+    """Yield a dict that collects the seconds of each stage inside the block, and their `total` at the end."""
     seconds: defaultdict[str, float] = defaultdict(float)
     token = _seconds.set(seconds)
     try:

@@ -1,1 +1,1 @@
-"""Tenants, who may act in them, their isolation, their ledgers and their jobs."""
+"""Tenants, and the members and API keys that may act in them."""

@@ -1,6 +1,6 @@
-"""The instance administrator's view of the shared tables.
+"""The Django admin pages in which the instance's administrator sees the shared tables.
 
-Whatever belongs in a tenant's ledger goes through its action, never through a model form.
+A change that belongs in a tenant's ledger is made by calling its action, never by saving a model form.
 """
 
 from typing import Any
@@ -69,7 +69,10 @@ class MemberAdmin(UserAdmin[Member]):
                 warn_of_keys(request, membership)
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        """Ledgers name members by id, so an account is deactivated instead."""
+        """Forbid deleting an account, because ledgers name members by id.
+
+        An account is deactivated instead.
+        """
         return False
 
 

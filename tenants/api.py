@@ -60,7 +60,10 @@ class _Minute:
 
 
 class KeyThrottle(BaseThrottle):
-    """Counted in this process, so that no request writes a hot row."""
+    """Limits each key's requests per minute.
+
+    The count is kept in this process, so that no request writes a row.
+    """
 
     _minutes: dict[str, _Minute] = {}
     _lock = threading.Lock()
@@ -86,7 +89,10 @@ class TenantView(APIView):
     pagination_class = Cursor
 
     needs: ClassVar[Mapping[str, Permission]]
-    """For each method. Actions check again; here, a refusal comes before any complaint about the body."""
+    """The permission that each HTTP method needs.
+
+    Actions check it again. It is checked here so that a 403 comes before any complaint about the body.
+    """
 
     @property
     def actor(self) -> Actor:
@@ -116,7 +122,7 @@ class TenantView(APIView):
         return dict(_reader(shape, partial=partial).run_validation(dict(self.request.data)))
 
     def query(self, shape: type[Serializer[Any]]) -> dict[str, Any]:
-        """The query string, less the parameters that `page` reads."""
+        """Return the validated query string, without `cursor` and `limit`, which `page` reads."""
         given = self.request.query_params
         if repeated := [name for name, values in given.lists() if len(values) > 1]:
             raise Invalid.of_field(repeated[0], "Give it once.")
@@ -130,12 +136,12 @@ class TenantView(APIView):
             return None
         if not key.strip() or len(key) > settings.LIMITS.id_chars:
             raise Invalid.of_field("Idempotency-Key", f"Give 1 to {settings.LIMITS.id_chars} characters.")
-        # An uploaded file stands in by its repr, which holds its digest.
+        # An uploaded file is represented by its repr, which includes its digest.
         request = json.dumps([self.request.path_info, self.request.data], sort_keys=True, default=repr)
         return Idempotency.of(key=key, request=request)
 
     def reading(self) -> AbstractContextManager[None]:
-        """The block in which a GET reads and formats."""
+        """Open the snapshot transaction in which a GET reads its rows and serializes them."""
         return in_tenant(self.actor.tenant.id, snapshot=True)
 
     def page(self, rows: QuerySet[Any] | Listing[Any], shape: type[Serializer[Any]]) -> Response:
@@ -146,5 +152,5 @@ class TenantView(APIView):
 
 @cache
 def _reader(shape: type[Serializer[Any]], *, partial: bool) -> Serializer[Any]:
-    """One serves every request, and keeps nothing of any. Making its fields cost more than using them."""
+    """Return a shared serializer for input, since building its fields costs more than using them."""
     return shape(partial=partial)

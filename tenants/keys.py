@@ -1,3 +1,5 @@
+"""Create, revoke and look up API keys."""
+
 import secrets
 from collections.abc import Sequence
 from datetime import timedelta
@@ -18,7 +20,7 @@ PREFIX = "rcd_"
 SHOWN_CHARS = 10
 LAST_USE_PRECISION = timedelta(minutes=5)
 
-# Read for every request, so that a revocation or a new policy holds at once in every process.
+# This runs for every request, so that a revocation or a new policy applies at once in every process.
 _KEY_WITH_TENANT = f"""
     SELECT {sql.columns(ApiKey, alias="key")}, {sql.columns(Tenant, alias="tenant")}
     FROM tenants_apikey key JOIN tenants_tenant tenant ON tenant.id = key.tenant_id
@@ -35,7 +37,7 @@ def create_key(
     tenant_scope: bool = False,
     erasure: bool = False,
 ) -> tuple[ApiKey, str]:
-    """The key and its secret. Only the secret's digest is stored."""
+    """Create a key and return it with its secret. Only the secret's digest is stored."""
     actor.require(Permission.MANAGE)
     if role not in KEY_ROLES:
         raise Invalid.of_field("role", f"A key's role is one of {', '.join(KEY_ROLES)}.")
@@ -50,7 +52,7 @@ def create_key(
             name=name,
             role=role,
             prefix=secret[:SHOWN_CHARS],
-            digest=sha256(secret),  # 256 random bits need no slow hash
+            digest=sha256(secret),  # A secret of 256 random bits needs no slow hash.
             audiences=sorted(set(audiences)),
             tenant_scope=tenant_scope,
             erasure=erasure,
@@ -79,7 +81,7 @@ def keys_made_by(member: Member, *, tenant: Tenant) -> QuerySet[ApiKey]:
 
 
 def use_key(secret: str) -> Actor | None:
-    """The actor that a secret stands for, unless it is unknown or revoked."""
+    """Return the actor for this secret, or None if the key is unknown or revoked."""
     rows = sql.fetch(_KEY_WITH_TENANT, [sha256(secret)])
     if not rows:
         return None

@@ -1,3 +1,5 @@
+"""Give people roles in a tenant, and take those roles away."""
+
 import secrets
 
 from django.core.exceptions import ValidationError
@@ -13,7 +15,10 @@ from tenants.roles import Actor, Permission
 def add_member(
     *, actor: Actor, username: str, role: str, instance_admin: bool = False
 ) -> tuple[Member, str | None]:
-    """Give someone a role in the tenant, or change theirs. A new account comes with its password."""
+    """Give someone a role in the tenant, or change their role.
+
+    Return the member, together with a password if the account is new.
+    """
     actor.require(Permission.MANAGE)
     if role not in MEMBER_ROLES:
         raise Invalid.of_field("role", f"A member's role is one of {', '.join(MEMBER_ROLES)}.")
@@ -32,7 +37,7 @@ def add_member(
         Membership.objects.update_or_create(tenant=actor.tenant, member=member, defaults={"role": role})
         if was_owner and role != Role.OWNER:
             end_ownership(actor=actor, member=member)
-        elif not was_owner:  # an earlier spell as owner may have left some, which must not come back
+        elif not was_owner:  # Invitations and keys left from an earlier time as owner must not come back.
             _withdraw_invitations(actor.tenant, member)
         ledger.record(ledger.Action.MEMBER_ADDED, actor=actor, member=member.id, role=role)
     return member, password
@@ -64,7 +69,7 @@ def end_ownership(*, actor: Actor, member: Member) -> None:
 
 
 def notice_of_keys(*, tenant: Tenant, username: str) -> str:
-    """Say what became of the keys that a former owner made. It is empty if there are none to speak of."""
+    """Return a sentence about the keys that a former owner made, or an empty string if there are none."""
     member = Member.objects.get(username=username)
     if member.is_active and tenant.memberships.filter(member=member, role=Role.OWNER).exists():
         return ""

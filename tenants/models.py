@@ -33,12 +33,12 @@ class Tenant(models.Model):
 
     @property
     def storage_limit(self) -> int:
-        """In bytes. 0 is no limit."""
+        """Return the bytes that this tenant may store. 0 means no limit."""
         return settings.LIMITS.tenant_bytes if self.own_storage_limit is None else self.own_storage_limit
 
 
 class StorageTally(models.Model):
-    """What a tenant that has a limit stored when it was last counted, plus what it has written since."""
+    """The bytes that a tenant with a storage limit held at the last count, plus what it has written since."""
 
     tenant = models.OneToOneField(Tenant, models.CASCADE, primary_key=True, related_name="+")
     bytes = models.BigIntegerField()
@@ -46,7 +46,7 @@ class StorageTally(models.Model):
 
 
 class DeletedTenant(models.Model):
-    """All that is left of a tenant, so that a restore can delete it again."""
+    """The id of a deleted tenant, which is kept so that a restore can delete the tenant again."""
 
     id = models.UUIDField(primary_key=True)
     deleted_at = models.DateTimeField(default=timezone.now)

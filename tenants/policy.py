@@ -1,4 +1,4 @@
-"""The numbers that an owner can change for their tenant. Only the changed ones are stored."""
+"""The settings that an owner can change for their tenant. Only the changed values are stored."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ class Policy:
     top_k: int = 5
     threshold: float | None = None
     floor: float | None = None
-    """None leaves it to the embedder."""
+    """The lowest similarity that a result may have. None uses the embedder's default."""
     recency_days: int = 90
     recency_penalty: float = 0.15
     ranking_steps_off: Sequence[str] = field(default_factory=list)
@@ -31,4 +31,4 @@ class Policy:
 
     review_sample: int = 30
     receipt_retention_days: int | None = None
-    """None keeps receipts for ever."""
+    """The days for which receipts are kept. None keeps them for ever."""

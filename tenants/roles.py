@@ -1,4 +1,4 @@
-"""The role table, and the actor that every action and query is given."""
+"""The permissions of each role, and the `Actor` that is passed to every action and query."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -59,11 +59,11 @@ class Actor:
     role: Role
     grants: frozenset[Permission] = frozenset()
     audiences: frozenset[str] | None = None
-    """None means all of them."""
+    """The audiences that this actor may see. None means all audiences."""
 
     @classmethod
     def system(cls, tenant: Tenant) -> Self:
-        """The command line, and the service's own jobs."""
+        """Return the actor that the command line and the service's own jobs use. It has the owner's role."""
         return cls(tenant=tenant, kind=ActorKind.SYSTEM, id=None, role=Role.OWNER)
 
     @classmethod
@@ -91,7 +91,7 @@ class Actor:
 
     @property
     def label(self) -> str:
-        """How tenant tables and the ledger name this actor."""
+        """Return the name under which tenant tables and the ledger record this actor."""
         return f"{self.kind}:{self.id}" if self.id else self.kind.value
 
     @property

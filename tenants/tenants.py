@@ -59,10 +59,13 @@ def create_tenant(*, name: str, embedder: str | None = None) -> Tenant:
 
 
 def limit_storage(tenant: Tenant, *, to: int | None) -> None:
-    """In bytes. 0 is no limit, and None the installation's. What is stored already stays."""
+    """Set the tenant's storage limit in bytes. 0 means no limit, and None means the installation's limit.
+
+    Data that is already stored stays, even if it is over the new limit.
+    """
     tenant.own_storage_limit = to
     tenant.save(update_fields=["own_storage_limit"])
-    StorageTally.objects.filter(tenant=tenant).delete()  # it was not kept up while there was no limit
+    StorageTally.objects.filter(tenant=tenant).delete()  # The tally was not updated while there was no limit.
 
 
 def clear_tenant(tenant: Tenant, *, first_at: datetime | None = None) -> None:
@@ -76,13 +79,16 @@ def clear_tenant(tenant: Tenant, *, first_at: datetime | None = None) -> None:
         _delete_rows(cursor, tenant, memory)
         tenant.jobs.all().delete()
         StorageTally.objects.filter(tenant=tenant).delete()
-        # The job that was moving it to another embedder has just gone.
+        # Any re-embedding job has just been deleted, so the move to another embedder is over.
         Tenant.objects.filter(id=tenant.id).update(next_embedder="", clearings=F("clearings") + 1)
         ledger.record(ledger.Action.TENANT_CLEARED, actor=Actor.system(tenant), **details)
 
 
 def delete_tenant(tenant: Tenant) -> None:
-    """Delete the tenant and its ledger, which only the database's owner can."""
+    """Delete the tenant with its ledger.
+
+    This needs the database's owner, since the service cannot delete entries.
+    """
     owner = owner_connection()
     with _removing(tenant), transaction.atomic(using=OWNER_ALIAS), owner.cursor() as cursor:
         # Locking the row first keeps out a job or an invitation that is being added outside `in_tenant`.
@@ -118,7 +124,7 @@ def _delete_rows(cursor: CursorWrapper, tenant: Tenant, models: Iterable[type[Te
 
 
 def change_policy(*, actor: Actor, changes: Mapping[str, Any]) -> Tenant:
-    """Settings that are not named keep their values."""
+    """Change the named settings and return the tenant. The other settings keep their values."""
     actor.require(Permission.MANAGE)
     with in_tenant(actor.tenant.id):
         tenant = Tenant.objects.select_for_update(no_key=True).get(id=actor.tenant.id)

@@ -16,7 +16,7 @@ from typing import Any
 import click
 import httpx
 
-from harness.faults.caller import PATIENCE_SECONDS, Caller
+from harness.faults.caller import TIMEOUT_SECONDS, Caller
 from harness.faults.checks import CHECKS, Evidence
 from harness.faults.driver import Driver
 from harness.faults.killing import Killer
@@ -34,7 +34,8 @@ FAULTS_SHOWN = 10
 @click.option("--seed", default=1, help="It fixes what is drawn, though not the instants.")
 @click.option("--keep", type=click.Path(path_type=Path), help="A new folder for the database and the logs.")
 def main(kills: int, operations: int, drivers: int, give_up: float, seed: int, keep: Path | None) -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the parts end with this process
+    # SIGTERM must unwind the stack, so that the service ends with this process.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with ExitStack() as stack:
         folder = keep or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="recalld-")))
         parts = stack.enter_context(start_parts(folder.absolute()))
@@ -42,7 +43,7 @@ def main(kills: int, operations: int, drivers: int, give_up: float, seed: int, k
         headers = {"Authorization": f"Bearer {tenant['api_key']}"}
         client = stack.enter_context(
             httpx.Client(
-                base_url=parts.service.url, headers=headers, timeout=PATIENCE_SECONDS, trust_env=False
+                base_url=parts.service.url, headers=headers, timeout=TIMEOUT_SECONDS, trust_env=False
             )
         )
         team = [Driver(Caller(client), number=n, seed=seed, give_up=give_up) for n in range(drivers)]
@@ -94,7 +95,7 @@ def _driving(team: Sequence[Driver]) -> Iterator[None]:
             yield
         finally:
             over.set()
-            list(running)  # raises what a driver raised
+            list(running)  # This raises any error that a driver raised.
 
 
 def _passes(evidence: Evidence) -> bool:

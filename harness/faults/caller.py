@@ -1,4 +1,4 @@
-"""Sending a request as a careful client does: again and again under one idempotency key."""
+"""Send a request as a careful client does, retrying with the same idempotency key until it is answered."""
 
 import time
 import uuid
@@ -10,7 +10,7 @@ from typing import Any
 import httpx
 
 PAUSE_SECONDS = 0.2
-PATIENCE_SECONDS = 120
+TIMEOUT_SECONDS = 120
 
 
 class Unanswered(Exception):
@@ -25,11 +25,11 @@ class WrongAnswer(Exception):
 class Caller:
     client: httpx.Client
     setbacks: Counter[str] = field(default_factory=Counter)
-    """Requests, by how their first attempt failed."""
+    """Counts the requests by the way in which their first attempt failed."""
 
     def send(self, method: str, path: str, *, only_once: bool = False, **content: Any) -> Any:
         headers = {"Idempotency-Key": uuid.uuid4().hex}
-        deadline, first = time.monotonic() + PATIENCE_SECONDS, True
+        deadline, first = time.monotonic() + TIMEOUT_SECONDS, True
         while time.monotonic() < deadline:
             try:
                 response = self.client.request(method, path, headers=headers, **content)
@@ -46,7 +46,7 @@ class Caller:
                 raise Unanswered
             first = False
             time.sleep(PAUSE_SECONDS)
-        raise WrongAnswer(f"{method} {path} had no answer for {PATIENCE_SECONDS} seconds.")
+        raise WrongAnswer(f"{method} {path} had no answer for {TIMEOUT_SECONDS} seconds.")
 
     def post(self, path: str, **body: Any) -> Any:
         return self.send("POST", path, json=body)

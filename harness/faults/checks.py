@@ -1,7 +1,7 @@
-"""Holding the database against the record, once the service has had time to finish its jobs.
+"""Compare the database with the record of acknowledged requests, after the service has finished its jobs.
 
-Each check yields what is wrong. They read the tables themselves, as the database's owner, so that no fault
-of the service can hide another.
+Each check yields the faults that it finds. The checks read the tables directly as the database's owner, so
+that one fault in the service cannot hide another.
 """
 
 from collections import Counter
@@ -78,7 +78,9 @@ def answers(evidence: Evidence) -> Iterator[str]:
 
 
 def writes(evidence: Evidence) -> Iterator[str]:
-    """Each acknowledged version is there once. A write in doubt is there once and whole, or not at all."""
+    """Check that each acknowledged version is stored once, and that an unanswered write is stored whole or
+    not at all.
+    """
     record, stored = evidence.record, evidence.rows(_VERSIONS)
     doubtful = set().union(*record.in_doubt)
     acknowledged = [
@@ -94,7 +96,7 @@ def writes(evidence: Evidence) -> Iterator[str]:
 
 
 def index(evidence: Evidence) -> Iterator[str]:
-    """Search has the latest text of each source in use, once, and nothing else."""
+    """Check that the search index holds the latest text of each live source once, and nothing else."""
     record = evidence.record
     texts = [source.texts[-1] for source in record.sources if not source.withdrawn]
     texts += {text for text, *_ in evidence.rows(_VERSIONS)} & set().union(*record.in_doubt)
@@ -113,7 +115,7 @@ def feedback(evidence: Evidence) -> Iterator[str]:
 
 
 def erasures(evidence: Evidence) -> Iterator[str]:
-    """Each is done once, and none of its markers is in any column of any table, or in the log."""
+    """Check that each erasure ran once, and that none of its markers is left in any table or in the log."""
     record = evidence.record
     yield from _differences([(each, "done") for each in record.erasure_ids], evidence.rows(_ERASURES))
     for table, column, binary in evidence.database.execute(_COLUMNS_FOR_TEXT).fetchall():
@@ -127,14 +129,16 @@ def erasures(evidence: Evidence) -> Iterator[str]:
 
 
 def jobs(evidence: Evidence) -> Iterator[str]:
-    """None is stuck or has failed, no version waits for one, and each scoring made one run."""
+    """Check that no job is stuck or failed, that no version is still pending, and that each scoring job made
+    one run.
+    """
     yield from (f"A job is not done: {job}" for job in evidence.rows(_UNDONE_JOBS))
     yield from (f"A version is not ready: {version}" for version in evidence.rows(_UNREADY))
     yield from _differences([(each, "done") for each in evidence.record.scoring_ids], evidence.rows(_RUNS))
 
 
 def ledger(evidence: Evidence) -> Iterator[str]:
-    """It verifies, and still leads through every checkpoint that was given out."""
+    """Check that the ledger verifies, and that it still contains every checkpoint that was handed out."""
     verdict = evidence.caller.post("/v1/ledger/verify")
     if not verdict["ok"]:
         yield f"Entry {verdict['first_bad_entry']} is bad. {verdict['reason']}"

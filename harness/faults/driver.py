@@ -1,7 +1,7 @@
-"""Random operations, and the record of what each was told.
+"""Send random operations to the service, and record what it acknowledged.
 
-A driver serves one user at a time, and shares no user or source with another driver. So however their
-requests interleave, it knows exactly what should be stored.
+A driver acts for one user at a time, and shares no user or source with another driver. So it knows exactly
+what should be stored, however the drivers' requests interleave.
 """
 
 import random
@@ -14,17 +14,21 @@ from harness.faults.record import MARKER, Recall, Record, Source
 
 THINGS = ("parcel", "invoice", "boiler", "passport", "bicycle", "laptop", "ticket", "sofa", "kettle", "tent")
 EVENTS = ("arrived late", "was refunded", "broke again", "went missing", "was replaced", "costs too much")
-MOST_SOURCES = 40  # a user's, so that one recall can return them all
+MAX_SOURCES = 40  # This limit is for each user, so that one recall can return all their sources.
 
 
 class Driver:
     def __init__(self, caller: Caller, *, number: int, seed: int, give_up: float = 0) -> None:
-        """`give_up` is the share of writes of new sources that are not sent again after a failure."""
+        """Create a driver.
+
+        `give_up` is the share of new sources whose write is not retried after a failure.
+        """
         self.caller, self.record = caller, Record()
         self._random, self._give_up = random.Random(f"{seed} {number}"), give_up
         self._markers = (f"mk{number:02}{serial:07}" for serial in count())
         self._shared: list[Source] = []
-        self._gone: set[str] = set()  # `record.erased`, less what a queued erasure may not have reached yet
+        # This is `record.erased` without the markers that a queued erasure may not have reached yet.
+        self._gone: set[str] = set()
         self._next_user()
         self._mix: dict[Callable[[], bool], float] = {
             self.add: 14,
@@ -44,16 +48,16 @@ class Driver:
         }
 
     def step(self) -> None:
-        """Draw an operation. Each says whether it had anything to act on."""
+        """Run one random operation. An operation returns False if it had nothing to act on."""
         [operation] = self._random.choices(list(self._mix), list(self._mix.values()))
         try:
             self.record.operations[operation.__name__] += operation()
         except Unanswered:
-            self._next_user()  # what this one has is no longer known
+            self._next_user()  # It is no longer known what this user has stored.
         except WrongAnswer as wrong:
             self.record.wrong_answers.append(str(wrong))
             self._next_user()
-        if len(self._own) >= MOST_SOURCES:
+        if len(self._own) >= MAX_SOURCES:
             self._next_user()
 
     def add(self) -> bool:
@@ -117,7 +121,9 @@ class Driver:
         return True
 
     def read_back(self) -> bool:
-        """A source that was said to be ready is recalled at once; one that was withdrawn never is."""
+        """Check that a source reported as ready is recalled at once, and that a withdrawn source is never
+        recalled.
+        """
         found = self._recall(scope="own", top_k=100, threshold=-1)
         for source in self._own:
             texts = [result["text"] for result in found if result["source_id"] == source.id]

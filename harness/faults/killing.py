@@ -1,4 +1,4 @@
-"""When to kill what, and waiting for the jobs afterwards."""
+"""Decide when to kill which part of the service, and wait for the jobs to finish afterwards."""
 
 import random
 import time
@@ -12,11 +12,11 @@ import psycopg
 
 from harness.faults.parts import Parts, Victim
 
-# Dealt from a shuffled deck, so that even a short run has each kind.
+# Victims are dealt from a shuffled deck, so that even a short run kills each kind.
 DECK = (*Victim, Victim.WEB, Victim.WORKER, Victim.POSTGRES)
 POLL_SECONDS = 0.02
 AIM_SECONDS = 2
-PATIENCE_SECONDS = 180
+TIMEOUT_SECONDS = 180
 
 _IN_A_SLICE = """
     SELECT id, attempts FROM tenants_job WHERE finished_at IS NULL AND attempts > 0 AND run_after > now()
@@ -29,13 +29,16 @@ class Killer:
     parts: Parts
     chance: random.Random
     operations: Callable[[], int]
-    """How many have been acknowledged so far."""
+    """Returns how many operations have been acknowledged so far."""
     kills: Counter[Victim] = field(default_factory=Counter)
     cut_short: set[Any] = field(default_factory=set)
     """The slices that were seen to hold a lease while no worker was alive."""
 
     def run(self, *, kills: int, operations: int) -> None:
-        """Return once there have been that many of both. Each kill waits for the service to be back."""
+        """Kill parts until both counts are reached.
+
+        Each kill waits until the service has recovered from the last.
+        """
         victims: list[Victim] = []
         for left in range(kills, 0, -1):
             victims = victims or self._deal(left)
@@ -48,15 +51,18 @@ class Killer:
             self.parts.kill(victim, chance=self.chance)
             self.kills[victim] += 1
             self.parts.ensure_running()
-            if victim in (Victim.WORKER, Victim.EVERYTHING):  # the new one takes a second to start
+            if victim in (Victim.WORKER, Victim.EVERYTHING):  # The new worker takes a second to start.
                 with self.parts.connect() as database:
                     self.cut_short.update(database.execute(_IN_A_SLICE))
         self._wait_for_operations(max(operations, self.operations() + 1))
 
     def wait_for_jobs(self) -> None:
-        """Nothing prods the service meanwhile. A job that is still not done is for the checks to report."""
+        """Wait for the jobs to finish, without sending any request.
+
+        The checks report a job that is still unfinished.
+        """
         with self.parts.connect() as database:
-            self._wait(lambda: not database.execute(_UNFINISHED).rowcount, seconds=PATIENCE_SECONDS)
+            self._wait(lambda: not database.execute(_UNFINISHED).rowcount, seconds=TIMEOUT_SECONDS)
 
     def _deal(self, left: int) -> list[Victim]:
         hand = list(DECK[:left])
@@ -68,7 +74,7 @@ class Killer:
             self._require(lambda: self.operations() > so_far, "The service stopped answering.")
 
     def _wait_for_a_slice(self) -> None:
-        """An idle worker has nothing to lose."""
+        """Wait until the worker starts a slice, since killing an idle worker would test nothing."""
         deadline = time.monotonic() + AIM_SECONDS
         with suppress(psycopg.OperationalError), self.parts.connect() as database:
             before = set(database.execute(_IN_A_SLICE))
@@ -77,7 +83,7 @@ class Killer:
         time.sleep(self.chance.uniform(0, POLL_SECONDS))
 
     def _require(self, condition: Callable[[], bool], complaint: str) -> None:
-        if not self._wait(condition, seconds=PATIENCE_SECONDS):
+        if not self._wait(condition, seconds=TIMEOUT_SECONDS):
             raise TimeoutError(complaint)
 
     def _wait(self, condition: Callable[[], bool], *, seconds: float) -> bool:

@@ -1,6 +1,6 @@
-"""A service of the suite's own, whose parts it kills by process id and starts again.
+"""Run a service for the fault suite, whose parts the suite kills by process id and starts again.
 
-`recalld serve` restarts a part too, but waits up to half a minute for one that keeps dying.
+The suite does not use `recalld serve`, which waits up to half a minute to restart a part that keeps dying.
 """
 
 import os
@@ -47,7 +47,7 @@ class Part:
     def ensure_running(self) -> None:
         if self._process and self._process.poll() is None:
             return
-        self.kill()  # whatever is left of its group
+        self.kill()  # Kill whatever is left of the old process group.
         with self.log.open("ab") as log:
             self._process = subprocess.Popen(
                 [*RECALLD, *self.arguments],
@@ -90,10 +90,10 @@ class Parts:
         return len(self.worker.descendants()) >= POOL_PROCESSES
 
     def kill(self, victim: Victim, *, chance: random.Random) -> None:
-        """With SIGKILL."""
+        """Kill the victim with SIGKILL."""
         if victim in (Victim.POSTGRES, Victim.EVERYTHING):
             first = postmaster(self.postgres.folder)
-            first.suspend()  # or it would go on forking, and tell its children of each other's end
+            first.suspend()  # Otherwise it would go on forking, and tell its children of each other's deaths.
             for process in (*first.children(), first):
                 _killed(process)
         if victim in (Victim.WEB, Victim.EVERYTHING):
@@ -118,7 +118,7 @@ def _killed(process: psutil.Process) -> bool:
 
 @contextmanager
 def start_parts(folder: Path) -> Iterator[Parts]:
-    """On a new database in `folder`."""
+    """Start Postgres, a web process and a worker on a new database in `folder`."""
     data_dir, log = folder / "data", folder / "service.log"
     data_dir.mkdir(mode=0o700, parents=True)
     with ExitStack() as stack:

@@ -1,4 +1,7 @@
-"""What the service acknowledged. It is made from the requests and their answers, never from the database."""
+"""The record of what the service acknowledged.
+
+It is built from requests and responses, never from the database.
+"""
 
 import re
 from collections import Counter
@@ -7,7 +10,10 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 MARKER = re.compile(r"mk\d{9}")
-"""One word that no stemmer changes. Each user's id is one, and each text ends in one of its own."""
+"""A marker is a word that no stemmer changes.
+
+Each user's id is a marker, and each text ends in a unique marker.
+"""
 
 
 @dataclass(kw_only=True)
@@ -16,10 +22,10 @@ class Source:
     user: str | None
     external_id: str | None
     texts: list[str]
-    """One for each version, oldest first."""
+    """The text of each version, oldest first."""
     withdrawn: bool = False
     ready: bool = False
-    """Whether the latest version was said to be recallable."""
+    """Whether the service reported the latest version as ready to recall."""
 
 
 @dataclass(kw_only=True)
@@ -28,18 +34,18 @@ class Recall:
     user: str
     chunk_ids: list[str]
     signals: dict[str, str] = field(default_factory=dict)
-    """Their comments, by kind."""
+    """The comment of each feedback signal on this recall, by the signal's kind."""
 
 
 @dataclass(kw_only=True)
 class Record:
     sources: list[Source] = field(default_factory=list)
     recalls: list[Recall] = field(default_factory=list)
-    """Neither list holds what was erased."""
+    """Erased sources and recalls are removed from these two lists."""
     in_doubt: list[set[str]] = field(default_factory=list)
     """The texts of each write that got no answer and was not sent again."""
     erased: set[str] = field(default_factory=set)
-    """Markers."""
+    """The markers that have been erased."""
     erasure_ids: list[str] = field(default_factory=list)
     scoring_ids: list[str] = field(default_factory=list)
     checkpoints: list[dict[str, Any]] = field(default_factory=list)

@@ -11,7 +11,8 @@ COMMANDS = Path(__file__).parent / "commands"
 
 WITHOUT_DJANGO = {"dbshell", "doctor", "model", "postgres"}
 WITHOUT_OWNER = {"web"}
-MIGRATING = {"backup", "migrate", "restore", "serve"}  # they take the schema as they find it
+# These commands run without checking or migrating the schema.
+MIGRATING = {"backup", "migrate", "restore", "serve"}
 
 
 class Commands(click.Group):
@@ -19,7 +20,7 @@ class Commands(click.Group):
         return sorted(module.name for module in pkgutil.iter_modules([str(COMMANDS)]))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        """A stand-in that knows the summary, which is all that listing the commands takes."""
+        """Return a placeholder that has only the command's summary, so that `--help` imports no command."""
         if cmd_name not in self.list_commands(ctx):
             return None
         source = (COMMANDS / f"{cmd_name}.py").read_text(encoding="utf-8")
@@ -39,7 +40,8 @@ class Commands(click.Group):
 
 
 def _start_django(ctx: click.Context, *, name: str, help_only: bool) -> None:
-    from memory_project.cli import bootstrap  # takes half a second, which `recalld --help` is spared
+    # This import takes half a second, so `recalld --help` avoids it.
+    from memory_project.cli import bootstrap
 
     ctx.with_resource(bootstrap.plain_errors())
     if help_only:

@@ -1,4 +1,4 @@
-"""Getting Django and its schema ready for a command, and its errors fit for a terminal."""
+"""Set up Django and the schema for a command, and turn the command's errors into plain messages."""
 
 import importlib
 import os
@@ -41,14 +41,17 @@ def migrate(database: Database, *, verbosity: int = 0) -> None:
 
 
 def require_schema(database: Database) -> None:
-    """The embedded database is migrated unasked. Someone else's server never is."""
+    """Make sure that the schema is current.
+
+    The embedded database is migrated, and any other raises an error.
+    """
     alias = "owner" if "owner" in connections else "default"
     try:
         executor = MigrationExecutor(connections[alias])
         if not executor.migration_plan(executor.loader.graph.leaf_nodes()):
             importlib.import_module("recalld_core.db.checks").check_data_can_be_served(connections[alias])
             return
-    except ProgrammingError:  # the service's role has not been granted anything yet
+    except ProgrammingError:  # The service's role has not been granted anything yet.
         pass
     finally:
         connections[alias].close()
@@ -59,16 +62,16 @@ def require_schema(database: Database) -> None:
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
-    """Whatever the user can put right is one line, not a traceback."""
+    """Report any error that the user can correct as one line instead of a traceback."""
     try:
         yield
     except Problem as problem:
         raise click.ClickException(str(problem)) from problem
     except (EmbedderError, ImproperlyConfigured, OSError) as error:
-        if isinstance(error, BrokenPipeError):  # click ends quietly on these
+        if isinstance(error, BrokenPipeError):  # click exits quietly on a broken pipe.
             raise
         raise click.ClickException(str(error)) from error
-    except UnicodeEncodeError as error:  # how Python carries the stray bytes of an argument
+    except UnicodeEncodeError as error:  # An argument held bytes that are not valid text.
         raise click.ClickException(f"{error.object[:80]!a} is not valid text.") from error
     except OperationalError as error:
         raise click.ClickException(f"The database failed: {str(error).splitlines()[0]}") from error

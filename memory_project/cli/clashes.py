@@ -1,4 +1,4 @@
-"""Telling a changed file from another folder's file of the same name, since both have the same id."""
+"""Tell a changed file from another folder's file with the same name, since both would get the same id."""
 
 import os
 from collections import defaultdict
@@ -18,13 +18,14 @@ class StoredFolders:
     """The documents of a collection, grouped by the folder that each one was ingested from."""
 
     def __init__(self, stored: Mapping[str, Version], folders: Mapping[UUID, str], *, files: int) -> None:
-        """`files` is the number of readable files in this run."""
+        """Load the collection's documents. `files` is the number of readable files in this run."""
         self._files = files
         self._folder_of: dict[str, str] = {}
         self._digests: dict[str, dict[str, str]] = defaultdict(dict)
         self._moved: dict[tuple[str, Path], bool] = {}
         for external_id, version in stored.items():
-            if version.source.state != Source.State.WITHDRAWN:  # the id of a withdrawn document is free
+            # The id of a withdrawn document is free to use.
+            if version.source.state != Source.State.WITHDRAWN:
                 folder = self._folder_of[external_id] = folders.get(version.source_id, UNRECORDED)
                 self._digests[folder][external_id] = version.sha256
 
@@ -44,17 +45,19 @@ class StoredFolders:
         )
 
     def is_held_elsewhere(self, file: File) -> bool:
-        """Whether the folder that this id was ingested from still has a different file under it."""
+        """Return whether this id's original folder still has a different file under that id."""
         if not (earlier := self._folder_of.get(file.external_id)) or earlier == file.folder.as_uri():
             return False
         original = _path(earlier) / file.external_id
         return _is_file(original) and os.path.realpath(original) != os.path.realpath(file.path)
 
     def _has_moved(self, earlier: str, *, to: Path) -> bool:
-        """A folder is taken for the earlier one if it has most of that one's files, by name.
+        """Return whether a folder is the earlier folder after a move, which needs most of the same file
+        names.
 
-        Unless one of those is unchanged, they must also be most of its own files. The documents with no
-        record may come from several folders, so for them it is enough that half of those here are unchanged.
+        Unless one of the shared files is unchanged, they must also be most of the new folder's files.
+        Documents with no recorded folder may come from several folders, so for them it is enough that half of
+        those found here are unchanged.
         """
         if (earlier, to) not in self._moved:
             digests = self._digests[earlier]

@@ -1,4 +1,4 @@
-"""Making a database available to Django: the server of `DATABASE_URL`, or else the embedded one."""
+"""Make a database available to Django: the server at `DATABASE_URL`, or otherwise the embedded one."""
 
 import os
 import time
@@ -16,13 +16,13 @@ from memory_project.environment import data_dir
 
 SERVICE_URL = "DATABASE_URL"
 OWNER_URL = "RECALLD_OWNER_DATABASE_URL"
-PARTING_SECONDS = 1  # Postgres lists a session for a moment after it was closed
+PARTING_SECONDS = 1  # Postgres still lists a session for a moment after it has closed.
 
 
 @dataclass(frozen=True)
 class Database:
     service_url: str
-    owner_url: str  # empty when only the service's role is known
+    owner_url: str  # This is empty when only the service's role is known.
     embedded: EmbeddedServer | None = None
 
     def require_owner(self) -> str:
@@ -53,7 +53,8 @@ def open_database(*, with_owner: bool = True) -> Iterator[Database]:
             database = _outside(service_url=service_url, owner_url=owner_url)
         else:
             database = _embedded(stack.enter_context(embedded_server(data_dir())))
-        # Withheld as an empty value: an unset one would be filled in again from `.env` by a child process.
+        # The owner's URL is set to empty rather than unset, since a child process would refill it from
+        # `.env`.
         urls = {SERVICE_URL: database.service_url, OWNER_URL: database.owner_url if with_owner else ""}
         stack.enter_context(_exported(urls))
         yield database

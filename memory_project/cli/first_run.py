@@ -1,4 +1,4 @@
-"""What a new installation starts with, and how it is announced."""
+"""Create a new installation's first tenant, owner and key, and write the message that announces them."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""The files that paths on a command line stand for, and the id that each gets."""
+"""List the files under the paths on a command line, and give each file its id."""
 
 import hashlib
 import os
@@ -9,17 +9,17 @@ from pathlib import Path
 
 from django.conf import settings
 
-HIDDEN = (".", "~$")  # Office keeps a ~$ file beside each one that is open
+HIDDEN = (".", "~$")  # Office keeps a ~$ file beside each open document.
 
 
 @dataclass(frozen=True)
 class File:
     path: Path
     folder: Path
-    """The absolute path of the folder that its id starts from."""
+    """The absolute path of the folder that the file's id is relative to."""
     external_id: str
     named: bool
-    """Given by itself, not found in a folder."""
+    """Whether the file was named on the command line rather than found in a folder."""
 
 
 @dataclass
@@ -31,10 +31,13 @@ class Listing:
 
 
 def list_files(paths: Sequence[Path], *, follow_links: bool = False) -> Listing:
-    """A file in a folder is known by its path from there; one given by itself, by its name."""
+    """List the files under these paths.
+
+    A file's id is its path within the folder, or its name if given directly.
+    """
     listing = Listing()
     for path in paths:
-        named = path.is_file()  # a path that is missing may have been a folder, and is reported as one
+        named = path.is_file()  # A missing path may have been a folder, so it is reported as one.
         root = path.parent if named else path
         folder = Path(os.path.abspath(root))  # noqa: PTH100 - a link such as `current` stays one folder
         for each in [path] if named else _walk(root, listing.unlisted):
@@ -55,9 +58,10 @@ def sha256_of(path: Path) -> str:
 
 
 def _is_safe(file: File, root: Path) -> bool:
-    """A link may lead to a visible file in its folder.
+    """Return whether a file may be read, given that it could be a symbolic link.
 
-    A link that was named may also lead out of it, but not to a hidden file, as a wildcard may have named it.
+    A link may lead to a visible file in its own folder. A link named on the command line may also lead
+    outside the folder, but not to a hidden file, since a wildcard may have named it.
     """
     if not os.path.islink(file.path):  # noqa: PTH114 - pathlib's raises for a file that may not be read
         return True

@@ -1,4 +1,4 @@
-"""Storing many files, so that one bad file costs only itself."""
+"""Store many files, in such a way that one bad file does not stop the others."""
 
 import hashlib
 from collections import Counter
@@ -38,7 +38,7 @@ def is_supported(file: File) -> bool:
 
 @dataclass
 class Ingestion:
-    """Files are written in batches that are small enough to be indexed here, with no worker running."""
+    """One run of `recalld ingest`. It writes files in batches small enough to index without a worker."""
 
     actor: Actor
     collection: str
@@ -144,14 +144,17 @@ class Ingestion:
         self._batch_chars += chars
 
     def _confirm(self, file: File, source_id: UUID, sha256: str) -> None:
-        """A file that is only a copy of another folder's does not take the document from that folder."""
+        """Record that an unchanged file is still there.
+
+        A copy in another folder does not take over its document.
+        """
         self._unstored.discard(sha256)
         self._confirmed.add(source_id)
         if self.replace or not self._earlier.is_held_elsewhere(file):
             self._folders[source_id] = file.folder.as_uri()
 
     def _is_settled(self, stored: Version) -> bool:
-        """Whether sending the same file again would do nothing."""
+        """Return whether sending the same file again would change nothing."""
         in_use = stored.status == Version.Status.READY and stored.source.state not in Source.OUT_OF_USE
         return in_use and (stored.source.pinned or not self.pin)
 
@@ -159,7 +162,7 @@ class Ingestion:
         drafts = [draft for _, draft in batch]
         try:
             results = write(actor=self.actor, drafts=drafts, wait=self.embedder_error is None)
-        except Problem as problem:  # a batch is refused whole
+        except Problem as problem:  # One bad file makes the whole batch fail.
             if len(batch) == 1:
                 self.fail(batch[0][0].path, str(problem))
             else:
@@ -171,7 +174,7 @@ class Ingestion:
             self._count(file, result, versions[result.version_id])
 
     def _indexed(self, version_ids: Sequence[UUID]) -> dict[UUID, Version]:
-        """Finish what is pending: a long text, or what an interrupted run left."""
+        """Index the versions that are still pending, such as a long text, and return the versions by id."""
         tenant_id = self.actor.tenant.id
         if self.embedder_error is None:
             try:

@@ -24,7 +24,7 @@ def listen(*, host: str, port: int) -> socket.socket:
 
 
 def local_address(listener: socket.socket) -> str:
-    """The host and port at which this machine reaches the socket, as they stand in a URL."""
+    """Return the host and port at which this machine reaches the socket, written as in a URL."""
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

@@ -1,4 +1,4 @@
-"""Options that several commands share, and their checking."""
+"""Define and validate the options that several commands share."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ NAMES_SHOWN = 10
 
 
 def find_tenant(name: str | None) -> Tenant:
-    """The tenant of that name, or the only one."""
+    """Return the tenant with this name. If no name is given, return the installation's only tenant."""
     tenants = Tenant.objects.order_by("name")
     found = list((tenants if name is None else tenants.filter(name=name))[:2])
     if len(found) == 1:
@@ -39,13 +39,13 @@ tenant_option = click.option(
     callback=_system_actor,
     help="Needed when there is more than one.",
 )
-"""Gives the command an `actor`; the tenant itself is `actor.tenant`."""
+"""This option passes the command an `actor`, whose `tenant` is the chosen tenant."""
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 def validated(shape: type[Serializer[Any]], **given: object) -> dict[str, Any]:
-    """Hold arguments to the API's own rules and limits. None is an option that was left out."""
+    """Validate a command's arguments with the API's serializer. A value of None counts as left out."""
     serializer = shape(data={name: value for name, value in given.items() if value is not None})
     try:
         serializer.is_valid(raise_exception=True)

@@ -1,4 +1,4 @@
-"""Printing, for people and for programs."""
+"""Print a command's results as text or JSON, and write its output files safely."""
 
 import json
 import os
@@ -18,7 +18,7 @@ CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
-    """Stored text and file names must not be able to drive the terminal."""
+    """Replace control characters, so that stored text and file names cannot control the terminal."""
     return CONTROL_CHARACTER.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
@@ -27,7 +27,7 @@ def echo_json(value: object) -> None:
 
 
 def echo_rows(rows: Sequence[Mapping[str, object]], *, as_json: bool) -> None:
-    """A table under its column names, or a JSON list."""
+    """Print the rows as a table with column names, or as a JSON list."""
     if as_json:
         echo_json(list(rows))
     elif not rows:
@@ -44,7 +44,9 @@ def echo_rows(rows: Sequence[Mapping[str, object]], *, as_json: bool) -> None:
 
 @contextmanager
 def written_whole(path: Path) -> Iterator[IO[bytes]]:
-    """A private file that takes its name only once it is on disk: a failure must not cost last night's."""
+    """Yield a private file that gets its name only once it is complete, so that a failure leaves the old file
+    intact.
+    """
     if not path.parent.is_dir() or (path.exists() and not path.is_file()):
         raise click.ClickException(printable(f"{path} is not a regular file in a folder that exists."))
     with _interruptible(), TemporaryDirectory(dir=path.parent, prefix=".recalld-") as folder:
@@ -59,7 +61,7 @@ def written_whole(path: Path) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def _interruptible() -> Iterator[None]:
-    """SIGTERM unwinds as Ctrl-C does, so that no partial copy of memory is left behind."""
+    """Treat SIGTERM like Ctrl-C during the block, so that a partly written file is cleaned up."""
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         yield

@@ -1,4 +1,4 @@
-"""Keeping child processes alive for exactly as long as this one."""
+"""Keep child processes running for exactly as long as this process runs."""
 
 import logging
 import signal
@@ -12,8 +12,11 @@ from dataclasses import dataclass, field
 from memory_project.environment import env
 
 GRACE_SECONDS: int = env.int("RECALLD_GRACE_SECONDS", 8)
-"""By default under the ten that container engines allow. A job that is cut short is resumed."""
-STEADY_SECONDS = 60  # a child that lived this long is restarted at once
+"""How long children get to stop. The default is under the ten seconds that container engines allow.
+
+A job that is cut short is resumed later.
+"""
+STEADY_SECONDS = 60  # A child that ran for this long is restarted without a pause.
 LONGEST_PAUSE_SECONDS = 30
 
 logger = logging.getLogger(__name__)
@@ -67,7 +70,10 @@ class Child:
         self._process.wait()
 
     def keep_alive(self) -> None:
-        """Restart it if it has ended, less eagerly each time that it fails soon after starting."""
+        """Restart the child if it has ended.
+
+        The pause grows each time that the child fails soon after starting.
+        """
         now = time.monotonic()
         if self._restart_at is None and self.has_ended:
             self.end()
@@ -81,7 +87,7 @@ class Child:
 
 @contextmanager
 def running(children: Sequence[Child]) -> Iterator[None]:
-    """Run the children for the block, which Ctrl-C or SIGTERM ends in good order."""
+    """Run the children during the block. Ctrl-C or SIGTERM ends the block and stops them gracefully."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for child in children:
         child.start()

@@ -1,4 +1,4 @@
-"""One JSON-RPC message through the official SDK. It is stateless, so any web process can take any message."""
+"""Answer one JSON-RPC message with the official SDK. No state is kept, so any web process can answer."""
 
 import json
 from collections.abc import Mapping
@@ -47,7 +47,10 @@ def _server(connection: Connection) -> Server[Any]:
 
 
 def _call(tool: Tool, connection: Connection, arguments: Mapping[str, Any]) -> types.CallToolResult:
-    """A refusal is a result, in the API's own words, so that the model reads it and can try again."""
+    """Run a tool.
+
+    A refusal is returned as a result with the API's message, so that the model can read it and retry.
+    """
     try:
         outcome = tool.call(connection, arguments)
     except Exception as error:

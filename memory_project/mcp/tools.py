@@ -30,7 +30,7 @@ from recalld_core.errors import Conflict, Forbidden, Invalid, NotFound
 from tenants.roles import Actor, Permission
 
 NOTES = "notes"
-"""The collection of what a model remembers."""
+"""The collection that holds the notes that a model asks to remember."""
 INSTRUCTIONS = (
     "Long-term memory for this user. Recall before you answer, remember what will matter later, and "
     "give feedback when the user shows whether a recalled answer was right."
@@ -44,7 +44,7 @@ class Connection:
     case_id: str | None = None
     audiences: tuple[str, ...] = ()
     shared: bool = False
-    """Says that a connection with no user and no case is meant to change what every user recalls."""
+    """Confirms that a connection with no user and no case is meant to change what every user recalls."""
 
     def owns(self, address: ScopeKey) -> bool:
         if self.user_id:
@@ -57,7 +57,10 @@ class Connection:
 @dataclass(frozen=True)
 class Outcome:
     text: str
-    """For the model. It must do alone, since many hosts show it nothing else."""
+    """The text that the model reads.
+
+    It must be complete in itself, since many hosts show the model nothing else.
+    """
     data: dict[str, Any]
 
 
@@ -133,7 +136,7 @@ def _remember(connection: Connection, *, text: str) -> Outcome:
     draft = Draft(
         text=text,
         collection=NOTES,
-        # A host sends a broken call again with no idempotency key, so the text names its own note.
+        # A host repeats a failed call with no idempotency key, so the note's id is derived from its text.
         external_id=f"note-{sha256(json.dumps([*whose, text]))[:16]}",
         user_id=user_id or OMITTED,
         case_id=case_id or OMITTED,

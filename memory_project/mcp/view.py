@@ -52,7 +52,9 @@ class McpView(TenantView):
         return response
 
     def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
-        """An older client asks for an event stream with a GET, and must hear 405 rather than 406."""
+        """Accept any `Accept` header, so that an older client's GET for an event stream gets 405 rather than
+        406.
+        """
         return super().perform_content_negotiation(request, force=True)
 
 

@@ -1,4 +1,4 @@
-"""A request's body, received whole before it gets a thread: a slow sender then holds none."""
+"""Receive a request's whole body before it gets a thread, so that a slow sender holds no thread."""
 
 import asyncio
 from collections.abc import Mapping
@@ -14,13 +14,13 @@ from recalld_core.api.problems import outage
 from recalld_core.errors import Invalid, TooLarge, Unavailable
 
 IN_MEMORY_BYTES = 2**20
-MOST_ON_DISK = 64
+MAX_ON_DISK = 64
 """Bodies arrive before their key is checked, so this bounds the disk that strangers can take."""
 SILENCE_SECONDS = 60
 
 
 class Body:
-    """In memory, and in a file with no name once it is large."""
+    """A request's body. It is kept in memory, and moves to an unnamed temporary file once it is large."""
 
     _on_disk: set["Body"] = set()
 
@@ -60,9 +60,9 @@ class Body:
 
     def _write(self, piece: bytes) -> None:
         if self.size > IN_MEMORY_BYTES and isinstance(self.file, BytesIO):
-            if len(self._on_disk) >= MOST_ON_DISK:
+            if len(self._on_disk) >= MAX_ON_DISK:
                 raise Unavailable("Too many large requests are arriving. Try again shortly.", code="busy")
-            # Unbuffered, so that a full disk fails a write here, and not the close.
+            # The file is unbuffered, so that a full disk fails the write here rather than the close.
             piece, self.file = self.file.getvalue() + piece, TemporaryFile(buffering=0)  # noqa: SIM115
             self._on_disk.add(self)
         while piece:

@@ -1,3 +1,5 @@
+"""The `/healthz` and `/readyz` routes."""
+
 from django.db import Error
 from django.http import HttpRequest, JsonResponse
 
@@ -11,7 +13,10 @@ def alive(request: HttpRequest) -> JsonResponse:
 
 
 def ready(request: HttpRequest) -> JsonResponse:
-    """Whether the database answers. Without its embedder the service still stores and recalls."""
+    """Report whether the database answers.
+
+    The embedder is not checked, since the service works without it.
+    """
     try:
         Tenant.objects.exists()
     except Error as error:

@@ -1,7 +1,7 @@
-"""Log lines that cannot hold a tenant's text, a query or a key.
+"""Format log lines so that they cannot hold a tenant's text, a query or a key.
 
-Any exception's message may quote what it choked on, and so may any library's log line. So an exception is
-told by its type and its frames, and a library's line by its wording with the values left out.
+An exception's message or a library's log line may quote the input that caused it. So an exception is logged
+as its type and stack frames, and a library's line is logged with its values left out.
 """
 
 import json
@@ -29,8 +29,8 @@ OUR_PACKAGES = {
     "tenants",
     "transfer",
 }
-PLAIN_SPEAKERS = {"uvicorn", "django-q"}
-"""Libraries whose finished sentences were read, and name only processes and tasks."""
+SAFE_LIBRARIES = {"uvicorn", "django-q"}
+"""The messages of these libraries are logged whole. They were reviewed, and name only processes and tasks."""
 WITHHELD = "[withheld]"
 SERVER_TROUBLE = ("08", "28", "53", "57")
 """Postgres's classes of error about connections, roles, resources and shutdown. They quote no value."""
@@ -41,7 +41,10 @@ _PLACEHOLDER = re.compile(r"%(\(\w+\))?[-#0 +]*[\d.]*[a-z]")
 
 
 class Formatter(logging.Formatter):
-    """One JSON object a line, or the same fields for a person to read. Pass more as `extra={"facts": {}}`."""
+    """Formats a record as one line of JSON, or as text for a person.
+
+    Add fields with `extra={"facts": {...}}`.
+    """
 
     def __init__(self, *, as_json: bool) -> None:
         super().__init__()
@@ -53,7 +56,8 @@ class Formatter(logging.Formatter):
         facts = {"pid": record.process, **getattr(record, "facts", {})}
         if current := request_id.get():
             facts.setdefault("request_id", current)
-        if outage := getattr(record, "outage", None):  # it repeats for every request, so it gets no frames
+        # An outage repeats for every request, so it is logged without frames.
+        if outage := getattr(record, "outage", None):
             facts["cause"] = f"{type(outage).__name__}: {_harmless_cause(outage)}"
         errors = [_described(error) for error in _chain(record.exc_info[1] if record.exc_info else None)]
         if self._as_json:
@@ -67,11 +71,14 @@ class Formatter(logging.Formatter):
 
 class Handler(logging.StreamHandler):  # type: ignore[type-arg]
     def emit(self, record: logging.LogRecord) -> None:
-        if record.name != "django.request" or record.exc_info:  # every 5xx has a line of ours already
+        if record.name != "django.request" or record.exc_info:  # We already log our own line for every 5xx.
             super().emit(record)
 
     def handleError(self, record: logging.LogRecord) -> None:  # noqa: N802
-        """Drop a line that cannot be written. Python would print it raw, with the exception in hand."""
+        """Drop a line that cannot be written.
+
+        Python would otherwise print it unfiltered, with the current exception.
+        """
 
 
 def _message(record: logging.LogRecord) -> str:
@@ -82,13 +89,13 @@ def _message(record: logging.LogRecord) -> str:
         return "A request failed."
     if record.args:
         return _PLACEHOLDER.sub(WITHHELD, str(record.msg)).strip()
-    if package in PLAIN_SPEAKERS and isinstance(record.msg, str) and "Traceback" not in record.msg:
+    if package in SAFE_LIBRARIES and isinstance(record.msg, str) and "Traceback" not in record.msg:
         return record.msg.strip()
     return f"{WITHHELD} at {_short(record.pathname)}:{record.lineno}"
 
 
 def _chain(error: BaseException | None) -> Iterator[BaseException]:
-    """The exception, and then each that led to it."""
+    """Yield the exception, and then each exception that led to it."""
     seen = set()
     while error is not None and id(error) not in seen:
         seen.add(id(error))
@@ -107,7 +114,7 @@ def _described(error: BaseException) -> dict[str, Any]:
 
 
 def _harmless_cause(error: BaseException) -> str:
-    """As much of an exception's message as is known to come from no caller."""
+    """Return the part of an exception's message that is known to hold nothing that a caller sent."""
     match error:
         case EmbedderError():
             return str(error)

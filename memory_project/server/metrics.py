@@ -1,4 +1,4 @@
-"""`/metrics`, for Prometheus. Every label's values are written in our code: none comes from a caller."""
+"""Serve `/metrics` for Prometheus. All label values are written in our code, and none comes from a caller."""
 
 import os
 from collections.abc import Iterator
@@ -20,7 +20,10 @@ from recalld_core.errors import NotFound, Unauthorized
 from recalld_core.jobs import KINDS
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
-"""Set by `serve`, whose web processes answer on one port, so that each reports the sum of them all."""
+"""`serve` sets this variable.
+
+Its web processes share one port, so each must report the sum over all of them.
+"""
 SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 JOB_STATES = ("queued", "running", "held_up", "failed")
 
@@ -42,7 +45,10 @@ queued_requests = Counter(
 
 
 def scrape(request: HttpRequest) -> HttpResponse:
-    """Behind a proxy every caller is local, so only a token can close this."""
+    """Return the metrics to a caller that has the token.
+
+    Addresses are no guard, since a proxy makes every caller local.
+    """
     if not settings.METRICS_TOKEN:
         return respond(NotFound("Metrics are off. Set RECALLD_METRICS_TOKEN to turn them on."))
     if not constant_time_compare(

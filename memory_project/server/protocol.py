@@ -1,4 +1,4 @@
-"""uvicorn's fast HTTP parser, with the limit that only its slow one has."""
+"""Add a limit on header size to uvicorn's fast HTTP parser. Only its slow parser has one."""
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -6,7 +6,7 @@ HEAD_BYTES = 64 * 1024
 
 
 class BoundedProtocol(HttpToolsProtocol):
-    """Left to itself, it gathers an address or a header of any length, in time that grows with the square."""
+    """Refuses an overlong URL or header, which uvicorn would otherwise collect in quadratic time."""
 
     _unfinished_bytes = 0
 

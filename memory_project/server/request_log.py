@@ -1,4 +1,4 @@
-"""What is noted of each request: its id, its metrics and its line in the log."""
+"""Record each request's id, metrics and log line."""
 
 import logging
 import os
@@ -15,7 +15,7 @@ from tenants.roles import Actor
 
 METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
 NO_ROUTE = "other"
-"""A static file, an unknown address, or a request that was refused before it had a thread."""
+"""The route label for a static file, an unknown URL, or a request that was refused before it had a thread."""
 _OPAQUE_ID = re.compile(rb"[0-9a-fA-F-]{16,64}")
 
 logger = logging.getLogger("memory_project.requests")
@@ -24,14 +24,18 @@ logger = logging.getLogger("memory_project.requests")
 class RequestLog:
     def __init__(self, *, method: str, headers: Mapping[bytes, bytes]) -> None:
         given = headers.get(b"x-request-id", b"")
-        # A proxy's id joins its log to ours. Anything more readable could bring text into the log.
+        # A proxy's id links its log to ours. Only hexadecimal ids are kept, so that no text can enter the
+        # log.
         self.id = given.decode() if _OPAQUE_ID.fullmatch(given) else os.urandom(16).hex()
         self.request: HttpRequest | None = None
         self._method = method if method in METHODS else "OTHER"
         self._started = time.perf_counter()
 
     def end(self, *, status: int) -> None:
-        """The route is the pattern, never the address, whose query string can hold a user's id or words."""
+        """Count and log the finished request by its route pattern.
+
+        The URL itself could hold a user's id or words.
+        """
         seconds = time.perf_counter() - self._started
         match = self.request and self.request.resolver_match
         route = _readable(match.route) if match else NO_ROUTE

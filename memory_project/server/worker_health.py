@@ -1,4 +1,4 @@
-"""How the background work is going. It is read from the database, so it is true of every worker at once."""
+"""Report how the background work is going. The figures come from the database, so they cover every worker."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -16,20 +16,20 @@ FAILURES_COUNT_FOR = timedelta(days=1)
 
 @dataclass(frozen=True, kw_only=True)
 class Backlog:
-    """The jobs of one kind."""
+    """Counts of the unfinished and the recently failed jobs of one kind."""
 
     kind: str
     queued: int
     running: int
     held_up: int
-    """Of those two, the ones whose last slice met an error, such as an embedder's outage."""
+    """The queued or running jobs whose last slice met an error, such as an embedder's outage."""
     failed: int
-    """Within the last day."""
+    """The jobs that failed within the last day."""
     longest_wait: timedelta
 
 
 def backlogs() -> list[Backlog]:
-    """For each kind that has any."""
+    """Return a backlog for each kind of job that has unfinished or recently failed jobs."""
     now, unfinished = timezone.now(), Q(finished_at=None)
     failed = Q(status=Job.Status.FAILED, finished_at__gt=now - FAILURES_COUNT_FOR)
     rows = Job.objects.filter(unfinished | failed).values("kind").order_by("kind")
@@ -45,7 +45,10 @@ def backlogs() -> list[Backlog]:
 
 
 def schedule_delay() -> timedelta:
-    """A worker starts what is due within half a minute. Much more means that none is running."""
+    """Return how late the most overdue schedule is.
+
+    Much more than half a minute means that no worker is running.
+    """
     return _since(Schedule.objects.exclude(repeats=0).aggregate(due=Min("next_run"))["due"])
 
 

@@ -19,7 +19,7 @@ from recalld_core.text import storable
 
 LABEL_CHARS = 2_000
 FAULTS_NAMED = 10
-"""Of one object or one list of plain values. To name a million would take longer than to store them."""
+"""An object or a list of plain values reports at most this many faults, since naming a million is slow."""
 
 
 def too_large(cause: str) -> ValidationError:
@@ -27,7 +27,7 @@ def too_large(cause: str) -> ValidationError:
 
 
 class StrictSerializer(serializers.Serializer[Any]):
-    """Refuses a field that it does not know, so that a typo never passes for a default."""
+    """A serializer that refuses unknown fields, so that a misspelt field is never taken for a default."""
 
     def to_internal_value(self, data: Any) -> Any:
         if isinstance(data, Mapping) and (unknown := data.keys() - self.fields.keys()):
@@ -38,7 +38,10 @@ class StrictSerializer(serializers.Serializer[Any]):
 
 @extend_schema_field(OpenApiTypes.STR)
 class Text(serializers.Field[str, Any, str, Any]):
-    """A string made storable. With `as_sent`, that is left to the code that takes its digest first."""
+    """A string, cleaned so that Postgres can store it.
+
+    With `as_sent`, the caller takes a digest first and cleans it.
+    """
 
     def __init__(self, *, most: int, blank: bool = True, as_sent: bool = False, **options: Any) -> None:
         self.most, self.blank, self.as_sent = most, blank, as_sent
@@ -59,7 +62,7 @@ class Text(serializers.Field[str, Any, str, Any]):
 
 
 class Label(Text):
-    """A title or the like. It may be left out, and null clears it."""
+    """A short optional text, such as a title. Sending null clears it."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__(most=LABEL_CHARS, required=False, allow_null=True, **options)
@@ -69,7 +72,7 @@ class Label(Text):
 
 
 class BlankAsNull(serializers.CharField):
-    """For answers: what is stored as the empty string reads as null."""
+    """A response field that shows a stored empty string as null."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__(allow_null=True, **options)
@@ -80,7 +83,10 @@ class BlankAsNull(serializers.CharField):
 
 @extend_schema_field({"oneOf": [{"type": "string", "minLength": 1}, {"type": "integer"}]})
 class Identifier(serializers.Field[str, Any, str, Any]):
-    """A caller's id. Cleaning one could merge two, so what cannot be stored is refused."""
+    """An id that the caller chose.
+
+    An id that cannot be stored is refused, since cleaning could merge two ids.
+    """
 
     def to_internal_value(self, data: Any) -> str:
         if type(data) not in (str, int):
@@ -106,7 +112,7 @@ class Number(serializers.FloatField):
 
 
 class Uuid(serializers.UUIDField):
-    """One of our own ids. DRF's field would also take an integer."""
+    """An id that recalld made. Unlike DRF's field, this one refuses an integer."""
 
     def to_internal_value(self, data: Any) -> Any:
         if not isinstance(data, str):
@@ -115,7 +121,7 @@ class Uuid(serializers.UUIDField):
 
 
 class Time(serializers.DateTimeField):
-    """ISO 8601. With no offset it is UTC, and a bare date is its first midnight."""
+    """A time in ISO 8601. A time with no offset is in UTC, and a bare date means the start of that day."""
 
     def to_internal_value(self, value: Any) -> datetime:
         try:
@@ -128,7 +134,7 @@ class Time(serializers.DateTimeField):
 
 
 class PointInTime(Time):
-    """A bare date could mean either end of the day, and history differs between them."""
+    """A time that must include the time of day, since history differs between the two ends of a day."""
 
     def to_internal_value(self, value: Any) -> datetime:
         try:
@@ -142,7 +148,9 @@ class PointInTime(Time):
 
 
 def storable_json(value: Any, *, depth: int, most_values: int | None = None) -> Any:
-    """A JSON value with its strings and keys made storable, nested at most `depth` deep."""
+    """Return the JSON value with its strings and keys cleaned for storage, and refuse one nested deeper than
+    `depth`.
+    """
     room = limit = most_values or settings.LIMITS.turn_values
 
     def take(values: int) -> None:
@@ -156,7 +164,7 @@ def storable_json(value: Any, *, depth: int, most_values: int | None = None) -> 
         if isinstance(item, float):
             if not math.isfinite(item):
                 raise ValidationError("It holds a number that is not finite.")
-            take(abs(math.frexp(item)[1]) // 8)  # Postgres gives 1e300 back as 301 digits
+            take(abs(math.frexp(item)[1]) // 8)  # Postgres returns 1e300 as 301 digits.
         if not isinstance(item, (dict, list)):
             return item
         if level > depth:
@@ -191,7 +199,7 @@ class Metadata(serializers.Field[dict[str, Any], Any, dict[str, Any], Any]):
 
 
 class Batch(serializers.ListField):
-    """A list that is measured before its items are read."""
+    """A list whose length is checked before its items are validated."""
 
     def to_internal_value(self, data: Any) -> list[Any]:
         if isinstance(data, list) and len(data) > (limit := settings.LIMITS.batch_items):
@@ -200,12 +208,12 @@ class Batch(serializers.ListField):
 
     def run_child_validation(self, data: Any) -> Any:
         if isinstance(self.child, serializers.Serializer):
-            return super().run_child_validation(data)  # a refused batch names every item at fault
+            return super().run_child_validation(data)  # A refused batch names every item that is at fault.
         return list(_until_enough_faults(self.child, enumerate(data)).values())
 
 
 class Entries(serializers.DictField):
-    """An object with any keys, and values of one kind."""
+    """A JSON object that may have any keys, and whose values all have one type."""
 
     def run_child_validation(self, data: Any) -> Any:
         return _until_enough_faults(self.child, data.items())

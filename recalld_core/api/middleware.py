@@ -1,3 +1,5 @@
+"""Middleware that lets API requests skip the middleware that only browsers need."""
+
 from collections.abc import Callable
 from functools import lru_cache
 
@@ -16,9 +18,10 @@ _route = lru_cache(maxsize=256)(resolve)
 
 
 def straight_to_the_api(handler: Handler) -> Handler:
-    """Call an API view from here. The middleware after this one is for browsers: sessions, forms, files.
+    """Call API views directly, skipping the later middleware for sessions, forms and static files.
 
-    Both spellings of a route are served. A redirect would cost a round trip, and some clients the body.
+    A route is served with or without its trailing slash. A redirect would cost a round trip, and some clients
+    would drop the body.
     """
 
     @unit_of_work()

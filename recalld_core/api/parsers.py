@@ -1,3 +1,5 @@
+"""Parse a request's JSON body, within the size limit."""
+
 import json
 from collections.abc import Mapping
 from typing import IO, Any
@@ -10,7 +12,9 @@ from recalld_core.errors import TooLarge
 
 
 class JsonParser(BaseParser):
-    """Lets NaN, NUL and lone surrogates through, for the field that holds one to deal with by name."""
+    """Parses JSON and lets NaN, NUL and lone surrogates through, so that the field that holds one can report
+    it.
+    """
 
     media_type = "application/json"
 

@@ -1,4 +1,4 @@
-"""Every error of the API, as RFC 9457 problem JSON."""
+"""Turn every error of the API into an RFC 9457 problem response."""
 
 import logging
 import math
@@ -61,7 +61,10 @@ def handle_exception(error: Exception, context: dict[str, Any]) -> JsonResponse 
 
 
 def outage(error: BaseException | None) -> Unavailable | None:
-    """What to tell a caller, if the error is one that passes. The log gets its cause."""
+    """Return the 503 for a temporary failure, such as a database outage, and log its cause.
+
+    Otherwise return None.
+    """
     cause = error.__cause__ if isinstance(error, OperationalError | InterfaceError) else error
     if isinstance(cause, DiskFull) or (isinstance(cause, OSError) and cause.errno in (ENOSPC, EDQUOT)):
         problem = Unavailable("The service has run out of disk space. Try again later.", code="disk_full")
@@ -84,7 +87,7 @@ def bad_request(request: HttpRequest, exception: Exception) -> JsonResponse:
 
 
 def server_error(request: HttpRequest) -> JsonResponse:
-    if unavailable := outage(sys.exception()):  # outside the API's views: signing in, for one
+    if unavailable := outage(sys.exception()):  # The error arose outside the API's views, as in signing in.
         return respond(unavailable)
     return respond(_problem(500, "Something went wrong on our side. The log has the cause.", code="internal"))
 
@@ -106,7 +109,7 @@ def validation_problem(error: exceptions.ValidationError) -> Problem:
 
 
 def _causes(detail: Any, path: str) -> Iterator[tuple[str, ErrorDetail]]:
-    """DRF's nested errors, each with a path such as `.sources[3].text`."""
+    """Flatten DRF's nested errors, and yield each with a path such as `.sources[3].text`."""
     if isinstance(detail, ErrorDetail):
         yield path, detail
         return

@@ -1,4 +1,4 @@
-"""What the OpenAPI description says of every route alike."""
+"""Add to the OpenAPI description what all routes share: error responses and the idempotency header."""
 
 from http import HTTPStatus
 from typing import Any
@@ -24,7 +24,7 @@ class ProblemSerializer(serializers.Serializer[Any]):
     detail = serializers.CharField()
 
     def get_fields(self) -> dict[str, Any]:
-        # Declared here because `errors` is also a property of every serializer.
+        # The field is declared here because `errors` is also a property of every serializer.
         causes = serializers.ListField(child=serializers.CharField())
         return {**super().get_fields(), "errors": serializers.DictField(child=causes, help_text="By field.")}
 
@@ -49,7 +49,7 @@ class Schema(AutoSchema):
     def _error_statuses(self, operation: dict[str, Any]) -> list[int]:
         statuses = {400, 401, 403, 406, 429, 500, 503}
         names_an_id = any(each["name"].endswith("id") for each in operation.get("parameters", ()))
-        if names_an_id or self.method == "POST":  # a body can name one too
+        if names_an_id or self.method == "POST":  # A POST's body can name an id too.
             statuses.add(404)
         if self.method != "GET":
             statuses.add(409)

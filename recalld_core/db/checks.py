@@ -1,4 +1,4 @@
-"""What a process makes sure of before it serves."""
+"""The checks that a process makes of the database before it starts serving."""
 
 from django.core.exceptions import ImproperlyConfigured
 from django.db import connections
@@ -16,13 +16,13 @@ TWO_ROLES = (
 
 
 def check_data_can_be_served(connection: BaseDatabaseWrapper) -> None:
-    """Refuse data that this process would misread."""
+    """Raise if the data is from a newer release, or if Citus would hide every tenant's rows."""
     refuse_if_newer(applied_migrations(connection))
     check_workers_learn_the_tenant(connection)
 
 
 def check_database_roles(alias: str = "default") -> None:
-    """Refuse a schema that is behind, and a role that could cross tenants or edit the ledger."""
+    """Raise if the schema is out of date, or if the service's role could cross tenants or edit the ledger."""
     connection = connections[alias]
     check_data_can_be_served(connection)
     executor = MigrationExecutor(connection)

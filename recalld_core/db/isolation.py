@@ -1,4 +1,4 @@
-"""Which tenant the code is working for. The ORM and the database's policies both go by it."""
+"""Track which tenant the code is working for. Both the ORM and row-level security filter by that tenant."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -41,7 +41,7 @@ _clearings_seen: ContextVar[dict[UUID, int] | None] = ContextVar("clearings", de
 
 
 class IsolationError(RuntimeError):
-    """A mistake in our own code, never a caller's."""
+    """Our own code has misused tenant isolation. No request can cause this error."""
 
 
 def current_tenant() -> UUID:
@@ -82,7 +82,7 @@ def in_tenant(
     token = _current.set(tenant_id)
     _has_snapshot.set(snapshot)
     try:
-        # A statement, not set_config(): Citus passes only SET LOCAL on to its workers.
+        # This uses SET LOCAL rather than set_config(), because Citus passes only SET LOCAL on to its workers.
         opening = f"{modes}SET LOCAL {TENANT_SETTING} = '{{id}}'; "
         opening += (_TAKE_LOCK if exclusive else _SHARE_LOCK) + _STATE
         with database.transaction_opening_with(opening.format(id=UUID(str(tenant_id)))) as (admitted, state):
@@ -94,10 +94,10 @@ def in_tenant(
 
 @contextmanager
 def unit_of_work(clearings: Mapping[UUID, int] | None = None) -> Iterator[None]:
-    """Mark a request or a job's slice, whose later transactions are refused if the tenant is cleared midway.
+    """Mark a request or a job's slice, so that its later transactions fail if the tenant is cleared midway.
 
-    Otherwise it could write back what it had read before the clearing. `clearings` gives the count that the
-    caller has already seen for a tenant.
+    Without this, the work could write back what it had read before the clearing. `clearings` maps a tenant to
+    the number of clearings that the caller has already seen.
     """
     token = _clearings_seen.set(dict(clearings or {}))
     try:

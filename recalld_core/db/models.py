@@ -1,4 +1,7 @@
-"""What every tenant table is built from. `recalld_core.db.operations.Isolate` is the database's half."""
+"""The base classes of every tenant table.
+
+`recalld_core.db.operations.Isolate` sets up the database's side.
+"""
 
 from typing import Any, ClassVar, Self, TypeVar
 from uuid import UUID
@@ -15,7 +18,7 @@ _Get = TypeVar("_Get")
 
 
 def new_id() -> UUID:
-    """Ordered by time, so that indexes grow at one end and a list pages by id."""
+    """Return a new id. Ids are ordered by time, so that indexes grow at one end and lists can page by id."""
     return uuid7()
 
 
@@ -25,7 +28,7 @@ class TenantManager(models.Manager[_Row]):
 
 
 class TenantTable(models.Model):
-    # No foreign key: every receipt would lock the tenant's one row, and Citus keeps it on another node.
+    # This is not a foreign key: every receipt would lock the tenant's row, which Citus keeps on another node.
     tenant_id = models.UUIDField(default=current_tenant, editable=False)
 
     objects: ClassVar[TenantManager[Self]] = TenantManager()
@@ -39,7 +42,10 @@ class TenantTable(models.Model):
 
 
 class TenantModel(TenantTable):
-    """Django takes `id` for the key; in the database it is (tenant_id, id)."""
+    """A tenant table with an id.
+
+    Django treats `id` as the primary key, but the real key is (tenant_id, id).
+    """
 
     id = models.UUIDField(primary_key=True, default=new_id, editable=False)
 
@@ -48,9 +54,10 @@ class TenantModel(TenantTable):
 
 
 class TenantForeignKey(models.ForeignKey[_Set, _Get]):
-    """A reference by (tenant, id) that names the tenant in every join. It makes no index of its own.
+    """A foreign key on (tenant_id, id), which adds the tenant to every join. It creates no index.
 
-    The database deletes the row with its target, unless `cascade` is off: then it refuses.
+    The database deletes the row when its target is deleted. With `cascade=False`, it refuses to delete the
+    target.
     """
 
     def __init__(self, to: type[models.Model] | str, *, cascade: bool = True, **options: Any) -> None:
@@ -63,7 +70,7 @@ class TenantForeignKey(models.ForeignKey[_Set, _Get]):
         return name, path, args, options if self.cascade else {**options, "cascade": False}
 
     def get_extra_restriction(self, alias: str | None, related_alias: str) -> Any:
-        if alias is None:  # a subquery whose join was trimmed; its outer query names the tenant
+        if alias is None:  # Django trimmed this subquery's join, and the outer query names the tenant.
             return None
         tenant: Any = self.model._meta.get_field("tenant_id")
         return Exact(tenant.get_col(alias), tenant.get_col(related_alias))

@@ -28,7 +28,7 @@ class Isolate(Operation):
         return f"Isolate {', '.join(self.model_names)} by tenant"
 
     def state_forwards(self, app_label: str, state: ProjectState) -> None:
-        """Django's picture of the models stays as it is."""
+        """Leave Django's model state unchanged, since this operation only changes the database."""
 
     def database_forwards(
         self,
@@ -58,8 +58,11 @@ class Isolate(Operation):
 
 
 def _planning_all_tenants_alike(table: str) -> str:
-    """With statistics, a tenant that is newer than they are counts as one row, and any index that starts
-    with the tenant looks as good as the right one. With none, every tenant is 0.5% of the table."""
+    """Return SQL that turns off the planner's statistics for `tenant_id`.
+
+    With statistics, Postgres estimates one row for any tenant created since the last ANALYZE, and then picks
+    any index that starts with the tenant. Without them, it estimates 0.5% of the table for every tenant.
+    """
     return f"ALTER TABLE {table} ALTER COLUMN tenant_id SET STATISTICS 0"
 
 
@@ -76,7 +79,7 @@ def _foreign_keys(model: type[models.Model]) -> dict[str, str]:
 
 
 def _policy(table: str) -> tuple[str, str]:
-    # After a transaction that set it, the setting reads as '' on that connection: hence NULLIF.
+    # NULLIF is needed because the setting reads as '' on a connection where an earlier transaction set it.
     return (
         f"ALTER TABLE {table} ENABLE ROW LEVEL SECURITY",
         f"""CREATE POLICY one_tenant ON {table}

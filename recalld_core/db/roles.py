@@ -1,4 +1,7 @@
-"""The two database roles. The owner owns every table; the service owns none, so policies bind it."""
+"""The two database roles.
+
+The owner owns every table. The service owns none, so row-level security binds it.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,7 +24,10 @@ def owner_connection() -> BaseDatabaseWrapper:
 
 @contextmanager
 def acting_as_owner() -> Iterator[None]:
-    """Let ordinary actions join the owner's transaction, in this thread. No policy binds them meanwhile."""
+    """Run this thread's queries on the owner's connection during the block.
+
+    Row-level security does not apply.
+    """
     service, connections[DEFAULT_DB_ALIAS] = connections[DEFAULT_DB_ALIAS], owner_connection()
     try:
         yield
@@ -34,7 +40,10 @@ def tenant_tables() -> list[type[TenantTable]]:
 
 
 def grant_to_service() -> None:
-    """Runs after every migration, so that a renamed role or a restored database is put right too."""
+    """Grant the service's role its rights.
+
+    This runs after every migration, to cover a renamed role or a restore.
+    """
     owner = owner_connection()
     service = owner.ops.quote_name(connections["default"].settings_dict["USER"])
     statements = [f"GRANT USAGE ON ALL SEQUENCES IN SCHEMA public TO {service}"]

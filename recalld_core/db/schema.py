@@ -1,4 +1,4 @@
-"""The schema as a whole: which release made it, and what it takes to change it."""
+"""Find out which release made the schema, and take the locks that are needed to change it."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -12,11 +12,11 @@ from recalld_core.db.roles import owner_connection
 MIGRATION_LOCK = 0x7265_6361_6C6C  # "recall"
 
 Migration = tuple[str, str]
-"""An app's label, and a migration's name."""
+"""A migration is identified by its app's label and its name."""
 
 
 def applied_migrations(connection: BaseDatabaseWrapper) -> set[Migration]:
-    # Not Django's recorder, which reads through the alias's connection and not through the one given.
+    # Django's recorder is not used, because it would read through the alias's connection instead of this one.
     with connection.cursor() as cursor:
         if "django_migrations" not in connection.introspection.table_names(cursor):
             return set()
@@ -25,7 +25,10 @@ def applied_migrations(connection: BaseDatabaseWrapper) -> set[Migration]:
 
 
 def unknown_migrations(applied: set[Migration]) -> set[Migration]:
-    """A release that changes what is stored adds a migration, so any of these gives away a newer one."""
+    """Return the applied migrations that this release does not have.
+
+    Any such migration comes from a newer release.
+    """
     on_disk = MigrationLoader(None).disk_migrations
     squashed = {replaced for migration in on_disk.values() for replaced in migration.replaces}
     return applied - on_disk.keys() - squashed
@@ -40,7 +43,10 @@ def refuse_if_newer(applied: set[Migration], *, of: str = "The database") -> Non
 
 
 def tables_after(applied: set[Migration]) -> list[str]:
-    """The tables that these migrations leave, which on an older schema are not those of the models."""
+    """Return the tables that exist after these migrations.
+
+    On an older schema they differ from today's models.
+    """
     loader = MigrationLoader(None)
     state = loader.project_state(sorted(applied & loader.graph.nodes.keys()))
     models = state.apps.get_models(include_auto_created=True)
@@ -49,10 +55,10 @@ def tables_after(applied: set[Migration]) -> list[str]:
 
 @contextmanager
 def migration_lock() -> Iterator[BaseDatabaseWrapper]:
-    """Wait for the turn to change the schema. Gives the connection whose open transaction holds the lock.
+    """Wait for the lock on schema changes, and yield the connection whose open transaction holds it.
 
-    It is a transaction's lock on a connection of its own, because a pooler would hand a session's lock on
-    to its next client. It ends with the process, however that ends.
+    The lock belongs to a transaction on a separate connection, because a pooler would pass a session's lock
+    on to its next client. The lock is released however the process ends.
     """
     with closing(owner_connection().copy()) as holder:
         holder.set_autocommit(False)
@@ -64,7 +70,10 @@ def migration_lock() -> Iterator[BaseDatabaseWrapper]:
 
 @contextmanager
 def foreign_keys_lifted(tables: list[str]) -> Iterator[None]:
-    """Inside the owner's transaction: let these tables be filled or moved in any order, then check them."""
+    """Drop these tables' foreign keys during the block, so that the tables can be filled in any order.
+
+    The keys are added again, and so checked, at the end. Call this inside the owner's transaction.
+    """
     with owner_connection().cursor() as cursor:
         cursor.execute(
             """SELECT conrelid::regclass::text, quote_ident(conname), pg_get_constraintdef(oid)

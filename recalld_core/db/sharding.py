@@ -1,6 +1,6 @@
-"""Citus: every tenant table is sharded by tenant, with each tenant's shards on one worker.
+"""Shard the tenant tables by tenant on Citus, keeping all of a tenant's rows on one worker node.
 
-The shared tables stay on the coordinator, as plain tables.
+The shared tables stay on the coordinator as plain tables.
 """
 
 from django.core.exceptions import ImproperlyConfigured
@@ -12,12 +12,12 @@ from recalld_core.db.roles import OWNER_ALIAS, owner_connection, tenant_tables
 from recalld_core.db.schema import foreign_keys_lifted
 
 ANCHOR = "tenants_ledgerhead"
-"""It is sharded first, and every other table in the same way."""
+"""This table is sharded first, and every other tenant table is colocated with it."""
 PASSING_ON_THE_TENANT = "citus.propagate_set_commands"
 
 
 def shard_count(connection: BaseDatabaseWrapper) -> int:
-    """Of each tenant table. It is 0 in a database that has not been distributed."""
+    """Return how many shards each tenant table has, or 0 if the database has not been distributed."""
     with connection.cursor() as cursor:
         if not _has_citus(cursor):
             return 0
@@ -26,7 +26,7 @@ def shard_count(connection: BaseDatabaseWrapper) -> int:
 
 
 def workers() -> list[str]:
-    """The addresses of the nodes that can take shards."""
+    """Return the addresses of the Citus nodes that can take shards."""
     with owner_connection().cursor() as cursor:
         if not _has_citus(cursor):
             return []
@@ -38,7 +38,10 @@ def workers() -> list[str]:
 
 
 def distribute(*, shards: int) -> None:
-    """Shard every tenant table, or none. Sessions that are already open must not be used afterwards."""
+    """Shard every tenant table in one transaction.
+
+    Connections that were already open must not be used afterwards.
+    """
     owner = owner_connection()
     tables = [model._meta.db_table for model in tenant_tables()]
     with transaction.atomic(using=OWNER_ALIAS), owner.cursor() as cursor:
@@ -54,19 +57,28 @@ def distribute(*, shards: int) -> None:
 
 
 def shard_like_the_others(connection: BaseDatabaseWrapper, table: str) -> None:
-    """For a migration's new table. It does nothing in a database that has not been distributed."""
+    """Shard a table that a migration has just created.
+
+    This does nothing if the database is not distributed.
+    """
     if shard_count(connection):
         with connection.cursor() as cursor:
             _shard(cursor, table)
 
 
 def use_one_connection_a_worker(cursor: CursorWrapper) -> None:
-    """For the rest of the transaction. Citus would open several, and each sees a snapshot of its own."""
+    """Make Citus use one connection to each node for the rest of the transaction.
+
+    Otherwise Citus opens several connections, and each sees a different snapshot.
+    """
     cursor.execute("SET LOCAL citus.multi_shard_modify_mode = 'sequential'")
 
 
 def check_workers_learn_the_tenant(connection: BaseDatabaseWrapper) -> None:
-    """Without that, the workers' policies hide every row, and each recall is empty with no error."""
+    """Raise unless Citus passes the current tenant on to its worker nodes.
+
+    Without the tenant, row-level security on the nodes hides every row, and each recall is silently empty.
+    """
     if not shard_count(connection):
         return
     with connection.cursor() as cursor:

@@ -30,5 +30,5 @@ def command(file: Path, replace: bool, erasures_only: bool) -> None:
 def _listed_in(file: Path) -> list[Removal]:
     try:
         return read_removals(file)
-    except Invalid:  # there is no list yet
+    except Invalid:  # No list has been written yet.
         return []

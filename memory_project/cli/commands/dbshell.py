@@ -21,9 +21,10 @@ def command(psql_arguments: tuple[str, ...]) -> None:
     with open_database() as database:
         parameters = {name: str(value) for name, value in conninfo_to_dict(database.require_owner()).items()}
         environment = dict(os.environ)
-        if password := parameters.pop("password", ""):  # other users can read a command line
+        # Other users could read a password on the command line.
+        if password := parameters.pop("password", ""):
             environment["PGPASSWORD"] = password
-        signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for psql, where it cancels a query
+        signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is left to psql, where it cancels a query.
         arguments = [_psql(database), "--dbname", make_conninfo(**parameters), *psql_arguments]
         sys.exit(subprocess.run(arguments, env=environment).returncode)
 

@@ -1,4 +1,4 @@
-"""Check the installation, and say how to mend what is wrong.
+"""Check the installation, and say how to fix what is wrong.
 
 It exits with status 1 if it finds an error. It never migrates.
 """
@@ -40,7 +40,10 @@ def command(strict: bool, as_json: bool) -> None:
 
 
 def _findings() -> Iterator[Finding]:
-    """It opens the database itself, since failing to is a finding too."""
+    """Yield every check's findings.
+
+    The database is opened here, since a failure to open it is a finding too.
+    """
     outside = os.environ.get(SERVICE_URL) or os.environ.get(OWNER_URL)
     if not outside and not (data_dir() / "postgres").exists():
         fix = f"Set RECALLD_DATA_DIR or {SERVICE_URL} as the service has it, or run `recalld serve`."

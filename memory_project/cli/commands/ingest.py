@@ -71,8 +71,8 @@ def command(
     if not any(file.named or is_supported(file) for file in found) and not listing.unlisted:
         raise click.ClickException(f"Found no file that can be read. These can: {' '.join(SUFFIXES)}")
 
-    # Every file that is there keeps its source, even if it cannot be read.
-    # Of two files with one id, the first counts.
+    # A file that exists keeps its source, even if the file cannot be read.
+    # If two files have the same id, the first is used.
     manifest = {
         file.external_id: sha256_of(file.path) if is_supported(file) else ""
         for file in reversed(listing.files)
@@ -118,7 +118,7 @@ def _store(listing: Listing, ingestion: Ingestion) -> None:
     for file in files:
         if file.named or is_supported(file):
             ingestion.add(file)
-        else:  # not a failure, or a folder with a logo in it would fail every night
+        else:  # This is not a failure. Otherwise a folder with a logo in it would fail every night.
             ingestion.note("unsupported", file.path, "This kind of file cannot be read, so it was skipped.")
     ingestion.flush()
 
@@ -136,7 +136,7 @@ def _prune(listing: Listing, ingestion: Ingestion) -> int:
         collection=ingestion.collection,
         manifest={**dict.fromkeys(ingestion.ids_to_keep(), ""), **ingestion.manifest},
         prune=True,
-        force=True,  # its size was checked before the files were stored
+        force=True,  # The size of the prune was checked before the files were stored.
         dry_run=dry_run,
     ).withdrawn
     for external_id in withdrawn:

@@ -31,7 +31,7 @@ def update() -> None:
         folder = data_dir()
         if not (recorded := folder / "postgres" / "PG_VERSION").exists():
             raise click.ClickException(f"There is no database in {folder}. Check RECALLD_DATA_DIR.")
-        with locks.locked(folder / locks.CONTROL):  # nothing can start the server while this is held
+        with locks.locked(folder / locks.CONTROL):  # Nothing can start the server while this lock is held.
             if locks.has_processes(folder):
                 raise click.ClickException("The embedded Postgres is running. Stop the service first.")
             if not os.environ.get("RECALLD_POSTGRES_BIN") and not programs.update(int(recorded.read_text())):

@@ -69,7 +69,7 @@ def _print_estimate(actor: Actor, embedder_id: str) -> None:
 
 
 def _follow(job: Job) -> None:
-    """It lends a hand too, so that the move also ends where no worker is running."""
+    """Show the job's progress, and run its slices too, so that it finishes even with no worker."""
     with Progress(console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task("Embedding", total=1)
         told = ""

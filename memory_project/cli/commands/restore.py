@@ -46,7 +46,7 @@ def command(
         if is_in_use() and replace and not yes:
             click.confirm(f"Replace every tenant here with the backup of {taken}, for good?", abort=True)
         restored = restore(backup, replace=replace, removals=removals, with_own_removals=not no_own_erasures)
-    bootstrap.migrate(database)  # for what follows a migration: permissions and schedules
+    bootstrap.migrate(database)  # This also restores the service's permissions and the schedules.
     click.echo(f"Restored {restored.rows:,} rows, as of {taken}.")
     _report(restored, knew_of_later=bool(later_files) or restored.over_its_own_tenants)
 

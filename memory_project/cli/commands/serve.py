@@ -47,7 +47,7 @@ logger = logging.getLogger(__name__)
 )
 @click.pass_obj
 def command(database: Database, host: str, port: int, processes: int, demo: bool) -> None:
-    # Held here, the socket outlives any web process: while one restarts, requests wait and are not refused.
+    # This process holds the socket, so requests wait instead of being refused while a web process restarts.
     with listen(host=host, port=port) as listener, _folder_for_metrics() as metrics_folder:
         bootstrap.migrate(database)
         check_database_roles()
@@ -66,13 +66,17 @@ def command(database: Database, host: str, port: int, processes: int, demo: bool
                     click.echo(demo_welcome(demo_passwords, url=f"http://{address}"))
                 click.echo(f"recalld is ready at http://{address} (API reference: /v1/docs)")
             finally:
-                if credentials:  # they are stored only as hashes, so even a failed start must show them
+                # The credentials are stored only as hashes, so even a failed start must show them.
+                if credentials:
                     click.echo(welcome(credentials, url=f"http://{address}"))
             _watch(database, children)
 
 
 def _folder_for_metrics() -> TemporaryDirectory[str]:
-    """In memory where it can be: the files are mapped, and writing to one on a full disk kills a process."""
+    """Return a temporary folder for the metrics files, in memory where possible.
+
+    The files are memory-mapped, and writing to a mapped file on a full disk kills the process.
+    """
     return TemporaryDirectory(prefix="recalld-metrics-", dir=MEMORY if os.access(MEMORY, os.W_OK) else None)
 
 
@@ -117,7 +121,10 @@ def _watch(database: Database, children: Sequence[Child]) -> None:
 
 
 def _restart(postgres: EmbeddedServer) -> None:
-    """It cannot start on a full disk. The web processes answer 503 until there is room."""
+    """Restart the embedded Postgres.
+
+    On a full disk that fails, and the web processes answer 503 meanwhile.
+    """
     logger.warning("Postgres ended. Restarting it.")
     try:
         postgres.ensure_running()

@@ -22,7 +22,8 @@ from recall.embedders import EmbedderError, get_embedder, resolve_embedder_id
 from recall.embedders.cores import Duty, take_on
 from recalld_core.db.checks import check_database_roles
 
-KEEP_ALIVE_SECONDS = 75  # longer than the usual proxy's 60, so that it is never this side that hangs up
+# This is longer than a proxy's usual 60 seconds, so that the proxy always hangs up first.
+KEEP_ALIVE_SECONDS = 75
 
 
 @click.command("web")
@@ -35,7 +36,7 @@ def command(host: str, port: int, fd: int | None, access_log: bool) -> None:
     connections.close_all()
     listener = listen(host=host, port=port) if fd is None else socket.socket(fileno=fd)
     warm_up()
-    gc.freeze()  # a full collection would otherwise walk every module, and stall a request for 50 ms
+    gc.freeze()  # Otherwise a full collection would walk every module, and stall a request for 50 ms.
     if fd is None:
         click.echo(f"Listening on http://{local_address(listener)}")
     if access_log:
@@ -48,7 +49,7 @@ def command(host: str, port: int, fd: int | None, access_log: bool) -> None:
         lifespan="off",
         server_header=False,
         log_config=None,
-        access_log=False,  # it would print query strings
+        access_log=False,  # uvicorn's access log would print query strings.
         proxy_headers=bool(settings.TRUSTED_PROXIES),
         forwarded_allow_ips=settings.TRUSTED_PROXIES,
         timeout_keep_alive=KEEP_ALIVE_SECONDS,
@@ -62,12 +63,12 @@ def command(host: str, port: int, fd: int | None, access_log: bool) -> None:
 
 
 def warm_up() -> None:
-    """Do now what would otherwise fall to the first request."""
+    """Load the routes and the embedder now, so that the first request does not wait for them."""
     take_on(Duty.WEB)
     get_resolver().check()
     embedder_id = resolve_embedder_id(settings.EMBEDDER)
     if embedder_id.startswith("local/"):
         get_embedder(embedder_id).embed_query("ready")
     else:
-        with suppress(EmbedderError):  # a hosted embedder's outage must not stop a start
+        with suppress(EmbedderError):  # A hosted embedder's outage must not stop the start.
             get_embedder(embedder_id)

@@ -13,5 +13,5 @@ from recalld_core.db.checks import check_database_roles
 def command() -> None:
     check_database_roles()
     take_on(Duty.WORKER)
-    gc.freeze()  # a slice makes enough objects for a full collection, which would walk every module
+    gc.freeze()  # Otherwise each full collection during a job would walk every module.
     Worker().run()

@@ -1,4 +1,4 @@
-"""What `recalld doctor` looks at. Each check yields findings, and changes nothing."""
+"""The checks that `recalld doctor` runs. Each check yields findings and changes nothing."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -1,4 +1,4 @@
-"""The checks in order. Import this once Django is set up."""
+"""Run all the doctor's checks in order. Import this module only after Django is set up."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ def findings(database: Database) -> Iterator[Finding]:
     yield from risks.findings()
     yield (migrations := schema.migrations())
     if migrations.level != "ok":
-        return  # the rest reads tables
+        return  # The remaining checks need the tables to be current.
     yield schema.roles()
     yield from schema.policies()
     yield from large.findings(database)

@@ -1,4 +1,4 @@
-"""The indexes of large scopes."""
+"""Check the vector indexes of large scopes."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Settings that work, and leave something open."""
+"""Warn about settings that work but weaken security."""
 
 import os
 import stat

@@ -1,4 +1,4 @@
-"""The migrations, and what keeps tenants apart."""
+"""Check the migrations, and the roles and policies that keep tenants apart."""
 
 from collections.abc import Iterator
 
@@ -14,7 +14,7 @@ from recalld_core.db.schema import applied_migrations, unknown_migrations
 
 MIGRATE = "Run `recalld migrate`, with RECALLD_OWNER_DATABASE_URL set if the database is your own."
 POLICY = f"(tenant_id = (NULLIF(current_setting('{TENANT_SETTING}'::text, true), ''::text))::uuid)"
-"""As Postgres prints the one that `recalld_core.db.operations.Isolate` installs."""
+"""The policy that `recalld_core.db.operations.Isolate` installs, in the form in which Postgres prints it."""
 
 
 def migrations() -> Finding:
@@ -43,7 +43,10 @@ def roles() -> Finding:
 
 
 def policies() -> Iterator[Finding]:
-    """Policies add up, so one more, or a looser one, opens a table to every tenant."""
+    """Check that each tenant table has exactly our policy.
+
+    An extra or looser policy opens it to every tenant.
+    """
     tables = sorted(model._meta.db_table for model in tenant_tables())
     with connection.cursor() as cursor:
         cursor.execute(

@@ -1,4 +1,4 @@
-"""The Postgres server: its versions, its settings and its disk."""
+"""Check the Postgres server's versions, settings and free disk space."""
 
 import shutil
 import tempfile
@@ -17,7 +17,7 @@ OLDEST_PGVECTOR = (0, 8)
 GIGABYTE = 2**30
 SCARCE_BYTES, LOW_BYTES = GIGABYTE // 4, 2 * GIGABYTE
 LOSS, LEAK = "a crash can lose acknowledged writes", "Postgres's log can quote memory text"
-SAFE_VALUES = {  # the first is the one to recommend
+SAFE_VALUES = {  # The first value of each setting is the one that the doctor recommends.
     "fsync": (("on",), LOSS),
     "full_page_writes": (("on",), LOSS),
     "synchronous_commit": (("on", "local", "remote_write", "remote_apply"), LOSS),
@@ -71,7 +71,7 @@ def _unsafe(values: dict[str, str]) -> Iterator[Finding]:
 
 
 def _connections(allowed: int) -> Finding:
-    # Each web process has two more for scrapes. A job renews its lease on a second one.
+    # Each web process has two more connections for monitoring. A job uses a second one to renew its lease.
     web = env.int("RECALLD_WEB_PROCESSES", 1) * (settings.WEB_THREADS + 2)
     needed = web + 2 * settings.WORKERS + 8
     detail = f"One `serve` with these settings can open about {needed}, and Postgres allows {allowed}."

@@ -1,4 +1,4 @@
-"""The embedders, the worker and its jobs."""
+"""Check the embedders, the schedules, the worker and its jobs."""
 
 from collections.abc import Iterator
 from datetime import timedelta
@@ -18,7 +18,7 @@ JOBS_SCREEN = "Read its error under Settings, Jobs, and in the worker's log."
 
 
 def embedders() -> Iterator[Finding]:
-    """Each that is in use embeds one word of ours. No tenant's text is sent."""
+    """Check each embedder in use by embedding one fixed word. No tenant's text is sent."""
     in_use = {
         name for pair in Tenant.objects.values_list("embedder", "next_embedder").distinct() for name in pair
     }

@@ -1,1 +1,1 @@
-"""Providing Postgres: its programs, the embedded server, and the roles on any server."""
+"""Install Postgres, run the embedded server, and create the roles on any server."""

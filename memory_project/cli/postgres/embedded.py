@@ -22,9 +22,10 @@ from memory_project.cli.postgres.programs import find_programs, major_version
 OWNER = "recalld_owner"
 SERVICE = "recalld_service"
 DATABASE = "recalld"
-PORT = 5432  # only names the socket; given so that a PGPORT in the environment cannot mislead a client
-LONGEST_SOCKET_FOLDER = 85  # a socket's whole path has about 100 bytes
-START_SECONDS = 300  # recovery after a crash can be slow
+# The port only names the socket. It is given so that a PGPORT in the environment cannot mislead a client.
+PORT = 5432
+LONGEST_SOCKET_FOLDER = 85  # A socket's whole path can have only about 100 bytes.
+START_SECONDS = 300  # Recovery after a crash can be slow.
 
 CONFIGURATION = f"""
 # Set by recalld. The folder is private, so the socket in it is too.
@@ -90,7 +91,8 @@ class EmbeddedServer:
 
     def _create(self) -> None:
         programs = self.programs()
-        draft = self.folder / "postgres.new"  # renamed when whole, so an interrupted first run leaves no half
+        # The folder is renamed once complete, so an interrupted first run leaves no partial cluster.
+        draft = self.folder / "postgres.new"
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir(mode=0o700)
         if os.geteuid() == 0:
@@ -170,7 +172,7 @@ def embedded_server(folder: Path) -> Iterator[EmbeddedServer]:
 
 
 def _unprivileged_account() -> pwd.struct_passwd:
-    """Postgres refuses to run as root."""
+    """Return the account that runs Postgres when we are root, since Postgres refuses to run as root."""
     try:
         return pwd.getpwnam("postgres")
     except KeyError:

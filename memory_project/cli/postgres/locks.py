@@ -1,8 +1,7 @@
-"""Who is using the embedded server, and whether it runs, told by file locks.
+"""Use file locks to tell whether the embedded server is running and who is using it.
 
-The kernel drops a lock when its holder dies, so unlike a pid file it is still true after `kill -9` or a
-power cut. This file is also run as a script, the sentinel of `lease`, so it imports only the standard
-library.
+The kernel releases a lock when its holder dies, so unlike a pid file a lock is still accurate after `kill -9`
+or a power cut. `lease` also runs this file as a script, so it imports only the standard library.
 """
 
 import fcntl
@@ -15,9 +14,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-CONTROL = "control.lock"  # held while a process joins, starts or stops the server
-USERS = "users.lock"  # shared by every process that uses the server
-RUNNING = "running.lock"  # inherited by every Postgres process
+CONTROL = "control.lock"  # A process holds this lock while it joins, starts or stops the server.
+USERS = "users.lock"  # Every process that uses the server shares this lock.
+RUNNING = "running.lock"  # Every Postgres process inherits this lock.
 
 
 @contextmanager
@@ -32,7 +31,7 @@ def locked(path: Path, mode: int = fcntl.LOCK_EX) -> Iterator[int]:
 
 
 def has_processes(folder: Path) -> bool:
-    """Whether any process of the server is alive. Ask only while holding `CONTROL`."""
+    """Return whether any process of the server is alive. Call this only while holding `CONTROL`."""
     try:
         with locked(folder / RUNNING, fcntl.LOCK_EX | fcntl.LOCK_NB):
             return False
@@ -42,9 +41,9 @@ def has_processes(folder: Path) -> bool:
 
 @contextmanager
 def lease(folder: Path) -> Iterator[None]:
-    """Count as a user of the server for the block. The last user to leave stops it.
+    """Count this process as a user of the server during the block. The last user to leave stops the server.
 
-    The leaving is done by a small process of its own, so that it happens even when this one is killed.
+    A small helper process does the leaving, so that it happens even if this process is killed.
     """
     with locked(folder / CONTROL), locked(folder / USERS, fcntl.LOCK_SH) as share:
         sentinel = subprocess.Popen(
@@ -75,13 +74,13 @@ def _leave(folder: Path, share: int) -> None:
 def _stop(folder: Path) -> None:
     pid_file = folder / "postgres" / "postmaster.pid"
     while has_processes(folder):
-        # Asked again each time round: a server that was only just started has no pid file yet.
+        # The pid file is read on each pass, because a server that has only just started has none yet.
         with suppress(FileNotFoundError, ProcessLookupError, ValueError):
             if (pid := int(pid_file.read_text().partition("\n")[0])) > 0:
-                os.kill(pid, signal.SIGINT)  # Postgres's "fast" shutdown
+                os.kill(pid, signal.SIGINT)  # This signal asks Postgres for a "fast" shutdown.
         time.sleep(0.02)
 
 
 if __name__ == "__main__":
-    sys.stdin.readline()  # returns when the user says goodbye, or dies
+    sys.stdin.readline()  # The read returns when the process that uses the server leaves or dies.
     _leave(Path(sys.argv[1]), int(sys.argv[2]))

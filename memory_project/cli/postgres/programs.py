@@ -1,4 +1,4 @@
-"""Postgres's programs: an existing build, or conda-forge's, installed into the cache folder."""
+"""Find Postgres's programs, or install conda-forge's build into the cache folder."""
 
 import asyncio
 import os
@@ -16,11 +16,11 @@ import platformdirs
 from memory_project.cli.postgres.locks import locked
 
 NEW_DATABASE_MAJOR = 18
-COMPLETE = ".complete"  # the last file that an install writes
+COMPLETE = ".complete"  # This is the last file that an install writes.
 
 
 def find_programs(major: int | None) -> Path:
-    """The `bin` folder for data of that major version, or for new data."""
+    """Return the `bin` folder that suits data of this major version, or new data if no version is given."""
     if named := os.environ.get("RECALLD_POSTGRES_BIN"):
         return _checked(Path(named).expanduser().resolve(), major)
     return _installed(major or NEW_DATABASE_MAJOR)
@@ -60,7 +60,7 @@ def _checked(programs: Path, major: int | None) -> Path:
 def _cache_dir() -> Path:
     if named := os.environ.get("RECALLD_CACHE_DIR"):
         return Path(named).expanduser().resolve()
-    # Root's server runs as another user, to whom root's home is closed.
+    # When we are root, the server runs as another user, who cannot read root's home folder.
     return (
         platformdirs.site_cache_path("recalld")
         if os.geteuid() == 0
@@ -94,12 +94,12 @@ def _installed(major: int) -> Path:
 def _installing(major: int) -> Iterator[None]:
     """Let one process install at a time, and turn any failure into a sentence."""
     cache = _cache_dir()
-    umask = os.umask(0o022)  # that other user must be able to read the install too
+    umask = os.umask(0o022)  # The user that runs the server must be able to read the install.
     try:
         cache.mkdir(parents=True, exist_ok=True)
         with locked(cache / "install.lock"):
             yield
-    except Exception as error:  # rattler's errors share no base class
+    except Exception as error:  # rattler's errors share no base class.
         raise click.ClickException(
             f"Could not install Postgres {major} into {cache}: {str(error).rstrip('.')}. Without a network, "
             "set RECALLD_POSTGRES_BIN to a build that has pgvector, or DATABASE_URL to a server."
@@ -109,8 +109,12 @@ def _installing(major: int) -> Iterator[None]:
 
 
 def _install(major: int, prefix: Path, *, present: Path | None) -> bool:
-    """Install the newest packages, unless `present` has them all. Neither program goes back a version."""
-    import rattler  # a large library that only an install needs
+    """Install the newest packages unless `present` already has them, and return whether anything was
+    installed.
+
+    Neither Postgres nor pgvector is ever downgraded.
+    """
+    import rattler  # This is a large library that only an install needs.
 
     # conda keeps a file called NAME-VERSION-BUILD.json for each package.
     had = {path.stem for path in present.glob("conda-meta/*.json")} if present else set()
@@ -134,6 +138,6 @@ def _install(major: int, prefix: Path, *, present: Path | None) -> bool:
         asyncio.run(
             rattler.install(records, prefix, cache_dir=Path(downloads, "packages"), show_progress=True)
         )
-    click.echo(err=True)  # the progress bar leaves its line open
+    click.echo(err=True)  # The progress bar does not end its line.
     (prefix / COMPLETE).touch()
     return True

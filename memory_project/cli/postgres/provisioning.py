@@ -1,4 +1,4 @@
-"""What any server needs before the first migration: the database, the service's role and pgvector."""
+"""Create what any server needs before the first migration: the database, the service's role and pgvector."""
 
 import hashlib
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from memory_project.environment import secret_key
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 
-PROVISIONING_LOCK = 0x7265_6361_6C70  # an arbitrary advisory lock
+PROVISIONING_LOCK = 0x7265_6361_6C70  # This is an arbitrary key for an advisory lock.
 
 
 def connect(url: str, **overrides: Any) -> Connection:
@@ -45,7 +45,7 @@ def may_create_roles(connection: Connection) -> bool:
 
 
 def provision(owner: Connection, *, service_url: str) -> None:
-    """Add what is missing, and leave alone what is there."""
+    """Create the database, the service's role and pgvector, where they do not exist yet."""
     with _one_at_a_time(owner):
         _ensure_extension(owner)
         _ensure_role(owner, service_url)
@@ -54,7 +54,7 @@ def provision(owner: Connection, *, service_url: str) -> None:
 def provision_with_own_role(owner: Connection, *, owner_url: str) -> str:
     """Provision a server of which only the owner's URL is known, and return the service's URL."""
     role = f"{owner.info.dbname[:50]}_service"
-    # Derived, not stored: every machine that has the owner's URL arrives at the same password.
+    # The password is derived rather than stored, so every machine with the owner's URL gets the same one.
     seed = owner.info.password or secret_key()
     password = hashlib.scrypt(seed.encode(), salt=role.encode(), n=2**14, r=8, p=1, dklen=24).hex()
     parts = urlsplit(owner_url)
@@ -78,20 +78,20 @@ def provision_with_own_role(owner: Connection, *, owner_url: str) -> str:
                 f"The role {role} was not made from this URL, so its password is not known. "
                 "Set DATABASE_URL and RECALLD_OWNER_DATABASE_URL as the service has them."
             ) from refusal
-        with _one_at_a_time(owner):  # the owner's password has changed since
+        with _one_at_a_time(owner):  # The owner's password has changed since the role was made.
             _write_role(owner, "ALTER", role=role, password=password)
     return service_url
 
 
 def pgvector_version(connection: Connection) -> tuple[int, ...]:
-    """Empty when the extension is not in the database."""
+    """Return pgvector's version, or an empty tuple if the extension is not in the database."""
     row = connection.execute("SELECT extversion FROM pg_extension WHERE extname = 'vector'").fetchone()
     return tuple(int(part) for part in row[0].split(".")) if row else ()
 
 
 @contextmanager
 def _one_at_a_time(owner: Connection) -> Iterator[None]:
-    # A transaction's lock: behind a pooler, a session's would outlive this process.
+    # The lock is a transaction's, because behind a pooler a session's lock would outlive this process.
     with owner.transaction():
         owner.execute("SELECT pg_advisory_xact_lock(%s)", [PROVISIONING_LOCK])
         yield
@@ -112,7 +112,7 @@ def _ensure_extension(owner: Connection) -> None:
 
 
 def _ensure_role(owner: Connection, service_url: str) -> bool:
-    """Whether it had to be made."""
+    """Create the role if it is missing, and return whether it was created."""
     service = conninfo_to_dict(service_url)
     role = str(service.get("user", ""))
     if not role or owner.execute("SELECT FROM pg_roles WHERE rolname = %s", [role]).rowcount:
@@ -127,6 +127,6 @@ def _ensure_role(owner: Connection, service_url: str) -> bool:
 
 
 def _write_role(owner: Connection, verb: str, *, role: str, password: str) -> None:
-    # Hashed here, so that the password cannot reach the server's log.
+    # The password is hashed here, so that it cannot reach the server's log.
     hashed = owner.pgconn.encrypt_password(password.encode(), role.encode()).decode() if password else None
     owner.execute(sql.SQL(verb + " ROLE {} LOGIN PASSWORD {}").format(sql.Identifier(role), hashed))

@@ -25,7 +25,10 @@ class DatabaseOperations(operations.DatabaseOperations):
 
 
 class HalfVectorDumper(Dumper):
-    """It names no type, whose number differs between databases: the statement's cast or column gives it."""
+    """Sends a half-precision vector without a type id, which differs between databases.
+
+    The statement's cast or the target column supplies the type.
+    """
 
     format = Format.BINARY
 
@@ -41,27 +44,31 @@ class DatabaseWrapper(base.DatabaseWrapper):
     _sharded = False
 
     def is_sharded(self) -> bool:
-        """Whether Citus has the tenant tables. `recalld distribute` runs while no connection is open."""
+        """Return whether Citus shards the tenant tables.
+
+        The answer cannot change while a connection is open.
+        """
         self.ensure_connection()
         return self._sharded
 
     @contextmanager
     def transaction_opening_with(self, statements: str) -> Iterator[tuple[Any, ...]]:
-        """Like `atomic()`, but send these statements in the same round trip as its BEGIN.
+        """Open a transaction as `atomic()` does, and send these statements in the same round trip as its
+        BEGIN.
 
         It yields the values that the statements selected, in order.
         """
         self._opening = statements
         try:
             with transaction.atomic():
-                if self._opening:  # it was in a transaction already
+                if self._opening:  # A transaction was already open, so no BEGIN was sent.
                     self._send_opening(after="")
                 yield self._opening_values
         finally:
             self._opening = ""
 
     def _start_transaction_under_autocommit(self) -> None:
-        """Django's hook for a backend that sends its own BEGIN."""
+        """Send BEGIN with the opening statements. Django calls this hook to start a transaction."""
         self._send_opening(after="BEGIN; ")
 
     def _send_opening(self, *, after: str) -> None:

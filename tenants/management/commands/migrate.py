@@ -1,3 +1,5 @@
+"""Replace Django's `migrate` command with one that suits the two database roles."""
+
 from typing import Any
 
 from django.core.management.commands import migrate
@@ -7,7 +9,7 @@ from recalld_core.db.schema import applied_migrations, migration_lock, refuse_if
 
 
 class Command(migrate.Command):
-    """Django's `migrate`, as the owner and one process at a time, followed by the service's grants."""
+    """Runs the migrations as the owner, one process at a time, and then grants the service its rights."""
 
     def handle(self, *args: Any, **options: Any) -> None:
         with migration_lock():
