@@ -1,1 +1,1 @@
-"""What is remembered, and how it is found again."""
+"""This app stores a tenant's documents and conversations, indexes them, and searches them."""

@@ -1,4 +1,4 @@
-"""What the ledger vouches for, field by field. docs/ledger.md states the same for auditors."""
+"""Compute the digests that the ledger records. docs/ledger.md describes the same fields for auditors."""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,4 @@
-"""The language of metadata filters, read into a tree. `recall.retrieval.conditions` turns that into SQL."""
+"""Parse a metadata filter into a tree. `recall.retrieval.conditions` turns the tree into SQL."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class Condition:
 @dataclass(frozen=True)
 class Group:
     joiner: str
-    """NOT holds when none of the members does."""
+    """A NOT group is true when none of its members is true."""
     members: tuple["Filter", ...]
 
 

@@ -1,4 +1,4 @@
-"""Text to the terms that keyword search matches. Stored text and queries go through the same function.
+"""Turn text into the terms that keyword search matches. Stored text and queries use the same function.
 
 Postings hold these terms, so a change here needs every tenant's postings rebuilt.
 """
@@ -17,7 +17,7 @@ LANGUAGES: tuple[str, ...] = ("none", *sorted(Stemmer.algorithms()))
 MAX_TERM_LENGTH = 64
 MIN_IDENTIFIER_LENGTH = 4
 
-# Other languages need no list to work: their commonest words get next to no weight from BM25.
+# Other languages work without a list of stop words, because BM25 gives common words almost no weight.
 _ENGLISH_STOP_WORDS = frozenset(
     regex.split(
         r"\s+",
@@ -38,9 +38,9 @@ _PATH_JOINER = regex.compile(r"[/:]")
 _IDENTIFIER_SIGN = regex.compile(r"[\d@_]")
 _HAN = regex.compile(r"\p{Han}")
 
-# Normalisation sorts a run of marks in quadratic time, and no script stacks this many.
+# Unicode normalisation sorts a run of marks in quadratic time, and no script stacks this many marks.
 _PILED_MARKS = regex.compile(r"([\p{M}\uff9e\uff9f]{8})[\p{M}\uff9e\uff9f]++")
-# Only marks that writers leave out at will. In Hindi, Thai or Japanese a mark makes another word.
+# Only optional marks are removed. In Hindi, Thai or Japanese, a mark makes a different word.
 _OPTIONAL_MARKS = regex.compile(
     r"(?<=[\p{Latin}\p{Greek}\p{Arabic}\p{Hebrew}\u0435])\p{Mn}++|\p{Variation_Selector}"
 )
@@ -70,7 +70,7 @@ def terms(text: str, *, language: str) -> Counter[str]:
 
 
 def is_identifier(term: str) -> bool:
-    """Whether a term has the look of an order number, an error code or an e-mail address."""
+    """Return whether a term looks like an order number, an error code or an e-mail address."""
     return len(term) >= MIN_IDENTIFIER_LENGTH and _IDENTIFIER_SIGN.search(term) is not None
 
 
@@ -84,7 +84,7 @@ def fold(text: str) -> str:
 
 
 def _identifiers(compound: str) -> list[str]:
-    """A joined-up token whole, and each step of a path, so that a code is found inside an address."""
+    """Return a compound token and each segment of its path, so that a code inside a URL can be found."""
     return [
         piece for piece in dict.fromkeys([compound, *_PATH_JOINER.split(compound)]) if _is_joined_code(piece)
     ]
@@ -99,7 +99,7 @@ def _character_pairs(run: str) -> Iterator[str]:
         yield run
         return
     yield from (run[start : start + 2] for start in range(len(run) - 1))
-    yield from _HAN.findall(run)  # one Chinese character is often a whole word
+    yield from _HAN.findall(run)  # One Chinese character is often a whole word.
 
 
 def _is_stemmable(word: str) -> bool:
@@ -116,7 +116,7 @@ def _bounded(term: str) -> str:
 
 @lru_cache(maxsize=256)
 def _stemmer(language: str, _thread: int) -> Stemmer.Stemmer | None:
-    """A stemmer keeps state while it works, so each thread has its own."""
+    """Return this thread's stemmer for the language. A stemmer keeps state, so threads cannot share one."""
     if language not in LANGUAGES:
         raise ValueError(f"There is no stemmer named {language!r}. Choose one of: {', '.join(LANGUAGES)}.")
     return None if language == "none" else Stemmer.Stemmer(language)

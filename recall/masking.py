@@ -84,7 +84,7 @@ _CARD = re.compile(
         (?! \w | -\w )""",
     re.VERBOSE | re.ASCII,
 )
-# One number in ten passes the check digit by chance, so the words before it have the last say.
+# One number in ten passes the check digit by chance, so the words before the number decide.
 _OTHER_NUMBER = re.compile(
     r"""\b(?: order | invoice | tracking | parcel | ticket | booking | ref | reference | serial | imei )
         (?: [\s:#.=_"'-]++ | number | num | no | id | code | is | was )*+ $""",
@@ -133,7 +133,10 @@ def _private_keys(text: str) -> Iterator[Span]:
 
 
 def _named_secrets(text: str) -> Iterator[Span]:
-    """Find values such as the one in "my password is hunter2". Words, numbers and code are left."""
+    """Find values such as the one in "my password is hunter2".
+
+    Plain words, numbers and code are not secrets.
+    """
     for found in _NAMED_SECRET.finditer(text):
         value = found["value"].rstrip(".,;:?)")
         is_mixed = any(map(str.isdigit, value)) and any(map(str.isalpha, value))

@@ -1,4 +1,4 @@
-"""What a recall asks."""
+"""The parameters of a recall."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -8,7 +8,7 @@ from typing import Any
 
 
 class Reach(StrEnum):
-    """The request's `scope`."""
+    """The values of a request's `scope`, which says whose memory is searched."""
 
     DEFAULT = "default"
     CASE = "case"
@@ -42,11 +42,11 @@ class RecallRequest:
 
     @property
     def spellings(self) -> list[str]:
-        """The texts that make a turn a copy of the query."""
+        """Return the texts by which a stored turn is recognised as the query itself."""
         return [self.query, self.query.strip()]
 
     def options(self) -> dict[str, Any]:
-        """What a receipt has no column for, where it differs from the default."""
+        """Return the options that differ from their defaults and have no column of their own in a receipt."""
         columns = ("query", "user_id", "case_id", "session_id", "exchange_id", "learn")
         return {
             option.name: value

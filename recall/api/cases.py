@@ -1,3 +1,5 @@
+"""The API's routes for adding, reading and changing cases."""
+
 from http import HTTPStatus
 from typing import Any
 from uuid import UUID

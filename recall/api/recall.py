@@ -1,3 +1,5 @@
+"""The API's route for a recall, with the formats of its request and its answer."""
+
 from typing import Any
 
 from django.conf import settings
@@ -32,7 +34,7 @@ OPTIONAL: dict[str, Any] = {"required": False, "allow_null": True}
 
 
 class RecallSerializer(StrictSerializer):
-    """Null is the same as left out."""
+    """A field that is null is treated as if it had been left out."""
 
     query = Text(most=settings.LIMITS.query_chars, blank=False)
     top_k = serializers.IntegerField(min_value=1, max_value=settings.LIMITS.top_k, **OPTIONAL)
@@ -98,7 +100,10 @@ class ResultSerializer(serializers.Serializer[Any]):
     score = serializers.FloatField(help_text="What orders the results.")
 
     def to_representation(self, instance: Result) -> dict[str, Any]:
-        """Its values are ready for JSON as they are, and DRF's walk over the fields took a millisecond."""
+        """Return the fields directly.
+
+        They are ready for JSON, and DRF's walk over them takes a millisecond.
+        """
         shown = {name: getattr(instance, name) for name in self._declared_fields}
         as_text = {name: str(shown[name]) for name in ("chunk_id", "source_id")}
         blanks = {name: shown[name] or None for name in ("title", "origin", "heading")}
@@ -144,7 +149,7 @@ class ExplainedResultSerializer(ResultSerializer):
 
 
 class NearMissSerializer(serializers.Serializer[Any]):
-    """It has no text, since the receipt does not record it as told."""
+    """A near miss has no text, because the receipt does not record that the caller was given it."""
 
     reason = serializers.ChoiceField(list(Miss))
     chunk_id = serializers.UUIDField(source="result.chunk_id")
@@ -167,7 +172,10 @@ class RecallView(TenantView):
 
     @extend_schema("recall", request=RecallSerializer, responses=ExplainedAnswerSerializer)
     def post(self, request: Request) -> Response:
-        """Find what is relevant to a query. Finding nothing is a 200, with the reason."""
+        """Find the memory that is relevant to a query.
+
+        If nothing is found, the answer is a 200 with the reason.
+        """
         asked = RecallRequest(**self.body(RecallSerializer))
         answer = recall(actor=self.actor, request=asked, idempotency=self.idempotency)
         return Response(

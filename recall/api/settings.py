@@ -1,3 +1,5 @@
+"""The API's routes for a tenant's settings and statistics."""
+
 from dataclasses import asdict
 from typing import Any
 
@@ -70,7 +72,7 @@ class SettingsView(TenantView):
 
     @extend_schema("change_settings", request=PolicySerializer, responses=PolicySerializer)
     def patch(self, request: Request) -> Response:
-        """Settings that are left out keep their values."""
+        """Change the tenant's settings. Settings that are left out keep their values."""
         return _policy_of(
             change_settings(actor=self.actor, changes=self.body(PolicySerializer, partial=True))
         )
@@ -108,7 +110,7 @@ class StatsView(TenantView):
 
     @extend_schema("get_stats", parameters=[StatsQuerySerializer], responses=StatsSerializer)
     def get(self, request: Request) -> Response:
-        """Count what the tenant holds, or one user or case."""
+        """Count the stored memory of the whole tenant, or of one user or case."""
         wanted = self.query(StatsQuerySerializer)
         with self.reading():
             return Response(StatsSerializer(stats(actor=self.actor, **wanted)).data)

@@ -1,4 +1,4 @@
-"""A source as it is sent, and as it is read."""
+"""The formats in which the API receives and returns sources."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -107,7 +107,7 @@ class ContentSerializer(serializers.Serializer[Version]):
 
 
 class SourceSerializer(ContentSerializer):
-    """A source, as its latest accepted version has it."""
+    """A source, described by its latest accepted version."""
 
     id = serializers.UUIDField(source="source_id")
     kind = serializers.ChoiceField(Source.Kind.values, source="source.kind")
@@ -164,7 +164,7 @@ def _status(written: Sequence[Written]) -> HTTPStatus:
 
 
 class FormParser(MultiPartParser):
-    """Gives a plain dict, as a JSON body does."""
+    """Parses a multipart form into a plain dict, so that it is validated like a JSON body."""
 
     def parse(
         self, stream: IO[Any], media_type: str | None = None, parser_context: Mapping[str, Any] | None = None

@@ -1,3 +1,5 @@
+"""The API's routes for adding, reading, changing, withdrawing and syncing sources."""
+
 import re
 from typing import Any
 from uuid import UUID
@@ -50,7 +52,10 @@ class SourcesView(TenantView):
         responses=source_formats.WRITTEN,
     )
     def post(self, request: Request) -> Response:
-        """Add a document, or a version of the one with that `external_id`: as JSON, or as a file."""
+        """Add a document, as JSON or as a file.
+
+        If a document has that `external_id` already, it gets a new version.
+        """
         if request.content_type.lower().startswith(FormParser.media_type):
             return self._upload()
         fields = self.body(NewSourceSerializer)
@@ -78,7 +83,7 @@ class SourceBatchView(TenantView):
 
     @extend_schema("add_sources", request=SourceBatchSerializer, responses=source_formats.WRITTEN_BATCH)
     def post(self, request: Request) -> Response:
-        """Add many documents. They are stored whole, or refused with every faulty one named."""
+        """Add many documents. Either all are stored, or none is and the error names every faulty document."""
         body = self.body(SourceBatchSerializer)
         waits = [body["wait"], *(fields.pop("wait") for fields in body["sources"])]
         drafts = [Draft(**fields) for fields in body["sources"]]
@@ -103,7 +108,10 @@ class SourceView(TenantView):
 
     @extend_schema("change_source", request=SourceChangeSerializer, responses=source_formats.WRITTEN)
     def patch(self, request: Request, id: UUID) -> Response:
-        """Change some fields, as a new version. Only this moves a source to another user or case."""
+        """Change some fields of a source, as a new version.
+
+        This is the only way to move it to another user or case.
+        """
         fields = self.body(SourceChangeSerializer)
         wait = fields.pop("wait")
         return source_formats.one(amend(actor=self.actor, source_id=id, draft=Draft(**fields), wait=wait))

@@ -1,3 +1,5 @@
+"""The API's route for recording the turns of a conversation."""
+
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -44,7 +46,7 @@ class MessageContent(serializers.Field[Any, Any, Any, Any]):
 
 
 class Placing(serializers.Serializer[Any]):
-    """Given once for the request, or for each turn."""
+    """These fields can be given once for the whole request, or separately for each turn."""
 
     user_id = Identifier(required=False, allow_null=True)
     case_id = Identifier(required=False, allow_null=True)
@@ -77,7 +79,7 @@ class TurnSerializer(Placing):
         fields = super().to_internal_value(data)
         message = storable_json(data, depth=MESSAGE_DEPTH)
         _check_shape(message)
-        # SDKs write null for what they do not have, so here null is the same as left out.
+        # SDKs write null for fields that they do not have, so null is treated here as left out.
         details = {name: fields[name] for name in DETAILS if fields.get(name) is not None}
         draft = turns.draft_of_turn(message)
         if len(str(draft.text)) > (limit := settings.LIMITS.text_chars):
@@ -120,7 +122,7 @@ class TurnsView(TenantView):
 
     @extend_schema("add_turns", request=TurnsSerializer, responses=source_formats.WRITTEN_BATCH)
     def post(self, request: Request) -> Response:
-        """Record turns of a conversation, in order. They are stored whole or refused whole."""
+        """Record the turns of a conversation, in order. Either all of them are stored, or none is."""
         body = self.body(TurnsSerializer)
         placing = {name: body[name] for name in (*PLACING, "widen") if body.get(name) is not None}
         drafts: list[Draft] = [replace(turn["draft"], **placing | turn["details"]) for turn in body["turns"]]

@@ -1,3 +1,5 @@
+"""The URLs of this app's API."""
+
 from django.urls import path
 
 from recall.api import cases, recall, settings, sources, turns

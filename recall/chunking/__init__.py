@@ -1,4 +1,4 @@
-"""Cutting a text into overlapping chunks, and a new version into as many of the old chunks as it can."""
+"""Cut a text into overlapping chunks, reusing the previous version's chunks where possible."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -12,17 +12,17 @@ __all__ = ["Span", "Tokenizer", "cut"]
 def cut(
     text: str, *, tokenizer: Tokenizer, size: int = 512, overlap: int = 64, keep: Sequence[str] = ()
 ) -> list[Span]:
-    """The chunks of `text`, in order. Together they hold all of it that is not blank.
+    """Return the chunks of `text` in order. Together they hold all of the text that is not blank.
 
-    `keep` is the previous version's chunk texts. Those still intact stay chunks, wherever they moved to,
-    and only the gaps between them are cut anew.
+    `keep` holds the previous version's chunk texts. An old chunk that still appears in `text` stays a chunk,
+    wherever it has moved to, and only the gaps between such chunks are cut again.
     """
     if not 0 <= overlap < size:
         raise ValueError(f"The overlap ({overlap}) must be at least 0 and less than the size ({size}).")
     if not text.strip():
         return []
-    # Most texts this short are one chunk, and a count is quicker than offsets. An ASCII character is at most
-    # one token, and SentencePiece may put one more in front.
+    # Most texts this short are one chunk, and counting tokens is quicker than finding their offsets. An ASCII
+    # character is at most one token, and SentencePiece may put one more token in front.
     if (len(text) < size and text.isascii()) or (len(text) <= 2 * size and tokenizer.count(text) <= size):
         return [Span(len(text) - len(text.lstrip()), len(text.rstrip()))]
     cutter = Cutter(text, tokenizer=tokenizer, size=size, overlap=overlap)
@@ -44,7 +44,7 @@ def cut(
 
 
 def _gap(cutter: Cutter, behind: list[Span], ahead: deque[Span]) -> Span | None:
-    """What is left to cut between the last chunk and the next intact one, with its overlap into both."""
+    """Return the uncut text between the last chunk and the next intact chunk, with its overlap into both."""
     covered = behind[-1].end if behind else cutter.whole.start
     if covered == cutter.whole.end or (ahead and ahead[0].start < covered):
         return None
@@ -55,7 +55,7 @@ def _gap(cutter: Cutter, behind: list[Span], ahead: deque[Span]) -> Span | None:
 
 
 def _give_up_slivers(cutter: Cutter, behind: list[Span], ahead: deque[Span]) -> None:
-    """Widen a gap over its neighbours where either is small, or years of edits would shred a document."""
+    """Merge a small gap or a small chunk with its neighbour, so that edits do not leave many tiny chunks."""
     if behind and cutter.is_sliver(behind[-1]):
         behind.pop()
     if ahead and cutter.is_sliver(ahead[0]):

@@ -1,10 +1,11 @@
-"""The places where a text may be cut, best first: paragraphs, sentences, lines, words, characters."""
+"""Find where to cut a text. The order of preference is paragraph, sentence, line, word, character."""
 
 import re
 
 import regex
 
-# Each matches the blank between two pieces of text. A blank that carries a combining mark is no gap.
+# Each pattern matches the whitespace between two pieces of text. Whitespace that carries a combining mark
+# does not count.
 _PARAGRAPH = re.compile(r"\n[^\S\n]*\n\s*")
 _SENTENCE = re.compile(r"""(?:(?<=[.!?…؟।])|(?<=[.!?…]["'”’)\]]))\s+(?![\sa-z])|(?<=[。！？])\s*""")  # noqa: RUF001
 _LINE = re.compile(r"\n\s*")
@@ -17,9 +18,10 @@ _LONGEST_GRAPHEME = 32
 
 
 def best_break(text: str, *, origin: int, low: int, high: int, latest: bool) -> int:
-    """The best place to cut from `low` to `high`: the latest or the earliest of its kind.
+    """Return the best place to cut between `low` and `high`.
 
-    `origin` is an earlier place at which a character is known to start.
+    Among equally good places it chooses the latest or the earliest, as `latest` says. `origin` is an earlier
+    offset at which a character is known to start.
     """
     for kind in (_PARAGRAPH, _SENTENCE, _LINE, _WORD):
         gaps = [gap for gap in kind.finditer(text, low, high + 2) if gap.start() <= high]
@@ -30,14 +32,15 @@ def best_break(text: str, *, origin: int, low: int, high: int, latest: bool) -> 
 
 
 def character_start(text: str, *, origin: int, at: int) -> int:
-    """Where the character that a reader sees at `at` starts, be it an accented letter or a joined emoji.
+    """Return the offset at which the visible character at `at` starts.
 
-    A pile of marks too long to be a real character is cut anywhere.
+    An accented letter or a joined emoji spans several code points. A run of marks that is too long to be a
+    real character may be cut anywhere.
     """
     if at <= origin or at >= len(text) or text[at - 1 : at + 1].isascii():
         return at
     context = max(origin, at - _LONGEST_GRAPHEME)
-    # A flag is two letters of one alphabet, so only their count tells where one ends.
+    # A flag emoji is a pair of regional indicators, so only counting them shows where a flag ends.
     before = text[origin:context]
     context -= (len(before) - len(before.rstrip(_FLAG_HALVES))) % 2
     start = at + 1 - len(_GRAPHEME.findall(text[context : at + 1])[-1])

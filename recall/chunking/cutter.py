@@ -1,4 +1,4 @@
-"""One text, tokenized once, and the rules for where its chunks start and end."""
+"""Decide where the chunks of one text start and end. The text is tokenized only once."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from recall.chunking.boundaries import best_break, character_start, skip_blank, trim_end
 
-# Tokens alone bound nothing: WordPiece drops blanks, and reads any unbroken run as one unknown token.
-# Prose has 4 to 5 characters a token, so this cap leaves it alone.
+# A limit on tokens does not limit length, because WordPiece drops whitespace and reads any unbroken run as
+# one unknown token. Prose has 4 to 5 characters a token, so this cap does not affect it.
 CHARACTERS_PER_TOKEN = 10
-# The share of a chunk, or of an overlap, that may be given up to cut at a better place.
+# This share of a chunk, or of an overlap, may be given up in order to cut at a better place.
 SLACK = 0.15
 
 
@@ -20,7 +20,7 @@ class Tokenizer(Protocol):
     def count(self, text: str) -> int: ...
 
     def spans(self, text: str) -> NDArray[np.int64]:
-        """One row for each token, in order: the offsets of its first character and past its last."""
+        """Return one row for each token, in order, with the token's start and end offsets."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +47,7 @@ class Cutter:
         return span.end < self.forward(span.start, self.size // 2)
 
     def forward(self, at: int, tokens: int) -> int:
-        """How far `tokens` tokens reach from `at`, within the cap on characters."""
+        """Return the offset that lies `tokens` tokens after `at`, within the cap on characters."""
         beyond = int(self._ends.searchsorted(at, "right")) + tokens
         reach = int(self._starts[beyond]) if beyond < len(self._starts) else len(self.text)
         return max(at + 1, min(reach, at + tokens * CHARACTERS_PER_TOKEN))
@@ -58,7 +58,10 @@ class Cutter:
         return min(at - 1, max(reach, at - tokens * CHARACTERS_PER_TOKEN))
 
     def cut(self, region: Span, *, even_ending: bool) -> Iterator[Span]:
-        """Full chunks over `region`. With `even_ending` the last two share what is left."""
+        """Yield full-sized chunks that cover `region`.
+
+        With `even_ending`, the last two share the remainder.
+        """
         rest = region
         covered = region.start
         while not self.fits(rest):
@@ -71,7 +74,10 @@ class Cutter:
         yield rest
 
     def start_after(self, chunk: Span) -> int:
-        """Where the next chunk starts: inside this one, unless a blank too wide for a chunk parts them."""
+        """Return where the next chunk starts.
+
+        It overlaps `chunk` unless a very wide blank separates the two.
+        """
         fresh = skip_blank(self.text, chunk.end)
         if not self.overlap:
             return fresh
@@ -83,7 +89,7 @@ class Cutter:
         return start if start > chunk.start and self.fits(Span(start, fresh + 1)) else fresh
 
     def end_before(self, chunk: Span) -> int:
-        """Where a new chunk that leads up to this one ends: the mirror of `start_after`."""
+        """Return where a new chunk that comes just before `chunk` ends. This mirrors `start_after`."""
         end = chunk.start
         if self.overlap:
             high = min(self.forward(chunk.start, self.overlap), (chunk.start + chunk.end) // 2)

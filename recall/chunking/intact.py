@@ -1,4 +1,4 @@
-"""Finding the previous version's chunks in a new text, in one pass over it."""
+"""Find the previous version's chunks in a new text, in one pass over the text."""
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -7,13 +7,13 @@ from itertools import chain
 from recall.chunking.cutter import Cutter, Span
 
 _OPENING = 24
-# A text that repeats itself can look like the start of an old chunk at every character. Past this many
-# false leads the rest is cut anew, which costs embeddings but bounds the time.
+# A repetitive text can look like the start of an old chunk at every character. After this many false matches
+# the rest is cut again, which costs embeddings but limits the time.
 _FALSE_LEADS = 100_000
 
 
 def find_intact(cutter: Cutter, old_texts: Sequence[str]) -> Iterator[Span]:
-    """Old chunks that are still valid chunks, each starting and ending after the one before."""
+    """Yield the old chunks that are still valid in the new text, each starting and ending after the last."""
     known = sorted(old for old in old_texts if old and old == old.strip())
     if not known:
         return
@@ -26,12 +26,13 @@ def find_intact(cutter: Cutter, old_texts: Sequence[str]) -> Iterator[Span]:
         for start in _places_after(cutter, last):
             if text[start : start + width] not in openings:
                 continue
-            # In sorted order, the longest chunk that the text here starts with comes just before it.
+            # In sorted order, the longest old chunk that matches at this offset comes just before the text
+            # itself.
             nearest = bisect_right(known, text[start : start + longest]) - 1
             old = known[nearest]
             span = Span(start, start + len(old))
             if text.startswith(old, start) and _may_follow(cutter, span, last):
-                del known[nearest]  # or a short one could be matched over and over
+                del known[nearest]  # Otherwise a short chunk could be matched over and over.
                 yield (last := span)
                 break
             false_leads += 1
@@ -46,7 +47,7 @@ def _may_follow(cutter: Cutter, span: Span, last: Span | None) -> bool:
 
 
 def _places_after(cutter: Cutter, last: Span | None) -> Iterator[int]:
-    """The usual start comes first, so that a text which repeats itself is not matched at every repeat."""
+    """Yield the offsets to try next. The usual start comes first, so that repeats are not all matched."""
     if last is None:
         return iter(range(cutter.whole.start, cutter.whole.end))
     usual = min(cutter.start_after(last), last.end)

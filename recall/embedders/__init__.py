@@ -1,4 +1,4 @@
-"""Turning text into vectors, with a local model or a hosted one."""
+"""Turn text into vectors, with a local or a hosted model."""
 
 from recall.embedders.base import Embedded, Embedder, PassageText, Vectors
 from recall.embedders.errors import EmbedderError, EmbedderMisconfigured, EmbedderUnavailable, TextRejected

@@ -1,4 +1,4 @@
-"""What every embedder offers."""
+"""The interface that every embedder implements."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -26,13 +26,13 @@ class PassageText:
 
 @dataclass(frozen=True, slots=True)
 class Embedded:
-    """For each text, its vectors or the reason it has none; and the tokens that a provider counted."""
+    """Holds each text's vectors or its error, and the number of tokens that the provider counted."""
 
     outcomes: list[Outcome]
     tokens: int
 
     def vectors(self) -> list[Vectors]:
-        """All the vectors, or the first error, raised."""
+        """Return all the vectors, or raise the first error."""
         for outcome in self.outcomes:
             if isinstance(outcome, EmbedderError):
                 raise outcome
@@ -41,12 +41,12 @@ class Embedded:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Model:
-    """What has to be known about a model to use it well."""
+    """The limits and similarity thresholds of one embedding model."""
 
-    floor: float = 0.0  # with no measurement, hide nothing
+    floor: float = 0.0  # A model that has not been measured hides no result.
     knee: float = 0.5
     window: int = 128
-    """Tokens of a passage that one vector stands for."""
+    """One vector represents this many tokens of a passage."""
     query_window: int | None = None
     dimensions: int | None = None
     query_prefix: str = ""
@@ -58,16 +58,18 @@ class Embedder(ABC):
     BULK_SECONDS = 20.0
 
     round_chars: int
-    """Text for a second or two of work, which is how long a small queued write waits behind a bulk one."""
+    """This much text takes a second or two to embed, which is how long a small write waits behind a bulk one.
+    """
 
     def __init__(self, embedder_id: str, *, model: Model, tokenizer: Tokenizer) -> None:
         self.id, self.model, self.tokenizer = embedder_id, model, tokenizer
-        # An answer whose best cosine is under the floor is empty. From the knee up, a match is a sure one.
+        # A recall returns nothing if its best cosine is under the floor. A cosine at or above the knee is a
+        # confident match.
         self.floor, self.knee = model.floor, model.knee
 
     @abstractmethod
     def embed_windows(self, texts: Sequence[str], *, seconds: float) -> Embedded:
-        """One unit vector for each text, none of them longer than the model reads."""
+        """Return one unit vector for each text. No text may be longer than the model can read."""
 
     def embed_query(self, text: str) -> Vectors:
         return self.attempt_query(text).vectors()[0]
@@ -76,14 +78,20 @@ class Embedder(ABC):
         return self.attempt_passages(passages).vectors()
 
     def attempt_query(self, text: str) -> Embedded:
-        """One unit vector. A query longer than the model reads gets the mean of its windows."""
+        """Embed a query as one unit vector.
+
+        A query that is too long for the model gets the mean of its windows.
+        """
         size = self.model.query_window or self.model.window
         result = self._attempt([text], prefix=self.model.query_prefix, size=size, seconds=self.QUERY_SECONDS)
         rows = result.outcomes[0]
         return Embedded([rows if isinstance(rows, EmbedderError) else unit(rows.mean(axis=0))], result.tokens)
 
     def attempt_passages(self, passages: Sequence[PassageText], *, seconds: float = BULK_SECONDS) -> Embedded:
-        """For each passage a unit row for each window. One passage's failure does not cost the others."""
+        """Embed each passage as one unit vector for each window.
+
+        A failed passage does not fail the others.
+        """
         texts = [passage.spoken for passage in passages]
         return self._attempt(texts, prefix=self.model.passage_prefix, size=self.model.window, seconds=seconds)
 

@@ -1,4 +1,5 @@
-"""Not waiting on a provider that is known to be down, or that has asked for a pause."""
+"""A circuit breaker, which keeps callers from waiting for a provider that is down or has asked for a pause.
+"""
 
 import threading
 import time
@@ -8,12 +9,12 @@ from recall.embedders.errors import EmbedderError, EmbedderMisconfigured, Embedd
 
 FAILURES_TO_OPEN = 3
 FIRST_PROBE_SECONDS, LONGEST_PROBE_SECONDS = 0.25, 3.0
-# With nobody asking for this long, the provider is left in peace and the next caller finds out for itself.
+# When nobody has called for this long, probing stops, and the next caller tries the provider itself.
 FORGET_SECONDS = 60.0
 
 
 class Breaker:
-    """While it is open, a thread of its own probes the provider, so that no caller waits to find out."""
+    """While the breaker is open, a background thread probes the provider, so that no caller has to wait."""
 
     def __init__(self, probe: Callable[[], object]) -> None:
         self._probe = probe

@@ -1,4 +1,4 @@
-"""How a local model uses the machine's cores, which depends on what its process is for.
+"""Decide how a local model uses the machine's cores, according to the kind of process that runs it.
 
 The figures behind these choices are in docs/performance.md.
 """
@@ -18,7 +18,7 @@ MOST_THREADS_FOR_A_TEXT = 4
 MOST_THREADS = 8
 NICENESS = 19
 YIELD_SECONDS = 3.0
-"""On a machine that is never idle, a round gives way for this long, so that a backlog still drains."""
+"""On a machine that is never idle, a worker waits at most this long for spare time, so its backlog drains."""
 
 _Batch = TypeVar("_Batch")
 _Result = TypeVar("_Result")
@@ -26,18 +26,18 @@ _Result = TypeVar("_Result")
 
 class Duty(Enum):
     COMMAND = auto()
-    """Each core takes a batch of its own, which gets the most done."""
+    """Each core embeds its own batch, which gives the highest throughput."""
     WORKER = auto()
-    """The same, with whatever time the web processes and the database leave."""
+    """Each core embeds its own batch, at a lower priority than the web processes and the database."""
     WEB = auto()
-    """The cores share each text, which gets one query done soonest."""
+    """The cores work together on each text, which gives the lowest latency for a query."""
 
 
 _duty = Duty.COMMAND
 
 
 def take_on(duty: Duty) -> None:
-    """Call this before the process loads a model."""
+    """Declare what this process is for. Call it before the process loads a model."""
     global _duty
     _duty = duty
 
@@ -58,7 +58,8 @@ class Cores:
         futures = [self._pool.submit(run, batch) for batch in batches]
         try:
             wait(futures, timeout=YIELD_SECONDS if self._yields else None)
-            # This thread has kept its priority. It works back from the end until it meets the pool.
+            # This thread still has its normal priority. It takes batches from the end until it meets the
+            # pool.
             late = reversed(list(zip(futures, batches, strict=True)))
             return [run(batch) if future.cancel() else future.result() for future, batch in late][::-1]
         finally:
@@ -71,7 +72,8 @@ def _usable_cores() -> int:
 
 
 def _give_way() -> None:
-    """This thread alone: the one that holds the database's locks must not be kept waiting."""
-    if sys.platform == "linux":  # elsewhere a priority is the whole process's
+    """Lower the priority of this thread only, since the thread that holds database locks must not be slowed.
+    """
+    if sys.platform == "linux":  # On other systems a priority applies to the whole process.
         with suppress(PermissionError):
             os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), NICENESS)

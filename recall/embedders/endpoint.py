@@ -1,6 +1,6 @@
-"""One request to an `/embeddings` route, and what each way of failing means.
+"""Send one request to an `/embeddings` route, and turn each kind of failure into one of our errors.
 
-A provider's own words are never passed on, nor chained as a cause: they can quote the key or the text.
+A provider's own message is never passed on or chained as a cause, because it can quote the key or the text.
 """
 
 import base64
@@ -51,7 +51,7 @@ class TimedOut(EmbedderUnavailable):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ScopeKey:
-    """Where a provider is, and the settings that say so."""
+    """A provider's address and key, with the names of the settings that hold them."""
 
     url_setting: str
     key_setting: str
@@ -78,7 +78,7 @@ class ScopeKey:
             raise EmbedderMisconfigured(f"{self.key_setting} is not set.")
         if not (key.isascii() and key.isprintable()):
             raise EmbedderMisconfigured(f"{self.key_setting} holds a character that no key has.")
-        return key or "none"  # given no key, the SDK would send OpenAI's
+        return key or "none"  # If the SDK were given no key, it would send the key for OpenAI.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -92,13 +92,14 @@ class Endpoint:
         self.address, self._model, self._dialect, self._dimensions = address, model, dialect, dimensions
         url, key = address.checked_url(), address.checked_key()
         self._headers = {} if address.key_setting == "OPENAI_API_KEY" else _without_openai_headers(key)
-        # Retrying is the job queue's work. Two layers of it would multiply the load on a provider in trouble.
+        # The job queue does the retrying. Retrying here too would multiply the load on a struggling provider.
         self._embeddings = openai.OpenAI(
             api_key=key,
             # The SDK adds the route to the very end of its address, even after a query.
             base_url=url.copy_with(path=url.path.rstrip("/").removesuffix("/embeddings"), query=None),
             default_query=dict(url.params),
-            default_headers={"api-key": key} if "api-version" in url.params else None,  # as Azure takes it
+            # Azure takes the key in this form.
+            default_headers={"api-key": key} if "api-version" in url.params else None,
             max_retries=0,
         ).embeddings
 
@@ -113,7 +114,8 @@ class Endpoint:
             failure = EmbedderUnavailable(
                 f"The connection to the embedder failed ({self.address.url_setting})."
             )
-            if isinstance(error.__cause__, _DROPPED):  # the SDK wraps only what comes before a reply
+            # The SDK wraps only the errors that occur before a reply begins.
+            if isinstance(error.__cause__, _DROPPED):
                 failure = Refused(None)
         except (ValueError, TypeError, LookupError, AttributeError, OverflowError):
             failure = EmbedderUnavailable(
@@ -139,7 +141,7 @@ class Endpoint:
         return json.loads(body)
 
     def _read(self, reply: Any, texts: Sequence[str]) -> Embedded:
-        if reply.get("error"):  # some gateways answer 200 whatever happened
+        if reply.get("error"):  # Some gateways answer 200 even when the request failed.
             raise Refused(200)
         if len(reply["data"]) != len(texts):
             raise ValueError
@@ -191,7 +193,10 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
 
 
 def _in_order(items: list[Any]) -> list[Any]:
-    """Some servers give no `index` and keep the order of the texts. Gemini leaves out only an index of 0."""
+    """Put the items in the order of the texts.
+
+    Some servers give no `index` and keep the order themselves. Gemini leaves out only an index of 0.
+    """
     if all(item.get("index") is None for item in items):
         return items
     by_index = {item.get("index") or 0: item for item in items}
@@ -209,7 +214,8 @@ def _decode(embedding: Any) -> Vectors:
 
 
 def _without_openai_headers(key: str) -> dict[str, str | openai.Omit]:
-    """The SDK adds these from the environment, whoever it is talking to."""
+    """Return headers that cancel OpenAI's, which the SDK reads from the environment and sends to any server.
+    """
     custom = [
         line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()
     ]

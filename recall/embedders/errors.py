@@ -1,4 +1,4 @@
-"""What can go wrong in embedding. No message holds a key or a tenant's text."""
+"""The errors that embedding can raise. No message holds a key or a tenant's text."""
 
 
 class EmbedderError(Exception):
@@ -6,7 +6,10 @@ class EmbedderError(Exception):
 
 
 class EmbedderUnavailable(EmbedderError):
-    """An outage: the same call may work later, after `retry_after` seconds if the provider said so."""
+    """The provider has an outage.
+
+    The same call may work later, after `retry_after` seconds if that is set.
+    """
 
     def __init__(self, message: str = "The embedder cannot be reached.", *, retry_after: float | None = None):
         super().__init__(message)

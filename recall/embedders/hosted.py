@@ -1,4 +1,7 @@
-"""An embedder behind HTTP: batching, a deadline, and finding the one text that spoils a batch."""
+"""An embedder that calls a provider over HTTP, in batches and within a deadline.
+
+When a batch is refused, it finds the text that caused the refusal.
+"""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -13,11 +16,11 @@ from recall.embedders.errors import EmbedderError, EmbedderMisconfigured, Embedd
 from recall.embedders.names import whole_setting
 
 HARMLESS_TEXT = "hello"
-# A server error is blamed on a text only when it fails this often in a row while the harmless one never
-# does. A provider that fails at random, however often, does that to under one text in a million.
+# A server error is blamed on a text only if that text fails this many times in a row while a harmless text
+# never fails. A provider that fails at random does that to fewer than one text in a million.
 ROUNDS_TO_BLAME = 10
 PROBE_SECONDS = 5.0
-MOST_ROUND_CHARS = 200_000  # storing this much takes a second; see benchmarks.hosted.ingest
+MOST_ROUND_CHARS = 200_000  # Storing this much takes a second. See benchmarks.hosted.ingest.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -36,7 +39,7 @@ class Limits:
 
 @dataclass
 class _Call:
-    """What the requests of one call have found so far."""
+    """Collects the results of the requests that one call has made so far."""
 
     deadline: float
     found: dict[str, Outcome] = field(default_factory=dict)
@@ -56,7 +59,7 @@ class HostedEmbedder(Embedder):
     def embed_windows(self, texts: Sequence[str], *, seconds: float) -> Embedded:
         call = _Call(deadline=time.monotonic() + seconds)
         batches = list(self._batches(texts))
-        # Even one request gets a thread: looking up a host's name obeys no timeout.
+        # Even a single request runs in a thread, because a DNS look-up ignores timeouts.
         pool = ThreadPoolExecutor(self._limits.concurrency, thread_name_prefix="embedder")
         done, _ = wait([pool.submit(self._embed_batch, batch, call) for batch in batches], seconds + 0.1)
         pool.shutdown(wait=False, cancel_futures=True)
@@ -83,7 +86,9 @@ class HostedEmbedder(Embedder):
         return self.tokenizer.count(text) + 2
 
     def _adapt(self, batches: Sequence[Sequence[str]], outcomes: Sequence[Outcome]) -> None:
-        """A slow server that never finishes a full batch in time would otherwise never finish anything."""
+        """Adjust the batch size, so that a server too slow to finish a full batch in time still makes
+        progress.
+        """
         largest = max(map(len, batches))
         if largest > 1 and all(isinstance(outcome, TimedOut) for outcome in outcomes):
             self._batch_size = max(largest // 2, self._batch_size // 2)

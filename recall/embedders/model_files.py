@@ -1,4 +1,4 @@
-"""A local model's files, from a folder or the Hugging Face hub, and how it is meant to be run."""
+"""Find a local model's files, in a folder or on the Hugging Face hub, and read how to run the model."""
 
 import json
 import os
@@ -22,7 +22,7 @@ class LocalModel(Model):
     file: str = "onnx/model.onnx"
     pooling: str = "mean"
     limit: int = 256
-    """Tokens that it reads, with the special ones."""
+    """The model reads at most this many tokens, including the special tokens."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +32,8 @@ class ModelFiles:
 
 
 DEFAULT_NAME, DEFAULT_REPOSITORY = "all-MiniLM-L6-v2", "Xenova/all-MiniLM-L6-v2"
-# By the last part of the name. See `python -m benchmarks.embedder_scale` for the floors and knees.
+# The key is the last part of the model's name. `python -m benchmarks.embedder_scale` measures the floors and
+# knees.
 KNOWN = {
     "all-MiniLM-L6-v2": LocalModel(floor=0.30, knee=0.5),
     "paraphrase-multilingual-MiniLM-L12-v2": LocalModel(floor=0.36, knee=0.55, limit=128),
@@ -72,7 +73,7 @@ def find_model(name: EmbedderName) -> ModelFiles:
 
 
 def _as_published(folder: Path, model: LocalModel) -> LocalModel:
-    """What sentence-transformers' own files beside the model say."""
+    """Return the model with the settings from the sentence-transformers files in its folder."""
     pooling, prompts = _read(folder / _POOLING), _read(folder / _PROMPTS).get("prompts") or {}
     chosen = (
         short
@@ -93,7 +94,7 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _download(repository: str, *, weights: str, extras: tuple[str, ...]) -> Path:
-    """The cached folder. The tokenizer comes last, so finding it shows that the rest is there."""
+    """Download a model and return its folder. The tokenizer is fetched last, so it marks a full download."""
     try:
         cached = [
             huggingface_hub.try_to_load_from_cache(repository, file) for file in (weights, "tokenizer.json")
@@ -125,6 +126,6 @@ def _download_if_published(repository: str, file: str) -> None:
 
 
 def _is_refusal(error: Exception) -> bool:
-    """The hub client reports some refusals as "not in the cache", with the real answer as the cause."""
+    """Return whether the hub refused. Its client reports some refusals as a cache miss with another cause."""
     answer = error.__cause__ if isinstance(error.__cause__, HfHubHTTPError) else error
     return isinstance(answer, HfHubHTTPError) and answer.response.status_code in (401, 403, 404)

@@ -1,6 +1,6 @@
-"""An embedder's id: `provider/model`, then any options as in a URL.
+"""Parse an embedder's id, which is `provider/model` followed by options in the form of a URL's query.
 
-Whatever changes the vectors is part of the id, so that two ways of using a model are never compared.
+Everything that changes the vectors is part of the id, so vectors from different set-ups are never compared.
 """
 
 import math
@@ -16,7 +16,7 @@ from recall.embedders.errors import EmbedderMisconfigured
 ModelT = TypeVar("ModelT", bound=Model)
 
 LONGEST_ID = 400
-MOST_DIMENSIONS = 16_000  # what pgvector stores
+MOST_DIMENSIONS = 16_000  # This is the most that pgvector can store.
 POOLINGS = ("mean", "cls", "last", "max")
 
 
@@ -100,5 +100,5 @@ def whole_setting(name: str, default: int) -> int:
 
 
 def _invalid(advice: str) -> EmbedderMisconfigured:
-    # The value is not echoed: people paste keys into the wrong setting.
+    # The error does not repeat the value, because people paste keys into the wrong setting.
     return EmbedderMisconfigured(f"That is not a valid embedder (RECALLD_EMBEDDER): {advice}.")

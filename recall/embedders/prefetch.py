@@ -1,4 +1,4 @@
-"""Downloading an embedder's files before they are needed."""
+"""Download an embedder's files before they are needed."""
 
 from pathlib import Path
 
@@ -12,10 +12,10 @@ DOWNLOAD_SECONDS = 60
 
 
 def prefetch(setting: str) -> Path | None:
-    """Where they now are. No key is needed, and no text is sent."""
+    """Download the embedder's files and return their location. No key is needed, and no text is sent."""
     name = EmbedderName.parse(resolve_embedder_id(setting))
     if name.provider == "local":
-        get_embedder(str(name))  # shows that it runs
+        get_embedder(str(name))  # This shows that the model runs.
         return find_model(name).folder
     if name.provider != "openai":
         return None

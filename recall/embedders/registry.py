@@ -1,4 +1,4 @@
-"""From an embedder's id to the one instance of it in this process."""
+"""Load embedders by their ids, and keep one instance of each in this process."""
 
 import os
 import threading
@@ -18,10 +18,10 @@ _AUTO_FALLBACKS = {
     "OPENAI_API_KEY": "openai/text-embedding-3-small",
     "MISTRAL_API_KEY": "mistral/mistral-embed",
 }
-# So that a model which cannot be downloaded does not cost every request an attempt.
+# A failure is remembered, so that every request does not retry a model that cannot be downloaded.
 _RELOAD_SECONDS = 10
 
-# Keyed by process as well: a forked child must neither use nor destroy its parent's threads and sockets.
+# The key includes the process, because a forked child must not use or close its parent's threads and sockets.
 _Key = tuple[int, str]
 _loaded: dict[_Key, Embedder] = {}
 _failed: dict[_Key, tuple[float, EmbedderError]] = {}
@@ -45,13 +45,16 @@ def get_embedder(embedder_id: str) -> Embedder:
 
 
 def load_embedder(name: EmbedderName) -> Embedder:
-    """A new instance. Each provider's libraries take a second to import, so only those in use are."""
+    """Return a new embedder.
+
+    A provider's libraries take a second to import, so they are imported on demand.
+    """
     embedder: Embedder = import_module(f"recall.embedders.providers.{name.provider}").load(name)
     return embedder
 
 
 def resolve_embedder_id(setting: str) -> str:
-    """The id to store for what an administrator wrote. Nothing is sent to a provider."""
+    """Return the full id to store for an administrator's setting. Nothing is sent to a provider."""
     if setting.strip() == "auto":
         return _first_that_works()
     name = EmbedderName.parse(setting)
@@ -61,8 +64,11 @@ def resolve_embedder_id(setting: str) -> str:
 
 
 def is_offered_to_tenants(embedder_id: str) -> bool:
-    """Whether a tenant's owner may choose it. By default none can have the server open a folder of its
-    own, run a stranger's model, or load one more copy of a model for each change of option."""
+    """Return whether a tenant's owner may choose this embedder.
+
+    By default an owner cannot make the server open a folder, run an unknown model, or load a model once more
+    for each change of option.
+    """
     if choices := os.environ.get("RECALLD_EMBEDDER_CHOICES"):
         return any(fnmatchcase(embedder_id, pattern.strip()) for pattern in choices.split(","))
     name = EmbedderName.parse(embedder_id)

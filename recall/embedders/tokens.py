@@ -1,4 +1,4 @@
-"""Token offsets for texts of any length."""
+"""Find the token offsets in texts of any length."""
 
 import re
 from abc import ABC, abstractmethod
@@ -30,18 +30,20 @@ class PiecewiseTokenizer(ABC):
 
 
 class ModelTokenizer(PiecewiseTokenizer):
-    """A model's own `tokenizer.json`."""
+    """Tokenizes with a model's own `tokenizer.json`."""
 
     def __init__(self, path: Path) -> None:
         self._tokenizer = tokenizers.Tokenizer.from_file(str(path))
-        # Published files often have both built in: MiniLM's would stop counting at 128.
+        # Published files often turn on padding and truncation. MiniLM's file would stop counting at 128
+        # tokens.
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
-        self._tokenizer.encode_special_tokens = True  # "[SEP]" in a text is only text
+        # A literal "[SEP]" in a text is treated as ordinary text.
+        self._tokenizer.encode_special_tokens = True
         self.special_tokens: int = self._tokenizer.num_special_tokens_to_add(False)
 
     def ids(self, text: str, *, limit: int) -> list[int]:
-        """What the model reads, special tokens included."""
+        """Return the token ids that the model reads, including the special tokens."""
         encoding = self._tokenizer.encode(text, add_special_tokens=False)
         encoding.truncate(limit - self.special_tokens)
         return list(self._tokenizer.post_process(encoding).ids)
@@ -51,7 +53,10 @@ class ModelTokenizer(PiecewiseTokenizer):
 
 
 class EstimatingTokenizer(PiecewiseTokenizer):
-    """For a hosted model whose vocabulary we lack. It counts 7% to 29% more than tiktoken on prose."""
+    """Estimates tokens for a model whose vocabulary we lack.
+
+    On prose it counts 7% to 29% more than tiktoken.
+    """
 
     _TOKEN = re.compile(r"[A-Za-z]{1,6}|[0-9]{1,2}|\s{2,8}|\S")
 
@@ -63,7 +68,7 @@ class EstimatingTokenizer(PiecewiseTokenizer):
 
 
 def _pieces(text: str) -> Iterator[tuple[int, str]]:
-    """Cut before a blank where there is one, so that no word changes its tokens."""
+    """Split a long text into pieces, before whitespace where possible so that no word's tokens change."""
     start = 0
     while len(text) - start > _PIECE:
         blank = max(text.rfind(each, start + _PIECE // 2, start + _PIECE) for each in " \n")

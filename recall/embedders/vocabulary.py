@@ -1,4 +1,4 @@
-"""OpenAI's tokenizer, when its vocabulary can be had without waiting long."""
+"""Load OpenAI's tokenizer, if its vocabulary is available without a long wait."""
 
 import logging
 import os
@@ -14,7 +14,7 @@ from recall.embedders.tokens import EstimatingTokenizer, PiecewiseTokenizer
 
 logger = logging.getLogger(__name__)
 
-_CACHED_AS = "9b5ad71b2ce5302211f9c61530b329a4922fc6a4"  # tiktoken's name for cl100k_base
+_CACHED_AS = "9b5ad71b2ce5302211f9c61530b329a4922fc6a4"  # This is tiktoken's name for cl100k_base.
 
 
 class TiktokenTokenizer(PiecewiseTokenizer):
@@ -25,7 +25,10 @@ class TiktokenTokenizer(PiecewiseTokenizer):
         return len(self._encode(text)) if len(text) < 10_000 else super().count(text)
 
     def _offsets(self, piece: str) -> Sequence[tuple[int, int]]:
-        """A character can take several tokens: each of them spans all of it."""
+        """Return each token's offsets.
+
+        If a character takes several tokens, each token spans the whole character.
+        """
         data = self._encoding.decode_tokens_bytes(self._encode(piece))
         lengths = np.fromiter(map(len, data), dtype=np.int64, count=len(data))
         ends = lengths.cumsum()
@@ -44,7 +47,10 @@ def vocabulary_path() -> Path:
 
 
 def openai_tokenizer(*, may_download: bool, seconds: float = 5) -> PiecewiseTokenizer:
-    """tiktoken downloads with no timeout, so it runs on a thread that can be left behind."""
+    """Return OpenAI's tokenizer, or an estimating one if the vocabulary is not available in time.
+
+    tiktoken downloads with no timeout, so it runs in a thread that can be abandoned.
+    """
     loaded: list[tiktoken.Encoding] = []
 
     def load() -> None:

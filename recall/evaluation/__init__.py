@@ -1,1 +1,1 @@
-"""Measuring recall on a tenant's own questions."""
+"""Measure the quality of recall on a tenant's own questions."""

@@ -1,4 +1,4 @@
-"""Reading questions, and the sources that should answer them, from CSV or JSON lines."""
+"""Read questions, and the sources that should answer them, from CSV or JSON lines."""
 
 import csv
 import io
@@ -17,7 +17,7 @@ _COLUMNS = ("question", "sources", "user_id", "case_id")
 _BETWEEN_SOURCES = re.compile(r"[|\n]")
 
 _Record = tuple[int, Mapping[str, object]]
-"""With the line that it starts on."""
+"""A record is the number of the line that it starts on, and its fields."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,13 +25,16 @@ class Question:
     line: int
     text: str
     sources: tuple[str, ...]
-    """Any of these `external_id`s answers it. None at all means that memory should stay silent."""
+    """A source with any of these external ids answers the question.
+
+    If there is none, nothing should be found.
+    """
     user_id: str | None = None
     case_id: str | None = None
 
 
 def read_questions(content: bytes) -> list[Question]:
-    """A question that is listed several times has the sources of all its rows."""
+    """Parse a file of questions. A question that is listed several times gets the sources of all its rows."""
     text = read_text(content)
     records = _json_records(text) if text.lstrip().startswith("{") else _csv_records(text)
     questions: dict[tuple[str, str | None, str | None], Question] = {}
@@ -59,7 +62,10 @@ def _json_records(text: str) -> Iterator[_Record]:
 
 
 def _csv_records(text: str) -> Iterator[_Record]:
-    """The header is the first row that names both columns, and it shows which delimiter the file has."""
+    """Yield the rows of a CSV file.
+
+    The header is the first row that names both columns, and sets the delimiter.
+    """
     lines = io.StringIO(text).readlines()
     for line, written in enumerate(lines, start=1):
         for delimiter in DELIMITERS:

@@ -1,4 +1,4 @@
-"""What a set of trials shows."""
+"""Summarise the results of an evaluation."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Putting questions to a tenant's memory. Nobody is told anything, so no receipt is left."""
+"""Run questions against a tenant's memory. No text is given to anyone, so no receipt is written."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -25,10 +25,13 @@ class Trial:
     reading: QueryAnalysis
     rules: Rules
     names: Mapping[UUID, str]
-    """Each chunk's source, by `external_id` where it has one."""
+    """Maps each chunk to the name of its source, which is the `external_id` if the source has one."""
 
     def found(self, floor: float | None) -> list[str]:
-        """Return the sources that a recall gives under this floor. None gives the nearest, however far."""
+        """Return the sources that a recall gives with this floor.
+
+        A floor of None gives the nearest, however far.
+        """
         threshold = -1.0 if floor is None and self.rules.threshold is None else self.rules.threshold
         rules = replace(self.rules, floor=floor or 0.0, threshold=threshold)
         return [self.names[hit.candidate.chunk_id] for hit in select(self.scores, self.reading, rules).hits]
@@ -41,7 +44,7 @@ class Trial:
 
 
 def check_questions(questions: Sequence[Question], *, actor: Actor) -> None:
-    """A misspelt source would pass for a miss, and quietly lower the figure."""
+    """Refuse questions that name an unknown source, since a misspelt name would silently count as a miss."""
     with in_tenant(actor.tenant.id):
         named = Source.objects.filter(external_id__in={name for each in questions for name in each.sources})
         known = set(named.values_list("external_id", flat=True))

@@ -1,4 +1,4 @@
-"""The jobs that index pending versions: how urgent and how large each is, and trying again."""
+"""Queue, merge, run and retry the jobs that index pending versions."""
 
 import logging
 import random
@@ -22,13 +22,13 @@ from recalld_core.jobs import Again
 from recalld_core.models import Job
 from tenants.roles import Actor, Permission
 
-# What a person or a chat sends at a time. Anything larger is bulk, and lets these pass.
+# A person or a chat sends at most this much at a time. Anything larger is bulk, and has a lower priority.
 PROMPT_VERSIONS, PROMPT_CHARS = 20, 30_000
 JOB_CHARS = 50_000
-"""A job has one worker, so bulk is queued a slice to a job: one worker then stores while another embeds."""
+"""Bulk work is split into jobs of this size, so that one worker can store while another embeds."""
 
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.25, 15.0
-# Short at first, so that a reply which never comes holds a worker briefly; then long, for a slow server.
+# The first timeout is short, so that a lost reply holds a worker briefly. Later ones allow for a slow server.
 REPLY_SECONDS = (5.0, 10.0, 20.0)
 
 logger = logging.getLogger(__name__)
@@ -41,13 +41,13 @@ def queue_indexing(versions: Sequence[Version], *, actor: Actor) -> None:
 
 
 def queue_standby(versions: Sequence[Version], *, actor: Actor, after: timedelta) -> Job:
-    """For versions that the caller is about to index itself."""
+    """Queue a delayed job for versions that the caller is about to index itself, in case the caller dies."""
     params, priority = _params(versions), _priority(versions)
     return jobs.enqueue(actor=actor, kind="index", params=params, priority=priority, after=after)
 
 
 def retry_failed(*, actor: Actor) -> int:
-    """Queue again the sources whose text the embedder refused. Gives how many there are."""
+    """Queue again the sources whose text the embedder refused, and return how many there are."""
     actor.require(Permission.MANAGE)
     with in_tenant(actor.tenant.id):
         refused = latest_versions().filter(status=Version.Status.FAILED, chunk_count__gt=0)
@@ -72,13 +72,16 @@ def run_slice(job: Job) -> Again | None:
 
 
 def give_up(job: Job) -> None:
-    """Its slices keep crashing. Halve it until the version that does this is alone, and fail that one."""
+    """Handle a job that keeps crashing.
+
+    Split it in two until the version at fault is alone, and fail that.
+    """
     with in_tenant(job.tenant_id):
         pending = Version.objects.filter(id__in=_versions(job), status=Version.Status.PENDING)
         ids = list(pending.values_list("id", flat=True))
         if len(ids) > 1:
             for half in (ids[::2], ids[1::2]):
-                params = {"versions": list(map(str, half))}  # with no "chars", it is never merged again
+                params = {"versions": list(map(str, half))}  # A job without "chars" is never merged again.
                 jobs.enqueue(
                     actor=Actor.system(job.tenant), kind="index", params=params, priority=Job.Priority.BULK
                 )
@@ -113,7 +116,7 @@ def _versions(job: Job) -> Collection[UUID]:
 
 
 def _room_in(job: Job) -> int:
-    """How much more text its slice could take."""
+    """Return how many more characters the job could index in one slice."""
     if job.attempts > 1 or "chars" not in job.params:
         return 0
     try:
@@ -124,7 +127,10 @@ def _room_in(job: Job) -> int:
 
 @transaction.atomic
 def _merge_waiting_into(job: Job, *, room: int) -> None:
-    """An outage leaves a job for every write. One request each would take hours to catch up."""
+    """Merge waiting jobs into this job.
+
+    An outage leaves a job for every write, which singly would take hours.
+    """
     unleased = Job.objects.filter(
         # A queued job that is not yet due stands by for a write which is being indexed inline.
         Q(run_after__lte=timezone.now()) | Q(status=Job.Status.RUNNING),
@@ -136,7 +142,8 @@ def _merge_waiting_into(job: Job, *, room: int) -> None:
         params__chars__lte=room,
     )
     params, merged = dict(job.params), []
-    most = 1 + room // max(1, params["chars"])  # a backlog's jobs are of a size, and each read is locked
+    # Reading a job locks it, so this estimates how many will fit. A backlog's jobs are of similar size.
+    most = 1 + room // max(1, params["chars"])
     for other in unleased.order_by("id").select_for_update(skip_locked=True)[:most]:
         if (room := room - other.params["chars"]) < 0:
             break
@@ -152,11 +159,14 @@ def seconds_to_wait(job: Job) -> float:
 
 
 def pause_after(job: Job, obstacle: EmbedderError | None, *, advanced: bool) -> Again:
-    """The pause doubles with each slice that gets nothing done, and is never less than the provider asks."""
+    """Return when to run the job again.
+
+    The pause doubles with each fruitless slice, and obeys `Retry-After`.
+    """
     setbacks = job.params["setbacks"] = 0 if advanced else job.params.get("setbacks", 0) + 1
     if obstacle is None:
         return Again()
-    if setbacks.bit_count() == 1:  # ever more rarely
+    if setbacks.bit_count() == 1:  # The warning is logged after 1, 2, 4, 8... setbacks.
         logger.warning("Job %s is waiting. %s", job, obstacle)
     backoff = min(FIRST_PAUSE_SECONDS * 2 ** min(setbacks, 10), LONGEST_PAUSE_SECONDS) * random.uniform(
         0.5, 1

@@ -1,4 +1,4 @@
-"""Planning a slice of indexing: which pending versions are next, and what their chunks are."""
+"""Choose the pending versions for the next slice of indexing, and cut them into chunks."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -19,13 +19,13 @@ from recalld_core.digests import sha256
 from tenants.policy import Policy
 
 LEAST_CHARS = 200
-"""However short a version is, its rows cost about as much as this much text."""
+"""However short a version is, storing its rows costs about as much as indexing this much text."""
 OPENING = 24
 
 
 @dataclass(frozen=True)
 class Piece:
-    """A chunk, before it has a row."""
+    """A chunk that has been cut but not yet stored."""
 
     start: int
     end: int
@@ -94,12 +94,12 @@ class PendingVersion:
 
 
 def work_in(length: int) -> int:
-    """What a version of this length counts for, in characters."""
+    """Return the cost of indexing a version of this length, in characters."""
     return max(length, LEAST_CHARS)
 
 
 def next_pending(version_ids: Collection[UUID], *, most_chars: int) -> list[PendingVersion]:
-    """The oldest of these that are still pending, up to about `most_chars`, and one for each source.
+    """Return the oldest pending versions, up to about `max_chars` of text and at most one for each source.
 
     Call it in a snapshot.
     """
@@ -151,13 +151,16 @@ def _earlier_texts(versions: Sequence[Version]) -> dict[UUID, list[str]]:
 
 
 def _kept_by_section(earlier_texts: Sequence[str]) -> Callable[[str], Sequence[str]]:
-    """The earlier chunks that a section might hold. Offering each of them all takes quadratic time."""
+    """Return a function that lists the earlier chunks that a section might hold.
+
+    Trying every earlier chunk on every section would take quadratic time.
+    """
     by_opening: dict[str, list[str]] = defaultdict(list)
     for text in earlier_texts:
         by_opening[text[:OPENING]].append(text)
 
     def kept(section: str) -> list[str]:
-        section = section.rstrip()  # a chunk that is shorter than an opening is its section's last
+        section = section.rstrip()  # A chunk shorter than OPENING can only be the last of its section.
         places = range(len(section) if by_opening else 0)
         openings = {opening for at in places if (opening := section[at : at + OPENING]) in by_opening}
         return [text for opening in openings for text in by_opening[opening]]

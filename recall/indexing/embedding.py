@@ -1,4 +1,4 @@
-"""Embedding for a tenant: its tokens are counted, and each embedder's vectors are held to one size."""
+"""Embed text for a tenant, count the tokens used, and check that the vectors keep their size."""
 
 from collections.abc import Iterable
 from functools import lru_cache
@@ -25,9 +25,10 @@ def embed_query(text: str, *, tenant_id: UUID, embedder: Embedder) -> Vectors:
 def embed_round(
     passages: Iterable[PassageText], *, tenant_id: UUID, embedder: Embedder, seconds: float
 ) -> dict[PassageText, Vectors | EmbedderError]:
-    """The first of `passages`, as many as make a round. The same text twice is embedded once."""
+    """Embed as many of the leading passages as fit in one round. A repeated text is embedded once."""
     chosen: dict[PassageText, None] = {}
-    room = 2 * embedder.round_chars  # a slice is planned before it is cut: chunks overlap, and it overshoots
+    # A slice's chunks are longer than its text, because they overlap and the last version overshoots.
+    room = 2 * embedder.round_chars
     for passage in passages:
         if room <= 0:
             break
@@ -64,5 +65,5 @@ def _add_use(tenant_id: UUID, embedder_id: str, dimensions: int, tokens: int) ->
 
 @lru_cache(maxsize=10_000)
 def _recorded_size(tenant_id: UUID, embedder_id: str, dimensions: int) -> int:
-    """A local model has no tokens to add, so each process asks only once."""
+    """Return the embedder's recorded dimensions. A local model has no tokens to add, so this is cached."""
     return _add_use(tenant_id, embedder_id, dimensions, 0)

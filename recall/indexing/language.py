@@ -1,4 +1,4 @@
-"""Changing a tenant's policy, with the work that a change brings."""
+"""Change a tenant's settings, and rebuild its keyword postings when the language changes."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -20,7 +20,10 @@ SLICE_PASSAGES = 200
 
 
 def change_settings(*, actor: Actor, changes: Mapping[str, Any]) -> Tenant:
-    """A new language takes a job. Until that is done, older text matches a query's keywords less well."""
+    """Apply the changes.
+
+    A new language queues a job, and until that ends older text matches keywords less well.
+    """
     with in_tenant(actor.tenant.id):
         before = Tenant.objects.select_for_update(no_key=True).get(id=actor.tenant.id).policy
         tenant = change_policy(actor=actor, changes=changes)
@@ -30,13 +33,14 @@ def change_settings(*, actor: Actor, changes: Mapping[str, Any]) -> Tenant:
 
 
 def rebuild_slice(job: Job) -> Again | None:
-    """Rebuild the next passages by id, deprecated ones too."""
+    """Rebuild the postings of the next passages by id, including passages that are no longer live."""
     tenant_id, after = job.tenant_id, job.params.get("after")
     with in_tenant(tenant_id):
         remaining = Passage.objects.filter(id__gt=after) if after else Passage.objects.all()
         sources = dict(remaining.order_by("id").values_list("id", "source_id")[:SLICE_PASSAGES])
         lock_sources(sources.values())
-        # Read under the locks, so that a slower job for an earlier language cannot have the last word.
+        # The language is read under the locks, so that a slower job for an earlier language cannot overwrite
+        # this.
         language = Tenant.objects.get(id=tenant_id).policy.language
         terms = {
             passage: keywords.terms(PassageText(passage.text, passage.speaker).spoken, language=language)

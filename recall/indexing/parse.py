@@ -1,4 +1,4 @@
-"""The job that gives a queued upload's version its text, and then hands it on for indexing."""
+"""The job that parses a queued upload, stores its text in the version, and queues it for indexing."""
 
 from uuid import UUID
 
@@ -46,7 +46,7 @@ def give_up(job: Job) -> None:
 
 
 def _settle(job: Job, outcome: Document | str) -> None:
-    """Store the text or the cause, unless the version was meanwhile overtaken, withdrawn or erased."""
+    """Store the text or the error, unless the version was meanwhile superseded, withdrawn or erased."""
     source_id = UUID(job.params["source"])
     with in_tenant(job.tenant_id):
         lock_sources([source_id])
@@ -71,9 +71,11 @@ def _settle(job: Job, outcome: Document | str) -> None:
 
 
 def resume_pending(*, actor: Actor) -> int:
-    """Gives how many there were. While any such job is under way it does nothing: that may be theirs.
+    """Queue jobs for pending versions that have none, and return the number of versions.
 
-    An import brings no jobs. And Citus commits a version before its job, so a crash can come between.
+    An import brings no jobs, and on Citus a crash can come between committing a version and committing its
+    job. Nothing is queued while a parse or index job is unfinished, because that job may cover the same
+    versions.
     """
     actor.require(Permission.MANAGE)
     with in_tenant(actor.tenant.id):

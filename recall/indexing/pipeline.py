@@ -1,7 +1,8 @@
-"""Turning pending versions into served ones, a slice at a time.
+"""Index and publish pending versions, one slice at a time.
 
-A slice reads, then cuts and embeds outside any transaction, then stores in one. Any process may repeat
-it: whatever another has stored meanwhile is seen under the sources' locks, and not stored twice.
+A slice reads its versions, cuts and embeds them outside any transaction, and then publishes them in one
+transaction. Any process may repeat a slice. It sees under the sources' locks what another process has stored,
+and does not store that twice.
 """
 
 from collections import defaultdict
@@ -22,28 +23,31 @@ from recalld_core.db.isolation import in_tenant
 from tenants.models import Tenant
 
 _PassageKey = tuple[UUID, str]
-"""A source, and a passage's digest."""
+"""A passage is identified by its source's id and its digest."""
 _Outcomes = Mapping[_PassageKey, Vectors | EmbedderError]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Progress:
     pending: int
-    """How many of the versions are still pending."""
+    """This many of the versions are still pending."""
     advanced: bool = True
     obstacle: EmbedderError | None = None
-    """An outage or a wrong setting that kept some of the slice from being embedded."""
+    """The outage or wrong setting that kept part of the slice from being embedded, if there was one."""
 
 
 def finish(*, tenant_id: UUID, version_ids: Collection[UUID], seconds: float = Embedder.BULK_SECONDS) -> None:
-    """Raises the first obstacle that it meets: trying again is a job's work."""
+    """Index and publish slices until no version is pending.
+
+    Raise the first embedder error, for a job to retry.
+    """
     while (progress := index_slice(tenant_id=tenant_id, version_ids=version_ids, seconds=seconds)).pending:
         if progress.obstacle:
             raise progress.obstacle
 
 
 def index_slice(*, tenant_id: UUID, version_ids: Collection[UUID], seconds: float) -> Progress:
-    """`seconds` is how long to wait for a hosted embedder."""
+    """Index and publish the next slice of the versions, waiting up to `seconds` for a hosted embedder."""
     tenant = Tenant.objects.get(id=tenant_id)
     try:
         embedder = get_embedder(tenant.embedder)
@@ -121,8 +125,11 @@ def _embed(
 
 
 def _embed_ahead(passages: Mapping[_PassageKey, PassageText], *, tenant: Tenant, seconds: float) -> _Outcomes:
-    """With the embedder that the tenant is moving to, or a steady writer would keep the move from ever
-    catching up. What fails here is left to that job: it holds no write back."""
+    """Also embed the passages with the embedder that the tenant is moving to.
+
+    Otherwise a steady writer would keep the move from ever finishing. A failure here does not delay the
+    write, because the re-embedding job fills in what is missing.
+    """
     if tenant.next_embedder:
         with suppress(EmbedderError):
             return _embed(passages, tenant=tenant, embedder_id=tenant.next_embedder, seconds=seconds / 2)
@@ -143,7 +150,10 @@ def _prepare(
 
 
 def _first_error(version: Version, pieces: Sequence[Piece], outcomes: _Outcomes) -> EmbedderError | None:
-    """A rejection, which is final, goes before an outage."""
+    """Return the error to report for a version.
+
+    A rejected text is final, so it takes precedence over an outage.
+    """
     obstacle = None
     for piece in pieces:
         outcome = outcomes.get((version.source_id, piece.digest))
@@ -157,7 +167,8 @@ def _first_error(version: Version, pieces: Sequence[Piece], outcomes: _Outcomes)
 def _stored_vectors(
     versions: Sequence[Version], embedder_id: str
 ) -> tuple[set[_PassageKey], dict[_PassageKey, Vectors]]:
-    """The passages that are embedded in their version's scope; and vectors to copy from a scope it left."""
+    """Return the passages that are already embedded, and the vectors to reuse from a source's former scope.
+    """
     scopes = {v.source_id: v.scope_id for v in versions if v.number > 1 or v.chunk_count is not None}
     if not scopes:
         return set(), {}

@@ -1,4 +1,4 @@
-"""Storing what a slice of indexing prepared, and publishing the versions that it made whole."""
+"""Store the chunks, postings and vectors of a slice, and make the versions that are complete searchable."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -21,7 +21,7 @@ from recalld_core.db.sql import insert_all, insert_rows
 from tenants.models import Tenant
 
 _Passages = dict[tuple[UUID, UUID, str], Passage]
-"""By source, scope and digest."""
+"""Passages are keyed by source, scope and digest."""
 
 
 class Stale(Exception):
@@ -47,7 +47,9 @@ def publish(prepared: Sequence[PendingVersion], *, tenant: Tenant) -> None:
 
 
 def _still_wanted(prepared: Sequence[PendingVersion]) -> list[PendingVersion]:
-    """Lock the sources, and drop what was meanwhile cut, published, overtaken, withdrawn or redacted."""
+    """Lock the sources, and leave out versions that another process has cut, published, withdrawn or
+    redacted.
+    """
     lock_sources([each.version.source_id for each in prepared])
     pending = Version.objects.filter(
         id__in=[each.version.id for each in prepared], status=Version.Status.PENDING
@@ -126,7 +128,7 @@ def _add_vectors(prepared: Sequence[PendingVersion], passages: _Passages, *, ten
 
 
 def _record_errors(prepared: Sequence[PendingVersion]) -> None:
-    """A rejected text fails its version. An outage leaves it pending, and says why."""
+    """Store each version's error. A rejected text fails the version, while an outage leaves it pending."""
     changes = defaultdict(list)
     for each in prepared:
         if each.error and str(each.error) != each.version.error:
@@ -141,12 +143,14 @@ def _indexed_by(tenant: Tenant) -> tuple[str, str, str]:
 
 
 def _supersede(versions: Sequence[Version]) -> list[UUID]:
-    """Gives the current versions that these replace."""
+    """Cancel older pending versions of the same sources, and return the current versions that will be
+    replaced.
+    """
     if not (later := [version for version in versions if version.number > 1]):
         return []
     these = Version.objects.filter(id__in=[version.id for version in later])
     others = Version.objects.filter(source_id__in=[version.source_id for version in later])
-    # A lower number never replaces a higher, so what was overtaken stops waiting.
+    # An older version never replaces a newer one, so an older version that is pending need not be indexed.
     overtaken = Exists(these.filter(source=OuterRef("source"), number__gt=OuterRef("number")))
     others.filter(overtaken, status=Version.Status.PENDING).update(status=Version.Status.READY, error="")
     return list(others.filter(Version.CURRENT).values_list("id", flat=True))
@@ -162,7 +166,7 @@ def _make_current(versions: Sequence[Version], *, new_chunks: Sequence[Chunk], t
     by_count = _by_count({version.id: len(chunks[version.id]) for version in versions})
 
     with ledger.new_page() as page:
-        # Whoever changes the embedder or the language takes the ledger's lock, so this reading is final.
+        # A change of embedder or language takes the ledger's lock, so neither can change after this check.
         now = Tenant.objects.get(id=tenant.id)
         if _indexed_by(now) != _indexed_by(tenant):
             raise Stale
@@ -188,7 +192,7 @@ def add_postings(passages: Mapping[Passage, Counter[str]]) -> None:
 
 
 def _postings(passage: Passage, terms: Counter[str]) -> list[tuple[Hashable, ...]]:
-    # As text, since every value is hashed twice on its way, and a UUID's hash is a call into Python.
+    # The ids are passed as text, because every value is hashed twice and hashing a UUID is slow.
     scope_id, passage_id = passage.scope_id.hex, passage.id.hex
     return [
         (scope_id, term, passage_id, count, passage.length, passage.live) for term, count in terms.items()
@@ -196,7 +200,7 @@ def _postings(passage: Passage, terms: Counter[str]) -> list[tuple[Hashable, ...
 
 
 def add_vectors(embedded: Iterable[tuple[Passage, Vectors]], *, embedder_id: str) -> None:
-    """Those that another process stored meanwhile are left as they are."""
+    """Insert the passages' vectors, skipping any that another process has stored meanwhile."""
     insert_rows(
         Vector,
         ("passage_id", "embedder", "window", "scope_id", "live", "embedding"),
@@ -210,7 +214,7 @@ def add_vectors(embedded: Iterable[tuple[Passage, Vectors]], *, embedder_id: str
 
 
 def vector_literal(vector: Vectors) -> str:
-    """Formatting each number would take longer than storing it, and there are only 65,536 half floats."""
+    """Format a vector for Postgres. A table of all 65,536 half floats is much faster than formatting each."""
     return f"[{','.join(_half_floats()[vector.astype(np.float16).view(np.uint16)].tolist())}]"
 
 

@@ -1,4 +1,4 @@
-"""Asking for, and calling off, a tenant's move to another embedder. `switching` does the work."""
+"""Start, run and cancel a tenant's move to another embedder."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -40,14 +40,14 @@ ROUND_PASSAGES = 512
 MOST_REJECTED = 100
 DROPPED_AT_ONCE = 2_000
 GRACE = timedelta(minutes=2)
-"""A recall that began before the switch still reads the old vectors."""
+"""Old vectors are kept this long, because a recall that began before the switch still reads them."""
 KEPT_AFTER_FAILURE = timedelta(days=7)
 
 SAMPLED_PASSAGES = 200
 
 
 def checked_embedder(*, actor: Actor, embedder: str) -> str:
-    """Its id, once it has embedded a word: a wrong key or name is reported now, not by a job later."""
+    """Return the embedder's id after a trial embedding, so that a wrong key or name is reported at once."""
     actor.require(Permission.MANAGE)
     try:
         embedder_id = resolve_embedder_id(embedder)
@@ -56,7 +56,8 @@ def checked_embedder(*, actor: Actor, embedder: str) -> str:
                 "embedder", "This server does not offer it: see RECALLD_EMBEDDER_CHOICES."
             )
         outcome = get_embedder(embedder_id).attempt_query("hello").outcomes[0]
-        if isinstance(outcome, EmbedderMisconfigured | TextRejected):  # the job can wait out an outage
+        # The job can wait for an outage to end.
+        if isinstance(outcome, EmbedderMisconfigured | TextRejected):
             raise outcome
     except EmbedderUnavailable as error:
         raise Unavailable(str(error), code="embedder_unavailable") from None
@@ -66,9 +67,9 @@ def checked_embedder(*, actor: Actor, embedder: str) -> str:
 
 
 def start_reembedding(*, actor: Actor, embedder: str, allow_missing: bool = False) -> Job:
-    """Asking again for the same embedder gives the job that is under way.
+    """Queue the move to another embedder, or return the job that is already moving to it.
 
-    With `allow_missing` it switches even if the new embedder refuses a few passages.
+    With `allow_missing`, the tenant switches even if the new embedder refuses a few passages.
     """
     embedder_id = checked_embedder(actor=actor, embedder=embedder)
     with in_tenant(actor.tenant.id):
@@ -86,7 +87,7 @@ def start_reembedding(*, actor: Actor, embedder: str, allow_missing: bool = Fals
 
 
 def cancel_reembedding(*, actor: Actor, job_id: UUID) -> Job:
-    """The tenant stays on its embedder, and the new vectors are dropped."""
+    """Cancel a move. The tenant stays on its embedder, and the new vectors are dropped."""
     actor.require(Permission.MANAGE)
     with in_tenant(actor.tenant.id):
         tenant = Tenant.objects.select_for_update(no_key=True).get(id=actor.tenant.id)
@@ -122,7 +123,7 @@ def reembed_slice(job: Job) -> Again | Stop | None:
         len(job.params["rejected"]) > MOST_REJECTED or not job.params["allow_missing"]
     ):
         return _fail_for_rejections(job)
-    job.params["after"] = None  # the next sweep takes what an outage or a writer left behind this one
+    job.params["after"] = None  # The next pass picks up the passages that an outage or a writer left behind.
     return None if _switch(job) else Again()
 
 
@@ -144,7 +145,8 @@ def _embed(job: Job, passages: list[Passage], texts: dict[UUID, PassageText], em
             vectors[passage_id] = outcome
     with in_tenant(job.tenant_id):
         lock_sources({passage.source_id for passage in passages if passage.id in vectors})
-        # Read again under the locks: some may have been deprecated or erased meanwhile.
+        # The passages are read again under the locks, because some may have been replaced or erased
+        # meanwhile.
         present = Passage.objects.filter(id__in=vectors).only("scope_id", "live")
         add_vectors(((passage, vectors[passage.id]) for passage in present), embedder_id=embedder.id)
     embedded = job.counts["embedded"] + len(vectors)
@@ -155,7 +157,10 @@ def _embed(job: Job, passages: list[Passage], texts: dict[UUID, PassageText], em
 
 
 def _switch(job: Job) -> bool:
-    """False while a passage lacks its new vector."""
+    """Switch the tenant to the new embedder.
+
+    Return False, and do nothing, if a passage lacks its new vector.
+    """
     target = job.params["embedder"]
     with in_tenant(job.tenant_id):
         tenant = Tenant.objects.select_for_update(no_key=True).get(id=job.tenant_id)
@@ -172,7 +177,8 @@ def _switch(job: Job) -> bool:
             if (old := tenant.embedder) == target:
                 return True
             page.append(ledger.Action.EMBEDDER_CHANGED, actor=job.actor, before=old, after=target)
-            if tenant.policy_changes.pop("floor", None) is not None:  # it was on the old model's scale
+            # The floor was chosen for the old model's scale.
+            if tenant.policy_changes.pop("floor", None) is not None:
                 page.append(ledger.Action.SETTINGS_CHANGED, actor=job.actor, changes={"floor": None})
             tenant.embedder, tenant.next_embedder = target, ""
             tenant.save(update_fields=["embedder", "next_embedder", "policy_changes"])
@@ -202,7 +208,8 @@ def stop_moving(job: Job, *, keep_for_another_try: bool = True) -> None:
 
 
 def _drop_later(tenant: Tenant, embedder_id: str, *, after: timedelta) -> None:
-    """An earlier plan to drop the same vectors would cut this wait short."""
+    """Schedule the removal of an embedder's vectors, replacing any earlier job that would remove them sooner.
+    """
     tenant.jobs.filter(kind="drop_vectors", params__embedder=embedder_id).delete()
     jobs.enqueue(
         actor=Actor.system(tenant), kind="drop_vectors", params={"embedder": embedder_id}, after=after
@@ -210,7 +217,7 @@ def _drop_later(tenant: Tenant, embedder_id: str, *, after: timedelta) -> None:
 
 
 def drop_vectors(job: Job) -> Again | None:
-    """Under the tenant's lock, since the tenant may be moving back to this very embedder."""
+    """Delete a batch of old vectors. It locks the tenant, which may be moving back to the same embedder."""
     with in_tenant(job.tenant_id):
         tenant = Tenant.objects.select_for_update(no_key=True).get(id=job.tenant_id)
         if job.params["embedder"] in (tenant.embedder, tenant.next_embedder):
@@ -232,7 +239,10 @@ class Estimate:
 
 
 def passages_lacking(embedder_id: str, *, tenant: Tenant) -> QuerySet[Passage]:
-    """Deprecated ones too, for `as_of`. One that was never embedded at all is left to its own indexing."""
+    """Return the passages that have no vector from this embedder, including replaced ones that `as_of` needs.
+
+    A passage that was never embedded at all is left to its own indexing job.
+    """
     vectors = Vector.objects.filter(passage=OuterRef("id"), window=0)
     return Passage.objects.filter(
         ~Exists(vectors.filter(embedder=embedder_id)),
@@ -241,7 +251,7 @@ def passages_lacking(embedder_id: str, *, tenant: Tenant) -> QuerySet[Passage]:
 
 
 def texts_to_embed(passages: Sequence[Passage]) -> dict[UUID, PassageText]:
-    """Return each passage as an embedder may see it, which for a turn is with its secrets masked."""
+    """Return each passage as an embedder may see it, which for a turn means with its secrets masked."""
     texts = {passage.id: passage.text for passage in passages}
     of_turns = Chunk.objects.filter(passage_id__in=texts, version__source__kind__in=MASKED_KINDS)
     places = list(of_turns.values_list("passage_id", "version_id", "start", "end"))
@@ -254,7 +264,7 @@ def texts_to_embed(passages: Sequence[Passage]) -> dict[UUID, PassageText]:
 
 
 def estimate_reembedding(embedder: Embedder, *, tenant: Tenant) -> Estimate:
-    """Tokens are counted in a random sample, and scaled by length."""
+    """Estimate the size of a move, by counting the tokens in a random sample and scaling by length."""
     lacking = passages_lacking(embedder.id, tenant=tenant)
     total = lacking.aggregate(passages=Count("id"), chars=Sum(Length("text"), default=0))
     sample = list(lacking.order_by("?").values_list("text", flat=True)[:SAMPLED_PASSAGES])

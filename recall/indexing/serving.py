@@ -1,4 +1,4 @@
-"""Which passages search sees, and which versions are valid. Callers hold the sources' locks."""
+"""Control which passages are searchable and which versions are valid. Callers hold the sources' locks."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -15,7 +15,7 @@ from tenants.roles import Actor
 
 
 def lock_sources(source_ids: Iterable[UUID]) -> list[UUID]:
-    """Those that were erased meanwhile are left out."""
+    """Lock the sources in order of id, and return the ids of those that have not been erased."""
     return list(select_locked(source_ids).values_list("id", flat=True))
 
 
@@ -24,7 +24,7 @@ def select_locked(source_ids: Iterable[UUID]) -> QuerySet[Source]:
 
 
 def serve(version_ids: Collection[UUID], *, of_sources: Collection[UUID]) -> None:
-    """Of these sources' passages, make live just the unarchived ones that stand in these versions."""
+    """Make a passage of these sources live only if it is in one of these versions and is not archived."""
     if not of_sources:
         return
     in_version = Exists(Chunk.objects.filter(passage=OuterRef("id"), version_id__in=version_ids))
@@ -39,9 +39,9 @@ def serve(version_ids: Collection[UUID], *, of_sources: Collection[UUID]) -> Non
 
 
 def stop_serving(source_ids: Collection[UUID]) -> dict[UUID, UUID]:
-    """Take the sources out of search and cancel what they have pending.
+    """Take the sources out of search and cancel their pending versions.
 
-    Gives each one's current version, for `end_validity` once the ledger has stamped the time.
+    Return each source's current version, to pass to `end_validity` once the ledger has stamped the time.
     """
     if not source_ids:
         return {}
@@ -57,7 +57,10 @@ def end_validity(version_ids: Collection[UUID], *, at: datetime) -> None:
 
 
 def archive(passages: Collection[Passage], *, actor: Actor) -> int:
-    """Gives the number of sources that this left with no passage in use. Those are archived too."""
+    """Archive the passages, and any source that is left with no live passage.
+
+    Return the number of such sources.
+    """
     by_source = _by_source((passage.source_id, passage.id) for passage in passages)
     periods = ArchivePeriod.objects.bulk_create(
         ArchivePeriod(passage=passage, since=timezone.now()) for passage in passages

@@ -1,3 +1,5 @@
+"""The tables of this app."""
+
 from recall.models.holds import Hold
 from recall.models.large_scopes import CommonTerm, Label, LargeScopeStats
 from recall.models.learning import STILL, Lesson, Run

@@ -1,3 +1,5 @@
+"""The table of legal holds."""
+
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone

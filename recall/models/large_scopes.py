@@ -1,4 +1,7 @@
-"""What is kept about a large scope, so that a recall need not read all of it. `recall.large` writes these."""
+"""The statistics and labels that let a recall avoid reading all of a large scope.
+
+`recall.indexing.ann` writes these tables.
+"""
 
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
@@ -14,7 +17,7 @@ class BitsField(models.TextField[str | None, str | None]):
 
 
 class LargeScopeStats(TenantTable):
-    """A scope is large while it has one."""
+    """The counts of a large scope. A scope is treated as large for as long as it has this row."""
 
     pk = models.CompositePrimaryKey("tenant_id", "scope")
     scope = TenantForeignKey(Scope, related_name="surveys")
@@ -36,13 +39,13 @@ class LargeScopeStats(TenantTable):
 
 
 class CommonTerm(TenantTable):
-    """How many passages held a term when they were counted."""
+    """The number of passages that held a common term when the scope was last counted."""
 
     pk = models.CompositePrimaryKey("tenant_id", "scope_id", "term")
     scope_id = models.UUIDField()
     term = models.TextField(db_collation="C")
     document_frequency = models.BigIntegerField()
-    # So the term cannot outlive the erasure of the last text that held it.
+    # This points to a passage with the term, so that the term cannot outlive the erasure of its last text.
     witness = TenantForeignKey(Passage, related_name="common_terms")
 
     class Meta(TenantTable.Meta):
@@ -50,9 +53,10 @@ class CommonTerm(TenantTable):
 
 
 class Label(TenantTable):
-    """Something that a filter may ask of a passage, with the sketch of one of its vectors.
+    """A filterable value of a passage, together with the quantized form of one of the passage's vectors.
 
-    The sketch is copied so that the nearest passages under a filter are found in one stretch of one index.
+    The vector is repeated here so that the nearest passages under a filter are found in one range of one
+    index.
     """
 
     pk = models.CompositePrimaryKey("tenant_id", "passage", "label", "window")

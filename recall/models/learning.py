@@ -1,4 +1,7 @@
-"""What scoring has learned. The `feedback` app writes these tables, and search reads them."""
+"""The tables that hold what was learned from feedback.
+
+The `feedback` app writes them, and search reads them.
+"""
 
 from typing import Self
 
@@ -11,18 +14,21 @@ from recall.models.passages import Passage
 from recalld_core.db.models import TenantForeignKey, TenantModel, TenantTable
 
 STILL = 2**31 - 1
-"""The `until` of a row that no later run has replaced."""
+"""A row has this `until` as long as no later run has replaced it."""
 
 
 class HalfVectorsField(models.TextField[str | None, str | None]):
-    """An array of vectors that only SQL looks into. psycopg does not know the type, and gives its text."""
+    """An array of vectors that only SQL reads. psycopg does not know the type, and returns it as text."""
 
     def db_type(self, connection: object) -> str:
         return "halfvec[]"
 
 
 class Run(TenantModel):
-    """One scoring. It builds on the run before it, or after a rollback on the run that is in force."""
+    """One scoring of feedback.
+
+    It builds on the run before it, or after a rollback on the run that is in force.
+    """
 
     class Stage(models.TextChoices):
         INFER_FROM_RECALLS = "infer_from_recalls"
@@ -70,9 +76,10 @@ class Run(TenantModel):
 
 
 class Lesson(TenantTable):
-    """What the runs numbered from `since` up to `until` know of a passage.
+    """What feedback has taught about one passage, valid for the runs numbered from `since` up to `until`.
 
-    A run writes rows only for the passages that it has news of, and nobody sees them until it is in force.
+    A run writes rows only for passages whose feedback changed, and search ignores them until the run is in
+    force.
     """
 
     pk = models.CompositePrimaryKey("tenant_id", "passage", "since")
@@ -98,7 +105,7 @@ class Lesson(TenantTable):
     query_sum = models.BinaryField(help_text="The weighted sum of the credited queries.")
     cued_by = models.JSONField(help_text="Which recall each cue came from.")
 
-    # What search compares. These follow from the three fields above.
+    # Search compares the query with these fields, which are computed from the three fields above.
     shifted = HalfVectorField(null=True)
     window = models.SmallIntegerField(null=True, help_text="Which one was shifted, if it has several.")
     cues = HalfVectorsField(null=True)

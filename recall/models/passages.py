@@ -1,4 +1,4 @@
-"""What search reads. All of it is derived from versions, and deleted with their source."""
+"""The tables that search reads. Their rows are derived from versions, and are deleted with their source."""
 
 from django.db import models
 from pgvector.django import HalfVectorField
@@ -9,12 +9,16 @@ from recalld_core.db.models import TenantForeignKey, TenantModel, TenantTable
 
 
 class Passage(TenantModel):
-    """A chunk's text. It outlives a version when the next one leaves it unchanged."""
+    """The text of a chunk.
+
+    Successive versions of a source share a passage as long as its text is unchanged.
+    """
 
     source = TenantForeignKey(Source, related_name="passages")
     scope = TenantForeignKey(Scope, cascade=False, related_name="passages")
     digest = models.TextField()
-    # A copy of a slice of the version. Postgres would unpack a long version from its start for each hit.
+    # This repeats part of the version's text. Otherwise Postgres would decompress a long version for each
+    # hit.
     text = models.TextField()
     speaker = models.TextField(blank=True)
     length = models.IntegerField(help_text="In keyword terms.")
@@ -28,7 +32,7 @@ class Passage(TenantModel):
 
 
 class Chunk(TenantModel):
-    """Where a passage stands in a version."""
+    """The position of a passage in one version of its source."""
 
     version = TenantForeignKey(Version, related_name="chunks")
     passage = TenantForeignKey(Passage, related_name="chunks")
@@ -54,7 +58,10 @@ class ArchivePeriod(TenantModel):
 
 
 class Vector(TenantTable):
-    """One window of a passage, at unit length. Only `live` ever changes: an update re-inserts into HNSW."""
+    """The unit vector of one window of a passage.
+
+    Only `live` ever changes, since an update re-inserts into HNSW.
+    """
 
     pk = models.CompositePrimaryKey("tenant_id", "passage", "embedder", "window")
     passage = TenantForeignKey(Passage, related_name="vectors")
@@ -71,7 +78,7 @@ class Vector(TenantTable):
 
 
 class Posting(TenantTable):
-    """A term in a passage. A B-tree of these stands in for GIN, which a row-level policy rules out.
+    """Records that a term occurs in a passage. A B-tree is used, because row-level security rules out GIN.
 
     In the database the key also includes the other three columns, so that a search reads only the index.
     """
@@ -89,7 +96,7 @@ class Posting(TenantTable):
 
 
 class EmbedderUse(TenantTable):
-    """What one embedder has done for the tenant."""
+    """The dimensions of one embedder's vectors, and the tokens that the tenant has sent to it."""
 
     pk = models.CompositePrimaryKey("tenant_id", "embedder")
     embedder = models.TextField()

@@ -1,3 +1,5 @@
+"""The tables that record each recall and what it returned."""
+
 from django.db import models
 from pgvector.django import HalfVectorField
 
@@ -6,7 +8,7 @@ from recalld_core.db.models import TenantForeignKey, TenantModel
 
 
 class Receipt(TenantModel):
-    """One recall. Its context is not stored: it is rendered again from the hits."""
+    """The record of one recall. The context is not stored, because it can be rendered again from the hits."""
 
     class Purpose(models.TextChoices):
         LIVE = "live"
@@ -56,7 +58,10 @@ class Receipt(TenantModel):
 
 
 class Hit(TenantModel):
-    """A chunk that a recall returned. Plain ids and no text, so that an erased chunk shows as erased."""
+    """A chunk that a recall returned.
+
+    It holds only ids and scores, so erasing the chunk erases its text here too.
+    """
 
     receipt = TenantForeignKey(Receipt, related_name="hits")
     rank = models.SmallIntegerField(help_text="From 0.")

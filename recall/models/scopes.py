@@ -1,4 +1,7 @@
-"""Whose memory it is. A caller's id is stored here once, and everything else points to it."""
+"""The tables that say whose memory something is.
+
+A caller's id is stored once here, and referred to elsewhere.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,7 +13,7 @@ from django.utils import timezone
 from recalld_core.db.models import TenantForeignKey, TenantModel
 
 NOBODY = UUID(int=0)
-"""The `home` of what is shared. Any other home is a case's id, or else a user's."""
+"""Shared sources have this as their `home`. Any other source's home is its case's id, or else its user's."""
 
 STAFF = "staff"
 JOINER = " & "
@@ -18,7 +21,7 @@ JOINER = " & "
 
 @dataclass(frozen=True, kw_only=True)
 class ScopeKey:
-    """A scope, by the caller's own ids."""
+    """Identifies a scope by the caller's own user id, case id and audience."""
 
     user_id: str | None = None
     case_id: str | None = None
@@ -53,7 +56,7 @@ class Case(TenantModel):
 
 
 class Session(TenantModel):
-    """It belongs to its case, or else to its user."""
+    """One conversation. It belongs to its case if it has one, and otherwise to its user."""
 
     external_id = models.TextField()
     user = TenantForeignKey(EndUser, null=True, related_name="sessions")
@@ -69,7 +72,10 @@ class Session(TenantModel):
 
 
 class Scope(TenantModel):
-    """Who may see something: what every search filters on."""
+    """A combination of user, case and audience, which decides who may see a source.
+
+    Every search filters on it.
+    """
 
     user = TenantForeignKey(EndUser, null=True, cascade=False, related_name="scopes")
     case = TenantForeignKey(Case, null=True, cascade=False, related_name="scopes")

@@ -1,3 +1,5 @@
+"""The tables of sources and their versions, and the rules for each kind of source."""
+
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
@@ -40,7 +42,10 @@ class Content:
 
     @property
     def unread(self) -> bool:
-        """A file that has not been parsed, or could not be. No other document is without text."""
+        """Return whether this is a file that has not been parsed, or could not be.
+
+        Other documents have text.
+        """
         return self.turn is None and not self.text
 
     def with_text_of(self, other: "Content") -> "Content":
@@ -53,11 +58,14 @@ class Content:
         return {**self.columns(), **vars(self.address), "text": digests.sha256(self.text)}
 
     def text_digests(self) -> set[str]:
-        """A file saved again has other bytes and the same text: either digest identifies it."""
+        """Return the digests of the file's bytes and of its text.
+
+        Saving a file again changes only the first.
+        """
         return {self.sha256} if self.unread else {self.sha256, digests.sha256(self.text)}
 
     def same_as(self, other: "Content") -> bool:
-        # Not ==, which takes 1 and true in metadata for the same value.
+        # Digests are compared because == would treat 1 and true in metadata as the same value.
         return digests.digest(self.digest_fields()) == digests.digest(other.digest_fields())
 
 
@@ -85,7 +93,10 @@ class KindRules:
 
 
 class Source(TenantModel):
-    """A document or a turn. What it says is in its versions; lock this row to add or change one."""
+    """A document or a turn.
+
+    Its text is in its versions. Lock this row before adding or changing a version.
+    """
 
     class Kind(models.TextChoices):
         DOCUMENT = "document"
@@ -142,7 +153,9 @@ class Source(TenantModel):
 
     @property
     def session_name(self) -> str | None:
-        """A moved turn keeps its place among its neighbours, but a session's id may say whose it was."""
+        """Return the caller's id of the session, unless the turn was moved, since the id may name the former
+        user.
+        """
         return self.session.external_id if self.session and not self.in_former_session else None
 
 
@@ -160,10 +173,10 @@ CONVERSATIONAL_KINDS = [str(kind) for kind, rules in KINDS.items() if rules.conv
 
 
 class Version(TenantModel):
-    """One state of a source. Only its status and its validity ever change, once it has its text.
+    """One state of a source. Once it has its text, only its status and its validity ever change.
 
-    It is numbered when accepted, and valid once it is whole. One that was overtaken or withdrawn
-    before then is `ready` with no `valid_from`: stored, but never served.
+    A version is numbered when it is accepted, and becomes valid when it is fully indexed. If it is superseded
+    or withdrawn before then, it is `ready` with no `valid_from`, which means stored but never recalled.
     """
 
     class Status(models.TextChoices):
@@ -173,7 +186,7 @@ class Version(TenantModel):
 
     CURRENT = Q(valid_from__isnull=False, valid_until=None)
     UNREAD = Q(length=0, turn__isnull=True)
-    """A file that has not been parsed, or could not be."""
+    """This matches a file that has not been parsed, or could not be."""
 
     source = TenantForeignKey(Source, related_name="versions")
     number = models.IntegerField()
@@ -254,7 +267,10 @@ class Upload(TenantModel):
 
 
 class Citation(TenantModel):
-    """An answer was based on a recall. A plain id, since the receipt may be erased before the answer."""
+    """Records that an answer was based on a recall.
+
+    It has no foreign key, as the receipt may be erased first.
+    """
 
     version = TenantForeignKey(Version, related_name="citations")
     receipt_id = models.UUIDField()
@@ -267,7 +283,10 @@ class Citation(TenantModel):
 
 
 class Confirmation(TenantTable):
-    """When a sync or `ingest` last found a document to be current. Expiry counts its days from then."""
+    """The time when a sync or `ingest` last found a document to be current.
+
+    Expiry counts its days from then.
+    """
 
     pk = models.CompositePrimaryKey("tenant_id", "source")
     source = TenantForeignKey(Source, related_name="confirmations")

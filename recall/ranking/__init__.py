@@ -1,4 +1,4 @@
-"""From the candidates that search found to an ordered answer. `docs/ranking.md` tells it with an example."""
+"""Score and order the candidates that search found. `docs/ranking.md` works through an example."""
 
 from recall.ranking.candidates import Candidate, Rules, Step, Turn
 from recall.ranking.query import QueryAnalysis, read

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from recall import keywords
 
 _SENTENCE_END = re.compile(r"(?<=[.!?\u3002])\s+|\n")
-# A sentence repeats a hit that holds at least this many of its terms, and this share of them.
+# A sentence is taken to repeat a hit if the hit holds at least this many, and this share, of its terms.
 FEWEST_TERMS, LEAST_SHARE = 2, 0.4
 
 
@@ -19,11 +19,11 @@ class GivenHit:
     """A chunk that the model was given before it answered."""
 
     text: str | None
-    """None if the chunk has been erased."""
+    """The text is None if the chunk has been erased."""
     match: float
-    """How well it matched the recall's query."""
+    """How well the chunk matched the recall's query."""
     is_users: bool
-    """Whether it is something that a user said."""
+    """Whether the chunk is something that a user said."""
     changed: bool
 
 
@@ -43,7 +43,7 @@ def used_changed_hit(answer: str, hits: Sequence[GivenHit], *, knee: float, lang
 
 
 def _repeated_hits(answer: str, hits: Sequence[GivenHit], *, language: str) -> list[GivenHit]:
-    """For each sentence, find the hit that holds most of it. An unchanged hit wins a tie."""
+    """Return for each sentence of the answer the hit that it repeats, if any. An unchanged hit wins a tie."""
     terms_of = [(hit, keywords.terms(hit.text or "", language=language).keys()) for hit in hits]
     repeated = []
     for sentence in _SENTENCE_END.split(answer):

@@ -1,4 +1,4 @@
-"""What each of a query's terms is worth. Search adds up the worth of those that a passage holds."""
+"""Weigh the terms of a query for BM25. Search adds up the weights of the terms that a passage holds."""
 
 import math
 from collections.abc import Collection, Mapping
@@ -7,13 +7,22 @@ from dataclasses import dataclass
 from recall.keywords import is_identifier
 
 LENGTH_WEIGHT = 0.3
-"""BM25's `b`; its `k1` is 1. Chosen on LoCoMo, where the usual 0.75 favours turns that say little."""
+"""This is BM25's `b`, and `k1` is 1.
+
+It was chosen on LoCoMo, where the usual 0.75 favours very short turns.
+"""
 MAX_RARE_TERM_FREQUENCY = 3
-"""A term with a digit that more passages hold is a year or a price, and no identifier."""
+"""A term with a digit is an identifier only in this many passages or fewer.
+
+Otherwise it is a year or a price.
+"""
 TERMS_IN_A_WHOLE_QUESTION = 3
-"""Chosen on MTRAG-UN."""
+"""A question that stands by itself weighs about as much as this many rare terms.
+
+It was chosen on MTRAG-UN.
+"""
 MOST_TERMS = 64
-"""A pasted page is searched by its rarest terms, which bounds the work."""
+"""A long query is searched by only this many of its rarest terms, which limits the work."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,15 +35,19 @@ class WeightedTerm:
 @dataclass(frozen=True, kw_only=True)
 class Weighing:
     terms: list[WeightedTerm]
-    """Those that some passage holds, each with its share of the query's total rarity."""
+    """The terms that some passage holds, each weighted by its share of the query's total rarity."""
     said: float
-    """If the query is a follow-up: about how much of the whole question its own terms make up."""
+    """If the query is a follow-up, this estimates the share of the whole question that its own terms make up.
+    """
     is_telling: bool
-    """Whether holding all the terms proves anything. One common word, such as "thanks", does not."""
+    """Whether holding all the terms is evidence of a match. One common word, such as "thanks", is not."""
 
 
 def weigh(terms: Collection[str], *, frequencies: Mapping[str, int], passages: int) -> Weighing:
-    """Terms that no passage holds still take their share, so matching what is left earns little."""
+    """Weigh each term by its rarity.
+
+    Terms that no passage holds still count, so a partial match scores low.
+    """
 
     def rarity(held_by: int) -> float:
         return math.log(1 + (max(passages - held_by, 0) + 0.5) / (held_by + 0.5))

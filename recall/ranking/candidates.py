@@ -1,6 +1,6 @@
-"""What ranking needs to know of a passage.
+"""The inputs of ranking: the candidate passages and the rules.
 
-A recall makes a hundred of each, so they are not frozen: that would triple the time to make one.
+A recall makes about a hundred candidates. Their classes are not frozen, since that would triple the cost.
 """
 
 import re
@@ -17,19 +17,19 @@ MOST_TERMS_BESIDE_A_QUESTION = 4
 @dataclass(slots=True, kw_only=True)
 class Turn:
     stated: float
-    """As `stated_terms` gives it."""
+    """The estimated number of the turn's terms that are outside its questions."""
     asks: bool = False
-    """Whether it holds a question."""
+    """Whether the turn holds a question."""
     speaker: str = ""
     role: str = ""
     position: int | None = None
-    """Its place in its session."""
+    """The turn's position in its session."""
     beside: tuple[UUID, ...] = ()
-    """The passages, among the best matches, that stand near it in its session."""
+    """The passages, among the best matches, that are near this turn in its session."""
 
     @property
     def is_question(self) -> bool:
-        """Whether it says next to nothing outside its questions."""
+        """Return whether the turn says almost nothing apart from its questions."""
         return self.asks and self.stated <= MOST_TERMS_BESIDE_A_QUESTION
 
     def follows(self, other: "Turn") -> bool:
@@ -55,22 +55,28 @@ class Candidate:
     chunk_id: UUID
     occurred_at: datetime
     similarity: float | None
-    """The best window's cosine with the query. None when the query could not be embedded."""
+    """The cosine between the query and the passage's best window.
+
+    It is None if the query was not embedded.
+    """
     meaning: float
-    """That cosine within [0, 1], or more if the conversation or past feedback makes the match plainer."""
+    """The similarity clipped to [0, 1], and then adjusted for the conversation and for past feedback."""
     keywords: float = 0.0
-    """BM25, as a share of the most that the query could score."""
+    """The BM25 score, as a share of the most that the query could score."""
     coverage: float = 0.0
-    """The share of the query's terms, by weight, that it holds at all. 0 if they tell nothing."""
+    """The weighted share of the query's terms that the passage holds. It is 0 if the terms prove nothing."""
     identified: bool = False
-    """It holds an order number, a code or an address from the query that few other passages hold."""
+    """Whether the passage holds an order number, code or address from the query that few other passages hold.
+    """
     dedupe_key: str | None = None
-    """Equal for candidates that a caller could not tell apart."""
+    """Candidates that a caller could not tell apart have the same key."""
     turn: Turn | None = None
     usage: float = 1.0
-    """A multiplier: over 1 for a passage that has served well, under 1 for one that has not."""
+    """A multiplier from feedback, which is over 1 for a passage that has helped and under 1 for one that has
+    not.
+    """
     recalled_often: bool = False
-    """It is exempt from the recency cut."""
+    """A passage that is recalled often is exempt from the penalty for age."""
     archived: bool = False
     withheld: Withheld | None = None
 
@@ -80,7 +86,7 @@ class Candidate:
 
 
 def stated_terms(text: str, *, length: int) -> float:
-    """About how many of a turn's `length` keyword terms stand outside its questions."""
+    """Estimate how many of a turn's `length` keyword terms are outside its questions."""
     if not any(mark in text for mark in _QUESTION_MARKS):
         return length
     asked = sum(len(each) for each in _SENTENCE.findall(text) if each.endswith(_QUESTION_MARKS))
@@ -88,7 +94,10 @@ def stated_terms(text: str, *, length: int) -> float:
 
 
 class Step(StrEnum):
-    """The parts of ranking that a tenant can switch off. With none of them, it goes by cosine and age."""
+    """The parts of ranking that a tenant can switch off.
+
+    With all of them off, ranking uses cosine and age.
+    """
 
     KEYWORDS = "keywords"
     FOLLOW_UPS = "follow_ups"
@@ -104,11 +113,11 @@ class Step(StrEnum):
 class Rules:
     top_k: int
     floor: float
-    """The answer is empty when no candidate's meaning reaches this."""
+    """A recall returns nothing when no candidate's `meaning` reaches this value."""
     knee: float
-    """The meaning from which a match is a sure one."""
+    """A candidate whose `meaning` reaches this value is a confident match."""
     threshold: float | None = None
-    """The least similarity of each hit. It takes the floor's place."""
+    """If this is set, it replaces the floor, and every hit must have at least this similarity."""
     now: datetime
     recent: timedelta
     recency_penalty: float

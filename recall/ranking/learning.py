@@ -1,4 +1,7 @@
-"""What a passage's reception counts for. Scores age by whole weeks, so nothing drifts between runs."""
+"""Turn a passage's feedback into an effect on its rank.
+
+Scores age by whole weeks, so that rankings do not drift between scoring runs.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,22 +12,22 @@ FIRST_MONDAY = datetime(1970, 1, 5, tzinfo=UTC)
 WEEK = timedelta(weeks=1)
 
 HALF_EFFECT_SCORE = 10
-"""A capped_score of this size, either way, has half of its greatest effect."""
+"""A feedback score of this size, positive or negative, has half of the greatest possible effect."""
 
-# Chosen on Banking77: see benchmarks/learning.
+# These values were chosen on Banking77. See benchmarks/learning.
 LEAST_COSINE = 0.7
 DISCOUNT = 0.08
 FALLOFF = 12
-"""A past query supports a passage for a new query by their cosine to this power."""
+"""A past query's support for a passage is its cosine with the new query, raised to this power."""
 OUTVOTED_AT = 2
-"""A shift or a cue is ignored when another passage's support is over this many times the credit behind it."""
+"""A passage's feedback is ignored when another passage has over this many times as much support."""
 AS_NEAR = 0.05
-"""A cue is backed by the passage's other cues that are within this cosine of being as near."""
+"""A cue is a past query that the passage answered. Cues within this cosine of the nearest count together."""
 
 DRAWN_IN = 12
-"""The passages whose past queries are most like the new one. Each is a candidate, with its cues."""
+"""This many passages become candidates because their past queries are most like the new query."""
 CUE_WEIGHT = 3_000
-"""The credit that one cue stands for, in thousandths: that of a named chunk."""
+"""One cue stands for this much credit, in thousandths, which equals that of feedback naming the chunk."""
 
 _Key = TypeVar("_Key")
 
@@ -38,13 +41,18 @@ def faded(score: float, *, weeks: int, half_life_days: int) -> float:
 
 
 def multiplier(capped_score: float, *, boost: float, sink: float) -> float:
-    """It nears `1 + boost` for a passage that keeps helping, and `1 - sink` for one that keeps failing."""
+    """Return a factor that nears `1 + boost` for a passage that keeps helping, and `1 - sink` if it keeps
+    failing.
+    """
     return 1 + (boost if capped_score > 0 else sink) * capped_score / (abs(capped_score) + HALF_EFFECT_SCORE)
 
 
 @dataclass(slots=True, kw_only=True)
 class Taught:
-    """A passage's lesson, measured against one query. The vectors are given as their cosines with it."""
+    """A passage's feedback, measured against one query.
+
+    Each vector is given as its cosine with that query.
+    """
 
     shifted: float
     query_centroid: float

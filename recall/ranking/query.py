@@ -1,4 +1,7 @@
-"""The days and months that a query names: "7 May", "May 7th, 2024", "in March", "2024-05-07"."""
+"""Analyse a query: the speakers and dates that it names, and its vector in the light of earlier turns.
+
+Dates are recognised in forms such as "7 May", "May 7th, 2024", "in March" and "2024-05-07".
+"""
 
 import calendar
 import re
@@ -14,9 +17,9 @@ from recall.embedders import Vectors
 from recall.keywords import fold, terms
 
 DAYS_AFTER = 7
-"""People tell of a thing for some days after it happened."""
+"""A named date also matches this many days after it, because people mention an event for some days."""
 
-# Spelled out, since `calendar.month_name` follows the server's locale.
+# The names are spelled out, because `calendar.month_name` follows the server's locale.
 _MONTHS = (
     *("january", "february", "march", "april", "may", "june"),
     *("july", "august", "september", "october", "november", "december"),
@@ -33,11 +36,11 @@ _IN_FIGURES = re.compile(r"\b(\d{4})-(\d\d)-(\d\d)\b")
 
 _WORD = regex.compile(r"(\w+)(?:['\u2019]s\b)?")
 
-# Chat products label speakers with these, and "how do I reach support?" asks about nobody.
+# Chat products use these words as speakers' labels, but "how do I reach support?" does not name a speaker.
 _LABELS = frozenset(
     {"a", "agent", "assistant", "bot", "customer", "i", "me", "support", "system", "the", "user", "you"}
 )
-# In lower case or first in a query, these are far more often words than names.
+# In lower case, or at the start of a query, these are far more often ordinary words than names.
 _ALSO_WORDS = frozenset({"an", "bill", "can", "do", "grant", "he", "mark", "may", "my", "so", "will"})
 _ASKING = terms(
     "about all anything ask everything know mention remember said say talk tell told us write wrote",
@@ -45,7 +48,10 @@ _ASKING = terms(
 ).keys()
 
 WEIGHTS = (0.3, 0.3, 0.15, 0.15)
-"""Of the messages before the query, latest first. Chosen on MTRAG-UN; more hurts on a new subject."""
+"""The weights of the messages before the query, latest first.
+
+They were chosen on MTRAG-UN, where larger weights hurt when the user changes the subject.
+"""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,10 +59,10 @@ class NamedDate:
     month: int
     day: int | None = None
     year: int | None = None
-    """None stands for every year."""
+    """A year of None matches every year."""
 
     def covers(self, day: date) -> bool:
-        """Whether `day` falls on this date or soon after it. An impossible date covers nothing."""
+        """Return whether `day` falls on this date or soon after it. An impossible date covers nothing."""
         years = (day.year, day.year - 1) if self.year is None else (self.year,)
         return any(self._covers(day, year=year) for year in years)
 
@@ -98,7 +104,7 @@ class QueryAnalysis:
 
     @property
     def is_about_speakers(self) -> bool:
-        """Whether the speakers are all that it asks about, as in "What did Ana say?"."""
+        """Return whether the query asks about nothing but its speakers, as in "What did Ana say?"."""
         named = terms(" ".join(self.speakers), language="english")
         return (
             bool(self.speakers) and terms(self.subject, language="english").keys() <= _ASKING | named.keys()
@@ -109,7 +115,10 @@ class QueryAnalysis:
 
 
 def read(query: str, *, speakers: Iterable[str]) -> QueryAnalysis:
-    """`speakers` are those of the turns that the recall may see. Each is known by full name or first name."""
+    """Find the dates and the speakers that a query names.
+
+    A speaker is recognised by full name or first name.
+    """
     names = _names(speakers)
     longest = max(map(len, names), default=0)
     words = list(_WORD.finditer(query)) if names else []
@@ -150,13 +159,13 @@ def _is_a_plain_word(name: tuple[str, ...], *, as_written: str, is_first: bool) 
 @dataclass(frozen=True, kw_only=True)
 class Said:
     vector: Vectors
-    """The mean of the turn's windows."""
+    """The mean of the vectors of the turn's windows."""
     messages: int = 1
-    """2 for a question and its answer that were stored as one turn."""
+    """This is 2 for a question and its answer that were stored as one turn."""
 
 
 def in_context(query: Vectors, earlier: Sequence[Said]) -> Vectors:
-    """The query's vector, drawn towards what was said before it. `earlier` is latest first."""
+    """Return the query's vector, moved towards the turns before it. `earlier` has the latest turn first."""
     messages = [_unit(said.vector) for said in earlier for _ in range(said.messages)]
     return _unit(query + sum(weight * message for weight, message in zip(WEIGHTS, messages, strict=False)))
 

@@ -1,4 +1,4 @@
-"""One score for documents and turns. The benchmarks named here are those of `benchmarks/quality`."""
+"""Give documents and turns one comparable score. The benchmarks named here are in `benchmarks/quality`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,12 +8,12 @@ from uuid import UUID
 from recall.ranking.candidates import Candidate, Rules, Step, Turn
 from recall.ranking.query import QueryAnalysis
 
-# Chosen on the first five conversations of LoCoMo.
+# These values were chosen on the first five conversations of LoCoMo.
 NEIGHBOUR_PULL = 0.5
 NAMED_BONUS = 0.5
 EMPTY_TURN_CUT = 0.35
 TERMS_IN_A_FULL_TURN = 15
-# Chosen on Banking77 beside the user's own turns.
+# This value was chosen on Banking77, with the user's own turns stored beside the documents.
 KEPT_ABOVE_KNEE = 0.1
 
 
@@ -35,7 +35,7 @@ class Score:
 
     @property
     def parts(self) -> dict[str, float]:
-        """Everything that went into the total, for a receipt or an explanation."""
+        """Return every factor that went into the total, for a receipt or an explanation."""
         parts = {
             "meaning": self.candidate.meaning,
             "keywords": _keywords(self.candidate),
@@ -52,7 +52,10 @@ class Score:
 
 
 def score(candidates: Sequence[Candidate], reading: QueryAnalysis, rules: Rules) -> list[Score]:
-    """Best first, with exact repeats given once. Equal scores go to the nearer, then to the newer."""
+    """Return the scores, best first and without duplicates.
+
+    A tie goes to the nearer, then the newer, passage.
+    """
     matches = {
         candidate.passage_id: match(candidate.meaning, _keywords(candidate)) for candidate in candidates
     }
@@ -64,7 +67,7 @@ def score(candidates: Sequence[Candidate], reading: QueryAnalysis, rules: Rules)
 
 
 def match(meaning: float, keywords: float) -> float:
-    """Keywords fill part of what meaning leaves open, so they matter less as meaning gets sure."""
+    """Combine the semantic and keyword scores. Keywords matter less as the semantic score nears 1."""
     return meaning + (1 - meaning) * keywords
 
 
@@ -98,9 +101,9 @@ def _score(
 
 
 def _substance(turn: Turn, meaning: float, rules: Rules) -> float:
-    """A turn that is very short, or only asks, is close to many questions and answers few.
+    """Return a factor that demotes a turn that is very short or only asks, since it answers few questions.
 
-    The cut fades out above the knee, so that the very words that were asked for still come first.
+    The penalty fades out above the knee, so that a turn with the very words of the query still comes first.
     """
     emptiness = max(0.0, 1 - turn.stated / TERMS_IN_A_FULL_TURN)
     doubt = min(1.0, (1 - meaning) / (1 - rules.knee))
@@ -117,7 +120,7 @@ def _without_repeats(scores: list[Score]) -> list[Score]:
 
 
 def _make_turns_give_way(scores: list[Score], *, knee: float) -> None:
-    """Press every turn but the best down towards the knee, or talk about a policy would bury the policy."""
+    """Demote all but the best turn, so that conversations about a document do not outrank the document."""
     sure = list(takewhile(lambda each: each.total > knee, scores))
     for each in [each for each in sure if each.candidate.turn and not each.candidate.is_left_out][1:]:
         each.gave_way = (each.total - knee) * (1 - KEPT_ABOVE_KNEE)

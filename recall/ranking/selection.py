@@ -1,4 +1,4 @@
-"""Which of the scored candidates make the answer, and why the others do not."""
+"""Choose the results from the scored candidates, and give a reason for each candidate that is left out."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,8 +13,8 @@ FEWEST_PLACES_TO_RESERVE_ONE = 3
 NEARLY_ALL_TERMS = 0.9
 SHARE_OF_BEST_MATCH = 0.3
 """A match that is weaker than this share of the best is left out, also where the floor is lower."""
-# How far under the floor a turn's meaning may be when its context vouches for it, as a share of the distance
-# from the floor to the knee. Chosen on LoCoMo.
+# A turn that its context supports may be under the floor by this share of the distance from the floor to the
+# knee. The values were chosen on LoCoMo.
 SLACK_IN_CONTEXT, SLACK_FOR_NAMED_SPEAKER = 0.5, 0.75
 
 
@@ -30,7 +30,7 @@ class Miss(StrEnum):
 class Selection:
     hits: list[Score]
     misses: list[tuple[Score, Miss]]
-    """Best first."""
+    """The candidates that were left out, best first, each with the reason."""
 
 
 def select(scores: Sequence[Score], reading: QueryAnalysis, rules: Rules) -> Selection:
@@ -61,7 +61,10 @@ def select(scores: Sequence[Score], reading: QueryAnalysis, rules: Rules) -> Sel
 
 
 def holds_the_query(candidate: Candidate) -> bool:
-    """Say whether its words prove a match. Meaning misses a code, and one sentence amid other prose."""
+    """Return whether the candidate's words prove a match.
+
+    Vectors miss codes, and single sentences in long text.
+    """
     return candidate.identified or candidate.coverage >= NEARLY_ALL_TERMS
 
 
@@ -92,7 +95,8 @@ def _with_a_reason(scores: Sequence[Score], reading: QueryAnalysis, rules: Rules
 
 
 def _replies(candidates: Sequence[Candidate], questions: Iterable[Candidate]) -> Iterator[UUID]:
-    """Find the reply to each question. One such as "Tuesday, please" matches nothing by itself."""
+    """Yield the reply to each question, because a reply such as "Tuesday, please" matches nothing by itself.
+    """
     for question in questions:
         if (asked := question.turn) and asked.is_question:
             later = [
@@ -105,7 +109,10 @@ def _replies(candidates: Sequence[Candidate], questions: Iterable[Candidate]) ->
 
 
 def _matches_in_context(score: Score, *, least: float, knee: float) -> bool:
-    """Neighbours and a speaker's name can lift a turn over the floor only if it comes close by itself."""
+    """Return whether neighbours or a named speaker lift a turn over the floor.
+
+    It must come close by itself.
+    """
     slack = (SLACK_FOR_NAMED_SPEAKER if score.speaker else SLACK_IN_CONTEXT) * max(0.0, knee - least)
     lifted = (score.match + score.neighbours) * (1 + score.speaker)
     return score.candidate.meaning > max(0.0, least - slack) and lifted >= least
@@ -116,7 +123,8 @@ def _reaches(candidate: Candidate, threshold: float) -> bool:
 
 
 def _turn_owed_a_place(qualified: Sequence[Score], rules: Rules) -> Score | None:
-    """The best turn, if it is a sure match: one thing that the user said outweighs a fifth document."""
+    """Return the best turn if it is a confident match, since what the user said outweighs one more document.
+    """
     if Step.RESERVED_PLACE not in rules.steps or rules.top_k < FEWEST_PLACES_TO_RESERVE_ONE:
         return None
     best = next((each for each in qualified if each.candidate.turn), None)

@@ -1,4 +1,4 @@
-"""What a recall gives back."""
+"""The types that a recall returns."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -75,6 +75,6 @@ class Answer:
     empty_reason: EmptyReason | None
     degraded: bool
     near_misses: Sequence[NearMiss] = ()
-    """Only with `explain`. A receipt does not keep them."""
+    """These are filled in only with `explain`, and a receipt does not keep them."""
     from_archive: Collection[UUID] = ()
-    """The sources of those results that were found in the archive."""
+    """The ids of the sources whose results were found in the archive."""

@@ -1,4 +1,4 @@
-"""The passages that one recall may see, as SQL conditions. Every search in Postgres goes through these."""
+"""Express as SQL which passages one recall may see. Every search in Postgres uses these conditions."""
 
 import json
 from dataclasses import dataclass, replace
@@ -24,20 +24,22 @@ _COMPARISONS = {"gt": ">", "gte": ">=", "lt": "<", "lte": "<="}
 class SearchConditions:
     request: RecallRequest
     at: datetime
-    """The moment that the recall is about: now, or its `as_of`."""
+    """The moment that the recall is about, which is its `as_of` or else the present."""
     scope_ids: list[UUID]
     own_scope_ids: list[UUID]
-    """Of those, the ones that its session's turns can be in. Empty outside a session."""
+    """The visible scopes that can hold the turns of the recall's session. It is empty outside a session."""
     hidden_sources: list[UUID]
-    """The session's own turns that the prompt holds already."""
+    """The session's turns that are left out because the caller's prompt already holds them."""
     some_expired: bool
     has_archive: bool = False
     """Whether the scopes may hold archived passages that the recall would otherwise not see."""
     passage_ids: str | None = None
-    """All of them as an array literal, once `listed`."""
+    """The ids of all the visible passages as an array literal, once `listed` has computed them."""
 
     def listed(self) -> Self:
-        """The same, with any filter worked out once rather than by each statement that follows."""
+        """Return the same conditions with any filter evaluated once, so that later statements need not repeat
+        it.
+        """
         if self.passage_ids is not None or not self.needs_versions:
             return self
         bind = Bindings()
@@ -45,35 +47,43 @@ class SearchConditions:
         return replace(self, passage_ids=passage_ids)
 
     def conversation(self) -> Self:
-        """What the query may be read with: its own user's or case's sources, unfiltered."""
+        """Return conditions for the earlier turns of the conversation: the caller's own sources, without
+        filters.
+        """
         request = self.request
         plain = RecallRequest(query=request.query, as_of=request.as_of, include_archived=True)
         return replace(self, request=plain, scope_ids=self.own_scope_ids, hidden_sources=[], passage_ids=None)
 
     def rows(self, alias: str, bind: Bindings, *, passage_id: str = "passage_id") -> str:
-        """For a table with `scope_id`, `live` and a passage's id: vectors, postings or passages."""
+        """Return a WHERE condition for vectors, postings or passages, which have `scope_id`, `live` and a
+        passage.
+        """
         request, passage = self.request, f"{alias}.{passage_id}"
         conditions = [f"{alias}.tenant_id = %(tenant)s", self._in_scope(alias, bind)]
         if not (request.as_of or request.include_archived):
             conditions.append(f"{alias}.live")
-        # IS TRUE makes it a look-up in a hash table, where a join could go quadratic on stale statistics.
+        # IS TRUE makes this a look-up in a hash table. A join could take quadratic time with stale
+        # statistics.
         if self.passage_ids is not None:
             conditions.append(f"({passage} IN (SELECT unnest({bind(self.passage_ids)}::uuid[]))) IS TRUE")
         elif self.needs_versions:
             conditions.append(f"({passage} IN ({self._passages(bind)})) IS TRUE")
         elif self.hidden_sources or self.some_expired:
-            # `live` says nearly all, and what is left to exclude is little.
+            # `live` has already excluded nearly everything, so the few exceptions are listed.
             conditions.append(f"{passage} NOT IN ({self._exceptions(bind)})")
         return " AND ".join(conditions)
 
     def admits(self, passage_id: str, bind: Bindings) -> str:
-        """SQL for whether one passage is eligible, at a cost that does not grow with its scope."""
+        """Return SQL for whether the recall may see one passage, at a cost that does not grow with the scope.
+        """
         return f"(SELECT true {self.chunks_of(passage_id, bind)} LIMIT 1)"
 
     def chunks(self, bind: Bindings) -> str:
-        """FROM and WHERE for the eligible chunks of a few sources, which the caller names as `source`.
+        """Return FROM and WHERE for the visible chunks of a few sources, which the caller then narrows by
+        `source`.
 
-        Each is `chunk`, with its `version`. A plan serves scopes of every size, so the joins' order is fixed.
+        Each row has `chunk` and `version`. One plan serves scopes of every size, so the order of the joins is
+        fixed.
         """
         return f"""
             FROM recall_source source, LATERAL (
@@ -83,7 +93,7 @@ class SearchConditions:
         """
 
     def chunks_of(self, passage_id: str, bind: Bindings) -> str:
-        """The same for one passage's."""
+        """Return FROM and WHERE for the visible chunks of one passage."""
         return f"""
             FROM recall_chunk chunk, {row_of("version", "chunk.version_id")},
                 {row_of("source", "version.source_id")}
@@ -159,7 +169,7 @@ class SearchConditions:
 
 
 def version_is_valid(bind: Bindings, *, as_of: datetime | None) -> str:
-    """SQL for whether `version` is the one that its source has now, or had then."""
+    """Return SQL for whether `version` is its source's valid version now, or was at `as_of`."""
     if as_of is None:
         return "version.valid_from IS NOT NULL AND version.valid_until IS NULL"
     at = bind(as_of)
@@ -167,7 +177,7 @@ def version_is_valid(bind: Bindings, *, as_of: datetime | None) -> str:
 
 
 def expired_sources(scope_ids: str, *, at: datetime, bind: Bindings) -> str:
-    """SQL for the sources that are past their date, given SQL for an array of scopes."""
+    """Return SQL for the sources that have expired, given SQL for an array of scopes."""
     return f"""
         SELECT source_id
         FROM recall_version
@@ -177,7 +187,7 @@ def expired_sources(scope_ids: str, *, at: datetime, bind: Bindings) -> str:
 
 
 def filter_sql(node: Filter, *, column: str, bind: Bindings) -> str:
-    """Always true or false, never null, so that NOT means what it says."""
+    """Return SQL for a metadata filter. It is always true or false and never null, so that NOT is exact."""
     if isinstance(node, Condition):
         return _condition(node, column=column, bind=bind)
     members = [filter_sql(member, column=column, bind=bind) for member in node.members]
@@ -186,7 +196,7 @@ def filter_sql(node: Filter, *, column: str, bind: Bindings) -> str:
 
 
 def _condition(condition: Condition, *, column: str, bind: Bindings) -> str:
-    # "a.b" is a key of that name, or else b inside a.
+    # "a.b" means the key of that name if there is one, and otherwise b inside a.
     stored = (
         f"COALESCE({column} -> {bind(condition.key)}::text, {column} #> {bind(condition.key.split('.'))})"
     )
@@ -198,7 +208,7 @@ def _condition(condition: Condition, *, column: str, bind: Bindings) -> str:
             return f"({stored} IS {'NOT NULL' if value else 'NULL'})"
         case "eq" | "ne":
             test = f"{stored} = {given}"
-        case "in" | "nin":  # a subquery is hashed, where ANY would walk the list for each row
+        case "in" | "nin":  # A subquery is hashed, whereas ANY would walk the list for each row.
             test = f"{stored} IN (SELECT jsonb_array_elements({given}))"
         case "contains":
             test = f"{stored} @> {bind(json.dumps([value]))}::jsonb"
@@ -212,6 +222,6 @@ def _condition(condition: Condition, *, column: str, bind: Bindings) -> str:
 
 
 def is_eligible(source_id: UUID, eligible: SearchConditions) -> bool:
-    """Whether the recall could return any chunk of this source."""
+    """Return whether the recall could return any chunk of this source."""
     bind = Bindings()
     return bool(bind.fetch(f"SELECT 1 {eligible.chunks(bind)} AND source.id = {bind(source_id)} LIMIT 1"))

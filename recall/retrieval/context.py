@@ -1,7 +1,7 @@
-"""Results as labelled blocks for a prompt, and how to know those blocks when they come back.
+"""Render results as labelled blocks of text for a prompt.
 
-A receipt's context is rendered again from its hits, so any change to the output needs a new `VERSION`,
-with the old rendering kept for the old receipts.
+A receipt's context is rendered again from its hits. To change the output, add a row to `results.RENDERERS`
+and keep this rendering for the old receipts.
 """
 
 import html
@@ -25,7 +25,10 @@ def render(results: Sequence[Result], *, recall_id: UUID) -> str | None:
 def fit(
     results: Sequence[Result], *, recall_id: UUID, max_tokens: int, count: Callable[[str], int]
 ) -> list[Result]:
-    """The best results whose context stays in the budget. One that is too long makes way for the next."""
+    """Return the best results that fit in the token budget.
+
+    A result that is too long is skipped for the next.
+    """
     cost = cache(count)
     kept: list[Result] = []
     for result in results:
@@ -40,7 +43,7 @@ def _pieces(results: Sequence[Result], recall_id: UUID) -> list[str]:
 
 
 def _in_reading_order(results: Sequence[Result]) -> list[Result]:
-    """Best first, except that one document's or one session's results stay together, in their own order."""
+    """Order results best first, but keep those of one document or session together and in their own order."""
     groups: dict[UUID, list[Result]] = {}
     for result in results:
         groups.setdefault(result.session or result.version_id, []).append(result)

@@ -1,4 +1,4 @@
-"""What a scoring run has learned that bears on one query."""
+"""Read what a scoring run has learned from feedback that bears on one query."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -18,14 +18,14 @@ from tenants.policy import Policy
 
 class Learned(NamedTuple):
     cosine: float | None = None
-    """It stands in for the passage's own cosine with the query. None leaves that as it is."""
+    """This replaces the passage's own cosine with the query, unless it is None."""
     usage: float = 1.0
     recalled_often: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class Lessons:
-    """Those of one run."""
+    """Gives access to what one scoring run learned about passages."""
 
     run_id: UUID
     number: int
@@ -44,7 +44,11 @@ class Lessons:
         query: EmbeddedQuery | None,
         backend: SearchBackend,
     ) -> dict[UUID, Learned]:
-        """Of these passages, and of any that the query is drawn to. The latter may prove ineligible."""
+        """Return what was learned about these passages, and about passages whose past queries are like this
+        one.
+
+        The recall may not be allowed to see the latter, so the caller must check them.
+        """
         bind, policy = Bindings(), self.policy
         number, embedder = bind(self.number), f"{bind(query.embedder_id if query else None)}::text"
         of_run = f"lesson.tenant_id = %(tenant)s AND lesson.since <= {number} AND lesson.until > {number}"
@@ -129,7 +133,9 @@ class Lessons:
         backend: SearchBackend,
         bind: Bindings,
     ) -> str:
-        """SQL for the lessons whose centroids are compared: a scope's all, or those that its index offers."""
+        """Return SQL for the lessons to compare with the query: all of a scope's, or those that its index
+        finds.
+        """
         lessons = "SELECT * FROM recall_lesson WHERE tenant_id = %(tenant)s"
         offered = backend.indexed_centroids(query, run=self.number, limit=DRAWN_IN) if query else {}
         scanned = [scope_id for scope_id in eligible.scope_ids if scope_id not in offered]

@@ -1,4 +1,4 @@
-"""A recall: embed the query, search one snapshot, leave a receipt."""
+"""Answer a recall: resolve the scopes, embed, gather, rank, load the results, and write the receipt."""
 
 import time
 from collections.abc import Sequence
@@ -130,7 +130,7 @@ def _write_receipt(
     milliseconds: float,
     idempotency: Idempotency | None,
 ) -> Answer:
-    """Gives the answer to send: this one, or for a replay the one that was sent first."""
+    """Store the receipt and return the answer to send, which for a replayed request is the first answer."""
     request = search.eligible.request
 
     def save() -> str:
@@ -189,9 +189,9 @@ def _write_receipt(
 def _owners(
     request: RecallRequest, asker: CallerIds, *, create: bool
 ) -> tuple[EndUser | None, Case | None, Session | None]:
-    """An end user's first recall creates them. Any other recall names only those that exist already.
+    """Return the user, case and session for a receipt. Only an end user's recall creates missing ones.
 
-    Otherwise an id that an auditor typed would be stored, even one that has been erased.
+    Otherwise an id that an auditor typed would be stored, even an id that has been erased.
     """
     named = (
         (request.user_id, asker.user),

@@ -1,4 +1,4 @@
-"""From chunk ids to results, for a recall as it happens and for its receipt later."""
+"""Load results by their chunk ids and render them, for a new recall or for a stored receipt."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -77,7 +77,7 @@ CURRENT_RENDERER = max(RENDERERS)
 
 
 def results_of(scores: Sequence[Score], *, as_of: datetime | None = None) -> list[Result]:
-    """Less any chunk that has been erased since it was ranked."""
+    """Load the result for each score, leaving out any chunk that has been erased since it was ranked."""
     if not scores:
         return []
     rows = _chunks([score.candidate.chunk_id for score in scores])
@@ -103,7 +103,7 @@ def results_of(scores: Sequence[Score], *, as_of: datetime | None = None) -> lis
 
 
 def answer_of(receipt: Receipt) -> Answer:
-    """The answer as it was given, less any chunk that has been erased since."""
+    """Return the answer as it was given, without any chunk that has been erased since."""
     return answers_of([receipt], hits_of([receipt]))[0]
 
 

@@ -1,4 +1,4 @@
-"""Where a recall stands before it searches: who asks, and which scopes they see."""
+"""Find out who is asking and which scopes they may see, before a recall searches."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -16,7 +16,7 @@ from tenants.policy import Policy
 
 @dataclass(frozen=True, kw_only=True)
 class CallerIds:
-    """Our ids for what the request names. Each is None if it is not named, or is new."""
+    """Our ids for the user, case and session of a request. Each is None if it is not named or is new."""
 
     user: UUID | None
     case: UUID | None
@@ -28,9 +28,9 @@ class ResolvedScopes:
     asker: CallerIds
     eligible: SearchConditions
     large_scope_ids: list[UUID]
-    """Empty for a recall of the past or the archive, which no index holds."""
+    """This is empty for a recall of the past or of the archive, because no vector index holds those."""
     lessons: Lessons | None
-    """None before the first scoring run, and for a recall `as_of` some time."""
+    """This is None before the first scoring run, and for a recall with `as_of`."""
 
 
 def resolve_scopes(request: RecallRequest, *, policy: Policy, now: datetime) -> ResolvedScopes:
@@ -85,9 +85,9 @@ def resolve_scopes(request: RecallRequest, *, policy: Policy, now: datetime) -> 
 
 
 def _already_in_the_prompt(request: RecallRequest, own_scope_ids: list[UUID]) -> list[UUID]:
-    """The session's copies of the query, and its latest `skip_recent` turns."""
+    """Return the session's turns that hold the query itself, and its latest `skip_recent` turns."""
     bind = Bindings()
-    # Any version that has not ended: a turn that is still being indexed is in the prompt too.
+    # Pending versions count too, because a turn that is still being indexed is also in the prompt.
     rows = bind.fetch(f"""
         SELECT id FROM (
             SELECT turn.id, said.is_the_query,

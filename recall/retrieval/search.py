@@ -1,4 +1,4 @@
-"""One search of a tenant's memory, from the request to the chosen chunks. It writes nothing."""
+"""Search a tenant's memory, from the request to the chosen chunks. No receipt is written here."""
 
 import logging
 from collections.abc import Collection, Mapping, Sequence
@@ -32,7 +32,8 @@ from tenants.models import Tenant
 
 logger = logging.getLogger(__name__)
 
-# Of each search. Chosen on LoCoMo, where more cost time and gain under half a point.
+# The first number is added to `top_k` for each search, and the second is how many of a search's best have
+# their neighbours fetched. On LoCoMo, larger values cost time and gain under half a point.
 SPARE_CANDIDATES = 30
 WITH_NEIGHBOURS = 8
 
@@ -41,7 +42,11 @@ _NOTHING_LEARNED = Learned()
 
 @dataclass(frozen=True, kw_only=True)
 class Search:
-    """It is made in two steps, since the query is embedded between two transactions and never inside one."""
+    """Everything that is needed to gather and rank the candidates for one request.
+
+    It is made in two steps, `resolve_search` and `embed_search`, so that no transaction is open during
+    embedding.
+    """
 
     asker: CallerIds
     eligible: SearchConditions
@@ -50,10 +55,10 @@ class Search:
     terms: frozenset[str]
     language: str
     query: EmbeddedQuery | None
-    """None when the embedder could not be reached."""
+    """This is None until the query is embedded, and stays None if the embedder cannot be reached."""
     rules: Rules
     lessons: Lessons | None
-    """None before the first scoring run, and for a recall `as_of` some time."""
+    """This is None before the first scoring run, and for a recall with `as_of`."""
 
     def run(self) -> Selection:
         """Gather and rank the candidates. Call it inside the tenant's transaction, with a snapshot."""
@@ -69,7 +74,7 @@ class Search:
         selection = self._select(candidates)
         if self.eligible.request.as_of or not self._withheld([hit.candidate for hit in selection.hits]):
             return selection
-        # Those that move up may be withheld too, so all are checked now.
+        # The candidates that move up may have to be withheld too, so all of them are checked now.
         withheld = self._withheld(candidates)
         marked = (replace(each, withheld=withheld.get(each.chunk_id)) for each in candidates)
         return self._select([each for each in marked if each.withheld is not Withheld.PRIVATE])
@@ -154,7 +159,7 @@ def embed_search(search: Search, *, tenant: Tenant, vector: Vectors | None = Non
 @dataclass(frozen=True, kw_only=True)
 class _FollowUp:
     query: EmbeddedQuery | None = None
-    """The query, read with the turns before it. None when it stands by itself."""
+    """The query's vector combined with the turns before it. It is None if the query is not a follow-up."""
     read_with: frozenset[UUID] = frozenset()
 
 
@@ -199,14 +204,17 @@ def _gather(search: Search, backend: SearchBackend) -> list[Candidate]:
 
 
 def _is_sure_answer(candidate: Candidate, rules: Rules) -> bool:
-    """Only a document counts. A turn may be an earlier asking of the question, or "I don't know"."""
+    """Return whether a document matches confidently.
+
+    A turn does not count, as it may only repeat the question.
+    """
     return candidate.meaning >= rules.knee and candidate.turn is None
 
 
 def _follow_up(
     eligible: SearchConditions, query: EmbeddedQuery, cosines: Mapping[UUID, float], rules: Rules
 ) -> _FollowUp:
-    """A query in a session is taken for a follow-up when it has no sure match by itself."""
+    """Combine the query with its session's latest turns, if the query has no confident match by itself."""
     if Step.FOLLOW_UPS not in rules.steps or not eligible.own_scope_ids:
         return _FollowUp()
     earlier = earlier_turns(eligible, embedder_id=query.embedder_id)
@@ -226,7 +234,7 @@ def _candidate(
     beside: Sequence[UUID] = (),
 ) -> Candidate:
     meaning = (row.cosine if learned.cosine is None else learned.cosine) or 0.0
-    # The turns that the query was read with would match themselves.
+    # The turns that were combined with the query would match themselves, so they keep their plain cosine.
     if row.cosine_in_context and row.passage_id not in follow_up.read_with:
         meaning = max(meaning, row.cosine_in_context)
     turn = None

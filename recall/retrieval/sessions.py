@@ -1,4 +1,4 @@
-"""Turns in their sessions: those around a match, and those before the query."""
+"""Find the turns around a match, and the turns before the query, in their sessions."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -13,20 +13,21 @@ from recall.retrieval.conditions import SearchConditions
 from recalld_core.db.sql import Bindings
 
 REACH = 2
-"""How many turns on each side of a match are its neighbours. Chosen on LoCoMo."""
+"""This many turns on each side of a match are its neighbours. The value was chosen on LoCoMo."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Earlier:
     said: list[Said]
-    """Latest first."""
+    """The latest turn comes first."""
     passage_ids: frozenset[UUID]
 
 
 def neighbours(eligible: SearchConditions, passage_ids: Collection[UUID]) -> dict[UUID, list[UUID]]:
-    """Each passage that stands near some of these, with which ones. A document has no neighbours.
+    """Map each passage that is near one of `passage_ids` in a session to the passages that it is near.
 
-    Distance is counted in eligible passages, so a hidden note or a tool's output parts no two turns.
+    Documents have no neighbours. Distance is counted in visible passages, so a hidden note or a tool's output
+    does not separate two turns.
     """
     if eligible.request.kind and eligible.request.kind not in CONVERSATIONAL_KINDS:
         return {}
@@ -64,7 +65,9 @@ def neighbours(eligible: SearchConditions, passage_ids: Collection[UUID]) -> dic
 
 
 def earlier_turns(eligible: SearchConditions, *, embedder_id: str) -> Earlier:
-    """The latest turns of the recall's own session, whether or not its filters would let them be results."""
+    """Return the latest turns of the recall's own session, even those that its filters exclude from the
+    results.
+    """
     bind = Bindings()
     rows = bind.fetch(f"""
         SELECT turn.role, turn.passage_ids, said.mean::real[]
@@ -96,7 +99,7 @@ def earlier_turns(eligible: SearchConditions, *, embedder_id: str) -> Earlier:
 
 
 def sessions_named(external_id: str | None, bind: Bindings) -> str:
-    """SQL for an array of their ids."""
+    """Return SQL for an array of the ids of all sessions that have this external id."""
     return f"""ARRAY(
         SELECT id FROM recall_session WHERE tenant_id = %(tenant)s AND external_id = {bind(external_id)}
     )"""

@@ -1,4 +1,4 @@
-"""Whether memory still says what an answer drew on."""
+"""Find stored answers that are outdated, or that may repeat another user's private text."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
@@ -25,7 +25,7 @@ class _Hit(NamedTuple):
     """A hit of a recall that an answer named."""
 
     chunk_id: UUID | None
-    """None stands for a recall that returned nothing."""
+    """This is None for a recall that returned nothing."""
     version_id: UUID | None
     match: float
     changed: bool
@@ -35,7 +35,10 @@ class _Hit(NamedTuple):
 
 
 def bases_of(answers: Collection[UUID], *, as_of: datetime | None) -> dict[UUID, Basis]:
-    """An answer is stale once any hit of its recalls has changed, or is itself a stale answer."""
+    """Return each answer's basis.
+
+    It is stale if any hit of its recalls has changed or is itself a stale answer.
+    """
     hits = _hits_behind(answers, as_of=as_of)
     stale = _tainted(hits, lambda hit: hit.changed)
     return {
@@ -119,7 +122,7 @@ def question_length(text: str, turn: Mapping[str, Any]) -> int:
 
 
 def replaced_chunks(chunk_ids: Collection[UUID]) -> set[UUID]:
-    """Those whose passage is in no valid version. An erased one is not among them."""
+    """Return the chunks whose passage is in no valid version. Erased chunks are not included."""
     bind = Bindings()
     rows = bind.fetch(f"""
         SELECT chunk.id FROM recall_chunk chunk
@@ -182,7 +185,7 @@ def _tainted(hits: dict[UUID, list[_Hit]], is_bad: Callable[[_Hit], bool]) -> se
 
 
 def _still_said(bind: Bindings, *, as_of: datetime | None) -> str:
-    """SQL for whether the passage of `chunk` is in a valid version that has not expired."""
+    """Return SQL for whether the passage of `chunk` is in a valid version that has not expired."""
     valid, at = version_is_valid(bind, as_of=as_of), bind(as_of or timezone.now())
     return f"""EXISTS (
         SELECT FROM recall_chunk same, {row_of("version", "same.version_id")}

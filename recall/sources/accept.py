@@ -1,4 +1,4 @@
-"""Storing revisions as pending versions. From this commit on, a write cannot be lost."""
+"""The first step of a write, which stores pending versions. Once it commits, the write cannot be lost."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -33,10 +33,11 @@ from tenants.models import StorageTally, Tenant
 from tenants.roles import Actor
 
 RECOUNT_AFTER = timedelta(hours=1)
-"""Catches up with what no write announced: an import, or the text of a file that was parsed later."""
+"""Storage is recounted after this long, to include imports and the text of files that were parsed later."""
 
 BYTES_FOR_EACH_VERSION = 1024
-"""Stands for its rows and its ledger entries, so that very short texts are not free."""
+"""Each version is charged this much for its rows and ledger entries, so that very short texts are not free.
+"""
 
 
 TIME_TO_INDEX_INLINE = timedelta(seconds=15)
@@ -133,7 +134,7 @@ def _store_versions(
     if known := [r.source for r in changed if (r.number > 1 if r.content else r.source.pinned)]:
         unarchive(known, actor=actor)
 
-    # The old version serves until the new one is whole, but never in a scope that it has left.
+    # The old version stays searchable until the new one is published, unless the source has changed scope.
     retiring = serving.stop_serving({revision.source.id for revision in changed if revision.moved})
     versions = [
         Version(
@@ -154,7 +155,8 @@ def _store_versions(
         for revision, content in new
         if (file := revision.draft.file) and content.unread
     ]
-    sql.insert(uploads)  # bound as they are: as literals, a file's bytes take seven times their size
+    # These are bound as parameters, because as literals a file's bytes take seven times their size.
+    sql.insert(uploads)
     Citation.objects.bulk_create(
         Citation(version=version, receipt_id=receipt_id)
         for version in versions
@@ -191,7 +193,7 @@ def _move(source: Source, content: Content, *, owners: Owners) -> None:
 
 
 def _place_turns(written: Sequence[tuple[Revision, Content]], *, owners: Owners, now: datetime) -> None:
-    """A new turn goes to the end of its session. A corrected one stays where it is."""
+    """Append new turns to their sessions, and update their cases. A corrected turn keeps its position."""
     named = [
         (revision.source, (revision.draft.session_id, content.address))
         for revision, content in written
@@ -227,10 +229,10 @@ def _save_sources(sources: Sequence[Source]) -> None:
 
 
 def charge(tenant: Tenant, versions: Sequence[Version]) -> None:
-    """Count versions that this transaction has inserted, or refuse them. With no limit it costs nothing.
+    """Count newly inserted versions against the tenant's storage limit, and refuse them if they exceed it.
 
     Call it inside `ledger.new_page()`, whose lock makes the tenant's writers take turns. The tally only
-    grows, and is counted afresh before any refusal, so whatever deletes need not know of it.
+    grows, and it is recounted before any refusal, so code that deletes need not update it.
     """
     limit = tenant.storage_limit
     if not limit or not versions:
@@ -252,7 +254,7 @@ def charge(tenant: Tenant, versions: Sequence[Version]) -> None:
 
 
 def stored_bytes(*, of: Sequence[Version] | None = None) -> int:
-    """Of every version and waiting file, or of these. Neither SQL function unpacks a large value."""
+    """Return the size of all versions and waiting files, or of only `of`. No large value is decompressed."""
     versions, uploads = Version.objects.all(), Upload.objects.all()
     if of is not None:
         versions = versions.filter(id__in=[version.id for version in of])

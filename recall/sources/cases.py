@@ -1,4 +1,4 @@
-"""A case's own details. The case itself comes into being whenever its id is first used."""
+"""Read and change the details of cases. A case is created whenever its id is first used."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

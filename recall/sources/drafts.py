@@ -1,4 +1,4 @@
-"""What a caller asks to store (a draft), and what a version then says (its content)."""
+"""A draft, which is what a caller asks to store, and how it changes a source's content."""
 
 import hashlib
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from recalld_core.text import storable
 
 
 class Omitted(Enum):
-    """A field that was left out keeps its value. Null is a value."""
+    """Marks a field that the caller left out, so that it keeps its value. None is an ordinary value."""
 
     OMITTED = "omitted"
 
@@ -46,19 +46,19 @@ class Draft:
     case_id: str | Omitted | None = OMITTED
     audience: str | Omitted | None = OMITTED
     shared: bool = False
-    """Says that publishing to the whole tenant is meant."""
+    """The caller confirms that the source is meant to be shared with the whole tenant."""
     widen: bool = False
-    """Says that the source is meant to reach people whom its audience has kept out."""
+    """The caller confirms that the source is meant to reach people whom its audience has kept out."""
     inherited: frozenset[str] = frozenset()
-    """The audiences of the text that an answer drew on. They are added to its own."""
+    """The audiences of the text that an answer drew on. They are added to the answer's own audience."""
 
     text: str | Omitted = OMITTED
     sha256: str | Omitted = OMITTED
-    """Of the file that the text came from. Otherwise it is taken of the text as given."""
+    """The digest of the file that the text came from. If it is left out, the digest of the text is used."""
     outline: Sequence[Sequence[Any]] | Omitted = OMITTED
     """The file's pages and headings, as `recall.parsers.Section`s."""
     file: File | None = None
-    """To be parsed by a job. Until then the text is empty."""
+    """A file that a job will parse. Until then the text is empty."""
     title: str | Omitted = OMITTED
     origin: str | Omitted = OMITTED
     metadata: dict[str, Any] | Omitted = OMITTED
@@ -81,7 +81,7 @@ class Draft:
             object.__setattr__(self, "kind", Source.Kind.TURN)
 
     def over(self, earlier: Content | None, *, rules: KindRules, now: datetime) -> Content:
-        """What the source would say once this draft is laid over what it says now."""
+        """Return the content that results from applying this draft to the source's earlier content."""
         base = earlier or Content(occurred_at=now)
         changes = self._given(*CONTENT_COLUMNS)
         if self.file and self.file.sha256 == base.sha256:
@@ -93,7 +93,8 @@ class Draft:
                 changes.setdefault("occurred_at", now)
                 changes.setdefault("outline", ())
             if changes["text"] != base.text and base.expires_at and base.expires_at <= now:
-                changes.setdefault("expires_at", None)  # the date that has passed was the old text's
+                # The expiry date that has passed belonged to the old text.
+                changes.setdefault("expires_at", None)
         return replace(base, address=self.address_over(base.address), **changes)
 
     def address_over(self, earlier: ScopeKey) -> ScopeKey:
@@ -114,7 +115,10 @@ class Draft:
         return address
 
     def means_to_widen(self, address: ScopeKey) -> bool:
-        """`shared` confirms that every user may see the source, so it also covers having no audience."""
+        """Return whether the caller confirmed a wider audience.
+
+        `shared` with a null audience counts as confirming.
+        """
         return self.widen or (self.shared and self.audience is None and address.audience is None)
 
     def _given(self, *names: str) -> dict[str, Any]:

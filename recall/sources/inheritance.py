@@ -20,13 +20,15 @@ from tenants.roles import Actor
 class CitedRecall:
     asker: ScopeKey
     given: frozenset[ScopeKey]
-    """Whose text the recall returned."""
+    """The scopes of the text that the recall returned."""
 
     def audiences(self) -> set[str]:
         return {name for address in self.given for name in scopes.names_in(address.audience)}
 
     def reached_beyond(self, answer: ScopeKey) -> bool:
-        """Whether it returned private text of a user or a case that the answer does not belong to."""
+        """Return whether the recall returned private text of a user or case that the answer does not belong
+        to.
+        """
         owners = [answer, self.asker] if _overlap(answer, self.asker) else [answer]
         return any(
             not address.is_shared and not any(_overlap(address, party) for party in owners)
@@ -39,7 +41,7 @@ def cited_by(draft: Draft) -> set[UUID]:
 
 
 def read_recalls(recall_ids: Collection[UUID]) -> dict[UUID, CitedRecall]:
-    """Return those of the recalls that exist."""
+    """Return what each of these recalls returned and to whom. Unknown ids are left out."""
     if not recall_ids:
         return {}
     hits = Hit.objects.filter(receipt_id__in=recall_ids).values_list("receipt_id", "version_id", "source_id")
@@ -48,14 +50,15 @@ def read_recalls(recall_ids: Collection[UUID]) -> dict[UUID, CitedRecall]:
     returned = defaultdict[UUID, set[ScopeKey | None]](set)
     for receipt_id, version_id, source_id in hits:
         returned[receipt_id].add(given_then.get(version_id))
-        if source_id in stored_now:  # it may have been restricted since
+        if source_id in stored_now:  # The source may have been restricted since the recall.
             returned[receipt_id].add(ScopeKey(audience=stored_now[source_id].audience))
     recalls = {}
     for receipt_id, user_id, case_id, request in Receipt.objects.filter(id__in=recall_ids).values_list(
         "id", "user__external_id", "case__external_id", "request"
     ):
         given = {address for address in returned[receipt_id] if address}
-        if None in returned[receipt_id]:  # text that has been erased may have had any audience that was asked
+        # Text that has been erased may have had any audience that the recall asked for.
+        if None in returned[receipt_id]:
             given |= {ScopeKey(audience=name) for name in request.get("audiences", ())}
         recalls[receipt_id] = CitedRecall(
             asker=ScopeKey(user_id=user_id, case_id=case_id), given=frozenset(given)
@@ -64,7 +67,10 @@ def read_recalls(recall_ids: Collection[UUID]) -> dict[UUID, CitedRecall]:
 
 
 def inherited_audiences(recalls: Collection[CitedRecall], *, answer: ScopeKey) -> frozenset[str]:
-    """An answer that drew on other people's private text is for the staff."""
+    """Return the audiences that an answer inherits.
+
+    If it drew on other people's private text, it is for staff.
+    """
     names = {name for recall in recalls for name in recall.audiences()}
     if any(recall.reached_beyond(answer) for recall in recalls):
         names.add(scopes.STAFF)

@@ -1,4 +1,4 @@
-"""Taking sources out of use. Their history stays: erasure is another matter."""
+"""Withdraw and restore sources. Their history is kept, unlike in an erasure."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -23,7 +23,10 @@ from tenants.roles import Actor, Permission
 
 
 def restore(*, actor: Actor, source_id: UUID, idempotency: Idempotency | None = None) -> Written:
-    """Bring a source back. One that was withdrawn gets a new version, so its absence stays on record."""
+    """Bring a source back into use.
+
+    A withdrawn source gets a new version, so that the gap stays on record.
+    """
     actor.require(Permission.WRITE)
     with in_tenant(actor.tenant.id):
         record = once(actor, idempotency, partial(_accept_restored, source_id, actor=actor))
@@ -32,14 +35,17 @@ def restore(*, actor: Actor, source_id: UUID, idempotency: Idempotency | None = 
 
 
 def withdraw(*, actor: Actor, source_id: UUID) -> None:
-    """What a member withdraws is blocked: sending the same text again does not bring it back."""
+    """Stop recalling a source.
+
+    If a member does this, the source is blocked, and resending its text has no effect.
+    """
     actor.require(Permission.WRITE)
     with in_tenant(actor.tenant.id):
         take_out_of_use([lock_visible(actor=actor, source_id=source_id)], actor=actor, block=actor.is_member)
 
 
 def take_out_of_use(locked_sources: Sequence[LockedSource], *, actor: Actor, block: bool) -> list[Source]:
-    """Gives the sources that this changed."""
+    """Withdraw or block the locked sources, and return the sources whose state changed."""
     state = Source.State.BLOCKED if block else Source.State.WITHDRAWN
     changing = [each for each in locked_sources if each.source.state not in (state, Source.State.BLOCKED)]
     if not changing:
@@ -70,5 +76,5 @@ def _accept_restored(source_id: UUID, *, actor: Actor) -> WriteRecord:
     revision = locked.revise(repairs_for(locked), actor=actor, now=now)
     record = accept([revision], actor=actor, now=now, wait=True)
     unarchive([locked.source], actor=actor)
-    record["items"][0]["state"] = locked.source.state  # It may just have left the archive.
+    record["items"][0]["state"] = locked.source.state  # The source may just have left the archive.
     return record

@@ -1,7 +1,7 @@
-"""Finding and locking sources.
+"""Find and lock the sources that a write changes.
 
-Every writer takes its locks in one order, so that none deadlock: the users and cases that it creates;
-sources, by id; scopes; sessions; cases; and last the ledger's head.
+To avoid deadlocks, every writer takes its locks in the same order: the users and cases that it creates,
+sources by id, scopes, sessions, cases, and last the ledger's head.
 """
 
 from collections import defaultdict
@@ -22,7 +22,7 @@ from recalld_core.errors import Conflict
 from tenants.roles import Actor
 
 _Identity = tuple[str, str | None, UUID, str]
-"""A collection, an external id, a home and a namespace."""
+"""A source is identified by its collection, external id, home and namespace."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def lock_with_content(source_ids: Iterable[UUID]) -> dict[UUID, LockedSource]:
 
 def lock_visible(*, actor: Actor, source_id: UUID) -> LockedSource:
     locked_sources = lock_with_content([source_id])
-    # After the lock, as its audience may just have changed.
+    # Visibility is checked after locking, because the source's audience may just have changed.
     return locked_sources[get_source(actor=actor, source_id=source_id).source_id]
 
 
@@ -65,7 +65,7 @@ def lock_by_external_id(
     sources = [each for each in meant if isinstance(each, Source) and each.external_id]
     stored = {source.id for source in sources if source.latest}
     new = {_identity(source): source for source in reversed(sources) if not source.latest}
-    # Racing writers all insert; one row wins, and they queue on its lock.
+    # Concurrent writers all try to insert. One row wins, and the other writers wait for its lock.
     inserted = insert_all([new[key] for key in sorted(new)], ignore_conflicts=True)
     lost = {key for key, source in new.items() if source.id not in inserted}
     stored |= {source.id for source in _rivals(lost) if _identity(source) in lost}
@@ -73,7 +73,9 @@ def lock_by_external_id(
     found |= {_identity(each.source): each for each in (lock_with_content(stored) if stored else {}).values()}
 
     def locked(source: Source, fresh: Source) -> LockedSource:
-        """A source that was moved or erased before it was locked makes way for a new one."""
+        """Return the locked source, or a new source if the stored one was moved or erased before it was
+        locked.
+        """
         return found.get(_identity(source)) or found.setdefault(_identity(fresh), LockedSource(fresh, None))
 
     return [
@@ -102,14 +104,18 @@ def _sources_meant(drafts: Sequence[Draft], proposed: Sequence[Source]) -> list[
 
 
 def _among(namesakes: Sequence[_Namesake], draft: Draft, proposed: Source) -> Source | Conflict:
-    """Another user's or another session's source is never revised. What the draft leaves out may be any."""
+    """Choose the stored source that a draft means, from those with its external id.
+
+    A source of another user or session is never chosen. A user or session that the draft leaves out matches
+    any.
+    """
     user_id = None if draft.user_id is OMITTED else draft.user_id
     alike = [each for each in namesakes if each.source.kind == proposed.kind]
     exact = [each for each in alike if (each.user_id, each.session_id) == (user_id, draft.session_id)]
     possible = exact[:1] or [
         each
         for each in alike
-        # A user's turn that names nobody is an anonymous visitor's, and no correction of a named user's.
+        # A user's turn without a user id is an anonymous visitor's, so it never corrects a named user's turn.
         if (user_id == each.user_id or (user_id is None and draft.role != USER))
         and draft.session_id in (None, each.session_id)
         and draft.role in (OMITTED, each.role)
@@ -120,13 +126,16 @@ def _among(namesakes: Sequence[_Namesake], draft: Draft, proposed: Source) -> So
             "Several users or sessions have this id. Give the user_id and session_id that you mean.",
             code="ambiguous_external_id",
         )
-    # A source of the other kind is returned so that the write is refused.
+    # A source of another kind is returned so that the write is refused.
     chosen = possible or [each for each in namesakes if each.source.kind != proposed.kind]
     return chosen[0].source if chosen else proposed
 
 
 def _rivals(identities: Collection[_Identity], *, other_namespaces: bool = False) -> list[Source]:
-    """An empty namespace always counts, since a source of any user or session may have been stored so."""
+    """Return the stored sources that may have these identities.
+
+    The empty namespace always matches, because older sources of any user or session were stored with it.
+    """
     if not identities:
         return []
     collections, external_ids, homes, namespaces = map(set, zip(*identities, strict=True))

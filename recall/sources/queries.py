@@ -1,4 +1,4 @@
-"""Reading sources. A source is shown as its latest accepted version. Call these inside `in_tenant`."""
+"""Read sources, each as its latest accepted version. Call these functions inside `in_tenant`."""
 
 from uuid import UUID
 
@@ -40,7 +40,7 @@ def list_sources(
     status: str | None = None,
     state: str | None = None,
 ) -> QuerySet[Version]:
-    """Oldest first; a session's turns in their order."""
+    """Return the sources that the actor may list, oldest first. A session's turns come in their order."""
     actor.require(Permission.READ)
     wanted = {
         "source__session__external_id": session_id,

@@ -1,4 +1,4 @@
-"""Telling a model's reasoning from its answer. Reasoning is stored with its turn, but it is not memory."""
+"""Separate a model's reasoning from its answer. Reasoning is stored with its turn, but is never recalled."""
 
 import re
 from collections.abc import Mapping
@@ -7,7 +7,7 @@ from typing import Any
 KINDS = ("reasoning", "reasoning_text", "reasoning_content", "thinking", "redacted_thinking")
 """The `type` of a content part or an item that holds reasoning."""
 FIELDS = ("reasoning", "reasoning_content", "reasoning_details", "thinking", "thinking_blocks")
-"""The fields in which providers send it beside the content."""
+"""Providers send reasoning in these fields, beside the content."""
 
 _TAG = re.compile(r"<(/?)(think|thinking|thought|reasoning)>", re.IGNORECASE)
 
@@ -17,7 +17,10 @@ def is_part(part: object) -> bool:
 
 
 def removed_from_text(text: str) -> str:
-    """A reply that was cut off has no closing tag, and some chat templates leave out the opening one."""
+    """Return a reply without its reasoning, even if the opening or the closing tag is missing.
+
+    A reply that was cut off has no closing tag, and some chat templates leave out the opening tag.
+    """
     kept: list[str] = []
     start, opened = 0, None
     for tag in _TAG.finditer(text):
@@ -25,7 +28,7 @@ def removed_from_text(text: str) -> str:
         if opened:
             if closes and name == opened:
                 start, opened = tag.end(), None
-        elif text[tag.start() - 1 : tag.start()] == "`":  # the answer talks about the tag
+        elif text[tag.start() - 1 : tag.start()] == "`":  # The answer merely mentions the tag.
             continue
         elif closes:
             kept, start = [], tag.end()

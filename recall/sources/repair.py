@@ -76,7 +76,7 @@ def repairs_for(locked: LockedSource) -> Draft:
 
 
 def _older_turns() -> QuerySet[Source]:
-    """A turn that was written under the present rules has a namespace."""
+    """Return the turns that an earlier release stored. They are the turns without a namespace."""
     return Source.objects.filter(kind=Source.Kind.TURN, namespace="")
 
 

@@ -12,43 +12,46 @@ from tenants.roles import Actor
 
 
 class TextNeeded(Exception):
-    """What is blocked depends on this file's text, so it must be parsed before it is accepted."""
+    """The file must be parsed before it is accepted, because blocking depends on its text."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Revision:
     source: Source
     number: int
-    """Of the source's latest version, once the draft has been applied."""
+    """The number of the source's latest version, once the draft has been applied."""
     content: Content | None = None
-    """What that version says, if it is a new one."""
+    """The content of the new version, or None if the draft made no new version."""
     moved: bool = False
-    """Whether its scope differs from the one before."""
+    """Whether the new version's scope differs from the previous version's."""
     repinned: bool = False
     draft: Draft
 
 
 @dataclass
 class LockedSource:
-    """A locked source and what it now says, kept up to date as a batch's drafts are applied."""
+    """A locked source with its present content, which is kept up to date as a batch's drafts are applied."""
 
     source: Source
     content: Content | None
     failed: bool = False
     last_read: Content | None = None
-    """Behind a file that is unread, the latest version that has a text."""
+    """If the latest version is an unparsed file, this is the content of the last version that has text."""
 
     @classmethod
     def of(cls, source: Source, latest: Version | None, last_read: Version | None = None) -> "LockedSource":
         if latest is None:
             return cls(source, None)
         content, behind = latest.content, last_read.content if last_read else None
-        if behind and latest.status != Version.Status.PENDING:  # that file will never be read
+        # The latest version's file will never be parsed.
+        if behind and latest.status != Version.Status.PENDING:
             content = content.with_text_of(behind)
         return cls(source, content, failed=latest.status == Version.Status.FAILED, last_read=behind)
 
     def text_digests(self) -> set[str]:
-        """Of what the source says, and of what it still serves while a file waits to be read."""
+        """Return the digests of the latest text, and of the text that is still recalled while a file is
+        parsed.
+        """
         return {digest for each in (self.content, self.last_read) if each for digest in each.text_digests()}
 
     def revise(self, draft: Draft, *, actor: Actor, now: datetime) -> Revision:
@@ -96,7 +99,7 @@ class LockedSource:
             raise Conflict.of_field(
                 "expected_version", f"The latest version is {source.latest}.", code="version_mismatch"
             )
-        if draft.expected_version is not None:  # a withdrawal is a change too, though it makes no version
+        if draft.expected_version is not None:  # A withdrawal is a change too, though it makes no version.
             self.require_in_use()
         return content
 
@@ -107,16 +110,20 @@ class LockedSource:
             )
 
     def _is_blocked(self, draft: Draft, content: Content, *, actor: Actor) -> bool:
-        """A member may take back a correction by typing the old text. Only a restore lifts a block."""
+        """Return whether the draft would bring back text that a member withdrew or corrected.
+
+        A member may undo a correction by typing the old text, but only a restore lifts a block.
+        """
         blocked = self.source.state == Source.State.BLOCKED
-        if blocked and draft.turn is not OMITTED:  # correcting a turn does not overrule who withdrew it
+        # Correcting a turn does not overrule the member who withdrew it.
+        if blocked and draft.turn is not OMITTED:
             return True
         binds = blocked or not actor.is_member
         return binds and not content.text_digests().isdisjoint(self.source.blocked_digests)
 
 
 def _moved(content: Content, *, former_user: str | None) -> Content:
-    """Take the ids of the place that a turn has left out of its message."""
+    """Return a moved turn's content without the ids of its former user, case and session."""
     if content.turn is None:
         return content
     turn = turns.without_place(content.turn)
@@ -127,7 +134,10 @@ def _moved(content: Content, *, former_user: str | None) -> Content:
 
 
 def _check_audience(draft: Draft, earlier: Content | None, content: Content, *, actor: Actor) -> None:
-    """A key needs no grant for what its answer inherits, also when it sends that answer again."""
+    """Refuse a write that needs an audience that the actor lacks, or that widens the audience unconfirmed.
+
+    A key needs no grant for the audiences that its answer inherits, even when it sends that answer again.
+    """
     before = earlier.address.audience if earlier else None
     had, has = scopes.names_in(before), scopes.names_in(content.address.audience)
     same_answer = earlier and turns.cited_recalls(earlier.turn) == turns.cited_recalls(content.turn)

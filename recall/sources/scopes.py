@@ -1,4 +1,4 @@
-"""Users, cases, sessions and scopes come into being on first use."""
+"""Find the rows of users, cases, sessions and scopes, and create each on its first use."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ _Key = tuple[Any, ...]
 
 
 def find_or_create(model: type[_Row], columns: tuple[str, ...], keys: Iterable[_Key]) -> dict[_Key, _Row]:
-    """The row with each of the unique `keys`."""
+    """Return the row for each of the unique `keys`, and create the rows that are missing."""
     wanted = set(keys)
     if not wanted:
         return {}
@@ -31,7 +31,8 @@ def find_or_create(model: type[_Row], columns: tuple[str, ...], keys: Iterable[_
         return {key: row for row in rows if (key := tuple(getattr(row, c) for c in columns)) in wanted}
 
     found = find()
-    if missing := sorted(wanted - found.keys(), key=repr):  # one order for all, so that none deadlock
+    # All writers insert in the same order, so that they cannot deadlock.
+    if missing := sorted(wanted - found.keys(), key=repr):
         new = [model(**dict(zip(columns, key, strict=True))) for key in missing]
         model.objects.bulk_create(new, ignore_conflicts=True)
         found = find()
@@ -67,7 +68,10 @@ class Owners:
         return case or user or NOBODY
 
     def namespace(self, address: ScopeKey, *, kind: str, session_id: str | None) -> str:
-        """Each user of a case, and each session, has external ids of its own."""
+        """Return the namespace of an external id.
+
+        Each session, and each user of a case, has ids of its own.
+        """
         user, case = self._ids(address)
         if not KINDS[kind].conversational and not (user and case):
             return ""

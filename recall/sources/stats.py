@@ -1,3 +1,5 @@
+"""Count the memory that a tenant, a user or a case holds."""
+
 from dataclasses import dataclass
 
 from django.db.models import Count, Q
@@ -12,14 +14,14 @@ from tenants.roles import Actor, Permission
 @dataclass(frozen=True, kw_only=True)
 class Stats:
     sources: int
-    """Not counting the withdrawn and the blocked."""
+    """Withdrawn and blocked sources are not counted."""
     documents: int
     turns: int
     archived: int
     withdrawn: int
     blocked: int
     chunks: int
-    """Those that a recall can return."""
+    """Only the chunks that a recall can return are counted."""
     pending: int
     failed: int
     embedder: str

@@ -1,4 +1,4 @@
-"""Holding a collection against a manifest of what it should contain."""
+"""Compare a collection with a manifest of what it should contain, and withdraw what is gone."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ class PruneTooLarge(Conflict):
 
 @dataclass(frozen=True)
 class Differences:
-    """External ids. The caller sends the missing and the changed."""
+    """The external ids that differ. The caller then sends the missing and the changed documents."""
 
     missing: list[str]
     changed: list[str]
@@ -38,7 +38,10 @@ class Differences:
 
 
 class _Record(TypedDict):
-    """The same without the caller's ids: places in the sorted manifest, and our own ids."""
+    """The differences in a form that an idempotency record may keep, without any of the caller's ids.
+
+    It holds positions in the sorted manifest, and our own ids.
+    """
 
     missing: list[int]
     changed: list[int]
@@ -70,7 +73,7 @@ def sync(
         for place, external_id in enumerate(listed):
             version, sha256 = stored.get(external_id), manifest[external_id]
             if version is not None and sha256 in version.source.blocked_digests:
-                confirmed.append(version.source_id)  # a member's correction stands for this file
+                confirmed.append(version.source_id)  # A member's correction takes the place of this file.
             elif version is None or version.source.state == Source.State.WITHDRAWN:
                 if sha256 not in blocked:
                     record["missing"].append(place)
@@ -83,8 +86,10 @@ def sync(
         gone = []
         for version in (each for each in in_use if each.external_id not in manifest):
             if not blocked.isdisjoint({version.sha256, *version.source.blocked_digests}):
-                confirmed.append(version.source_id)  # its new name is not asked for, so the old one stays
-            # An empty manifest is far more likely a folder that failed to mount than a wish to forget it all.
+                # The file is not requested under its new name, so the old name stays.
+                confirmed.append(version.source_id)
+            # An empty manifest more likely means that a folder failed to mount than that everything should
+            # go.
             elif prune and manifest:
                 gone.append(version)
         if not force:
@@ -92,7 +97,8 @@ def sync(
 
         withdrawn = [version.source for version in gone]
         if not dry_run:
-            lock_sources([*confirmed, *(source.id for source in withdrawn)])  # at once, to keep their order
+            # All the sources are locked in one statement, to keep the order of locks.
+            lock_sources([*confirmed, *(source.id for source in withdrawn)])
             confirm(confirmed, actor=actor)
             withdrawn = _withdraw_unless_rewritten(withdrawn, actor=actor)
         record["withdrawn"] = [str(source.id) for source in withdrawn]
@@ -127,7 +133,7 @@ def synced_documents(
 
 
 def by_external_id(documents: Iterable[Version]) -> dict[str, Version]:
-    """Where several documents of a case have one id, the one that has no user stands for it."""
+    """Map external ids to documents. If several in a case share an id, the one without a user is chosen."""
     ordered = sorted(documents, key=lambda each: (each.scope.user_id is None, each.source_id))
     return {str(each.external_id): each for each in ordered}
 
@@ -144,7 +150,7 @@ def blocked_under_old_names(stored: Mapping[str, Version], manifest: Mapping[str
 
 
 def _refuse_a_large_loss(gone: Collection[Version], *, held: int, digests: set[str]) -> None:
-    """A document whose content is in the manifest under another name was renamed, and is not a loss."""
+    """Refuse a sync that would withdraw too much. A document that was only renamed does not count as lost."""
     left = held - sum(version.sha256 not in digests for version in gone)
     if held > SMALL_COLLECTION and 2 * left < held:
         raise PruneTooLarge(
@@ -162,7 +168,7 @@ def _withdraw_unless_rewritten(sources: list[Source], *, actor: Actor) -> list[S
 
 
 def confirm(source_ids: Collection[UUID], *, actor: Actor, folders: Mapping[UUID, str] | None = None) -> None:
-    """Restart the days of these documents, and bring back what was archived of them.
+    """Record that these documents are still current, which restarts their expiry and unarchives them.
 
     A document that `folders` does not name keeps the folder that it has. Call this inside `in_tenant`.
     """

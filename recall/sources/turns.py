@@ -1,4 +1,4 @@
-"""Reading a chat SDK's message, as it is, into a draft."""
+"""Read a message, in the format of any common chat SDK, into a draft."""
 
 import re
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ _REFERENCE = re.compile(r"\[recalled memory(?: [0-9a-f-]{36})?\]")
 
 UNINDEXED_ROLES = ("", "system", "developer", "tool", "function")
 OTHER_ROLE_NAMES = {"human": USER, "ai": ASSISTANT, "model": ASSISTANT}
-"""What LangChain and Gemini call the roles."""
+"""LangChain and Gemini use these names for the roles."""
 WRAPPERS = ("data", "kwargs")
 """LangChain's `messages_to_dict` and `dumpd` put a message's fields under one of these."""
 TEXT_PARTS = ("text", "input_text", "output_text")
@@ -35,7 +35,7 @@ def without_references(text: str) -> str:
 
 
 def draft_of_turn(sent: Mapping[str, Any]) -> Draft:
-    """What the message says. Whose it is, and when, is for the caller to add."""
+    """Return a draft with the message's text, role and speaker. The caller adds the owner and the time."""
     turn = _without_our_blocks(dict(sent))
     message, role, text = unwrapped(turn), role_of(turn), text_of(turn)
     wanted = turn.get("index")
@@ -61,7 +61,7 @@ def unwrapped(turn: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def role_of(turn: Mapping[str, Any]) -> str:
-    """The role is empty for an item that nobody said, such as a call of a function."""
+    """Return the message's role, which is empty for an item that nobody said, such as a function call."""
     if is_pair(turn):
         return PAIR
     message = unwrapped(turn)
@@ -98,7 +98,7 @@ def without_place(turn: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def corrected(turn: Mapping[str, Any], text: str) -> dict[str, Any]:
-    """The message with `text` in place of whatever it said."""
+    """Return the message with its content replaced by `text`."""
     kept = {name: value for name, value in unwrapped(turn).items() if name not in TEXT_FIELDS}
     return {**kept, "role": role_of(turn) or None, "content": text}
 
@@ -108,7 +108,7 @@ def is_pair(turn: Mapping[str, Any]) -> bool:
 
 
 def as_query(turn: Mapping[str, Any]) -> str:
-    """What a recall for this turn would have asked. The text differs for a pair, or under `index_text`."""
+    """Return the query that a recall for this turn would have used: a pair's prompt, or else the content."""
     return _words(turn.get("prompt") if is_pair(turn) else _content(turn))
 
 
@@ -140,7 +140,7 @@ def _words(content: Any) -> str:
 
 
 def _without_our_blocks(value: Any) -> Any:
-    """Memory that was put into a prompt must not come back as new memory."""
+    """Replace recalled context with short references, so that it is not stored again as new memory."""
     match value:
         case str():
             return blocks_to_references(value)

@@ -1,4 +1,7 @@
-"""Adding a file. A child process parses it: at once if it is small and the caller waits, else in a job."""
+"""Add an uploaded file.
+
+A child process parses it, at once if it is small and the caller waits, or in a job.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -25,11 +28,15 @@ def upload(
     wait: bool = True,
     idempotency: Idempotency | None = None,
 ) -> Written:
-    """A file that is refused here leaves no trace. One that fails in its job leaves a failed version."""
+    """Store a file as a source.
+
+    A file refused here leaves no trace, and a failed job leaves a failed version.
+    """
     actor.require(Permission.WRITE)
     file = File(name=name, content=content)
     if draft.title is OMITTED and draft.external_id in (OMITTED, None):
-        draft = replace(draft, title=name)  # or nothing would tell a reader what it is
+        # Without a title or an id, nothing would tell a reader what the file is.
+        draft = replace(draft, title=name)
 
     def store(complete: Draft) -> Written:
         return write(actor=actor, drafts=[complete], wait=wait, idempotency=idempotency)[0]
@@ -43,7 +50,7 @@ def upload(
 
 
 def text_of(*, name: str, content: bytes) -> str:
-    """For a file that is only to be looked at."""
+    """Parse a file and return its text, without storing anything."""
     return _read(name=name, content=content).text
 
 

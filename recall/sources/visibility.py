@@ -16,9 +16,11 @@ _ASKING_ROLES = f"'user', 'human', 'customer', '{PAIR}'"
 def visible_scopes_sql(
     bind: Bindings, *, reach: Reach, user: str, case: str, audiences: Collection[str] | None
 ) -> str:
-    """SQL for the scopes' `id`, `user_id` and `case_id`, given SQL for the ids of the user and the case.
+    """Return SQL for the visible scopes' `id`, `user_id` and `case_id`, given SQL for the user's and case's
+    ids.
 
-    `audiences` of None means all. The caller has checked that the actor may ask for this much.
+    If `audiences` is None, all are visible. The caller must have checked that the actor may ask for this
+    much.
     """
     shared, of_user, of_case = "user_id IS NULL AND case_id IS NULL", f"user_id = {user}", f"case_id = {case}"
     # What is recalled in a shared case ends up in an answer that the other users can read.
@@ -34,7 +36,7 @@ def visible_scopes_sql(
         listed = f"{bind(['', *audiences])}::text[]"
         # An answer that drew on several audiences has their names joined, and its reader needs them all.
         heard = f"(audience = ANY({listed}) OR string_to_array(audience, ' & ') <@ {listed})"
-    # A union rather than OR, so that each part has its index whatever the planner believes.
+    # A union is used rather than OR, so that each part uses its index whatever the planner estimates.
     return " UNION ".join(
         f"SELECT id, user_id, case_id FROM recall_scope WHERE tenant_id = %(tenant)s AND {whose} AND {heard}"
         for whose in seen
@@ -55,7 +57,7 @@ def _is_shared_case(*, user: str, case: str) -> str:
 
 
 def owner_sql(bind: Bindings, model: type[EndUser | Case], external_id: str | None) -> str:
-    """SQL for the id of a user or a case, null if there is none."""
+    """Return SQL for our id of a user or a case, which is null if there is none."""
     table = model._meta.db_table
     return f"(SELECT id FROM {table} WHERE tenant_id = %(tenant)s AND external_id = {bind(external_id)})"
 
@@ -72,7 +74,9 @@ def visible_scopes(
 
 
 def listed_scopes(actor: Actor, *, user_id: str | None = None, case_id: str | None = None) -> QuerySet[Scope]:
-    """What a list shows: every audience that the actor has, of just the user and the case that it names."""
+    """Return the scopes that a list shows: all the actor's audiences, narrowed to any user or case that is
+    named.
+    """
     reach = Reach.TENANT if actor.may(Permission.WHOLE_TENANT) else Reach.DEFAULT
     scopes = visible_scopes(reach=reach, user_id=user_id, case_id=case_id, audiences=actor.audiences)
     if user_id:
@@ -83,5 +87,8 @@ def listed_scopes(actor: Actor, *, user_id: str | None = None, case_id: str | No
 
 
 def granted_scopes(actor: Actor) -> QuerySet[Scope]:
-    """For a read by one of our own ids. A key vouches for any user, so only audiences limit it."""
+    """Return the scopes that the actor may read by id.
+
+    A key vouches for any user, so only audiences limit it.
+    """
     return visible_scopes(reach=Reach.TENANT, user_id=None, case_id=None, audiences=actor.audiences)

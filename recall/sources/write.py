@@ -173,7 +173,10 @@ def _accept_drafts(drafts: Sequence[Draft], *, actor: Actor, wait: bool, batch: 
 def _each(
     items: Iterable[_Input], step: Callable[[_Input], _Outcome], *, batch: str | None
 ) -> list[_Outcome]:
-    """Go on past a faulty item, so that the refusal names them all."""
+    """Apply `step` to every item.
+
+    In a batch it goes on after a fault, so that the error names all the faults.
+    """
     outcomes, faults = [], {}
     for index, item in enumerate(items):
         try:
@@ -188,7 +191,7 @@ def _each(
 
 
 def _private_ids(sources: Sequence[Source]) -> set[tuple[str, str | None]]:
-    """Of the new shared sources' ids, those that some user or case has already, or gets in this batch."""
+    """Return the collection and external id of each new shared source whose id a user or case also uses."""
     new = [source for source in sources if source.home == NOBODY and source.external_id and not source.latest]
     if not new:
         return set()
@@ -212,7 +215,7 @@ def _check_identity(draft: Draft, source: Source, private_ids: set[tuple[str, st
 
 
 def _file_name(draft: Draft) -> str | None:
-    """A document goes by its id. An uploaded file that has none has its name as its title."""
+    """Return a document's name, which is its external id, or the title of an uploaded file that has no id."""
     if not KINDS[draft.kind].named_like_a_file:
         return None
     name = (
@@ -226,7 +229,8 @@ def _file_name(draft: Draft) -> str | None:
 def _restricted_files(
     written: Sequence[tuple[Draft, Source]],
 ) -> dict[tuple[str | None, UUID], list[Version]]:
-    """Find the documents, in any collection, that have an audience and the name and home of a new one."""
+    """Find the restricted documents, in any collection, that have the name and the owner of a new document.
+    """
     new = [
         (name, source.home) for draft, source in written if not source.latest and (name := _file_name(draft))
     ]

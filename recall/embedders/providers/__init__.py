@@ -1,1 +1,1 @@
-"""One module for each prefix of an embedder's id. Each has a `load(name) -> Embedder`."""
+"""Each prefix of an embedder's id has a module here, with a function `load(name) -> Embedder`."""

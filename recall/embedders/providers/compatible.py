@@ -1,4 +1,4 @@
-"""`compatible/`: any server with OpenAI's `/embeddings` route, such as Ollama, vLLM, TEI or llama.cpp."""
+"""The `compatible/` provider calls any server with OpenAI's `/embeddings` route, such as Ollama or vLLM."""
 
 from recall.embedders.base import Embedder, Model
 from recall.embedders.endpoint import Dialect, Endpoint, ScopeKey
@@ -22,5 +22,5 @@ def load(name: EmbedderName, *, address: ScopeKey = ADDRESS) -> Embedder:
 
 
 def size_field(name: EmbedderName, field: str) -> dict[str, object]:
-    """Sent only when asked for: vLLM refuses the field even at the model's own size."""
+    """Return the field that sets the dimensions, if the id asks for it. vLLM refuses it even at full size."""
     return {field: name.options["dimensions"]} if "dimensions" in name.options else {}

@@ -1,4 +1,4 @@
-"""`local/`: any ONNX sentence model, run in this process."""
+"""The `local/` provider runs an ONNX sentence model in this process."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,8 @@ from recall.embedders.model_files import ModelFiles, find_model
 from recall.embedders.names import EmbedderName
 from recall.embedders.tokens import ModelTokenizer
 
-# On a CPU only short texts gain from a batch. Larger ones are slower, and blur an int8 model's vectors.
+# On a CPU only short texts gain from batching. Larger batches are slower, and make an int8 model's vectors
+# less precise.
 BATCH_TOKENS = 128
 
 
@@ -25,7 +26,8 @@ def load(name: EmbedderName) -> Embedder:
     files, cores = find_model(name), Cores()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = cores.threads_for_a_batch
-    # Spinning saves a query 0.4 ms on an idle machine, and can double its time on a busy one.
+    # Letting idle threads spin saves a query 0.4 ms on an idle machine, but can double its time on a busy
+    # one.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     try:
         tokenizer = ModelTokenizer(files.folder / "tokenizer.json")
@@ -34,7 +36,7 @@ def load(name: EmbedderName) -> Embedder:
         )
         embedder = LocalEmbedder(str(name), files=files, tokenizer=tokenizer, session=session, cores=cores)
         embedder.embed_query("Does it run?")
-    except Exception as error:  # neither library has a narrower base class
+    except Exception as error:  # Neither library has a narrower base class for its errors.
         raise EmbedderMisconfigured(
             f"RECALLD_EMBEDDER: {files.folder} must hold tokenizer.json and a sentence model as "
             f"{files.model.file} (or as ?file= says). {error}"
@@ -63,7 +65,7 @@ class LocalEmbedder(Embedder):
         self._session, self._cores = session, cores
         self._inputs = {each.name for each in session.get_inputs()}
         outputs = [each.name for each in session.get_outputs()]
-        # An export that pools for itself also holds any layers that come after the pooling.
+        # An ONNX export that does its own pooling also includes any layers that come after the pooling.
         self._output = "sentence_embedding" if "sentence_embedding" in outputs else outputs[0]
 
     def embed_windows(self, texts: Sequence[str], *, seconds: float) -> Embedded:
@@ -92,7 +94,7 @@ class LocalEmbedder(Embedder):
 
 
 def _batches(rows: Sequence[list[int]]) -> Iterator[list[int]]:
-    """Places in `rows`. Sorted by length, a batch needs next to no padding."""
+    """Yield batches of indexes into `rows`. They are sorted by length, so a batch needs almost no padding."""
     longest_first = sorted(range(len(rows)), key=lambda index: -len(rows[index]))
     start = 0
     while start < len(rows):
@@ -102,7 +104,7 @@ def _batches(rows: Sequence[list[int]]) -> Iterator[list[int]]:
 
 
 def pool(states: Vectors, mask: NDArray[np.int64], pooling: str) -> Vectors:
-    """One vector a text from one a token, leaving out the padding. Its length is set afterwards."""
+    """Combine the token vectors of each text into one vector, ignoring padding. It is not yet normalised."""
     match pooling:
         case "cls":
             pooled = states[:, 0]

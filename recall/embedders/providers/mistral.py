@@ -1,4 +1,4 @@
-"""`mistral/`: Mistral's API, which is OpenAI's with lower limits and no tolerance for unknown fields."""
+"""The `mistral/` provider calls Mistral's API, which is like OpenAI's but stricter and with lower limits."""
 
 from recall.embedders.base import Embedder, Model
 from recall.embedders.endpoint import Dialect, Endpoint, ScopeKey
@@ -10,9 +10,9 @@ from recall.embedders.tokens import EstimatingTokenizer
 ADDRESS = ScopeKey(
     url_setting="MISTRAL_BASE_URL", key_setting="MISTRAL_API_KEY", default_url="https://api.mistral.ai/v1"
 )
-# Users report a cap of 16,384 tokens a request, in a vocabulary that we only estimate.
+# Users report a cap of 16,384 tokens a request. We can only estimate Mistral's token counts.
 LIMITS = Limits(texts=128, tokens=12_000)
-# Not measured by us. Unrelated texts are reported to score 0.6 and up.
+# We have not measured these values. Unrelated texts are reported to score 0.6 and more.
 MODELS = {"mistral-embed": Model(dimensions=1024, window=2048, floor=0.6, knee=0.8)}
 
 

@@ -1,4 +1,4 @@
-"""`openai/`: OpenAI, or whatever stands at `OPENAI_BASE_URL`."""
+"""The `openai/` provider calls OpenAI, or the server at `OPENAI_BASE_URL`."""
 
 from recall.embedders.base import Embedder, Model
 from recall.embedders.endpoint import Dialect, Endpoint, ScopeKey
@@ -12,8 +12,8 @@ ADDRESS = ScopeKey(
 )
 # OpenAI takes 2,048 texts and 300,000 tokens. Smaller requests run side by side, and a failure costs less.
 LIMITS = Limits(texts=128, tokens=16_000)
-# These read 8,192 tokens: four times the window, in case the count is an estimate. The floors and knees
-# were not measured by us. They are low guesses from users' reports.
+# These models read 8,192 tokens, which is four times the window and leaves room for an estimated count. We
+# have not measured the floors and knees. They are low guesses from users' reports.
 MODELS = {
     "text-embedding-3-small": Model(dimensions=1536, window=2048, floor=0.2, knee=0.45),
     "text-embedding-3-large": Model(dimensions=3072, window=2048, floor=0.2, knee=0.45),
@@ -27,6 +27,6 @@ def load(name: EmbedderName) -> Embedder:
     model = name.applied_to(MODELS[name.model])
     dialect = Dialect(encoding="base64", extra_fields=compatible.size_field(name, "dimensions"))
     endpoint = Endpoint(ADDRESS, model=name.model, dialect=dialect, dimensions=model.dimensions)
-    # Behind another address there may be no way out to the vocabulary's host, and no wish for one.
+    # A site that uses another address may be unable, or unwilling, to reach the vocabulary's host.
     tokenizer = openai_tokenizer(may_download=ADDRESS.url == ADDRESS.default_url)
     return HostedEmbedder(str(name), model=model, tokenizer=tokenizer, endpoint=endpoint, limits=LIMITS)

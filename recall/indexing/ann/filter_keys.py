@@ -1,7 +1,8 @@
-"""What a filter can ask of a version, as short texts in an order that a B-tree can serve.
+"""Turn a version's filterable fields into labels, which are short keys that a B-tree can serve.
 
-A label is a name and then a value. Every version that passes a filter has a label in each of the filter's
-covers, but so may others: the filter itself always has the last word.
+A label is a name followed by a value. A cover is a set of ranges of labels. Every version that passes a
+filter has a label in each of the filter's covers. Other versions may have one too, so the filter itself is
+always applied afterwards.
 """
 
 import hashlib
@@ -23,17 +24,18 @@ from recall.request import RecallRequest
 
 MOST_OF_METADATA = 32
 OVERFLOW = "*"
-"""Stands for the labels past that number, so it is part of every cover of metadata."""
+"""A version with too much metadata gets this label in place of the rest, so every metadata cover includes it.
+"""
 KEPT_CHARS = 24
 
-_LAST = "~"  # after every type's letter and every hexadecimal digit
+_LAST = "~"  # This sorts after every type's letter and every hexadecimal digit.
 _ARRAY_INDEX = re.compile(r"\.\s*[-+]?\d+(\.|$)")
 
 VERSIONS_AT_ONCE = 1_000
 
 
 class Span(NamedTuple):
-    """Both ends are included."""
+    """A range of labels that includes both its ends."""
 
     first: str
     last: str
@@ -50,7 +52,10 @@ def labels_of(*, kind: str, collection: str, occurred_at: datetime, metadata: Ma
 
 
 def covers(request: RecallRequest, metadata_filter: Filter | None) -> list[Cover]:
-    """Any one of them will do. There is none for a filter that only excludes."""
+    """Return the covers of a request's filters.
+
+    Any one cover finds all matches. A pure exclusion has none.
+    """
     found = [[*cover, _only(OVERFLOW)] for cover in _covers(metadata_filter)] if metadata_filter else []
     if request.collections:
         found.insert(0, [_only(_collection(name)) for name in request.collections])
@@ -63,7 +68,7 @@ def covers(request: RecallRequest, metadata_filter: Filter | None) -> list[Cover
 
 
 def covered_whole(request: RecallRequest, metadata_filter: Filter | None) -> bool:
-    """Whether nearly all that its one cover finds will pass."""
+    """Return whether the filter has one cover, and nearly every passage in that cover passes the filter."""
     others = bool(request.collections) + bool(request.kind or request.since or request.until)
     match metadata_filter:
         case None:
@@ -93,7 +98,7 @@ def _covers(node: Filter) -> list[Cover]:
 
 
 def _between(group: Group) -> Iterator[Cover]:
-    """Two bounds on one key, each of which may keep half."""
+    """Yield one narrow cover for each key that has two bounds, since either bound alone may keep half."""
     bounds: dict[str, Cover] = defaultdict(list)
     for member in group.members:
         if isinstance(member, Condition) and member.operator in ORDERINGS:
@@ -152,7 +157,7 @@ def _value(value: Any) -> str:
 
 
 def _number(number: float) -> str:
-    """The bits of a float, changed so that they sort as the numbers do."""
+    """Encode a number as hexadecimal text that sorts in numeric order."""
     (bits,) = struct.unpack(">Q", struct.pack(">d", max(-1e308, min(number, 1e308)) + 0.0))
     return f"{bits ^ (2**64 - 1 if bits >> 63 else 2**63):016x}"
 
@@ -168,7 +173,7 @@ def catch_up(scope: ScopeKey) -> None:
 
 
 def _label_some(scope: ScopeKey) -> bool:
-    """False when nothing is left."""
+    """Label the scope's next batch of versions. Return False if none was left."""
     with giving_way():
         for after, dimensions in scope.run(
             f"SELECT labelled_until, dimensions FROM recall_largescopestats WHERE {IN_SCOPE}"
@@ -188,7 +193,8 @@ def _label_some(scope: ScopeKey) -> bool:
 
 
 def _label(scope: ScopeKey, *, after: datetime, until: datetime, dimensions: int) -> None:
-    # Here and below, OFFSET 0 fixes the order of the joins: statistics lag behind a scope that grows quickly.
+    # Here and below, OFFSET 0 fixes the order of the joins, because statistics lag behind a fast-growing
+    # scope.
     versions = scope.run(
         f"""SELECT version.id, version.source_id, version.number, version.chunk_count,
                source.kind, version.collection, version.occurred_at, version.metadata::text

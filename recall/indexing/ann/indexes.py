@@ -1,4 +1,8 @@
-"""A vector in a few bits a dimension. The count of bits that differ ranks nearly as the cosine does."""
+"""Build, replace and check the approximate vector indexes of large scopes.
+
+An index holds sketches, which are vectors quantized to a few bits for each dimension. The Hamming distance
+between sketches ranks nearly as the cosine does.
+"""
 
 import hashlib
 import math
@@ -13,9 +17,12 @@ from recall.indexing.ann.owner import IN_SCOPE, ScopeKey, run
 from recalld_core.db.roles import OWNER_ALIAS
 
 CUT = 0.8
-"""In standard deviations of a unit vector's components. Chosen with benchmarks/large."""
+"""This threshold is in standard deviations of a unit vector's components.
+
+It was chosen with benchmarks/large.
+"""
 SIGNS_SUFFICE_FROM = 1024
-"""Dimensions. Three bits for each would also outgrow an entry of a B-tree."""
+"""From this many dimensions a sketch keeps only signs. Three bits each would also outgrow a B-tree entry."""
 
 PREFIX = "nearest_"
 SOUND_PGVECTOR = (0, 8, 4)
@@ -23,14 +30,14 @@ SOUND_PGVECTOR = (0, 8, 4)
 
 SAMPLE = 200
 MOST_MISSED = {"hnsw": 0.02, "ivfflat": 0}
-"""The share of the sample that a sound index may miss. HNSW can leave a few rows out of reach by chance."""
+"""A sound index may miss this share of the sample. HNSW can leave a few rows unreachable by chance."""
 
 
 def sketch(vector: str, *, dimensions: int) -> str:
-    """SQL for the sketch of a `halfvec`: whether each component is over -CUT, over 0 and over CUT.
+    """Return SQL for the sketch of a `halfvec`: whether each component is over -CUT, over 0 and over CUT.
 
-    It does not depend on the data, so it holds nothing to erase and never goes stale. An index serves only a
-    query that has the very same expression.
+    The thresholds do not depend on the data, so they hold nothing to erase and never go stale. An index
+    serves only a query that has exactly the same expression.
     """
     bits = f"binary_quantize({vector})"
     if dimensions >= SIGNS_SUFFICE_FROM:
@@ -46,10 +53,13 @@ class Target:
     column: str
     condition: str
     flag: str
-    """The survey's column that tells a recall of the index."""
+    """This column of `LargeScopeStats` tells a recall that the index exists."""
 
     def rows(self, *, tenant_id: UUID, scope_id: UUID, embedder: str) -> str:
-        """The index's predicate. The planner matches it only against literals."""
+        """Return the partial index's predicate.
+
+        It uses literals, because the planner cannot match parameters.
+        """
         return (
             f"tenant_id = '{tenant_id}' AND scope_id = '{scope_id}' "
             f"AND embedder = {sql.quote(embedder)} AND {self.condition}"
@@ -64,7 +74,7 @@ CENTROIDS = Target(
     flag="centroids_indexed",
 )
 CENTROID_COST = 4
-"""In vectors. A lesson is a wide row, so fewer of them earn an index."""
+"""A centroid counts as this many vectors. Its row is wide, so fewer of them justify an index."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,18 +101,24 @@ class Index:
 
     @property
     def family(self) -> str:
-        """The start of the name of every index that can serve the same searches."""
+        """Return the prefix shared by the names of all indexes that can serve the same searches."""
         return f"{PREFIX}{_digest(f'{self.scope} {self.target.table}')}_"
 
     @property
     def name(self) -> str:
-        """An HNSW index gets another name on a sound pgvector, so one that may be damaged is replaced."""
+        """Return the index's name.
+
+        An HNSW index's name changes on a sound pgvector, so that it is rebuilt.
+        """
         sound = self.method == "hnsw" and self.hnsw_is_sound
         return self.family + _digest(self.definition + ("sound" if sound else ""))
 
 
 def lists_for(size: int) -> int:
-    """A power of two near the square root, so IVFFlat learns its lists again when a scope grows fourfold."""
+    """Return IVFFlat's number of lists, which is a power of two near the square root of the size.
+
+    The index is therefore rebuilt whenever its scope grows fourfold.
+    """
     return 1 << round(math.log2(max(size, 1)) / 2)
 
 
@@ -119,7 +135,10 @@ def at_risk() -> set[str]:
 
 
 def discard_those_at_risk() -> None:
-    """Autovacuum can come at any moment, so these cannot serve until their replacements are built."""
+    """Drop the indexes that a vacuum could damage.
+
+    Autovacuum can start at any moment, so this cannot wait.
+    """
     if settings.VECTOR_INDEX != "hnsw":
         discard(at_risk())
 
@@ -133,7 +152,10 @@ def discard(names: set[str]) -> None:
 
 
 def bring_in_line() -> None:
-    """A sound index serves until the one that replaces it is whole."""
+    """Build the missing indexes and drop the needless ones.
+
+    An old index serves until its successor is built.
+    """
     discard_those_at_risk()
     present = _present()
     whole = {name for name, valid in present.items() if valid}
@@ -158,7 +180,7 @@ def _present() -> dict[str, bool]:
 
 
 def _wanted(whole: set[str]) -> list[Index]:
-    """The largest, since every index of a table slows the planning of every query on it."""
+    """Return the indexes to keep. Only the largest are kept, since each index slows planning on its table."""
 
     def merit(index: Index) -> int:
         built = any(name.startswith(index.family) for name in whole)
@@ -184,7 +206,10 @@ def _wanted(whole: set[str]) -> list[Index]:
 
 
 def _announce(serving: list[Index]) -> None:
-    """The flags can be wrong either way, as after a restore, which brings the surveys without the indexes."""
+    """Set each scope's flags to match the indexes that serve it.
+
+    A flag can be wrong either way. A restore, for example, brings back the flags without the indexes.
+    """
     served = {(index.scope, index.target) for index in serving}
     for target in (VECTORS, CENTROIDS):
         for tenant_id, scope_id, embedder, flagged in run(
@@ -205,9 +230,9 @@ def _set_flag(scope: ScopeKey, target: Target, value: bool) -> None:
 def _build(index: Index) -> None:
     chosen = {
         "maintenance_work_mem": f"{settings.INDEX_BUILD_MEGABYTES}MB",
-        # The other cores are for recalls, and pgvector's parallel build could overflow before 0.8.2.
+        # The other cores are left for recalls. Also, pgvector's parallel build could overflow before 0.8.2.
         "max_parallel_maintenance_workers": 0,
-        # Or a build would outlive its worker, only for the next one to take it for a leftover.
+        # Without this a build would outlive its worker, and the next worker would drop it as a leftover.
         "client_connection_check_interval": "5s",
     }
     run("; ".join(f"SET {name} = '{value}'" for name, value in chosen.items()))
@@ -238,7 +263,7 @@ def examine() -> dict[str, str | None]:
     """):
         try:
             asked, missed = _try_a_sample(table=table, key=key, rows=rows)
-        except OperationalError:  # a lost connection or a timeout says nothing about the index
+        except OperationalError:  # A lost connection or a timeout says nothing about the index.
             raise
         except DatabaseError as error:
             found[name] = f"Postgres cannot read it ({type(error.__cause__).__name__})"
@@ -251,7 +276,8 @@ def examine() -> dict[str, str | None]:
 def _try_a_sample(*, table: str, key: str, rows: str) -> tuple[int, int]:
     """Return how many rows were sought by their own sketches, and how many of them were not found."""
     with transaction.atomic(using=OWNER_ALIAS):
-        run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")  # a row that is deleted meanwhile is no miss
+        # A row that is deleted during the check must not count as a miss.
+        run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
         sample = run(f"""
             SELECT ({key})::text
             FROM (SELECT * FROM {table} WHERE {rows} ORDER BY random() LIMIT {SAMPLE}) drawn

@@ -1,6 +1,6 @@
-"""The rounds that a worker makes as the database's owner.
+"""The background loops in which a worker maintains large scopes, connected as the database's owner.
 
-They are not jobs: an index may take an hour to build, and cannot be built in slices.
+They are not jobs, because an index may take an hour to build and cannot be built in slices.
 """
 
 import logging
@@ -18,9 +18,10 @@ from recalld_core.db.roles import OWNER_ALIAS
 
 SHORTEST_REST_SECONDS, LONGEST_REST_SECONDS = 5, 60
 REST_FOR_WORK = 20
-"""Within those bounds. Counting a million vectors takes a tenth of a second."""
+"""A loop rests this many times as long as it worked, within the bounds above."""
 REST_AFTER_FAILURE_SECONDS = 120
-STATS_LOCK, INDEX_LOCK = 0x7375_7276_6579, 0x696E_6465_7865  # "survey", "indexe"
+# The numbers are arbitrary, but every worker must use the same ones.
+STATS_LOCK, INDEX_LOCK = 0x7375_7276_6579, 0x696E_6465_7865
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +29,10 @@ logger = logging.getLogger(__name__)
 @dataclass
 class Maintainer:
     seen: dict[UUID, int] = field(default_factory=dict)
-    """How long each tenant's ledger was at the last look. No passage comes or goes without an entry."""
+    """The length of each tenant's ledger at the last round.
+
+    If it is unchanged, so are the tenant's passages.
+    """
 
     def make_round(self) -> None:
         analyze_what_has_doubled()
@@ -39,14 +43,18 @@ class Maintainer:
 
 
 def survey(tenant_ids: set[UUID]) -> set[UUID]:
-    """Bring these tenants' surveys up to date. Gives those that have to be tried again."""
+    """Update the statistics and labels of these tenants' large scopes.
+
+    Return the tenants that need a retry.
+    """
     before = {scope for scope in stats.surveyed() if scope.tenant_id in tenant_ids}
     sizes, failed = stats.large_sizes(tenant_ids, already=before), set()
     for scope in [*(before - set(sizes)), *sorted(sizes, key=sizes.__getitem__)]:
         try:
             if scope not in sizes:
                 stats.forget(scope)
-            elif scope.tenant_id not in failed:  # or it might build on another embedder's survey
+            # After a failure, the stored statistics may still be another embedder's.
+            elif scope.tenant_id not in failed:
                 stats.count_if_due(scope, vectors=sizes[scope])
                 filter_keys.catch_up(scope)
         except DatabaseError as error:
@@ -58,7 +66,10 @@ def survey(tenant_ids: set[UUID]) -> set[UUID]:
 
 
 def analyze_what_has_doubled() -> None:
-    """Autovacuum comes once a minute, and until then a table that was just filled is planned as if empty."""
+    """Analyze tables that have grown fast.
+
+    Until autovacuum comes, a newly filled table is planned as if empty.
+    """
     for (table,) in run("""
         SELECT relid::regclass::text FROM pg_stat_user_tables
         WHERE schemaname = current_schema AND n_mod_since_analyze > 500 + n_live_tup / 2
@@ -67,7 +78,10 @@ def analyze_what_has_doubled() -> None:
 
 
 def start() -> None:
-    """Call it after any fork. Two threads, so that labels keep up while an index is built."""
+    """Start the maintenance threads, after any fork.
+
+    There are two, so labelling goes on during an index build.
+    """
     if OWNER_ALIAS not in connections:
         logger.warning("Without RECALLD_OWNER_DATABASE_URL, this worker builds no index for a large scope.")
         return
@@ -76,9 +90,9 @@ def start() -> None:
 
 
 def unless_another_is(make_round: Callable[[], None], *, lock: int) -> bool:
-    """Make the round unless another process is making it, and return whether this one did.
+    """Run the round unless another process is running it, and return whether this process did.
 
-    The lock is a transaction's, on the service's connection, so that it holds behind a pooler too.
+    The lock belongs to a transaction on the service's connection, so that it also holds behind a pooler.
     """
     with transaction.atomic(), connection.cursor() as cursor:
         cursor.execute("SET LOCAL idle_in_transaction_session_timeout = 0")

@@ -1,4 +1,4 @@
-"""Statements as the database's owner. No policy binds it, so each one names its tenant."""
+"""Run statements as the database's owner. Row-level security does not apply, so each must name its tenant."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,7 +31,7 @@ def run(sql: str, **values: Any) -> list[tuple[Any, ...]]:
 
 @contextmanager
 def giving_way() -> Iterator[None]:
-    """A transaction that fails on meeting an erasure's locks, before Postgres could call it a deadlock."""
+    """Open a transaction that quickly gives up on a lock, so that it never deadlocks with an erasure."""
     with transaction.atomic(using=OWNER_ALIAS):
         run("SET LOCAL lock_timeout = '200ms'")
         yield

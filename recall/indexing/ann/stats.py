@@ -1,4 +1,4 @@
-"""Which scopes are large, and their counts."""
+"""Find the scopes that are large, and count their passages and terms."""
 
 from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
@@ -11,12 +11,12 @@ from recall.indexing.ann.owner import IN_SCOPE, ScopeKey, giving_way, run
 from tenants.models import Tenant
 
 COMMON_FROM = 500
-"""Holders. A recall counts those of a rarer term itself."""
+"""The document frequency is stored for terms in this many passages. Rarer terms are counted at query time."""
 MOST_SPEAKERS = 100
 SAMPLE = 1_000
 MOST_DRIFT = 0.1
 COUNT_LASTS = timedelta(days=1)
-"""A change of language makes new terms without any drift."""
+"""Counts are redone after this long, because a change of language changes the terms but not the size."""
 
 
 def surveyed() -> set[ScopeKey]:
@@ -25,7 +25,11 @@ def surveyed() -> set[ScopeKey]:
 
 
 def large_sizes(tenant_ids: Collection[UUID], *, already: Collection[ScopeKey]) -> dict[ScopeKey, int]:
-    """Each large scope's live vectors. One that is large already stays so to half, lest it come and go."""
+    """Return the number of live vectors in each large scope.
+
+    A scope that is already large stays large down to half the threshold, so that it does not flip back and
+    forth.
+    """
     least = settings.LARGE_SCOPE_VECTORS
     embedders = dict(Tenant.objects.filter(id__in=tenant_ids).values_list("id", "embedder"))
     rows = run(

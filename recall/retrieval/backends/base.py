@@ -1,3 +1,5 @@
+"""The `SearchBackend` protocol, and the values that its methods take and return."""
+
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -28,18 +30,18 @@ class Measured(NamedTuple):
     position: int | None
     length: int
     stated: float | None
-    """As `stated_terms` gives it. None for a document."""
+    """The estimated number of a turn's terms that are outside its questions. It is None for a document."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Keywords:
-    """Terms to search with."""
+    """The weighted terms of a query, with the SQL that scores postings against them."""
 
     terms: Sequence[WeightedTerm]
     mean_length: float
 
     def scored(self, bind: Bindings) -> str:
-        """SQL that aggregates rows of `posting` into `keywords`, `coverage` and `identified`."""
+        """Return SQL that aggregates rows of `posting` into `keywords`, `coverage` and `identified`."""
         weights = bind([each.weight for each in self.terms])
         weight = f"({weights}::float8[])[array_position({self.term_array(bind)}, posting.term)]"
         identifiers = bind([each.term for each in self.terms if each.identifies])
@@ -50,13 +52,16 @@ class Keywords:
         """
 
     def worth(self, weight: str, bind: Bindings) -> str:
-        """SQL for what one `posting` adds to BM25."""
+        """Return SQL for the amount that one `posting` adds to the BM25 score."""
         length_cost = bind(LENGTH_WEIGHT / max(self.mean_length, 1.0))
         saturation = f"{bind(1 - LENGTH_WEIGHT)}::float8 + {length_cost}::float8 * posting.length"
         return f"{weight} * posting.count / (posting.count + {saturation})"
 
     def score_of(self, passage: str, bind: Bindings) -> str:
-        """SQL for those three of one passage, all null when it holds none of the terms."""
+        """Return a subquery with the columns of `scored` for one passage.
+
+        They are null if it holds no term.
+        """
         return f"""(
             SELECT {self.scored(bind)}
             FROM recall_posting posting
@@ -70,13 +75,13 @@ class Keywords:
 
 @dataclass(frozen=True)
 class EmbeddedQuery:
-    """A vector to search with."""
+    """The vector of a query, with the SQL that compares stored vectors with it."""
 
     embedder_id: str
     vector: Vectors
 
     def cosine_of(self, passage_id: str, bind: Bindings) -> str:
-        """SQL for one passage's cosine."""
+        """Return SQL for the cosine between the query and one passage."""
         return f"""(
             SELECT {self.best_window(bind)}
             FROM recall_vector vector

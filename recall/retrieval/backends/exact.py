@@ -1,4 +1,4 @@
-"""The passages that one recall may see, and the ways to search them."""
+"""The search backend that compares the query with every visible passage in Postgres."""
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -19,7 +19,7 @@ MAX_LISTED = 20_000
 
 @dataclass(frozen=True)
 class ExactBackend:
-    """Searched by Postgres."""
+    """Searches exactly, in Postgres. It supports every filter, and `as_of`."""
 
     eligible: SearchConditions
     corpus_stats: CorpusStats
@@ -81,7 +81,7 @@ def read_corpus_stats(eligible: SearchConditions) -> CorpusStats:
 
 
 def nearest(eligible: SearchConditions, query: EmbeddedQuery, *, limit: int) -> dict[UUID, float]:
-    """The nearest passages with their cosines, best first."""
+    """Return the nearest passages with their cosines, best first."""
     bind = Bindings()
     rows = bind.fetch(f"""
         SELECT vector.passage_id, {query.best_window(bind)} AS cosine
@@ -95,7 +95,10 @@ def nearest(eligible: SearchConditions, query: EmbeddedQuery, *, limit: int) -> 
 
 
 def postings_of(terms: Collection[str], eligible: SearchConditions, bind: Bindings) -> str:
-    """FROM items for `posting`. Given two ANYs, a generic plan would rather read all the tenant's."""
+    """Return FROM items that give `posting`.
+
+    With two ANYs, a generic plan would read all the tenant's postings.
+    """
     scope_ids, asked = bind.ids(eligible.scope_ids), bind(list(terms))
     return f"""unnest({scope_ids}) scope (id), unnest({asked}::text[]) asked (term), LATERAL (
         SELECT * FROM recall_posting
@@ -105,7 +108,7 @@ def postings_of(terms: Collection[str], eligible: SearchConditions, bind: Bindin
 
 
 def document_frequencies(eligible: SearchConditions, terms: Collection[str]) -> dict[str, int]:
-    """How many passages hold each term. Terms that none holds are left out."""
+    """Return the number of passages that hold each term. Terms that no passage holds are left out."""
     if not terms:
         return {}
     bind = Bindings()
@@ -119,7 +122,7 @@ def document_frequencies(eligible: SearchConditions, terms: Collection[str]) -> 
 
 
 def keyword_search(eligible: SearchConditions, keywords: Keywords, *, limit: int) -> list[UUID]:
-    """The passages with the highest BM25, best first, after any that hold one of the query's identifiers."""
+    """Return the passages that hold an identifier from the query, and then those with the highest BM25."""
     if not keywords.terms:
         return []
     bind = Bindings()
@@ -170,7 +173,10 @@ def measure(
 
 
 def placed(eligible: SearchConditions, bind: Bindings) -> str:
-    """A FROM item, `placed`: where `passage` stands, if it is eligible. Of two places it gives the first."""
+    """Return a FROM item, `placed`, with the first visible chunk of `passage`.
+
+    It has no row if there is none.
+    """
     labels = "version.collection, version.title, version.origin, version.role, version.metadata"
     return f"""LATERAL (
         SELECT chunk.id, version.occurred_at, version.expires_at, source.session_id, source.position,

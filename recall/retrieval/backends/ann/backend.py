@@ -1,4 +1,4 @@
-"""The searches of a recall that sees a large scope. Its small scopes are still searched exactly."""
+"""The search backend for a recall that sees at least one large scope."""
 
 import heapq
 from collections import Counter

@@ -1,4 +1,7 @@
-"""Search by keywords in a large scope. Rare terms find passages; common ones only add to their scores."""
+"""Search a large scope by keywords.
+
+Rare terms find the passages, and common terms only add to their scores.
+"""
 
 import math
 from collections import defaultdict
@@ -12,21 +15,22 @@ from recall.retrieval.backends.base import Keywords
 from recall.retrieval.conditions import SearchConditions
 from recalld_core.db.sql import Bindings
 
-# Chosen with benchmarks/large.
+# These limits were chosen with benchmarks/large.
 MOST_SCORED = 12_000
-"""Postings that one recall reads."""
+"""One recall reads at most this many postings."""
 MOST_SIFTED = 30_000
-"""The same under a filter, where most are only passed over."""
+"""A filtered recall reads at most this many postings. The limit is higher because most are skipped."""
 SHORTLIST = 3
-"""Passages that are scored on every term, for each that is wanted."""
+"""For each passage that is wanted, this many are scored on every term."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Holdings:
     counts: dict[str, int]
-    """Exact for a rare term, and near enough for a common one."""
+    """The document frequency of each term, which is exact for a rare term and approximate for a common one.
+    """
     listed: dict[str, list[UUID]] | None = None
-    """Under a filter, who holds each of the rarest."""
+    """Under a filter, this lists the passages that hold each of the rarest terms."""
 
 
 def holdings(scope: LargeScope, terms: Collection[str]) -> Holdings:
@@ -41,13 +45,13 @@ def holdings(scope: LargeScope, terms: Collection[str]) -> Holdings:
 
 
 def shortlist(scope: LargeScope, held: Holdings, keywords: Keywords, *, limit: int) -> list[UUID]:
-    """The best by the rarest terms alone."""
+    """Return the passages that score best on the rarest terms alone."""
     bind = Bindings()
     if scope.labelled and scope.labelled.size < FEW:
         return [passage_id for passage_id, _ in bind.fetch(scope.labelled.labels(bind))]
     if held.listed is not None:
         return _first_admitted(scope, _most_covered(held.listed, keywords), limit=SHORTLIST * limit)
-    # An identifier's document_frequency come first, as no sum of weights exceeds 1.
+    # Passages that hold an identifier come first, since no sum of ordinary weights exceeds 1.
     weights = {each.term: each.weight + 2 * each.identifies for each in keywords.terms}
     terms = _rarest({term: held.counts.get(term, 0) for term in weights}, most=MOST_SCORED)
     asked = f"{bind(terms)}::text[], {bind([weights[term] for term in terms])}::float8[]"
@@ -83,7 +87,7 @@ def _count_holders(scope: LargeScope, terms: Collection[str]) -> dict[str, int]:
 
 
 def _rarest(counts: Mapping[str, int], *, most: int) -> list[str]:
-    """As many as have `most` postings between them, and at least one."""
+    """Return the rarest terms whose postings add up to at most `most`, and always at least one term."""
     terms: list[str] = []
     for term in sorted((term for term in counts if counts[term]), key=lambda term: (counts[term], term)):
         most -= counts[term]
@@ -94,7 +98,7 @@ def _rarest(counts: Mapping[str, int], *, most: int) -> list[str]:
 
 
 def _postings(scope: LargeScope, *, most: int, bind: Bindings) -> str:
-    """A FROM item, `posting`, for `asked.term`. Of more than `most` document_frequency it gives the newest."""
+    """Return a FROM item, `posting`, with the newest `most` postings of `asked.term`."""
     return f"""LATERAL (
         SELECT passage_id, count, length
         FROM recall_posting
@@ -106,7 +110,7 @@ def _postings(scope: LargeScope, *, most: int, bind: Bindings) -> str:
 
 def _listed_holders(scope: LargeScope, labelled: Labelled, terms: Collection[str]) -> dict[str, list[UUID]]:
     bind = Bindings()
-    # Through an array, so that the planner expects few and hashes them.
+    # The ids go through an array, so that the planner expects few rows and hashes them.
     listed = f"SELECT unnest(ARRAY(SELECT passage_id FROM ({labelled.labels(bind)}) listed))"
     rows = bind.fetch(f"""
         SELECT asked.term, array_agg(posting.passage_id)
@@ -126,7 +130,10 @@ def _most_covered(document_frequency: Mapping[str, list[UUID]], keywords: Keywor
 
 
 def _first_admitted(scope: LargeScope, passage_ids: list[UUID], *, limit: int) -> list[UUID]:
-    """Labels answer for only one of a filter's conditions, so the rest must be tried before any cut."""
+    """Return the first `limit` passages that pass the whole filter.
+
+    Labels test only one of its conditions.
+    """
     if len(passage_ids) <= limit or covered_whole(scope.eligible.request, scope.eligible.metadata_filter):
         return passage_ids[:limit]
     bind = Bindings()
@@ -142,7 +149,7 @@ def _first_admitted(scope: LargeScope, passage_ids: list[UUID], *, limit: int) -
 def best_of(
     eligible: SearchConditions, passage_ids: Collection[UUID], keywords: Keywords, *, limit: int
 ) -> list[UUID]:
-    """Of these, the eligible ones with the highest BM25 on every term, best first."""
+    """Return the given passages that the recall may see, ranked by BM25 on every term."""
     bind = Bindings()
     rows = bind.fetch(f"""
         SELECT id

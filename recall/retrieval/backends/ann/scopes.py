@@ -1,4 +1,4 @@
-"""The passages of a large scope that may pass a filter, found by their labels."""
+"""Describe the large scopes of a recall, and use labels to narrow each to what may pass the filter."""
 
 import math
 from collections.abc import Collection
@@ -12,10 +12,13 @@ from recall.retrieval.conditions import SearchConditions
 from recalld_core.db.sql import Bindings
 
 FEW = 500
-"""When a filter keeps fewer, each is measured in every way."""
+"""When a filter keeps fewer passages than this, all of them become candidates."""
 MOST_COVERS_TRIED = 6
 WORTH_READING = 60
-"""Times the root of the scope's size. Past that, trying the filter on the index's nearest is quicker."""
+"""Labels are read up to this many times the square root of the scope's size.
+
+Beyond that, it is quicker to apply the filter to the vector index's nearest rows.
+"""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,10 +27,13 @@ class Labelled:
     cover: Cover
     labelled_until: datetime
     size: int
-    """In vectors."""
+    """The number of vectors that have a label in the cover."""
 
     def labels(self, bind: Bindings) -> str:
-        """SQL for `passage_id` and `sketch`. What was published after the labels has no sketch."""
+        """Return SQL for `passage_id` and `sketch`.
+
+        A passage that has not been labelled yet has a null sketch.
+        """
         return _listed(self.scope_id, self.cover, self.labelled_until, bind)
 
 
@@ -70,7 +76,7 @@ def _listed(scope_id: UUID, cover: Cover, labelled_until: datetime, bind: Bindin
 class LargeScope:
     id: UUID
     eligible: SearchConditions
-    """Within this scope alone."""
+    """The recall's conditions, narrowed to this scope."""
     embedder: str
     dimensions: int
     vectors: int
@@ -81,11 +87,11 @@ class LargeScope:
     vectors_indexed: bool
     centroids_indexed: bool
     labelled: Labelled | None
-    """None without a filter, and with one that keeps too much or has no labels."""
+    """This is None if there is no filter, if the filter keeps too much, or if no label can serve it."""
 
     @property
     def share(self) -> float:
-        """About how much of it is searched."""
+        """Estimate the share of the scope that passes the filter."""
         return self.labelled.size / self.vectors if self.labelled else 1.0
 
     @property
@@ -98,20 +104,20 @@ class LargeScope:
 
     @property
     def admits_all(self) -> bool:
-        """Whether every live passage is eligible."""
+        """Return whether the recall may see every live passage of the scope."""
         eligible = self.eligible
         hides = eligible.hidden_sources and self.id in eligible.own_scope_ids
         return not (eligible.is_narrowed or eligible.some_expired or hides)
 
     def admits(self, passage_id: str, bind: Bindings) -> str:
-        """SQL for whether one live passage is eligible."""
+        """Return SQL for whether the recall may see one live passage."""
         return "true" if self.admits_all else self.eligible.admits(passage_id, bind)
 
 
 def large_scopes(
     eligible: SearchConditions, scope_ids: Collection[UUID], *, embedder_id: str
 ) -> list[LargeScope]:
-    """Just after a change of embedder, the counts still serve but the sketches and indexes do not."""
+    """Read the scopes' statistics. Just after a change of embedder, their labels and indexes are not used."""
     bind = Bindings()
     current = f"embedder = {bind(embedder_id)}"
     rows = bind.fetch(f"""

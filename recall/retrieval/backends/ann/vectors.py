@@ -1,4 +1,5 @@
-"""Search by meaning in a large scope: the nearest by their sketches, and then the true cosines of those."""
+"""Search a large scope by meaning: find the nearest quantized vectors, and then compute their true cosines.
+"""
 
 import math
 from uuid import UUID
@@ -12,20 +13,20 @@ from recall.retrieval.backends.base import EmbeddedQuery
 from recalld_core.db.isolation import current_tenant
 from recalld_core.db.sql import Bindings
 
-# All chosen with benchmarks/large.
+# These values were chosen with benchmarks/large.
 LEAST_DEPTH = 3
-"""Vectors that are measured for each passage that is wanted."""
+"""At least this many vectors are compared exactly for each passage that is wanted."""
 MAX_MEAN_COSINE = 0.75
 BREADTH = 300
-"""HNSW's least `ef_search`. Its most is 1,000."""
+"""This is the smallest `ef_search` that is used for HNSW. The largest is 1,000."""
 PROBES_A_ROOT = 8
 """IVFFlat reads this many times the square root of its number of lists: half of 256, a quarter of 1,024."""
 MOST_TRIED = 10_000
-"""A filter that leaves too few of this many gets an exact search."""
+"""If too few of this many nearest rows pass the filter, the scope is searched exactly."""
 
 
 def nearest(scope: LargeScope, probe: EmbeddedQuery, *, limit: int) -> dict[UUID, float]:
-    """More than `limit` as a rule, in no order."""
+    """Return the nearest passages with their cosines, in no order. There are usually more than `limit`."""
     depth = _depth(scope, limit=limit, windows=scope.vectors / scope.passages)
     if scope.labelled:
         return _listed(scope, scope.labelled, probe, depth=depth)
@@ -33,14 +34,15 @@ def nearest(scope: LargeScope, probe: EmbeddedQuery, *, limit: int) -> dict[UUID
         bind = Bindings()
         admitted = scope.admits("near.passage_id", bind)
         rows = _walk(VECTORS, scope, probe, admitted=admitted, depth=depth, bind=bind)
-        cosines = dict(sorted(rows, key=lambda row: row[1]))  # a passage's best window comes last
+        # A passage's best window comes last, so it is the one that is kept.
+        cosines = dict(sorted(rows, key=lambda row: row[1]))
         if len(rows) == depth and len(cosines) >= limit // LEAST_DEPTH:
             return cosines
     return exact.nearest(scope.eligible, probe, limit=max(limit, FEW))
 
 
 def nearest_centroids(scope: LargeScope, probe: EmbeddedQuery, *, run: int, limit: int) -> list[UUID]:
-    """Passages whose lessons in that run may be the nearest."""
+    """Return the passages whose query centroids in that scoring run may be the nearest to the query."""
     bind = Bindings()
     number = bind(run)
     admitted = f"""near.since <= {number} AND near.until > {number} AND (
@@ -51,12 +53,15 @@ def nearest_centroids(scope: LargeScope, probe: EmbeddedQuery, *, run: int, limi
 
 
 def _depth(scope: LargeScope, *, limit: int, windows: float = 1) -> int:
-    """Sketches tell less where all vectors are alike, as with some models or on a narrow subject."""
+    """Return how many rows to read.
+
+    More are needed when all vectors are alike, since sketches then tell less.
+    """
     return round(limit * max(LEAST_DEPTH, windows) / (1 - min(scope.mean_cosine, MAX_MEAN_COSINE)))
 
 
 def _listed(scope: LargeScope, labelled: Labelled, probe: EmbeddedQuery, *, depth: int) -> dict[UUID, float]:
-    """A passage can have several labels in one cover, as with the items of a list."""
+    """Return the nearest of the labelled passages. A passage with several labels in the cover counts once."""
     bind = Bindings()
     asked = sketch(f"{bind(probe.halves)}::halfvec", dimensions=scope.dimensions)
     rows = bind.fetch(f"""

@@ -1,4 +1,4 @@
-"""The searches of `Stored`, made on copies."""
+"""The search backend that works on the scope cache. It gives the same answers as `ExactBackend`."""
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
@@ -34,7 +34,9 @@ MOST_SCOPES = 64
 def cached_backend(
     eligible: SearchConditions, *, embedder_id: str, terms: Collection[str]
 ) -> "CachedBackend | None":
-    """None leaves the search to Postgres, which alone can apply a filter or look into the past."""
+    """Return a backend on the cache, or None if only Postgres can do this search, as with a filter or
+    `as_of`.
+    """
     if (
         eligible.needs_versions
         or not 0 < len(eligible.scope_ids) <= MOST_SCOPES
@@ -60,7 +62,7 @@ class _Worded(NamedTuple):
 
 
 class _Part:
-    """What one recall sees of one copy, and has worked out about it."""
+    """One recall's view of one cached scope, with the scores that it has computed so far."""
 
     def __init__(self, copy: Copy, *, hidden_sources: Collection[UUID]) -> None:
         self.copy = copy
@@ -80,7 +82,7 @@ class _Part:
 
     def cosines(self, query: EmbeddedQuery) -> Vectors:
         if (key := query.vector.tobytes()) not in self._cosines:
-            # Rounded to half precision, as Postgres would compare it.
+            # The query is rounded to half precision, as it would be in Postgres.
             self._cosines[key] = self.copy.cosines(query.vector.astype(np.float16).astype(np.float32))
             self._cosines[key][self.hidden] = -np.inf
         return self._cosines[key]
@@ -102,7 +104,9 @@ class _Part:
         return worded
 
     def best(self, scores: NDArray[Any], *, above: float, limit: int) -> list[tuple[float, bytes, UUID]]:
-        """The `limit` best that score `above` this, and their equals. They sort as in Postgres."""
+        """Return the `limit` best rows that score over `above`, and any ties, as tuples that sort as in
+        Postgres.
+        """
         rows = np.flatnonzero(scores > above)
         if len(rows) > limit:
             rows = rows[scores[rows] >= np.partition(scores[rows], -limit)[-limit]]
@@ -110,7 +114,7 @@ class _Part:
         return list(zip(scores[rows].tolist(), self.copy.keys[rows].tolist(), ids, strict=True))
 
     def beside(self, turn: Entry, *, step: int) -> Iterator[tuple[int, bytes, UUID]]:
-        """The nearest passages of the turns before it, or with a `step` of 1 after it."""
+        """Yield the nearest passages before a turn in its session, or after the turn if `step` is 1."""
         said = self.copy.sessions.get(turn.session, []) if turn.session else []
         if step > 0:
             places = range(bisect_left(said, (turn.position + 1,)), len(said))
@@ -122,7 +126,10 @@ class _Part:
 
 
 class CachedBackend:
-    """A `SearchBackend` that makes no statement: it is memory as the transaction that made it saw it."""
+    """A `SearchBackend` that runs no SQL.
+
+    It shows memory as it was in the transaction that made the backend.
+    """
 
     def __init__(self, parts: Sequence[_Part]) -> None:
         self._parts = parts
@@ -165,7 +172,8 @@ class CachedBackend:
     def keyword_search(self, keywords: Keywords, *, limit: int) -> list[UUID]:
         best = []
         for part in self._parts:
-            worded = part.worded(keywords)  # under 1, so those that are identified come first
+            # BM25 is under 1 here, so the passages that hold an identifier come first.
+            worded = part.worded(keywords)
             best += part.best(worded.keywords + worded.identified, above=0, limit=limit)
         return [passage_id for *_, passage_id in sorted(best, reverse=True)[:limit]]
 

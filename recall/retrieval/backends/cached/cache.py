@@ -1,4 +1,4 @@
-"""The copies that this process keeps, and bringing them up to date."""
+"""The scope cache, which keeps snapshots of small scopes in this process and brings them up to date."""
 
 import threading
 from collections.abc import Collection
@@ -14,23 +14,23 @@ from recall.retrieval.conditions import SearchConditions
 from recalld_core.db.isolation import current_tenant
 
 LIFETIME = timedelta(minutes=10)
-"""An older copy is read anew, which picks up what the ledger never saw, such as lengths in a new language."""
+"""An older snapshot is read again, to pick up changes that the ledger does not show, such as new lengths."""
 MOST_CHANGES = 2_000
-"""With more, the scope is read anew."""
+"""A scope with this many changes is read again in full."""
 
 _Key = tuple[UUID, UUID, str]
-"""A tenant, a scope and an embedder."""
+"""The cache is keyed by tenant, scope and embedder."""
 
 
 @dataclass(kw_only=True)
 class _Kept:
     copy: Copy | None
-    """None for a scope that is too large."""
+    """This is None for a scope that is too large to cache."""
     good_from: datetime
     good_until: datetime
     changed: datetime
     checked: datetime
-    """By the ledger's clock, it is the scope as it stood at any time from `changed` to this."""
+    """The snapshot shows the scope as it was at any ledger time from `changed` to `checked`."""
 
 
 class ScopeCache:
@@ -41,7 +41,8 @@ class ScopeCache:
         self._lock = threading.Lock()
 
     def copies(self, eligible: SearchConditions, *, embedder_id: str) -> dict[UUID, Copy] | None:
-        """Each scope as this transaction sees it. None if they are too large, or another thread reads one."""
+        """Return each scope as this transaction sees it, or None if they are too large or one is being read.
+        """
         keys = {scope_id: (current_tenant(), scope_id, embedder_id) for scope_id in eligible.scope_ids}
         with self._lock:
             self._kept.expire()
@@ -63,7 +64,10 @@ class ScopeCache:
         return copies
 
     def _fit(self, together: Collection[_Kept]) -> bool:
-        """Within half the room, or reading one would push out another, on every recall."""
+        """Return whether the scopes fit in half the cache.
+
+        Larger ones would evict each other on every recall.
+        """
         return all(kept.copy is not None for kept in together) and sum(map(_size, together)) <= self._largest
 
     def _up_to_date(

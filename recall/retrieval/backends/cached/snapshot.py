@@ -1,4 +1,4 @@
-"""One scope's passages, laid out for searching."""
+"""Read one scope's passages, and the changes to them, into arrays that can be searched in memory."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -19,7 +19,7 @@ from recalld_core.actions import INVALIDATING_ACTIONS
 from recalld_core.db.sql import Bindings
 
 ENTRY_BYTES = 900
-"""What an entry and its places in the look-ups take, measured with tracemalloc."""
+"""One entry takes this much memory, including its look-up tables, as measured with tracemalloc."""
 
 Rows = NDArray[np.intp]
 Keys = NDArray[np.bytes_]
@@ -27,7 +27,8 @@ Keys = NDArray[np.bytes_]
 POSTING = np.dtype([("key", "S16"), ("count", ">i4"), ("length", ">i4")])
 PackedPostings = NDArray[np.void]
 
-_INVALIDATING = ", ".join(f"'{action}'" for action in INVALIDATING_ACTIONS)  # as literals, to match the index
+# The actions are literals, so that the partial index matches.
+_INVALIDATING = ", ".join(f"'{action}'" for action in INVALIDATING_ACTIONS)
 
 
 class Entry(NamedTuple):
@@ -47,23 +48,26 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Copy:
-    """Threads share it, so a change makes a new one. A row is a place in `entries`."""
+    """The searchable contents of one scope. A row is an index into `entries`.
+
+    Threads share a snapshot, so it is never changed in place.
+    """
 
     entries: Sequence[Entry]
     keys: Keys
-    """Each entry's `passage_id`."""
+    """The `passage_id` of each entry."""
     sources: Keys
     vectors: Vectors
-    """One for each window. A passage that the embedder refused has none."""
+    """There is one vector for each window. A passage that the embedder refused has none."""
     owners: Rows
-    """The row of each window's passage."""
+    """For each vector, this is the row of its passage."""
 
     @property
     def size(self) -> int:
         return self.vectors.nbytes + ENTRY_BYTES * (len(self.entries) + 1)
 
     def renewed(self, source_ids: Collection[UUID], *, now_holding: "Copy") -> "Copy":
-        """With these sources' passages replaced by those that they hold now."""
+        """Return a snapshot in which these sources' passages are replaced by those in `now_holding`."""
         kept = ~self.of_sources(source_ids)
         entries = [self.entries[row] for row in np.flatnonzero(kept).tolist()]
         windows, new_rows = kept[self.owners], np.cumsum(kept) - 1
@@ -80,15 +84,16 @@ class Copy:
         return np.isin(self.sources, keys_of(source_ids))
 
     def cosines(self, vector: Vectors) -> Vectors:
-        """Of each passage's best window, or -inf."""
+        """Return the cosine of each passage's best window, or -inf for a passage that has no vector."""
         best = np.full(len(self.entries), -np.inf, dtype=np.float32)
         if len(self.vectors):
-            # Not `@`: BLAS starts threads, and sums equal rows in different orders, which would break ties.
+            # `@` is avoided because BLAS starts threads and sums equal rows in different orders, which breaks
+            # ties.
             np.maximum.at(best, self.owners, np.einsum("wd,d->w", self.vectors, vector))
         return best
 
     def rows_of(self, keys: Keys) -> tuple[Rows, NDArray[np.bool_]]:
-        """The rows of those that are here, and which those are."""
+        """Return the rows of the keys that this snapshot holds, and a mask that says which keys those are."""
         in_order, rows = self._by_key
         places = np.searchsorted(in_order, keys).clip(max=len(in_order) - 1)
         here = in_order[places] == keys
@@ -96,7 +101,7 @@ class Copy:
 
     @cached_property
     def sessions(self) -> dict[UUID, list[tuple[int, bytes, int]]]:
-        """Each one's passages in order, as position, key and row."""
+        """Map each session to its passages in order, each as a position, a key and a row."""
         sessions = defaultdict(list)
         for row, (entry, key) in enumerate(zip(self.entries, self.keys.tolist(), strict=True)):
             if entry.session:
@@ -123,14 +128,17 @@ def keys_of(ids: Collection[UUID]) -> Keys:
 
 @dataclass(frozen=True, kw_only=True)
 class News:
-    """The ledger's lock stamps changes in the order of their commits, so none can turn up late."""
+    """What has changed in some scopes since they were cached.
+
+    The ledger's lock stamps changes in the order of their commits, so no change can turn up late.
+    """
 
     at: datetime
     """The time of the ledger's last entry."""
     invalidated_at: datetime | None
-    """That of the last one that versions' validity would not show: an erasure, an archiving, an import."""
+    """The time of the last change that versions' validity does not show, such as an erasure or an import."""
     sources: Mapping[UUID, Collection[UUID]]
-    """For each scope, those with a version that has begun or ended."""
+    """Maps each scope to the sources that have a version that has begun or ended."""
 
 
 def read_news(since: Mapping[UUID, datetime | None], *, most: int) -> News:
@@ -178,10 +186,10 @@ def read_copy(
     embedder_id: str,
     source_ids: Collection[UUID] | None = None,
 ) -> Copy:
-    """Of the whole scope, or of some of its sources."""
+    """Read a snapshot of the whole scope, or of only the given sources in it."""
     bind, whole = Bindings(), replace(eligible, scope_ids=[scope_id], hidden_sources=[], some_expired=False)
     wanted = whole.rows("passage", bind, passage_id="id")
-    if source_ids is not None:  # `placed` sees to the rest
+    if source_ids is not None:  # `placed` applies the other conditions.
         wanted = f"passage.tenant_id = %(tenant)s AND passage.source_id = ANY({bind.ids(source_ids)})"
     rows = bind.fetch(f"""
         SELECT
@@ -218,7 +226,10 @@ def _widened(halves: bytes, *, windows: int) -> Vectors:
 def read_postings(
     eligible: SearchConditions, terms: Collection[str]
 ) -> list[tuple[UUID, str, PackedPostings]]:
-    """By scope and term. They stay in Postgres, where they take ten times the room of the rest."""
+    """Read the terms' postings, by scope and term.
+
+    They are not cached, as they would take ten times the room.
+    """
     if not terms:
         return []
     bind = Bindings()
