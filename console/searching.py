@@ -65,7 +65,7 @@ def trace(name: str, *, search: Search, found: Sequence[Candidate]) -> list[Trac
         named = Q(source_id=UUID(name)) | Q(external_id=name)
     sources = latest_versions().filter(named).defer("text").order_by("-source_id")[:MAX_TRACED]
     return [
-        Trace(source, *_scored(source, search, found) or _unscored(source, search.eligible))
+        Trace(source, *_scored(source, search, found) or _unscored(source, search.conditions))
         for source in sources
     ]
 

@@ -30,7 +30,7 @@ class Group:
 Filter = Condition | Group
 
 
-def parse(given: Any, *, most_conditions: int) -> Filter:
+def parse(given: Any, *, max_conditions: int) -> Filter:
     conditions = 0
 
     def group(spec: Any) -> Group:
@@ -50,8 +50,8 @@ def parse(given: Any, *, most_conditions: int) -> Filter:
         if not tests:
             raise BadFilter(f"{key!r} has no operator.")
         for operator, operand in tests.items():
-            if (conditions := conditions + 1) > most_conditions:
-                raise BadFilter(f"A filter can have at most {most_conditions} conditions.")
+            if (conditions := conditions + 1) > max_conditions:
+                raise BadFilter(f"A filter can have at most {max_conditions} conditions.")
             yield _condition(key, operator, operand)
 
     return group(given)

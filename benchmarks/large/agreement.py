@@ -61,12 +61,12 @@ def compare(what: str, tenant: Tenant, asked: Sequence[Asked], *, exact: dict[st
 
 def _exact(search: Search, tenant: Tenant, listings: dict[str, ExactBackend]) -> Search:
     """The same search as if no scope were large. Each filter is worked out only once."""
-    key = json.dumps(search.eligible.request.filters)
+    key = json.dumps(search.conditions.request.filters)
     if key not in listings:
         with in_tenant(tenant.id):
-            eligible = search.eligible.listed()
-            listings[key] = ExactBackend(eligible, read_corpus_stats(eligible))
-    return replace(search, eligible=listings[key].eligible, backend=listings[key])
+            conditions = search.conditions.listed()
+            listings[key] = ExactBackend(conditions, read_corpus_stats(conditions))
+    return replace(search, conditions=listings[key].conditions, backend=listings[key])
 
 
 def _best(search: Search, tenant: Tenant) -> Best:

@@ -67,7 +67,7 @@ class RecallSerializer(StrictSerializer):
             return None
         given = bounded_object(given, depth=FILTER_DEPTH, most_bytes=settings.LIMITS.filter_bytes)
         try:
-            filters.parse(given, most_conditions=settings.LIMITS.filter_conditions)
+            filters.parse(given, max_conditions=settings.LIMITS.filter_conditions)
         except filters.BadFilter as fault:
             raise ValidationError(str(fault)) from None
         return given

@@ -1,5 +1,4 @@
-"""A circuit breaker, which keeps callers from waiting for a provider that is down or has asked for a pause.
-"""
+"""A circuit breaker keeps callers from waiting for a provider that is down or has asked for a pause."""
 
 import threading
 import time

@@ -14,8 +14,8 @@ from typing import TypeVar
 
 from recall.embedders.names import whole_setting
 
-MOST_THREADS_FOR_A_TEXT = 4
-MOST_THREADS = 8
+MAX_THREADS_FOR_A_TEXT = 4
+MAX_THREADS = 8
 NICENESS = 19
 YIELD_SECONDS = 3.0
 """On a machine that is never idle, a worker waits at most this long for spare time, so its backlog drains."""
@@ -45,7 +45,7 @@ def take_on(duty: Duty) -> None:
 class Cores:
     def __init__(self) -> None:
         shared = _duty is Duty.WEB
-        most = MOST_THREADS_FOR_A_TEXT if shared else MOST_THREADS
+        most = MAX_THREADS_FOR_A_TEXT if shared else MAX_THREADS
         threads = whole_setting("RECALLD_EMBEDDER_THREADS", min(most, _usable_cores()))
         self.threads_for_a_batch = threads if shared else 1
         self._yields = _duty is Duty.WORKER
@@ -72,8 +72,7 @@ def _usable_cores() -> int:
 
 
 def _give_way() -> None:
-    """Lower the priority of this thread only, since the thread that holds database locks must not be slowed.
-    """
+    """Lower the priority of this thread only, so that the thread with the database locks is not slowed."""
     if sys.platform == "linux":  # On other systems a priority applies to the whole process.
         with suppress(PermissionError):
             os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), NICENESS)

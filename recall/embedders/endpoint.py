@@ -19,7 +19,7 @@ import openai
 
 from recall.embedders.base import Embedded, Vectors, unit
 from recall.embedders.errors import EmbedderError, EmbedderMisconfigured, EmbedderUnavailable
-from recall.embedders.names import MOST_DIMENSIONS
+from recall.embedders.names import MAX_DIMENSIONS
 
 _LONGEST_WAIT = 900.0
 _BILLING = re.compile(r"insufficient_quota|credit_balance_exhausted|(spend|usage)_limit_exceeded")
@@ -50,7 +50,7 @@ class TimedOut(EmbedderUnavailable):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class ScopeKey:
+class ProviderAddress:
     """A provider's address and key, with the names of the settings that hold them."""
 
     url_setting: str
@@ -88,7 +88,9 @@ class Dialect:
 
 
 class Endpoint:
-    def __init__(self, address: ScopeKey, *, model: str, dialect: Dialect, dimensions: int | None) -> None:
+    def __init__(
+        self, address: ProviderAddress, *, model: str, dialect: Dialect, dimensions: int | None
+    ) -> None:
         self.address, self._model, self._dialect, self._dimensions = address, model, dialect, dimensions
         url, key = address.checked_url(), address.checked_key()
         self._headers = {} if address.key_setting == "OPENAI_API_KEY" else _without_openai_headers(key)
@@ -146,7 +148,7 @@ class Endpoint:
         if len(reply["data"]) != len(texts):
             raise ValueError
         vectors = [_decode(item["embedding"]) for item in _in_order(reply["data"])]
-        expected = self._dimensions or min(len(vectors[0]), MOST_DIMENSIONS)
+        expected = self._dimensions or min(len(vectors[0]), MAX_DIMENSIONS)
         if wrong := [len(vector) for vector in vectors if len(vector) != expected]:
             raise EmbedderMisconfigured(
                 f"Got {wrong[0]} dimensions where {expected} were expected. Check the model and "
@@ -214,8 +216,7 @@ def _decode(embedding: Any) -> Vectors:
 
 
 def _without_openai_headers(key: str) -> dict[str, str | openai.Omit]:
-    """Return headers that cancel OpenAI's, which the SDK reads from the environment and sends to any server.
-    """
+    """Cancel the OpenAI headers that the SDK reads from the environment and would send to any server."""
     custom = [
         line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()
     ]

@@ -20,7 +20,7 @@ HARMLESS_TEXT = "hello"
 # never fails. A provider that fails at random does that to fewer than one text in a million.
 ROUNDS_TO_BLAME = 10
 PROBE_SECONDS = 5.0
-MOST_ROUND_CHARS = 200_000  # Storing this much takes a second. See benchmarks.hosted.ingest.
+MAX_ROUND_CHARS = 200_000  # Storing this much takes a second. See benchmarks.hosted.ingest.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -53,7 +53,7 @@ class HostedEmbedder(Embedder):
         super().__init__(embedder_id, model=model, tokenizer=tokenizer)
         self._endpoint, self._limits = endpoint, limits.as_configured()
         self._batch_size, self._batch_tokens = self._limits.texts, self._limits.tokens
-        self.round_chars = min(MOST_ROUND_CHARS, 4 * self._limits.tokens * self._limits.concurrency)
+        self.round_chars = min(MAX_ROUND_CHARS, 4 * self._limits.tokens * self._limits.concurrency)
         self._breaker = Breaker(lambda: self._probe(deadline=time.monotonic() + PROBE_SECONDS))
 
     def embed_windows(self, texts: Sequence[str], *, seconds: float) -> Embedded:

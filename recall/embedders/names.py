@@ -16,7 +16,7 @@ from recall.embedders.errors import EmbedderMisconfigured
 ModelT = TypeVar("ModelT", bound=Model)
 
 LONGEST_ID = 400
-MOST_DIMENSIONS = 16_000  # This is the most that pgvector can store.
+MAX_DIMENSIONS = 16_000  # This is the most that pgvector can store.
 POOLINGS = ("mean", "cls", "last", "max")
 
 
@@ -46,7 +46,7 @@ _COMMON: dict[str, Callable[[str], Any]] = {
     "query_prefix": str,
     "passage_prefix": str,
 }
-_HOSTED = {**_COMMON, "dimensions": _within(int, 1, MOST_DIMENSIONS)}
+_HOSTED = {**_COMMON, "dimensions": _within(int, 1, MAX_DIMENSIONS)}
 OPTIONS = {
     "local": {**_COMMON, "pooling": _pooling, "file": str},
     "openai": _HOSTED,

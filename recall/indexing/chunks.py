@@ -18,7 +18,7 @@ from recall.parsers import Section
 from recalld_core.digests import sha256
 from tenants.policy import Policy
 
-LEAST_CHARS = 200
+MIN_CHARS = 200
 """However short a version is, storing its rows costs about as much as indexing this much text."""
 OPENING = 24
 
@@ -95,10 +95,10 @@ class PendingVersion:
 
 def work_in(length: int) -> int:
     """Return the cost of indexing a version of this length, in characters."""
-    return max(length, LEAST_CHARS)
+    return max(length, MIN_CHARS)
 
 
-def next_pending(version_ids: Collection[UUID], *, most_chars: int) -> list[PendingVersion]:
+def next_pending(version_ids: Collection[UUID], *, max_chars: int) -> list[PendingVersion]:
     """Return the oldest pending versions, up to about `max_chars` of text and at most one for each source.
 
     Call it in a snapshot.
@@ -107,10 +107,10 @@ def next_pending(version_ids: Collection[UUID], *, most_chars: int) -> list[Pend
     waiting = waiting.exclude(Version.UNREAD)
     chosen: dict[UUID, UUID] = {}
     for version_id, source_id, length in waiting.values_list("id", "source_id", "length"):
-        if most_chars <= 0:
+        if max_chars <= 0:
             break
         chosen[source_id] = version_id
-        most_chars -= work_in(length)
+        max_chars -= work_in(length)
     rows = Version.objects.filter(id__in=chosen.values()).order_by("id").defer("turn", "metadata")
     versions = list(rows.annotate(kind=F("source__kind")))
     spans, earlier_texts = _stored_spans(versions), _earlier_texts(versions)

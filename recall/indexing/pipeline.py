@@ -56,7 +56,7 @@ def index_slice(*, tenant_id: UUID, version_ids: Collection[UUID], seconds: floa
             _explain(version_ids, status=Version.Status.PENDING, cause=str(error))
             return Progress(pending=_count_pending(version_ids), advanced=False, obstacle=error)
     with in_tenant(tenant_id, snapshot=True, may_join=True):
-        batch = next_pending(version_ids, most_chars=embedder.round_chars)
+        batch = next_pending(version_ids, max_chars=embedder.round_chars)
         if not batch:
             return Progress(pending=0)
         embedded, elsewhere = _stored_vectors([pending.version for pending in batch], tenant.embedder)
@@ -167,8 +167,7 @@ def _first_error(version: Version, pieces: Sequence[Piece], outcomes: _Outcomes)
 def _stored_vectors(
     versions: Sequence[Version], embedder_id: str
 ) -> tuple[set[_PassageKey], dict[_PassageKey, Vectors]]:
-    """Return the passages that are already embedded, and the vectors to reuse from a source's former scope.
-    """
+    """Return the passages that have vectors already, and vectors to reuse from a source's former scope."""
     scopes = {v.source_id: v.scope_id for v in versions if v.number > 1 or v.chunk_count is not None}
     if not scopes:
         return set(), {}

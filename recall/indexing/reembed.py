@@ -37,7 +37,7 @@ from tenants.models import Tenant
 from tenants.roles import Actor, ActorKind, Permission
 
 ROUND_PASSAGES = 512
-MOST_REJECTED = 100
+MAX_REJECTED = 100
 DROPPED_AT_ONCE = 2_000
 GRACE = timedelta(minutes=2)
 """Old vectors are kept this long, because a recall that began before the switch still reads them."""
@@ -117,10 +117,10 @@ def reembed_slice(job: Job) -> Again | Stop | None:
         ahead = lacking.filter(id__gt=job.params["after"]) if job.params["after"] else lacking
         passages = list(ahead.order_by("id")[:ROUND_PASSAGES])
         texts = texts_to_embed(passages)
-    if passages and len(job.params["rejected"]) <= MOST_REJECTED:
+    if passages and len(job.params["rejected"]) <= MAX_REJECTED:
         return _embed(job, passages, texts, embedder)
     if job.params["rejected"] and (
-        len(job.params["rejected"]) > MOST_REJECTED or not job.params["allow_missing"]
+        len(job.params["rejected"]) > MAX_REJECTED or not job.params["allow_missing"]
     ):
         return _fail_for_rejections(job)
     job.params["after"] = None  # The next pass picks up the passages that an outage or a writer left behind.
@@ -196,7 +196,7 @@ def _fail_for_rejections(job: Job) -> Stop:
         stop_moving(job)
     return Stop(
         f"Not switched: the embedder refused {len(job.params['rejected'])} passages, of sources such as "
-        f"{', '.join(sources[:5])}. Ask again to resume; allow_missing skips up to {MOST_REJECTED}."
+        f"{', '.join(sources[:5])}. Ask again to resume; allow_missing skips up to {MAX_REJECTED}."
     )
 
 
@@ -208,8 +208,7 @@ def stop_moving(job: Job, *, keep_for_another_try: bool = True) -> None:
 
 
 def _drop_later(tenant: Tenant, embedder_id: str, *, after: timedelta) -> None:
-    """Schedule the removal of an embedder's vectors, replacing any earlier job that would remove them sooner.
-    """
+    """Schedule the removal of an embedder's vectors, and cancel any job that would remove them sooner."""
     tenant.jobs.filter(kind="drop_vectors", params__embedder=embedder_id).delete()
     jobs.enqueue(
         actor=Actor.system(tenant), kind="drop_vectors", params={"embedder": embedder_id}, after=after

@@ -45,11 +45,11 @@ class Receipt(TenantModel):
             models.Index(fields=["tenant_id", "at"], name="receipts_by_time"),
             *(
                 models.Index(
-                    fields=["tenant_id", party, "at"],
-                    condition=models.Q((f"{party}__isnull", False)),
-                    name=f"receipts_of_{party}",
+                    fields=["tenant_id", owner, "at"],
+                    condition=models.Q((f"{owner}__isnull", False)),
+                    name=f"receipts_of_{owner}",
                 )
-                for party in ("user", "case", "session")
+                for owner in ("user", "case", "session")
             ),
             models.Index(
                 fields=["tenant_id", "id"], condition=models.Q(sealed_in=None), name="receipts_to_seal"

@@ -11,7 +11,7 @@ from recall import keywords
 
 _SENTENCE_END = re.compile(r"(?<=[.!?\u3002])\s+|\n")
 # A sentence is taken to repeat a hit if the hit holds at least this many, and this share, of its terms.
-FEWEST_TERMS, LEAST_SHARE = 2, 0.4
+MIN_TERMS, MIN_SHARE = 2, 0.4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +52,6 @@ def _repeated_hits(answer: str, hits: Sequence[GivenHit], *, language: str) -> l
             ((len(terms & held), hit) for hit, held in terms_of),
             key=lambda each: (each[0], not each[1].changed),
         )
-        if shared >= max(FEWEST_TERMS, LEAST_SHARE * len(terms)):
+        if shared >= max(MIN_TERMS, MIN_SHARE * len(terms)):
             repeated.append(hit)
     return repeated

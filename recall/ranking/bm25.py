@@ -21,7 +21,7 @@ TERMS_IN_A_WHOLE_QUESTION = 3
 
 It was chosen on MTRAG-UN.
 """
-MOST_TERMS = 64
+MAX_TERMS = 64
 """A long query is searched by only this many of its rarest terms, which limits the work."""
 
 
@@ -59,7 +59,7 @@ def weigh(terms: Collection[str], *, frequencies: Mapping[str, int], passages: i
             weight=rarity(frequencies[term]) / total,
             identifies=frequencies[term] <= MAX_RARE_TERM_FREQUENCY and is_identifier(term),
         )
-        for term in sorted(frequencies, key=lambda term: (frequencies[term], term))[:MOST_TERMS]
+        for term in sorted(frequencies, key=lambda term: (frequencies[term], term))[:MAX_TERMS]
     ]
     return Weighing(
         terms=weighted,

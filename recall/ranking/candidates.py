@@ -11,7 +11,7 @@ from uuid import UUID
 
 _SENTENCE = re.compile(r"[^.!?\n\u3002\uff01\uff1f\u061f]+.?")
 _QUESTION_MARKS = ("?", "\uff1f", "\u061f")
-MOST_TERMS_BESIDE_A_QUESTION = 4
+MAX_TERMS_BESIDE_A_QUESTION = 4
 
 
 @dataclass(slots=True, kw_only=True)
@@ -30,7 +30,7 @@ class Turn:
     @property
     def is_question(self) -> bool:
         """Return whether the turn says almost nothing apart from its questions."""
-        return self.asks and self.stated <= MOST_TERMS_BESIDE_A_QUESTION
+        return self.asks and self.stated <= MAX_TERMS_BESIDE_A_QUESTION
 
     def follows(self, other: "Turn") -> bool:
         """Say whether this turn comes after a nearby one, and from somebody else."""

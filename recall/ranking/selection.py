@@ -9,7 +9,7 @@ from recall.ranking.candidates import Candidate, Rules, Step
 from recall.ranking.query import QueryAnalysis
 from recall.ranking.scoring import Score
 
-FEWEST_PLACES_TO_RESERVE_ONE = 3
+MIN_PLACES_TO_RESERVE_ONE = 3
 NEARLY_ALL_TERMS = 0.9
 SHARE_OF_BEST_MATCH = 0.3
 """A match that is weaker than this share of the best is left out, also where the floor is lower."""
@@ -95,8 +95,7 @@ def _with_a_reason(scores: Sequence[Score], reading: QueryAnalysis, rules: Rules
 
 
 def _replies(candidates: Sequence[Candidate], questions: Iterable[Candidate]) -> Iterator[UUID]:
-    """Yield the reply to each question, because a reply such as "Tuesday, please" matches nothing by itself.
-    """
+    """Yield the reply to each question, since a reply like "Tuesday, please" matches nothing by itself."""
     for question in questions:
         if (asked := question.turn) and asked.is_question:
             later = [
@@ -123,9 +122,8 @@ def _reaches(candidate: Candidate, threshold: float) -> bool:
 
 
 def _turn_owed_a_place(qualified: Sequence[Score], rules: Rules) -> Score | None:
-    """Return the best turn if it is a confident match, since what the user said outweighs one more document.
-    """
-    if Step.RESERVED_PLACE not in rules.steps or rules.top_k < FEWEST_PLACES_TO_RESERVE_ONE:
+    """Return the best turn if it is a confident match, since the user's words outweigh another document."""
+    if Step.RESERVED_PLACE not in rules.steps or rules.top_k < MIN_PLACES_TO_RESERVE_ONE:
         return None
     best = next((each for each in qualified if each.candidate.turn), None)
     return best if best and best.candidate.meaning >= rules.knee else None

@@ -11,15 +11,15 @@ from recall.retrieval.backends.exact import measure
 from recall.retrieval.conditions import SearchConditions
 from recalld_core.db.sql import Bindings
 
-MOST_COMPARED = 2_000
+MAX_COMPARED = 2_000
 """This many archived passages are compared by meaning. The rest can be found only through their words."""
-MOST_POSTINGS = 50_000
-MOST_POSTINGS_OF_A_TERM = 5_000
+MAX_POSTINGS = 50_000
+MAX_POSTINGS_OF_A_TERM = 5_000
 SHORTLIST = 200
 
 
 def search_archive(
-    eligible: SearchConditions,
+    conditions: SearchConditions,
     *,
     query: EmbeddedQuery | None,
     terms: Collection[str],
@@ -28,9 +28,11 @@ def search_archive(
     limit: int,
 ) -> tuple[list[Measured], bm25.Weighing]:
     """Measure the best archived passages. `frequencies` and `corpus_stats` describe the active ones."""
-    everything = replace(eligible, request=replace(eligible.request, include_archived=True), passage_ids=None)
-    rarest = sorted(terms, key=lambda term: (frequencies.get(term, 0), term))[: bm25.MOST_TERMS]
-    postings = _archived_postings(eligible, rarest)
+    everything = replace(
+        conditions, request=replace(conditions.request, include_archived=True), passage_ids=None
+    )
+    rarest = sorted(terms, key=lambda term: (frequencies.get(term, 0), term))[: bm25.MAX_TERMS]
+    postings = _archived_postings(conditions, rarest)
     archived = set().union(*postings.values())
     with_archive = {
         **frequencies,
@@ -56,18 +58,18 @@ def _is_archived(passage_id: str) -> str:
     )"""
 
 
-def _archived_postings(eligible: SearchConditions, terms: Collection[str]) -> dict[str, list[UUID]]:
+def _archived_postings(conditions: SearchConditions, terms: Collection[str]) -> dict[str, list[UUID]]:
     bind = Bindings()
     rows = bind.fetch(f"""
         SELECT term, array_agg(passage_id) FROM (
             SELECT posting.*
             FROM unnest({bind(list(terms))}::text[]) asked (term),
-                unnest({bind.ids(eligible.scope_ids)}) scope (id), LATERAL (
+                unnest({bind.ids(conditions.scope_ids)}) scope (id), LATERAL (
                     SELECT term, passage_id, live FROM recall_posting
                     WHERE tenant_id = %(tenant)s AND scope_id = scope.id AND term = asked.term
-                    LIMIT {MOST_POSTINGS_OF_A_TERM}
+                    LIMIT {MAX_POSTINGS_OF_A_TERM}
                 ) posting
-            LIMIT {MOST_POSTINGS}
+            LIMIT {MAX_POSTINGS}
         ) posting
         WHERE NOT live AND {_is_archived("posting.passage_id")}
         GROUP BY term
@@ -85,12 +87,12 @@ def _nearest(
             SELECT passage.id FROM unnest({bind.ids(everything.scope_ids)}) scope (id), LATERAL (
                 SELECT id FROM recall_passage
                 WHERE tenant_id = %(tenant)s AND scope_id = scope.id AND NOT live
-                LIMIT {2 * MOST_COMPARED}
+                LIMIT {2 * MAX_COMPARED}
             ) passage
-            LIMIT {5 * MOST_COMPARED}
+            LIMIT {5 * MAX_COMPARED}
         ),
         compared AS MATERIALIZED (
-            (SELECT id FROM unserved WHERE {_is_archived("unserved.id")} LIMIT {MOST_COMPARED})
+            (SELECT id FROM unserved WHERE {_is_archived("unserved.id")} LIMIT {MAX_COMPARED})
             UNION SELECT unnest({bind.ids(shortlist)})
         ),
         ranked AS MATERIALIZED (

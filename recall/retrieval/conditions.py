@@ -59,23 +59,22 @@ class SearchConditions:
         passage.
         """
         request, passage = self.request, f"{alias}.{passage_id}"
-        conditions = [f"{alias}.tenant_id = %(tenant)s", self._in_scope(alias, bind)]
+        clauses = [f"{alias}.tenant_id = %(tenant)s", self._in_scope(alias, bind)]
         if not (request.as_of or request.include_archived):
-            conditions.append(f"{alias}.live")
+            clauses.append(f"{alias}.live")
         # IS TRUE makes this a look-up in a hash table. A join could take quadratic time with stale
         # statistics.
         if self.passage_ids is not None:
-            conditions.append(f"({passage} IN (SELECT unnest({bind(self.passage_ids)}::uuid[]))) IS TRUE")
+            clauses.append(f"({passage} IN (SELECT unnest({bind(self.passage_ids)}::uuid[]))) IS TRUE")
         elif self.needs_versions:
-            conditions.append(f"({passage} IN ({self._passages(bind)})) IS TRUE")
+            clauses.append(f"({passage} IN ({self._passages(bind)})) IS TRUE")
         elif self.hidden_sources or self.some_expired:
             # `live` has already excluded nearly everything, so the few exceptions are listed.
-            conditions.append(f"{passage} NOT IN ({self._exceptions(bind)})")
-        return " AND ".join(conditions)
+            clauses.append(f"{passage} NOT IN ({self._exceptions(bind)})")
+        return " AND ".join(clauses)
 
     def admits(self, passage_id: str, bind: Bindings) -> str:
-        """Return SQL for whether the recall may see one passage, at a cost that does not grow with the scope.
-        """
+        """Return SQL for whether the recall may see one passage, at the same cost in a scope of any size."""
         return f"(SELECT true {self.chunks_of(passage_id, bind)} LIMIT 1)"
 
     def chunks(self, bind: Bindings) -> str:
@@ -108,7 +107,7 @@ class SearchConditions:
     @property
     def metadata_filter(self) -> filters.Filter | None:
         given = self.request.filters
-        return filters.parse(given, most_conditions=settings.LIMITS.filter_conditions) if given else None
+        return filters.parse(given, max_conditions=settings.LIMITS.filter_conditions) if given else None
 
     def _passages(self, bind: Bindings) -> str:
         return f"""
@@ -122,7 +121,7 @@ class SearchConditions:
         archived = "period.until IS NULL"
         if self.request.as_of:
             archived = f"period.since <= {at} AND (period.until IS NULL OR period.until > {at})"
-        conditions = [
+        clauses = [
             self._in_scope("version", bind),
             version_is_valid(bind, as_of=self.request.as_of),
             f"(version.expires_at IS NULL OR version.expires_at > {at})",
@@ -130,11 +129,11 @@ class SearchConditions:
             *self._narrowing(bind),
         ]
         if not self.request.include_archived:
-            conditions.append(f"""NOT EXISTS (
+            clauses.append(f"""NOT EXISTS (
                 SELECT FROM recall_archiveperiod period
                 WHERE period.tenant_id = %(tenant)s AND period.passage_id = chunk.passage_id AND {archived}
             )""")
-        return " AND ".join(conditions)
+        return " AND ".join(clauses)
 
     @property
     def needs_versions(self) -> bool:
@@ -144,18 +143,18 @@ class SearchConditions:
         return f"{alias}.scope_id = ANY({bind.ids(self.scope_ids)})"
 
     def _narrowing(self, bind: Bindings) -> list[str]:
-        request, conditions = self.request, []
+        request, clauses = self.request, []
         if request.collections:
-            conditions.append(f"version.collection = ANY({bind(list(request.collections))})")
+            clauses.append(f"version.collection = ANY({bind(list(request.collections))})")
         if request.kind:
-            conditions.append(f"source.kind = {bind(request.kind)}")
+            clauses.append(f"source.kind = {bind(request.kind)}")
         if request.since:
-            conditions.append(f"version.occurred_at >= {bind(request.since)}")
+            clauses.append(f"version.occurred_at >= {bind(request.since)}")
         if request.until:
-            conditions.append(f"version.occurred_at < {bind(request.until)}")
+            clauses.append(f"version.occurred_at < {bind(request.until)}")
         if tree := self.metadata_filter:
-            conditions.append(filter_sql(tree, column="version.metadata", bind=bind))
-        return conditions
+            clauses.append(filter_sql(tree, column="version.metadata", bind=bind))
+        return clauses
 
     def _exceptions(self, bind: Bindings) -> str:
         return f"""
@@ -221,7 +220,7 @@ def _condition(condition: Condition, *, column: str, bind: Bindings) -> str:
     return f"(({test}) IS {'NOT TRUE' if operator in ('ne', 'nin') else 'TRUE'})"
 
 
-def is_eligible(source_id: UUID, eligible: SearchConditions) -> bool:
+def is_eligible(source_id: UUID, conditions: SearchConditions) -> bool:
     """Return whether the recall could return any chunk of this source."""
     bind = Bindings()
-    return bool(bind.fetch(f"SELECT 1 {eligible.chunks(bind)} AND source.id = {bind(source_id)} LIMIT 1"))
+    return bool(bind.fetch(f"SELECT 1 {conditions.chunks(bind)} AND source.id = {bind(source_id)} LIMIT 1"))

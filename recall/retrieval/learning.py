@@ -38,7 +38,7 @@ class Lessons:
 
     def about(
         self,
-        eligible: SearchConditions,
+        conditions: SearchConditions,
         passage_ids: Collection[UUID],
         *,
         query: EmbeddedQuery | None,
@@ -57,7 +57,7 @@ class Lessons:
             WITH query AS MATERIALIZED (SELECT {bind(query.halves if query else None)}::halfvec AS vector),
             nearest AS MATERIALIZED (
                 SELECT lesson.passage_id, lesson.query_centroid <#> (SELECT vector FROM query) AS distance
-                FROM ({self._with_centroids(eligible, query, backend, bind)}) lesson
+                FROM ({self._with_centroids(conditions, query, backend, bind)}) lesson
                 WHERE {of_run} AND lesson.embedder = {embedder}
                 ORDER BY distance, lesson.passage_id
             ),
@@ -66,7 +66,7 @@ class Lessons:
                 SELECT passage_id
                 FROM nearest
                 WHERE (
-                    SELECT passage.live OR {bind(eligible.request.include_archived)}
+                    SELECT passage.live OR {bind(conditions.request.include_archived)}
                     FROM recall_passage passage
                     WHERE passage.tenant_id = %(tenant)s AND passage.id = nearest.passage_id
                 )
@@ -104,7 +104,7 @@ class Lessons:
                 LIMIT 1
             ) lesson
         """)
-        all_eligible = not (eligible.is_narrowed or eligible.some_expired)
+        all_visible = not (conditions.is_narrowed or conditions.some_expired)
         cosines = learned_cosines(
             {
                 passage_id: Taught(
@@ -113,7 +113,7 @@ class Lessons:
                     cues=cues or (),
                     weight=weight,
                     private=private,
-                    eligible=all_eligible or passage_id in passage_ids,
+                    eligible=all_visible or passage_id in passage_ids,
                 )
                 for passage_id, shifted, other_window, cues, query_centroid, weight, private, *_ in rows
                 if shifted is not None
@@ -128,7 +128,7 @@ class Lessons:
 
     def _with_centroids(
         self,
-        eligible: SearchConditions,
+        conditions: SearchConditions,
         query: EmbeddedQuery | None,
         backend: SearchBackend,
         bind: Bindings,
@@ -138,7 +138,7 @@ class Lessons:
         """
         lessons = "SELECT * FROM recall_lesson WHERE tenant_id = %(tenant)s"
         offered = backend.indexed_centroids(query, run=self.number, limit=DRAWN_IN) if query else {}
-        scanned = [scope_id for scope_id in eligible.scope_ids if scope_id not in offered]
+        scanned = [scope_id for scope_id in conditions.scope_ids if scope_id not in offered]
         sql = f"{lessons} AND query_centroid IS NOT NULL AND scope_id = ANY({bind.ids(scanned)})"
         if offered:
             sql += f" UNION ALL {lessons} AND passage_id = ANY({bind.ids(chain(*offered.values()))})"

@@ -89,7 +89,7 @@ def _answer(
     found: list[Result], missed: Sequence[Result], *, search: Search, selection: Selection, tenant: Tenant
 ) -> Answer:
     """Fit the results into the request's token budget, and render them as context for a prompt."""
-    request, recall_id = search.eligible.request, new_id()
+    request, recall_id = search.conditions.request, new_id()
     why_missed = {score.candidate.chunk_id: reason for score, reason in selection.misses[:NEAR_MISSES]}
     results = found
     if found and request.max_tokens is not None:
@@ -131,10 +131,10 @@ def _write_receipt(
     idempotency: Idempotency | None,
 ) -> Answer:
     """Store the receipt and return the answer to send, which for a replayed request is the first answer."""
-    request = search.eligible.request
+    request = search.conditions.request
 
     def save() -> str:
-        user, case, session = _owners(request, search.asker, create=purpose is Receipt.Purpose.LIVE)
+        user, case, session = _owners(request, search.caller, create=purpose is Receipt.Purpose.LIVE)
         receipt = Receipt(
             id=answer.recall_id,
             at=at,
@@ -187,22 +187,22 @@ def _write_receipt(
 
 
 def _owners(
-    request: RecallRequest, asker: CallerIds, *, create: bool
+    request: RecallRequest, caller: CallerIds, *, create: bool
 ) -> tuple[EndUser | None, Case | None, Session | None]:
     """Return the user, case and session for a receipt. Only an end user's recall creates missing ones.
 
     Otherwise an id that an auditor typed would be stored, even an id that has been erased.
     """
     named = (
-        (request.user_id, asker.user),
-        (request.case_id, asker.case),
-        (request.session_id, asker.session),
+        (request.user_id, caller.user),
+        (request.case_id, caller.case),
+        (request.session_id, caller.session),
     )
     if not create or all(ours for theirs, ours in named if theirs):
         return (
-            EndUser(id=asker.user, external_id=request.user_id or "") if asker.user else None,
-            Case(id=asker.case, external_id=request.case_id or "") if asker.case else None,
-            Session(id=asker.session, external_id=request.session_id or "") if asker.session else None,
+            EndUser(id=caller.user, external_id=request.user_id or "") if caller.user else None,
+            Case(id=caller.case, external_id=request.case_id or "") if caller.case else None,
+            Session(id=caller.session, external_id=request.session_id or "") if caller.session else None,
         )
     address = ScopeKey(user_id=request.user_id, case_id=request.case_id)
     owners = Owners.of([address])

@@ -25,8 +25,8 @@ class CallerIds:
 
 @dataclass(frozen=True, kw_only=True)
 class ResolvedScopes:
-    asker: CallerIds
-    eligible: SearchConditions
+    caller: CallerIds
+    conditions: SearchConditions
     large_scope_ids: list[UUID]
     """This is empty for a recall of the past or of the archive, because no vector index holds those."""
     lessons: Lessons | None
@@ -35,19 +35,19 @@ class ResolvedScopes:
 
 def resolve_scopes(request: RecallRequest, *, policy: Policy, now: datetime) -> ResolvedScopes:
     at, bind = request.as_of or now, Bindings()
-    user, case = "(SELECT user_id FROM asker)", "(SELECT case_id FROM asker)"
+    user, case = "(SELECT user_id FROM caller)", "(SELECT case_id FROM caller)"
     visible = visible_scopes_sql(bind, reach=request.scope, user=user, case=case, audiences=request.audiences)
     session_user = "IS NULL" if request.case_id else f"= {user}"
     session_case = f"= {case}" if request.case_id else "IS NULL"
     [row] = bind.fetch(f"""
-        WITH asker AS MATERIALIZED (
+        WITH caller AS MATERIALIZED (
             SELECT {owner_sql(bind, EndUser, request.user_id)} AS user_id,
                 {owner_sql(bind, Case, request.case_id)} AS case_id
         ),
         visible AS MATERIALIZED ({visible})
         SELECT
-            asker.user_id,
-            asker.case_id,
+            caller.user_id,
+            caller.case_id,
             (
                 SELECT id FROM recall_session
                 WHERE tenant_id = %(tenant)s AND external_id = {bind(request.session_id)}
@@ -62,15 +62,15 @@ def resolve_scopes(request: RecallRequest, *, policy: Policy, now: datetime) -> 
             EXISTS ({expired_sources("ARRAY(SELECT id FROM visible)", at=at, bind=bind)}),
             EXISTS (SELECT FROM recall_archiveperiod WHERE tenant_id = %(tenant)s AND until IS NULL),
             run.id, run.number, run.cutoff
-        FROM asker LEFT JOIN recall_run run ON run.tenant_id = %(tenant)s AND run.in_force
+        FROM caller LEFT JOIN recall_run run ON run.tenant_id = %(tenant)s AND run.in_force
     """)
     user_id, case_id, session_id, scope_ids, own_scope_ids, large, some_expired, archived, *run = row
     own_scope_ids = own_scope_ids if request.session_id else []
     run_id, number, cutoff = run
     lessons = Lessons(run_id=run_id, number=number, cutoff=cutoff, policy=policy) if run_id else None
     return ResolvedScopes(
-        asker=CallerIds(user=user_id, case=case_id, session=session_id),
-        eligible=SearchConditions(
+        caller=CallerIds(user=user_id, case=case_id, session=session_id),
+        conditions=SearchConditions(
             request=request,
             at=at,
             scope_ids=scope_ids,

@@ -25,7 +25,7 @@ from recall.retrieval.conditions import SearchConditions
 from recall.retrieval.learning import Learned, Lessons
 from recall.retrieval.scopes import CallerIds, resolve_scopes
 from recall.retrieval.sessions import earlier_turns
-from recall.retrieval.staleness import Reader, withheld_chunks
+from recall.retrieval.staleness import Recipient, withheld_chunks
 from recalld_core.db.isolation import in_tenant
 from recalld_core.timing import stage
 from tenants.models import Tenant
@@ -48,8 +48,8 @@ class Search:
     embedding.
     """
 
-    asker: CallerIds
-    eligible: SearchConditions
+    caller: CallerIds
+    conditions: SearchConditions
     backend: SearchBackend
     reading: ranking.QueryAnalysis
     terms: frozenset[str]
@@ -72,7 +72,7 @@ class Search:
     def rank(self, candidates: Sequence[Candidate]) -> Selection:
         """Score the candidates and select the best, leaving out answers that are outdated or private."""
         selection = self._select(candidates)
-        if self.eligible.request.as_of or not self._withheld([hit.candidate for hit in selection.hits]):
+        if self.conditions.request.as_of or not self._withheld([hit.candidate for hit in selection.hits]):
             return selection
         # The candidates that move up may have to be withheld too, so all of them are checked now.
         withheld = self._withheld(candidates)
@@ -88,8 +88,8 @@ class Search:
         answers = [each.chunk_id for each in candidates if each.turn and each.turn.role != USER]
         if not answers:
             return {}
-        sees_everyone = self.eligible.request.scope is Reach.TENANT
-        reader = None if sees_everyone else Reader(self.asker.user, self.asker.case)
+        sees_everyone = self.conditions.request.scope is Reach.TENANT
+        reader = None if sees_everyone else Recipient(self.caller.user, self.caller.case)
         with stage("search"):
             return withheld_chunks(answers, reader=reader, knee=self.rules.knee, language=self.language)
 
@@ -114,7 +114,7 @@ def resolve_search(request: RecallRequest, *, tenant: Tenant, now: datetime) -> 
     with stage("survey"), in_tenant(tenant.id, snapshot=True, may_join=True, fixed_plans=True):
         found = resolve_scopes(request, policy=policy, now=now)
         backend = choose_backend(
-            found.eligible, large_scope_ids=found.large_scope_ids, embedder_id=tenant.embedder, terms=terms
+            found.conditions, large_scope_ids=found.large_scope_ids, embedder_id=tenant.embedder, terms=terms
         )
     speakers = backend.corpus_stats.speakers if Step.SPEAKERS in steps else ()
     rules = Rules(
@@ -122,14 +122,14 @@ def resolve_search(request: RecallRequest, *, tenant: Tenant, now: datetime) -> 
         floor=Model().floor if policy.floor is None else policy.floor,
         knee=Model().knee,
         threshold=policy.threshold if request.threshold is None else request.threshold,
-        now=found.eligible.at,
+        now=found.conditions.at,
         recent=timedelta(days=policy.recency_days),
         recency_penalty=policy.recency_penalty,
         steps=steps,
     )
     return Search(
-        asker=found.asker,
-        eligible=found.eligible,
+        caller=found.caller,
+        conditions=found.conditions,
         backend=backend,
         reading=ranking.read(request.query, speakers=speakers),
         terms=frozenset(terms),
@@ -164,11 +164,11 @@ class _FollowUp:
 
 
 def _gather(search: Search, backend: SearchBackend) -> list[Candidate]:
-    eligible, query, terms, rules = search.eligible, search.query, search.terms, search.rules
+    conditions, query, terms, rules = search.conditions, search.query, search.terms, search.rules
     corpus_stats, lessons = backend.corpus_stats, search.lessons
     limit = rules.top_k + SPARE_CANDIDATES
     cosines = backend.nearest(query, limit=limit) if query else {}
-    follow_up = _follow_up(eligible, query, cosines, rules) if query else _FollowUp()
+    follow_up = _follow_up(conditions, query, cosines, rules) if query else _FollowUp()
     frequencies = backend.document_frequencies(terms)
     weighing = bm25.weigh(terms, frequencies=frequencies, passages=corpus_stats.passages)
     keywords = Keywords(terms=weighing.terms, mean_length=corpus_stats.mean_length)
@@ -179,7 +179,7 @@ def _gather(search: Search, backend: SearchBackend) -> list[Candidate]:
     best = {passage_id for found in searches for passage_id in islice(found, WITH_NEIGHBOURS)}
     beside = backend.neighbours(best) if Step.NEIGHBOURS in rules.steps else {}
     found = set(beside).union(*searches)
-    learned = lessons.about(eligible, found, query=query, backend=backend) if lessons else {}
+    learned = lessons.about(conditions, found, query=query, backend=backend) if lessons else {}
     measured = backend.measure(
         found.union(learned), query=query, in_context=follow_up.query, keywords=keywords
     )
@@ -193,10 +193,10 @@ def _gather(search: Search, backend: SearchBackend) -> list[Candidate]:
         )
         for row in measured
     ]
-    if not eligible.has_archive or any(_is_sure_answer(each, rules) for each in candidates):
+    if not conditions.has_archive or any(_is_sure_answer(each, rules) for each in candidates):
         return candidates
     rows, weighing = search_archive(
-        eligible, query=query, terms=terms, frequencies=frequencies, corpus_stats=corpus_stats, limit=limit
+        conditions, query=query, terms=terms, frequencies=frequencies, corpus_stats=corpus_stats, limit=limit
     )
     archived = (_candidate(row, _NOTHING_LEARNED, follow_up=_FollowUp(), weighing=weighing) for row in rows)
     sure = [each for each in archived if match(each.meaning, each.keywords) >= rules.knee or each.identified]
@@ -212,12 +212,12 @@ def _is_sure_answer(candidate: Candidate, rules: Rules) -> bool:
 
 
 def _follow_up(
-    eligible: SearchConditions, query: EmbeddedQuery, cosines: Mapping[UUID, float], rules: Rules
+    conditions: SearchConditions, query: EmbeddedQuery, cosines: Mapping[UUID, float], rules: Rules
 ) -> _FollowUp:
     """Combine the query with its session's latest turns, if the query has no confident match by itself."""
-    if Step.FOLLOW_UPS not in rules.steps or not eligible.own_scope_ids:
+    if Step.FOLLOW_UPS not in rules.steps or not conditions.own_scope_ids:
         return _FollowUp()
-    earlier = earlier_turns(eligible, embedder_id=query.embedder_id)
+    earlier = earlier_turns(conditions, embedder_id=query.embedder_id)
     sure = {passage_id for passage_id, cosine in cosines.items() if cosine >= rules.knee}
     if not earlier.said or sure - earlier.passage_ids:
         return _FollowUp()

@@ -23,13 +23,13 @@ class Earlier:
     passage_ids: frozenset[UUID]
 
 
-def neighbours(eligible: SearchConditions, passage_ids: Collection[UUID]) -> dict[UUID, list[UUID]]:
+def neighbours(conditions: SearchConditions, passage_ids: Collection[UUID]) -> dict[UUID, list[UUID]]:
     """Map each passage that is near one of `passage_ids` in a session to the passages that it is near.
 
     Documents have no neighbours. Distance is counted in visible passages, so a hidden note or a tool's output
     does not separate two turns.
     """
-    if eligible.request.kind and eligible.request.kind not in CONVERSATIONAL_KINDS:
+    if conditions.request.kind and conditions.request.kind not in CONVERSATIONAL_KINDS:
         return {}
     bind = Bindings()
 
@@ -41,7 +41,7 @@ def neighbours(eligible: SearchConditions, passage_ids: Collection[UUID]) -> dic
                 SELECT passage.id
                 FROM recall_passage passage
                 WHERE passage.tenant_id = %(tenant)s AND passage.source_id = turn.id
-                    AND {eligible.admits("passage.id", bind)}
+                    AND {conditions.admits("passage.id", bind)}
                 OFFSET 0
             ) said
             WHERE turn.tenant_id = %(tenant)s AND turn.session_id = own.session_id
@@ -64,7 +64,7 @@ def neighbours(eligible: SearchConditions, passage_ids: Collection[UUID]) -> dic
     return dict(beside)
 
 
-def earlier_turns(eligible: SearchConditions, *, embedder_id: str) -> Earlier:
+def earlier_turns(conditions: SearchConditions, *, embedder_id: str) -> Earlier:
     """Return the latest turns of the recall's own session, even those that its filters exclude from the
     results.
     """
@@ -74,9 +74,9 @@ def earlier_turns(eligible: SearchConditions, *, embedder_id: str) -> Earlier:
         FROM (
             SELECT version.role, source.created_at, source.position,
                 array_agg(chunk.passage_id) AS passage_ids
-            {eligible.conversation().chunks(bind)}
-                AND source.session_id = ANY({sessions_named(eligible.request.session_id, bind)})
-                AND version.text <> ALL({bind(eligible.request.spellings)})
+            {conditions.conversation().chunks(bind)}
+                AND source.session_id = ANY({sessions_named(conditions.request.session_id, bind)})
+                AND version.text <> ALL({bind(conditions.request.spellings)})
             GROUP BY source.id, source.created_at, source.position, version.role
             ORDER BY source.created_at DESC, source.position DESC
             LIMIT {len(WEIGHTS)}

@@ -47,7 +47,7 @@ def bases_of(answers: Collection[UUID], *, as_of: datetime | None) -> dict[UUID,
     }
 
 
-class Reader(NamedTuple):
+class Recipient(NamedTuple):
     """Our ids of the user and the case that a recall is for."""
 
     user: UUID | None
@@ -55,7 +55,7 @@ class Reader(NamedTuple):
 
 
 def withheld_chunks(
-    chunk_ids: Collection[UUID], *, reader: Reader | None, knee: float, language: str
+    chunk_ids: Collection[UUID], *, reader: Recipient | None, knee: float, language: str
 ) -> dict[UUID, Withheld]:
     """Of these chunks of answers, return those that a recall must leave out.
 
@@ -109,7 +109,7 @@ def withheld_chunks(
     }
 
 
-def _is_private(hit: _Hit, reader: Reader | None) -> bool:
+def _is_private(hit: _Hit, reader: Recipient | None) -> bool:
     if reader is None or hit.asker in (None, reader.user):
         return False
     return hit.case is None or hit.case != reader.case

@@ -31,7 +31,7 @@ class CitedRecall:
         """
         owners = [answer, self.asker] if _overlap(answer, self.asker) else [answer]
         return any(
-            not address.is_shared and not any(_overlap(address, party) for party in owners)
+            not address.is_shared and not any(_overlap(address, owner) for owner in owners)
             for address in self.given
         )
 

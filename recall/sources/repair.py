@@ -28,7 +28,7 @@ from tenants.roles import Actor
 TURNS_A_SLICE = 200
 
 
-def queue_mending(*, actor: Actor) -> None:
+def queue_turn_repair(*, actor: Actor) -> None:
     if _older_turns().exists():
         jobs.enqueue(actor=actor, kind="mend_turns", priority=Job.Priority.BULK)
 

@@ -163,7 +163,7 @@ def _accept_drafts(drafts: Sequence[Draft], *, actor: Actor, wait: bool, batch: 
         if revision.content and earlier:
             _check_date(source, earlier, revision.content, given=draft.occurred_at is not OMITTED, now=now)
         elif revision.content and not address.audience and not draft.means_to_widen(address):
-            _check_copy(revision.content, restricted[_file_name(draft), source.home], actor=actor)
+            _check_duplicate(revision.content, restricted[_file_name(draft), source.home], actor=actor)
         return revision
 
     revisions = _each(zip(drafts, addresses, locked_sources, strict=True), apply, batch=batch)
@@ -229,8 +229,7 @@ def _file_name(draft: Draft) -> str | None:
 def _restricted_files(
     written: Sequence[tuple[Draft, Source]],
 ) -> dict[tuple[str | None, UUID], list[Version]]:
-    """Find the restricted documents, in any collection, that have the name and the owner of a new document.
-    """
+    """Find the restricted documents, in any collection, that have the name and owner of a new document."""
     new = [
         (name, source.home) for draft, source in written if not source.latest and (name := _file_name(draft))
     ]
@@ -247,7 +246,7 @@ def _restricted_files(
     return found
 
 
-def _check_copy(content: Content, restricted: Sequence[Version], *, actor: Actor) -> None:
+def _check_duplicate(content: Content, restricted: Sequence[Version], *, actor: Actor) -> None:
     """Refuse a new document without an audience that looks like a restricted one sent to the wrong place.
 
     Two collections that were both chosen may well hold different files of one name.

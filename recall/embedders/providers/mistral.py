@@ -1,13 +1,13 @@
 """The `mistral/` provider calls Mistral's API, which is like OpenAI's but stricter and with lower limits."""
 
 from recall.embedders.base import Embedder, Model
-from recall.embedders.endpoint import Dialect, Endpoint, ScopeKey
+from recall.embedders.endpoint import Dialect, Endpoint, ProviderAddress
 from recall.embedders.hosted import HostedEmbedder, Limits
 from recall.embedders.names import EmbedderName
 from recall.embedders.providers.compatible import size_field
 from recall.embedders.tokens import EstimatingTokenizer
 
-ADDRESS = ScopeKey(
+ADDRESS = ProviderAddress(
     url_setting="MISTRAL_BASE_URL", key_setting="MISTRAL_API_KEY", default_url="https://api.mistral.ai/v1"
 )
 # Users report a cap of 16,384 tokens a request. We can only estimate Mistral's token counts.

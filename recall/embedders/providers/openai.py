@@ -1,13 +1,13 @@
 """The `openai/` provider calls OpenAI, or the server at `OPENAI_BASE_URL`."""
 
 from recall.embedders.base import Embedder, Model
-from recall.embedders.endpoint import Dialect, Endpoint, ScopeKey
+from recall.embedders.endpoint import Dialect, Endpoint, ProviderAddress
 from recall.embedders.hosted import HostedEmbedder, Limits
 from recall.embedders.names import EmbedderName
 from recall.embedders.providers import compatible
 from recall.embedders.vocabulary import openai_tokenizer
 
-ADDRESS = ScopeKey(
+ADDRESS = ProviderAddress(
     url_setting="OPENAI_BASE_URL", key_setting="OPENAI_API_KEY", default_url="https://api.openai.com/v1"
 )
 # OpenAI takes 2,048 texts and 300,000 tokens. Smaller requests run side by side, and a failure costs less.

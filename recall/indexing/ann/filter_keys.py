@@ -18,11 +18,11 @@ from uuid import UUID
 
 from recall.filters import ORDERINGS, Condition, Filter, Group
 from recall.indexing.ann.indexes import sketch
-from recall.indexing.ann.owner import IN_SCOPE, ScopeKey, giving_way
+from recall.indexing.ann.owner import IN_SCOPE, IndexedScope, giving_way
 from recall.models.sources import KINDS
 from recall.request import RecallRequest
 
-MOST_OF_METADATA = 32
+MAX_METADATA_LABELS = 32
 OVERFLOW = "*"
 """A version with too much metadata gets this label in place of the rest, so every metadata cover includes it.
 """
@@ -34,19 +34,19 @@ _ARRAY_INDEX = re.compile(r"\.\s*[-+]?\d+(\.|$)")
 VERSIONS_AT_ONCE = 1_000
 
 
-class Span(NamedTuple):
+class LabelRange(NamedTuple):
     """A range of labels that includes both its ends."""
 
     first: str
     last: str
 
 
-Cover = list[Span]
+Cover = list[LabelRange]
 
 
 def labels_of(*, kind: str, collection: str, occurred_at: datetime, metadata: Mapping[str, Any]) -> set[str]:
-    described = list(islice(_described(metadata), MOST_OF_METADATA + 1))
-    if len(described) > MOST_OF_METADATA:
+    described = list(islice(_described(metadata), MAX_METADATA_LABELS + 1))
+    if len(described) > MAX_METADATA_LABELS:
         described[-1] = OVERFLOW
     return {_dated(kind, occurred_at), _collection(collection), *described}
 
@@ -63,7 +63,7 @@ def covers(request: RecallRequest, metadata_filter: Filter | None) -> list[Cover
         since = request.since or datetime.min.replace(tzinfo=UTC)
         until = request.until or datetime.max.replace(tzinfo=UTC)
         kinds = [request.kind] if request.kind else list(KINDS)
-        found.insert(0, [Span(_dated(kind, since), _dated(kind, until)) for kind in kinds])
+        found.insert(0, [LabelRange(_dated(kind, since), _dated(kind, until)) for kind in kinds])
     return [sorted(set(cover)) for cover in found]
 
 
@@ -105,7 +105,7 @@ def _between(group: Group) -> Iterator[Cover]:
             bounds[member.key] += _cover(member)
     for spans in bounds.values():
         if len(spans) > 1:
-            yield [Span(max(span.first for span in spans), min(span.last for span in spans))]
+            yield [LabelRange(max(span.first for span in spans), min(span.last for span in spans))]
 
 
 def _cover(condition: Condition) -> Cover:
@@ -118,19 +118,23 @@ def _cover(condition: Condition) -> Cover:
         case "in":
             return [_only(name + _value(item)) for item in value]
         case "exists" if value:
-            return [Span(name, name + _LAST)]
+            return [LabelRange(name, name + _LAST)]
         case "contains":
-            in_any_string = [Span(f"{name}s", f"{name}t")] if isinstance(value, str) else []
+            in_any_string = [LabelRange(f"{name}s", f"{name}t")] if isinstance(value, str) else []
             return [_only(f"{name}e{_value(value)}"), *in_any_string]
         case operator if operator in ORDERINGS:
             bound = name + _value(value)[: 1 + KEPT_CHARS]
             start, end = ("s", "t") if isinstance(value, str) else ("n", "o")
-            return [Span(bound, name + end) if operator[0] == "g" else Span(name + start, bound + _LAST)]
+            return [
+                LabelRange(bound, name + end)
+                if operator[0] == "g"
+                else LabelRange(name + start, bound + _LAST)
+            ]
     return []
 
 
-def _only(label: str) -> Span:
-    return Span(label, label)
+def _only(label: str) -> LabelRange:
+    return LabelRange(label, label)
 
 
 def _name(key: str) -> str:
@@ -166,13 +170,13 @@ def _digest(text: str) -> str:
     return hashlib.blake2b(text.encode(), digest_size=4).hexdigest()
 
 
-def catch_up(scope: ScopeKey) -> None:
+def catch_up(scope: IndexedScope) -> None:
     while _label_some(scope):
         pass
     scope.run(f"UPDATE recall_largescopestats SET labelled = true WHERE {IN_SCOPE} AND NOT labelled")
 
 
-def _label_some(scope: ScopeKey) -> bool:
+def _label_some(scope: IndexedScope) -> bool:
     """Label the scope's next batch of versions. Return False if none was left."""
     with giving_way():
         for after, dimensions in scope.run(
@@ -192,7 +196,7 @@ def _label_some(scope: ScopeKey) -> bool:
     return False
 
 
-def _label(scope: ScopeKey, *, after: datetime, until: datetime, dimensions: int) -> None:
+def _label(scope: IndexedScope, *, after: datetime, until: datetime, dimensions: int) -> None:
     # Here and below, OFFSET 0 fixes the order of the joins, because statistics lag behind a fast-growing
     # scope.
     versions = scope.run(
@@ -226,7 +230,7 @@ def _label(scope: ScopeKey, *, after: datetime, until: datetime, dimensions: int
     )
 
 
-def _remove_labels(scope: ScopeKey, *, source_ids: list[UUID]) -> None:
+def _remove_labels(scope: IndexedScope, *, source_ids: list[UUID]) -> None:
     passages = scope.run(
         f"SELECT id FROM recall_passage WHERE {IN_SCOPE} AND source_id = ANY(%(sources)s::uuid[])",
         sources=source_ids,
@@ -237,7 +241,7 @@ def _remove_labels(scope: ScopeKey, *, source_ids: list[UUID]) -> None:
     )
 
 
-def _add_labels(scope: ScopeKey, by_version: Mapping[str, list[str]], *, dimensions: int) -> None:
+def _add_labels(scope: IndexedScope, by_version: Mapping[str, list[str]], *, dimensions: int) -> None:
     scope.run(
         f"""INSERT INTO recall_label (tenant_id, scope_id, passage_id, label, "window", sketch)
             SELECT %(tenant)s, %(scope)s, chunk.passage_id, label, coalesce(vector.window, 0), vector.sketch

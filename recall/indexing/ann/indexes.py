@@ -13,7 +13,7 @@ from django.conf import settings
 from django.db import DatabaseError, OperationalError, transaction
 from psycopg import sql
 
-from recall.indexing.ann.owner import IN_SCOPE, ScopeKey, run
+from recall.indexing.ann.owner import IN_SCOPE, IndexedScope, run
 from recalld_core.db.roles import OWNER_ALIAS
 
 CUT = 0.8
@@ -29,7 +29,7 @@ SOUND_PGVECTOR = (0, 8, 4)
 """Before this version, a vacuum can damage an HNSW index. IVFFlat is not affected."""
 
 SAMPLE = 200
-MOST_MISSED = {"hnsw": 0.02, "ivfflat": 0}
+MAX_MISSED = {"hnsw": 0.02, "ivfflat": 0}
 """A sound index may miss this share of the sample. HNSW can leave a few rows unreachable by chance."""
 
 
@@ -79,7 +79,7 @@ CENTROID_COST = 4
 
 @dataclass(frozen=True, kw_only=True)
 class Index:
-    scope: ScopeKey
+    scope: IndexedScope
     target: Target
     dimensions: int
     size: int
@@ -190,7 +190,7 @@ def _wanted(whole: set[str]) -> list[Index]:
     for tenant_id, scope_id, embedder, dimensions, vectors in run(
         "SELECT tenant_id, scope_id, embedder, dimensions, vectors FROM recall_largescopestats"
     ):
-        scope = ScopeKey(tenant_id=tenant_id, scope_id=scope_id, embedder=embedder)
+        scope = IndexedScope(tenant_id=tenant_id, scope_id=scope_id, embedder=embedder)
         [(centroids,)] = scope.run(
             f"SELECT count(*) FROM {CENTROIDS.table} WHERE {IN_SCOPE} AND {CENTROIDS.condition}"
         )
@@ -215,14 +215,15 @@ def _announce(serving: list[Index]) -> None:
         for tenant_id, scope_id, embedder, flagged in run(
             f"SELECT tenant_id, scope_id, embedder, {target.flag} FROM recall_largescopestats"
         ):
-            scope = ScopeKey(tenant_id=tenant_id, scope_id=scope_id, embedder=embedder)
+            scope = IndexedScope(tenant_id=tenant_id, scope_id=scope_id, embedder=embedder)
             if flagged != ((scope, target) in served):
                 _set_flag(scope, target, not flagged)
 
 
-def _set_flag(scope: ScopeKey, target: Target, value: bool) -> None:
+def _set_flag(scope: IndexedScope, target: Target, value: bool) -> None:
     scope.run(
-        f"UPDATE recall_largescopestats SET {target.flag} = %(value)s WHERE {IN_SCOPE} AND embedder = %(embedder)s",
+        f"""UPDATE recall_largescopestats SET {target.flag} = %(value)s
+            WHERE {IN_SCOPE} AND embedder = %(embedder)s""",
         value=value,
     )
 
@@ -268,7 +269,7 @@ def examine() -> dict[str, str | None]:
         except DatabaseError as error:
             found[name] = f"Postgres cannot read it ({type(error.__cause__).__name__})"
         else:
-            sound = missed <= MOST_MISSED[method] * asked
+            sound = missed <= MAX_MISSED[method] * asked
             found[name] = None if sound else f"it misses {missed} of the {asked} rows that were tried"
     return found
 

@@ -38,16 +38,16 @@ class Maintainer:
         analyze_what_has_doubled()
         heads = dict(run("SELECT tenant_id, sequence FROM tenants_ledgerhead"))
         changed = {tenant_id for tenant_id, length in heads.items() if self.seen.get(tenant_id) != length}
-        failed = survey(changed) if changed else set()
+        failed = update_stats(changed) if changed else set()
         self.seen = {tenant_id: length for tenant_id, length in heads.items() if tenant_id not in failed}
 
 
-def survey(tenant_ids: set[UUID]) -> set[UUID]:
+def update_stats(tenant_ids: set[UUID]) -> set[UUID]:
     """Update the statistics and labels of these tenants' large scopes.
 
     Return the tenants that need a retry.
     """
-    before = {scope for scope in stats.surveyed() if scope.tenant_id in tenant_ids}
+    before = {scope for scope in stats.known_large_scopes() if scope.tenant_id in tenant_ids}
     sizes, failed = stats.large_sizes(tenant_ids, already=before), set()
     for scope in [*(before - set(sizes)), *sorted(sizes, key=sizes.__getitem__)]:
         try:
@@ -58,9 +58,7 @@ def survey(tenant_ids: set[UUID]) -> set[UUID]:
                 stats.count_if_due(scope, vectors=sizes[scope])
                 filter_keys.catch_up(scope)
         except DatabaseError as error:
-            logger.warning(
-                "Surveying scope %s is put off: %s", scope.scope_id, type(error.__cause__).__name__
-            )
+            logger.warning("Counting scope %s is put off: %s", scope.scope_id, type(error.__cause__).__name__)
             failed.add(scope.tenant_id)
     return failed
 

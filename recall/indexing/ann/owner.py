@@ -14,7 +14,7 @@ IN_SCOPE = "tenant_id = %(tenant)s AND scope_id = %(scope)s"
 
 
 @dataclass(frozen=True, kw_only=True)
-class ScopeKey:
+class IndexedScope:
     tenant_id: UUID
     scope_id: UUID
     embedder: str

@@ -7,24 +7,28 @@ from uuid import UUID
 from django.conf import settings
 from django.utils import timezone
 
-from recall.indexing.ann.owner import IN_SCOPE, ScopeKey, giving_way, run
+from recall.indexing.ann.owner import IN_SCOPE, IndexedScope, giving_way, run
 from tenants.models import Tenant
 
 COMMON_FROM = 500
 """The document frequency is stored for terms in this many passages. Rarer terms are counted at query time."""
-MOST_SPEAKERS = 100
+MAX_SPEAKERS = 100
 SAMPLE = 1_000
-MOST_DRIFT = 0.1
+MAX_DRIFT = 0.1
 COUNT_LASTS = timedelta(days=1)
 """Counts are redone after this long, because a change of language changes the terms but not the size."""
 
 
-def surveyed() -> set[ScopeKey]:
+def known_large_scopes() -> set[IndexedScope]:
     rows = run("SELECT tenant_id, scope_id, embedder FROM recall_largescopestats")
-    return {ScopeKey(tenant_id=tenant, scope_id=scope, embedder=embedder) for tenant, scope, embedder in rows}
+    return {
+        IndexedScope(tenant_id=tenant, scope_id=scope, embedder=embedder) for tenant, scope, embedder in rows
+    }
 
 
-def large_sizes(tenant_ids: Collection[UUID], *, already: Collection[ScopeKey]) -> dict[ScopeKey, int]:
+def large_sizes(
+    tenant_ids: Collection[UUID], *, already: Collection[IndexedScope]
+) -> dict[IndexedScope, int]:
     """Return the number of live vectors in each large scope.
 
     A scope that is already large stays large down to half the threshold, so that it does not flip back and
@@ -42,24 +46,24 @@ def large_sizes(tenant_ids: Collection[UUID], *, already: Collection[ScopeKey]) 
         half=least // 2,
     )
     sizes = {
-        ScopeKey(tenant_id=tenant, scope_id=scope, embedder=embedder): vectors
+        IndexedScope(tenant_id=tenant, scope_id=scope, embedder=embedder): vectors
         for tenant, scope, embedder, vectors in rows
         if embedder == embedders[tenant]
     }
     return {scope: vectors for scope, vectors in sizes.items() if vectors >= least or scope in already}
 
 
-def forget(scope: ScopeKey) -> None:
+def forget(scope: IndexedScope) -> None:
     with giving_way():
         for table in ("recall_largescopestats", "recall_commonterm", "recall_label"):
             scope.run(f"DELETE FROM {table} WHERE {IN_SCOPE}")
 
 
-def count_if_due(scope: ScopeKey, *, vectors: int) -> None:
+def count_if_due(scope: IndexedScope, *, vectors: int) -> None:
     if scope.run(
         f"""SELECT 1 FROM recall_largescopestats
             WHERE {IN_SCOPE} AND counted_at > %(since)s
-                AND greatest(written, abs(vectors - %(vectors)s)) <= {MOST_DRIFT} * vectors""",
+                AND greatest(written, abs(vectors - %(vectors)s)) <= {MAX_DRIFT} * vectors""",
         since=timezone.now() - COUNT_LASTS,
         vectors=vectors,
     ):
@@ -69,7 +73,7 @@ def count_if_due(scope: ScopeKey, *, vectors: int) -> None:
         _count_terms(scope)
 
 
-def _count_passages(scope: ScopeKey, *, vectors: int) -> None:
+def _count_passages(scope: IndexedScope, *, vectors: int) -> None:
     by_speaker = scope.run(f"""
         SELECT speaker <> '', count(*), sum(length), max(id::text) FILTER (WHERE speaker <> '')
         FROM recall_passage
@@ -102,12 +106,12 @@ def _count_passages(scope: ScopeKey, *, vectors: int) -> None:
         vectors=vectors,
         passages=max(1, sum(count for _, count, _, _ in by_speaker)),
         length=sum(length for _, _, length, _ in by_speaker),
-        spoken=[passage_id for named, _, _, passage_id in by_speaker if named][:MOST_SPEAKERS],
+        spoken=[passage_id for named, _, _, passage_id in by_speaker if named][:MAX_SPEAKERS],
         long_ago=datetime(1, 1, 2, tzinfo=UTC),
     )
 
 
-def _count_terms(scope: ScopeKey) -> None:
+def _count_terms(scope: IndexedScope) -> None:
     scope.run(f"DELETE FROM recall_commonterm WHERE {IN_SCOPE}")
     scope.run(f"""
         INSERT INTO recall_commonterm (tenant_id, scope_id, term, document_frequency, witness_id)

@@ -12,10 +12,14 @@ from recall.retrieval.conditions import SearchConditions
 
 
 def choose_backend(
-    eligible: SearchConditions, *, large_scope_ids: Collection[UUID], embedder_id: str, terms: Collection[str]
+    conditions: SearchConditions,
+    *,
+    large_scope_ids: Collection[UUID],
+    embedder_id: str,
+    terms: Collection[str],
 ) -> SearchBackend:
     """Return the fastest backend that can serve a recall. Call it in the snapshot that found the scopes."""
-    if large_scope_ids and (large := large_scopes(eligible, large_scope_ids, embedder_id=embedder_id)):
-        return ann_backend(eligible, large)
-    cached = cached_backend(eligible, embedder_id=embedder_id, terms=terms)
-    return cached or ExactBackend(eligible, read_corpus_stats(eligible))
+    if large_scope_ids and (large := large_scopes(conditions, large_scope_ids, embedder_id=embedder_id)):
+        return ann_backend(conditions, large)
+    cached = cached_backend(conditions, embedder_id=embedder_id, terms=terms)
+    return cached or ExactBackend(conditions, read_corpus_stats(conditions))

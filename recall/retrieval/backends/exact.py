@@ -21,7 +21,7 @@ MAX_LISTED = 20_000
 class ExactBackend:
     """Searches exactly, in Postgres. It supports every filter, and `as_of`."""
 
-    eligible: SearchConditions
+    conditions: SearchConditions
     corpus_stats: CorpusStats
 
     def transaction(self, tenant_id: UUID) -> AbstractContextManager[None]:
@@ -31,19 +31,19 @@ class ExactBackend:
     def begin(self) -> Self:
         if self.corpus_stats.passages > MAX_LISTED:
             return self
-        return replace(self, eligible=self.eligible.listed())
+        return replace(self, conditions=self.conditions.listed())
 
     def nearest(self, query: EmbeddedQuery, *, limit: int) -> dict[UUID, float]:
-        return nearest(self.eligible, query, limit=limit)
+        return nearest(self.conditions, query, limit=limit)
 
     def document_frequencies(self, terms: Collection[str]) -> dict[str, int]:
-        return document_frequencies(self.eligible, terms)
+        return document_frequencies(self.conditions, terms)
 
     def keyword_search(self, keywords: Keywords, *, limit: int) -> list[UUID]:
-        return keyword_search(self.eligible, keywords, limit=limit)
+        return keyword_search(self.conditions, keywords, limit=limit)
 
     def neighbours(self, passage_ids: Collection[UUID]) -> Mapping[UUID, Sequence[UUID]]:
-        return sessions.neighbours(self.eligible, passage_ids)
+        return sessions.neighbours(self.conditions, passage_ids)
 
     def indexed_centroids(self, query: EmbeddedQuery, *, run: int, limit: int) -> dict[UUID, list[UUID]]:
         return {}
@@ -60,16 +60,16 @@ class ExactBackend:
         keywords: Keywords,
     ) -> list[Measured]:
         return measure(
-            self.eligible, passage_ids, query=query, query_in_context=in_context, keywords=keywords
+            self.conditions, passage_ids, query=query, query_in_context=in_context, keywords=keywords
         )
 
 
-def read_corpus_stats(eligible: SearchConditions) -> CorpusStats:
+def read_corpus_stats(conditions: SearchConditions) -> CorpusStats:
     bind = Bindings()
     rows = bind.fetch(f"""
         SELECT passage.speaker, count(*), sum(passage.length)
         FROM recall_passage passage
-        WHERE {eligible.rows("passage", bind, passage_id="id")}
+        WHERE {conditions.rows("passage", bind, passage_id="id")}
         GROUP BY passage.speaker
     """)
     passages = sum(count for _, count, _ in rows)
@@ -80,13 +80,13 @@ def read_corpus_stats(eligible: SearchConditions) -> CorpusStats:
     )
 
 
-def nearest(eligible: SearchConditions, query: EmbeddedQuery, *, limit: int) -> dict[UUID, float]:
+def nearest(conditions: SearchConditions, query: EmbeddedQuery, *, limit: int) -> dict[UUID, float]:
     """Return the nearest passages with their cosines, best first."""
     bind = Bindings()
     rows = bind.fetch(f"""
         SELECT vector.passage_id, {query.best_window(bind)} AS cosine
         FROM recall_vector vector
-        WHERE vector.embedder = {bind(query.embedder_id)} AND {eligible.rows("vector", bind)}
+        WHERE vector.embedder = {bind(query.embedder_id)} AND {conditions.rows("vector", bind)}
         GROUP BY vector.passage_id
         ORDER BY cosine DESC, vector.passage_id DESC
         LIMIT {bind(limit)}
@@ -94,12 +94,12 @@ def nearest(eligible: SearchConditions, query: EmbeddedQuery, *, limit: int) -> 
     return dict(rows)
 
 
-def postings_of(terms: Collection[str], eligible: SearchConditions, bind: Bindings) -> str:
+def postings_of(terms: Collection[str], conditions: SearchConditions, bind: Bindings) -> str:
     """Return FROM items that give `posting`.
 
     With two ANYs, a generic plan would read all the tenant's postings.
     """
-    scope_ids, asked = bind.ids(eligible.scope_ids), bind(list(terms))
+    scope_ids, asked = bind.ids(conditions.scope_ids), bind(list(terms))
     return f"""unnest({scope_ids}) scope (id), unnest({asked}::text[]) asked (term), LATERAL (
         SELECT * FROM recall_posting
         WHERE tenant_id = %(tenant)s AND scope_id = scope.id AND term = asked.term
@@ -107,29 +107,29 @@ def postings_of(terms: Collection[str], eligible: SearchConditions, bind: Bindin
     ) posting"""
 
 
-def document_frequencies(eligible: SearchConditions, terms: Collection[str]) -> dict[str, int]:
+def document_frequencies(conditions: SearchConditions, terms: Collection[str]) -> dict[str, int]:
     """Return the number of passages that hold each term. Terms that no passage holds are left out."""
     if not terms:
         return {}
     bind = Bindings()
     rows = bind.fetch(f"""
         SELECT posting.term, count(*)
-        FROM {postings_of(terms, eligible, bind)}
-        WHERE {eligible.rows("posting", bind)}
+        FROM {postings_of(terms, conditions, bind)}
+        WHERE {conditions.rows("posting", bind)}
         GROUP BY posting.term
     """)
     return dict(rows)
 
 
-def keyword_search(eligible: SearchConditions, keywords: Keywords, *, limit: int) -> list[UUID]:
+def keyword_search(conditions: SearchConditions, keywords: Keywords, *, limit: int) -> list[UUID]:
     """Return the passages that hold an identifier from the query, and then those with the highest BM25."""
     if not keywords.terms:
         return []
     bind = Bindings()
     rows = bind.fetch(f"""
         SELECT posting.passage_id, {keywords.scored(bind)}
-        FROM {postings_of([each.term for each in keywords.terms], eligible, bind)}
-        WHERE {eligible.rows("posting", bind)}
+        FROM {postings_of([each.term for each in keywords.terms], conditions, bind)}
+        WHERE {conditions.rows("posting", bind)}
         GROUP BY posting.passage_id
         ORDER BY identified DESC, keywords DESC, posting.passage_id DESC
         LIMIT {bind(limit)}
@@ -138,7 +138,7 @@ def keyword_search(eligible: SearchConditions, keywords: Keywords, *, limit: int
 
 
 def measure(
-    eligible: SearchConditions,
+    conditions: SearchConditions,
     passage_ids: Collection[UUID],
     *,
     query: EmbeddedQuery | None,
@@ -153,17 +153,17 @@ def measure(
             placed.occurred_at,
             {query.cosine_of("passage.id", bind) if query else "NULL"},
             {query_in_context.cosine_of("passage.id", bind) if query_in_context else "NULL"},
-            coalesce(worded.keywords, 0),
-            coalesce(worded.coverage, 0),
-            coalesce(worded.identified, false),
+            coalesce(scored.keywords, 0),
+            coalesce(scored.coverage, 0),
+            coalesce(scored.identified, false),
             placed.dedupe_key,
             passage.speaker,
             placed.role,
             placed.position,
             placed.turn_text,
             passage.length
-        FROM recall_passage passage, {placed(eligible, bind)},
-            LATERAL {keywords.score_of("passage", bind)} worded
+        FROM recall_passage passage, {placed(conditions, bind)},
+            LATERAL {keywords.score_of("passage", bind)} scored
         WHERE passage.tenant_id = %(tenant)s AND passage.id = ANY({bind.ids(passage_ids)})
     """)
     return [
@@ -172,7 +172,7 @@ def measure(
     ]
 
 
-def placed(eligible: SearchConditions, bind: Bindings) -> str:
+def placed(conditions: SearchConditions, bind: Bindings) -> str:
     """Return a FROM item, `placed`, with the first visible chunk of `passage`.
 
     It has no row if there is none.
@@ -185,7 +185,7 @@ def placed(eligible: SearchConditions, bind: Bindings) -> str:
                 THEN md5((passage.digest, passage.scope_id, {labels})::text) END AS dedupe_key,
             CASE WHEN source.kind = ANY({bind(CONVERSATIONAL_KINDS)}::text[])
                 THEN passage.text END AS turn_text
-        {eligible.chunks_of("passage.id", bind)}
+        {conditions.chunks_of("passage.id", bind)}
         ORDER BY chunk.start
         LIMIT 1
     ) placed"""

@@ -24,7 +24,7 @@ def notes(count, **fields):
 def keep_up(tenant):
     """One round of each of the worker's threads."""
     with override_settings(LARGE_SCOPE_VECTORS=LARGE_FROM):
-        assert not maintenance.survey({tenant.id})
+        assert not maintenance.update_stats({tenant.id})
         indexes.bring_in_line()
 
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recall import filters
-from recall.indexing.ann.filter_keys import KEPT_CHARS, MOST_OF_METADATA, covers, labels_of
+from recall.indexing.ann.filter_keys import KEPT_CHARS, MAX_METADATA_LABELS, covers, labels_of
 from recall.request import RecallRequest
 from recall.retrieval.conditions import filter_sql
 from recalld_core.db.isolation import in_tenant
@@ -18,7 +18,7 @@ NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
 LONG = "x" * KEPT_CHARS
 ORDERED = [-(10**400), -2.5, -0.0, 0, 1, 1.0, 2**53, 2**53 + 1, "", "a", "é", LONG, f"{LONG}a", f"{LONG}é"]
 VALUES = [*ORDERED, True, False, None, [], [1, "a"], [[1]], [f"{LONG}a"]]
-CROWDED = {f"key{number}": number for number in range(MOST_OF_METADATA)}
+CROWDED = {f"key{number}": number for number in range(MAX_METADATA_LABELS)}
 STORED = [
     {},
     *({"a": value} for value in VALUES),
@@ -47,7 +47,7 @@ specs = st.recursive(
 
 
 def is_covered(metadata=None, *, kind="document", collection="default", **asked):
-    tree = filters.parse(asked["filters"], most_conditions=64) if "filters" in asked else None
+    tree = filters.parse(asked["filters"], max_conditions=64) if "filters" in asked else None
     labels = labels_of(kind=kind, collection=collection, occurred_at=NOON, metadata=metadata or {})
     return all(
         any(span.first <= label <= span.last for span in cover for label in labels)
@@ -59,7 +59,7 @@ def is_covered(metadata=None, *, kind="document", collection="default", **asked)
 def test_no_cover_leaves_out_what_its_filter_keeps(database, spec):
     with in_tenant(new_id()):
         bind = Bindings()
-        kept = filter_sql(filters.parse(spec, most_conditions=64), column="metadata", bind=bind)
+        kept = filter_sql(filters.parse(spec, max_conditions=64), column="metadata", bind=bind)
         stored = (
             f"jsonb_array_elements({bind(json.dumps(STORED))}::jsonb) WITH ORDINALITY stored (metadata, n)"
         )

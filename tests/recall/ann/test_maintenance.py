@@ -128,13 +128,14 @@ def test_lessons_follow_a_new_embedder_of_another_size_under_its_index_of_gists(
 
     run_jobs(large.tenant)
 
-    sizes = "SELECT DISTINCT vector_dims(query_centroid) FROM recall_lesson WHERE tenant_id = %(tenant)s AND weight > 0"
+    sizes = """SELECT DISTINCT vector_dims(query_centroid) FROM recall_lesson
+               WHERE tenant_id = %(tenant)s AND weight > 0"""
     assert as_database_owner(sizes, {"tenant": large.tenant.id}) == [(256,)]
 
 
 def test_an_erased_source_leaves_no_term_or_label_in_a_scope_that_stays(large, monkeypatch):
     monkeypatch.setattr(stats, "COMMON_FROM", 1)
-    monkeypatch.setattr(stats, "MOST_DRIFT", 0)
+    monkeypatch.setattr(stats, "MAX_DRIFT", 0)
     source = large.add("Ask zq4711zq.", metadata={"who": "zq4711zq"})
     keep_up(large.tenant)
     assert columns_holding("zq4711zq") >= {"recall_commonterm.term", "recall_label.label"}

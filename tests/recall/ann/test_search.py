@@ -32,8 +32,8 @@ def memory(database):
 
 @pytest.fixture(autouse=True)
 def small_budgets(monkeypatch):
-    monkeypatch.setattr(keywords, "MOST_SCORED", 60)
-    monkeypatch.setattr(keywords, "MOST_SIFTED", 120)
+    monkeypatch.setattr(keywords, "MAX_SCORED", 60)
+    monkeypatch.setattr(keywords, "MAX_SIFTED", 120)
     monkeypatch.setattr(scopes, "WORTH_READING", 10)
     for module in (vectors, keywords):
         monkeypatch.setattr(module, "FEW", 20)
@@ -98,7 +98,7 @@ def test_a_passage_with_many_labels_in_a_filters_cover_takes_one_place(owner, mo
 )
 def test_keywords_find_what_passes_a_second_condition_among_many_that_do_not(owner, monkeypatch, asked):
     monkeypatch.setattr(scopes, "WORTH_READING", 1000)
-    monkeypatch.setattr(keywords, "MOST_SIFTED", 1000)
+    monkeypatch.setattr(keywords, "MAX_SIFTED", 1000)
     monkeypatch.setattr(vectors, "nearest", lambda *_, **__: {})
     drafts = [{"text": f"Lease deposit number {n}.", "metadata": {"draft": True}} for n in range(120)]
     owner.add_all([*drafts, {"text": "The lease is final.", "metadata": {"draft": False}}])

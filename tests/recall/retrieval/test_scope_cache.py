@@ -28,16 +28,16 @@ def reads():
     counts = []
 
     def counted(*arguments, **options):
-        copy = snapshot.read_copy(*arguments, **options)
+        copy = snapshot.read_snapshot(*arguments, **options)
         counts.append(len(copy.entries))
         return copy
 
-    with mock.patch("recall.retrieval.backends.cached.cache.read_copy", counted):
+    with mock.patch("recall.retrieval.backends.cached.cache.read_snapshot", counted):
         yield counts
 
 
-def cache_of(most_bytes):
-    return mock.patch.object(backend, "scope_cache", ScopeCache(most_bytes=most_bytes))
+def cache_of(max_bytes):
+    return mock.patch.object(backend, "scope_cache", ScopeCache(max_bytes=max_bytes))
 
 
 def told(api, query, **fields):

@@ -7,7 +7,7 @@ from recall.models import NOBODY, Source
 from recall.sources.accept import accept
 from recall.sources.drafts import Draft
 from recall.sources.locks import lock_with_content
-from recall.sources.repair import queue_mending
+from recall.sources.repair import queue_turn_repair
 from recall.sources.revise import LockedSource
 from recall.sources.write import index_and_publish, report
 from recalld_core.db.isolation import in_tenant
@@ -40,9 +40,9 @@ def stored(tenant):
     return stored
 
 
-def mend(tenant):
+def repair(tenant):
     with in_tenant(tenant.id):
-        queue_mending(actor=Actor.system(tenant))
+        queue_turn_repair(actor=Actor.system(tenant))
     run_jobs(tenant)
 
 
@@ -67,7 +67,7 @@ def test_older_turns_are_restricted_stripped_of_reasoning_and_read(owner, stored
     stored({"role": "user", "content": "What is <think>?"}, case_id="c1")
     owner.ok("DELETE", f"/v1/sources/{withdrawn}")
 
-    mend(owner.tenant)
+    repair(owner.tenant)
     owner.ok("POST", f"/v1/sources/{withdrawn}/restore")
 
     assert owner.everything(case_id="c1") == {"On Friday.", "Thank you.", "What is <think>?"}
@@ -83,6 +83,6 @@ def test_an_older_turn_that_was_moved_stops_naming_its_former_user(owner, stored
     stored(turn, source_id)
     assert owner.read(f"/v1/sources/{source_id}")["session_id"] == "visitor-chat"
 
-    mend(owner.tenant)
+    repair(owner.tenant)
 
     assert "visitor" not in owner.get(f"/v1/sources/{source_id}").text

@@ -37,7 +37,7 @@ def pointed_at(*, service_url, owner_url):
         _alias_at("default", service_url),
         _alias_at("owner", owner_url),
         # A process keeps copies by tenant, and these databases have the same tenants with other histories.
-        patch.object(backend, "scope_cache", ScopeCache(most_bytes=2**24)),
+        patch.object(backend, "scope_cache", ScopeCache(max_bytes=2**24)),
         open_database(),
     ):
         try:

@@ -74,7 +74,7 @@ def test_keep_this_release():
 def add_a_large_scope(api):
     api.add_all([{"text": f"The neighbour's refunds take {years} years."} for years in (2, 3, 4)])
     with override_settings(LARGE_SCOPE_VECTORS=2), patch("recall.indexing.ann.stats.COMMON_FROM", 2):
-        maintenance.survey({api.tenant.id})
+        maintenance.update_stats({api.tenant.id})
 
 
 def add_rarer_rows(owner, member):

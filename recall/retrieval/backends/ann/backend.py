@@ -9,7 +9,7 @@ from uuid import UUID
 
 from recall.retrieval.backends import exact
 from recall.retrieval.backends.ann import vectors
-from recall.retrieval.backends.ann.keywords import Holdings, best_of, holdings, shortlist
+from recall.retrieval.backends.ann.keywords import TermCounts, best_of, count_terms, shortlist
 from recall.retrieval.backends.ann.scopes import LargeScope
 from recall.retrieval.backends.base import CorpusStats, EmbeddedQuery, Keywords
 from recall.retrieval.conditions import SearchConditions
@@ -24,13 +24,13 @@ class AnnBackend(exact.ExactBackend):
 
     large: Sequence[LargeScope]
     _near: set[UUID] = field(default_factory=set)
-    _holdings: dict[UUID, Holdings] = field(default_factory=dict)
+    _term_counts: dict[UUID, TermCounts] = field(default_factory=dict)
 
     def begin(self) -> Self:
-        return replace(self, _near=set(), _holdings={})
+        return replace(self, _near=set(), _term_counts={})
 
     def nearest(self, query: EmbeddedQuery, *, limit: int) -> dict[UUID, float]:
-        small = _without(self.large, self.eligible)
+        small = _without(self.large, self.conditions)
         cosines = exact.nearest(small, query, limit=limit) if small.scope_ids else {}
         for scope in self.large:
             cosines |= vectors.nearest(scope, query, limit=limit)
@@ -38,24 +38,24 @@ class AnnBackend(exact.ExactBackend):
         return dict(heapq.nlargest(limit, cosines.items(), key=lambda item: (item[1], item[0])))
 
     def document_frequencies(self, terms: Collection[str]) -> dict[str, int]:
-        small = _without(self.large, self.eligible)
+        small = _without(self.large, self.conditions)
         counts = Counter(exact.document_frequencies(small, terms) if small.scope_ids else {})
         for scope in self.large:
-            self._holdings[scope.id] = holdings(scope, terms)
-            counts.update(self._holdings[scope.id].counts)
+            self._term_counts[scope.id] = count_terms(scope, terms)
+            counts.update(self._term_counts[scope.id].counts)
         return counts
 
     def keyword_search(self, keywords: Keywords, *, limit: int) -> list[UUID]:
         """Rank a shortlist by BM25. A passage with only common terms is on it if it is near in meaning."""
         if not keywords.terms:
             return []
-        small = _without(self.large, self.eligible)
+        small = _without(self.large, self.conditions)
         found = self._near.union(
             exact.keyword_search(small, keywords, limit=limit) if small.scope_ids else ()
         )
         for scope in self.large:
-            found.update(shortlist(scope, self._holdings[scope.id], keywords, limit=limit))
-        return best_of(self.eligible, found, keywords, limit=limit)
+            found.update(shortlist(scope, self._term_counts[scope.id], keywords, limit=limit))
+        return best_of(self.conditions, found, keywords, limit=limit)
 
     def indexed_centroids(self, query: EmbeddedQuery, *, run: int, limit: int) -> dict[UUID, list[UUID]]:
         return {
@@ -69,9 +69,9 @@ class AnnBackend(exact.ExactBackend):
         return query is not None or not self.corpus_stats.passages
 
 
-def ann_backend(eligible: SearchConditions, large: Sequence[LargeScope]) -> AnnBackend:
+def ann_backend(conditions: SearchConditions, large: Sequence[LargeScope]) -> AnnBackend:
     """Return a backend whose statistics add the large scopes' estimates to the other scopes' counts."""
-    small = _without(large, eligible)
+    small = _without(large, conditions)
     parts = [scope.corpus_stats for scope in large]
     if small.scope_ids:
         parts.append(exact.read_corpus_stats(small))
@@ -81,8 +81,8 @@ def ann_backend(eligible: SearchConditions, large: Sequence[LargeScope]) -> AnnB
         mean_length=sum(part.mean_length * part.passages for part in parts) / max(passages, 1),
         speakers=sorted({speaker for part in parts for speaker in part.speakers}),
     )
-    return AnnBackend(eligible, corpus_stats, large)
+    return AnnBackend(conditions, corpus_stats, large)
 
 
-def _without(large: Sequence[LargeScope], eligible: SearchConditions) -> SearchConditions:
-    return replace(eligible, scope_ids=sorted(set(eligible.scope_ids) - {scope.id for scope in large}))
+def _without(large: Sequence[LargeScope], conditions: SearchConditions) -> SearchConditions:
+    return replace(conditions, scope_ids=sorted(set(conditions.scope_ids) - {scope.id for scope in large}))

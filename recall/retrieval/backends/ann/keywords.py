@@ -16,16 +16,16 @@ from recall.retrieval.conditions import SearchConditions
 from recalld_core.db.sql import Bindings
 
 # These limits were chosen with benchmarks/large.
-MOST_SCORED = 12_000
+MAX_SCORED = 12_000
 """One recall reads at most this many postings."""
-MOST_SIFTED = 30_000
+MAX_SIFTED = 30_000
 """A filtered recall reads at most this many postings. The limit is higher because most are skipped."""
 SHORTLIST = 3
 """For each passage that is wanted, this many are scored on every term."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Holdings:
+class TermCounts:
     counts: dict[str, int]
     """The document frequency of each term, which is exact for a rare term and approximate for a common one.
     """
@@ -33,18 +33,18 @@ class Holdings:
     """Under a filter, this lists the passages that hold each of the rarest terms."""
 
 
-def holdings(scope: LargeScope, terms: Collection[str]) -> Holdings:
-    counts = _count_holders(scope, terms) if terms else {}
+def count_terms(scope: LargeScope, terms: Collection[str]) -> TermCounts:
+    counts = _document_frequencies(scope, terms) if terms else {}
     if not (scope.labelled and counts):
-        return Holdings(counts=counts)
-    sifted = _rarest(counts, most=MOST_SIFTED)
-    listed = _listed_holders(scope, scope.labelled, sifted)
+        return TermCounts(counts=counts)
+    sifted = _rarest(counts, most=MAX_SIFTED)
+    listed = _passages_by_term(scope, scope.labelled, sifted)
     within = {term: math.ceil(count * scope.share) for term, count in counts.items()}
-    within |= {term: len(listed.get(term, ())) for term in sifted if counts[term] <= MOST_SIFTED}
-    return Holdings(counts={term: count for term, count in within.items() if count}, listed=listed)
+    within |= {term: len(listed.get(term, ())) for term in sifted if counts[term] <= MAX_SIFTED}
+    return TermCounts(counts={term: count for term, count in within.items() if count}, listed=listed)
 
 
-def shortlist(scope: LargeScope, held: Holdings, keywords: Keywords, *, limit: int) -> list[UUID]:
+def shortlist(scope: LargeScope, held: TermCounts, keywords: Keywords, *, limit: int) -> list[UUID]:
     """Return the passages that score best on the rarest terms alone."""
     bind = Bindings()
     if scope.labelled and scope.labelled.size < FEW:
@@ -53,24 +53,24 @@ def shortlist(scope: LargeScope, held: Holdings, keywords: Keywords, *, limit: i
         return _first_admitted(scope, _most_covered(held.listed, keywords), limit=SHORTLIST * limit)
     # Passages that hold an identifier come first, since no sum of ordinary weights exceeds 1.
     weights = {each.term: each.weight + 2 * each.identifies for each in keywords.terms}
-    terms = _rarest({term: held.counts.get(term, 0) for term in weights}, most=MOST_SCORED)
+    terms = _rarest({term: held.counts.get(term, 0) for term in weights}, most=MAX_SCORED)
     asked = f"{bind(terms)}::text[], {bind([weights[term] for term in terms])}::float8[]"
     rows = bind.fetch(f"""
         SELECT passage_id
         FROM (
             SELECT posting.passage_id
-            FROM unnest({asked}) asked (term, weight), {_postings(scope, most=MOST_SCORED, bind=bind)}
+            FROM unnest({asked}) asked (term, weight), {_postings(scope, most=MAX_SCORED, bind=bind)}
             GROUP BY posting.passage_id
             ORDER BY sum({keywords.worth("asked.weight", bind)}) DESC
             LIMIT {bind(SHORTLIST * limit if scope.admits_all else None)}
-        ) worded
-        WHERE {scope.admits("worded.passage_id", bind)}
+        ) scored
+        WHERE {scope.admits("scored.passage_id", bind)}
         LIMIT {bind(SHORTLIST * limit)}
     """)
     return [passage_id for (passage_id,) in rows]
 
 
-def _count_holders(scope: LargeScope, terms: Collection[str]) -> dict[str, int]:
+def _document_frequencies(scope: LargeScope, terms: Collection[str]) -> dict[str, int]:
     bind = Bindings()
     of_term = f"tenant_id = %(tenant)s AND scope_id = {bind(scope.id)} AND term = asked.term"
     rows = bind.fetch(f"""
@@ -78,7 +78,7 @@ def _count_holders(scope: LargeScope, terms: Collection[str]) -> dict[str, int]:
             (SELECT document_frequency FROM recall_commonterm WHERE {of_term}),
             (
                 SELECT count(*)
-                FROM (SELECT FROM recall_posting WHERE {of_term} AND live LIMIT {MOST_SCORED}) few
+                FROM (SELECT FROM recall_posting WHERE {of_term} AND live LIMIT {MAX_SCORED}) few
             )
         )
         FROM unnest({bind(list(terms))}::text[]) asked (term)
@@ -108,23 +108,23 @@ def _postings(scope: LargeScope, *, most: int, bind: Bindings) -> str:
     ) posting"""
 
 
-def _listed_holders(scope: LargeScope, labelled: Labelled, terms: Collection[str]) -> dict[str, list[UUID]]:
+def _passages_by_term(scope: LargeScope, labelled: Labelled, terms: Collection[str]) -> dict[str, list[UUID]]:
     bind = Bindings()
     # The ids go through an array, so that the planner expects few rows and hashes them.
     listed = f"SELECT unnest(ARRAY(SELECT passage_id FROM ({labelled.labels(bind)}) listed))"
     rows = bind.fetch(f"""
         SELECT asked.term, array_agg(posting.passage_id)
-        FROM unnest({bind(list(terms))}::text[]) asked (term), {_postings(scope, most=MOST_SIFTED, bind=bind)}
+        FROM unnest({bind(list(terms))}::text[]) asked (term), {_postings(scope, most=MAX_SIFTED, bind=bind)}
         WHERE (posting.passage_id IN ({listed})) IS TRUE
         GROUP BY asked.term
     """)
     return dict(rows)
 
 
-def _most_covered(document_frequency: Mapping[str, list[UUID]], keywords: Keywords) -> list[UUID]:
+def _most_covered(passages_by_term: Mapping[str, list[UUID]], keywords: Keywords) -> list[UUID]:
     coverage: dict[UUID, float] = defaultdict(float)
     for each in keywords.terms:
-        for passage_id in document_frequency.get(each.term, ()):
+        for passage_id in passages_by_term.get(each.term, ()):
             coverage[passage_id] += each.weight + each.identifies
     return sorted(coverage, key=coverage.__getitem__, reverse=True)
 
@@ -134,7 +134,7 @@ def _first_admitted(scope: LargeScope, passage_ids: list[UUID], *, limit: int) -
 
     Labels test only one of its conditions.
     """
-    if len(passage_ids) <= limit or covered_whole(scope.eligible.request, scope.eligible.metadata_filter):
+    if len(passage_ids) <= limit or covered_whole(scope.conditions.request, scope.conditions.metadata_filter):
         return passage_ids[:limit]
     bind = Bindings()
     rows = bind.fetch(f"""
@@ -147,7 +147,7 @@ def _first_admitted(scope: LargeScope, passage_ids: list[UUID], *, limit: int) -
 
 
 def best_of(
-    eligible: SearchConditions, passage_ids: Collection[UUID], keywords: Keywords, *, limit: int
+    conditions: SearchConditions, passage_ids: Collection[UUID], keywords: Keywords, *, limit: int
 ) -> list[UUID]:
     """Return the given passages that the recall may see, ranked by BM25 on every term."""
     bind = Bindings()
@@ -162,12 +162,12 @@ def best_of(
                     OFFSET 0
                 ) posting
                 WHERE posting.term = ANY({keywords.term_array(bind)})
-            ) worded
-            WHERE worded.keywords IS NOT NULL
-            ORDER BY worded.identified DESC, worded.keywords DESC, passage.id DESC
+            ) scored
+            WHERE scored.keywords IS NOT NULL
+            ORDER BY scored.identified DESC, scored.keywords DESC, passage.id DESC
             OFFSET 0
         ) ordered
-        WHERE {eligible.admits("ordered.id", bind) if eligible.is_narrowed else "true"}
+        WHERE {conditions.admits("ordered.id", bind) if conditions.is_narrowed else "true"}
         LIMIT {bind(limit)}
     """)
     return [passage_id for (passage_id,) in rows]

@@ -13,7 +13,7 @@ from recalld_core.db.sql import Bindings
 
 FEW = 500
 """When a filter keeps fewer passages than this, all of them become candidates."""
-MOST_COVERS_TRIED = 6
+MAX_COVERS_TRIED = 6
 WORTH_READING = 60
 """Labels are read up to this many times the square root of the scope's size.
 
@@ -37,10 +37,10 @@ class Labelled:
         return _listed(self.scope_id, self.cover, self.labelled_until, bind)
 
 
-def narrowest(eligible: SearchConditions, labelled_until: datetime, *, vectors: int) -> Labelled | None:
-    [scope_id], most = eligible.scope_ids, round(WORTH_READING * math.sqrt(vectors))
+def narrowest(conditions: SearchConditions, labelled_until: datetime, *, vectors: int) -> Labelled | None:
+    [scope_id], most = conditions.scope_ids, round(WORTH_READING * math.sqrt(vectors))
     best = None
-    for cover in covers(eligible.request, eligible.metadata_filter)[:MOST_COVERS_TRIED]:
+    for cover in covers(conditions.request, conditions.metadata_filter)[:MAX_COVERS_TRIED]:
         bind = Bindings()
         listed = _listed(scope_id, cover, labelled_until, bind)
         [(size,)] = bind.fetch(f"SELECT count(*) FROM (SELECT FROM ({listed}) listed LIMIT {bind(most)}) few")
@@ -75,7 +75,7 @@ def _listed(scope_id: UUID, cover: Cover, labelled_until: datetime, bind: Bindin
 @dataclass(frozen=True, kw_only=True)
 class LargeScope:
     id: UUID
-    eligible: SearchConditions
+    conditions: SearchConditions
     """The recall's conditions, narrowed to this scope."""
     embedder: str
     dimensions: int
@@ -105,17 +105,17 @@ class LargeScope:
     @property
     def admits_all(self) -> bool:
         """Return whether the recall may see every live passage of the scope."""
-        eligible = self.eligible
-        hides = eligible.hidden_sources and self.id in eligible.own_scope_ids
-        return not (eligible.is_narrowed or eligible.some_expired or hides)
+        conditions = self.conditions
+        hides = conditions.hidden_sources and self.id in conditions.own_scope_ids
+        return not (conditions.is_narrowed or conditions.some_expired or hides)
 
     def admits(self, passage_id: str, bind: Bindings) -> str:
         """Return SQL for whether the recall may see one live passage."""
-        return "true" if self.admits_all else self.eligible.admits(passage_id, bind)
+        return "true" if self.admits_all else self.conditions.admits(passage_id, bind)
 
 
 def large_scopes(
-    eligible: SearchConditions, scope_ids: Collection[UUID], *, embedder_id: str
+    conditions: SearchConditions, scope_ids: Collection[UUID], *, embedder_id: str
 ) -> list[LargeScope]:
     """Read the scopes' statistics. Just after a change of embedder, their labels and indexes are not used."""
     bind = Bindings()
@@ -123,12 +123,12 @@ def large_scopes(
     rows = bind.fetch(f"""
         SELECT scope_id, dimensions, vectors, passages, length, mean_cosine,
             ARRAY(
-                SELECT speaker FROM recall_passage WHERE tenant_id = %(tenant)s AND id = ANY(survey.spoken)
+                SELECT speaker FROM recall_passage WHERE tenant_id = %(tenant)s AND id = ANY(stats.spoken)
             ),
             vectors_indexed AND {current},
             centroids_indexed AND {current},
             CASE WHEN labelled AND {current} THEN labelled_until END
-        FROM recall_largescopestats survey
+        FROM recall_largescopestats stats
         WHERE tenant_id = %(tenant)s AND scope_id = ANY({bind.ids(scope_ids)})
     """)
     found = []
@@ -143,11 +143,11 @@ def large_scopes(
         *indexed,
         labelled_until,
     ) in rows:
-        within = replace(eligible, scope_ids=[scope_id])
+        within = replace(conditions, scope_ids=[scope_id])
         found.append(
             LargeScope(
                 id=scope_id,
-                eligible=within,
+                conditions=within,
                 embedder=embedder_id,
                 dimensions=dimensions,
                 vectors=vectors,

@@ -47,7 +47,7 @@ class Entry(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Copy:
+class ScopeSnapshot:
     """The searchable contents of one scope. A row is an index into `entries`.
 
     Threads share a snapshot, so it is never changed in place.
@@ -66,13 +66,13 @@ class Copy:
     def size(self) -> int:
         return self.vectors.nbytes + ENTRY_BYTES * (len(self.entries) + 1)
 
-    def renewed(self, source_ids: Collection[UUID], *, now_holding: "Copy") -> "Copy":
+    def renewed(self, source_ids: Collection[UUID], *, now_holding: "ScopeSnapshot") -> "ScopeSnapshot":
         """Return a snapshot in which these sources' passages are replaced by those in `now_holding`."""
         kept = ~self.of_sources(source_ids)
         entries = [self.entries[row] for row in np.flatnonzero(kept).tolist()]
         windows, new_rows = kept[self.owners], np.cumsum(kept) - 1
         vectors = [each for each in (self.vectors[windows], now_holding.vectors) if len(each)]
-        return Copy(
+        return ScopeSnapshot(
             entries=[*entries, *now_holding.entries],
             keys=np.concatenate([self.keys[kept], now_holding.keys]),
             sources=np.concatenate([self.sources[kept], now_holding.sources]),
@@ -127,7 +127,7 @@ def keys_of(ids: Collection[UUID]) -> Keys:
 
 
 @dataclass(frozen=True, kw_only=True)
-class News:
+class ScopeChanges:
     """What has changed in some scopes since they were cached.
 
     The ledger's lock stamps changes in the order of their commits, so no change can turn up late.
@@ -141,9 +141,9 @@ class News:
     """Maps each scope to the sources that have a version that has begun or ended."""
 
 
-def read_news(since: Mapping[UUID, datetime | None], *, most: int) -> News:
+def read_changes(since: Mapping[UUID, datetime | None], *, most: int) -> ScopeChanges:
     bind = Bindings()
-    of_scope = "FROM recall_version WHERE tenant_id = %(tenant)s AND scope_id = copied.scope_id"
+    of_scope = "FROM recall_version WHERE tenant_id = %(tenant)s AND scope_id = cached.scope_id"
     rows = bind.fetch(f"""
         SELECT
             (SELECT at FROM tenants_ledgerhead WHERE tenant_id = %(tenant)s),
@@ -151,21 +151,21 @@ def read_news(since: Mapping[UUID, datetime | None], *, most: int) -> News:
                 SELECT max(at) FROM tenants_ledgerentry
                 WHERE tenant_id = %(tenant)s AND action IN ({_INVALIDATING})
             ),
-            copied.scope_id,
+            cached.scope_id,
             ARRAY(
-                SELECT source_id {of_scope} AND valid_from > copied.since
-                UNION ALL SELECT source_id {of_scope} AND valid_until > copied.since
+                SELECT source_id {of_scope} AND valid_from > cached.since
+                UNION ALL SELECT source_id {of_scope} AND valid_until > cached.since
                 LIMIT {bind(most)}
             )
-        FROM unnest({bind.ids(since)}, {bind(list(since.values()))}::timestamptz[]) copied (scope_id, since)
+        FROM unnest({bind.ids(since)}, {bind(list(since.values()))}::timestamptz[]) cached (scope_id, since)
     """)
     at, invalidated_at, *_ = rows[0]
-    return News(
+    return ScopeChanges(
         at=at, invalidated_at=invalidated_at, sources={scope_id: changed for *_, scope_id, changed in rows}
     )
 
 
-def would_fit(scope_id: UUID, *, embedder_id: str, most_bytes: int) -> bool:
+def would_fit(scope_id: UUID, *, embedder_id: str, max_bytes: int) -> bool:
     bind = Bindings()
     [(size,)] = bind.fetch(f"""
         SELECT coalesce(sum(size), 0) FROM (
@@ -173,29 +173,29 @@ def would_fit(scope_id: UUID, *, embedder_id: str, most_bytes: int) -> bool:
             FROM recall_vector
             WHERE tenant_id = %(tenant)s AND scope_id = {bind(scope_id)} AND embedder = {bind(embedder_id)}
                 AND live
-            LIMIT {bind(most_bytes // ENTRY_BYTES)}
+            LIMIT {bind(max_bytes // ENTRY_BYTES)}
         ) vectors
     """)
-    return bool(size <= most_bytes)
+    return bool(size <= max_bytes)
 
 
-def read_copy(
-    eligible: SearchConditions,
+def read_snapshot(
+    conditions: SearchConditions,
     scope_id: UUID,
     *,
     embedder_id: str,
     source_ids: Collection[UUID] | None = None,
-) -> Copy:
+) -> ScopeSnapshot:
     """Read a snapshot of the whole scope, or of only the given sources in it."""
-    bind, whole = Bindings(), replace(eligible, scope_ids=[scope_id], hidden_sources=[], some_expired=False)
+    bind, whole = Bindings(), replace(conditions, scope_ids=[scope_id], hidden_sources=[], some_expired=False)
     wanted = whole.rows("passage", bind, passage_id="id")
     if source_ids is not None:  # `placed` applies the other conditions.
         wanted = f"passage.tenant_id = %(tenant)s AND passage.source_id = ANY({bind.ids(source_ids)})"
     rows = bind.fetch(f"""
         SELECT
-            passage.id, passage.source_id, placed.id, placed.occurred_at, placed.expires_at, placed.dedupe_key,
-            passage.speaker, placed.role, passage.length, placed.turn_text, placed.session_id,
-            placed.position, said.windows, said.vectors
+            passage.id, passage.source_id, placed.id, placed.occurred_at, placed.expires_at,
+            placed.dedupe_key, passage.speaker, placed.role, passage.length, placed.turn_text,
+            placed.session_id, placed.position, said.windows, said.vectors
         FROM recall_passage passage, {placed(whole, bind)}, LATERAL (
             SELECT count(*) AS windows, string_agg(substr(halfvec_send(embedding), 5), '') AS vectors
             FROM recall_vector
@@ -210,7 +210,7 @@ def read_copy(
         for *row, length, text, session, place, _, _ in rows
     ]
     owners = np.repeat(np.arange(len(rows)), [windows for *_, windows, _ in rows])
-    return Copy(
+    return ScopeSnapshot(
         entries=entries,
         keys=keys_of([entry.passage_id for entry in entries]),
         sources=keys_of([entry.source_id for entry in entries]),
@@ -224,7 +224,7 @@ def _widened(halves: bytes, *, windows: int) -> Vectors:
 
 
 def read_postings(
-    eligible: SearchConditions, terms: Collection[str]
+    conditions: SearchConditions, terms: Collection[str]
 ) -> list[tuple[UUID, str, PackedPostings]]:
     """Read the terms' postings, by scope and term.
 
@@ -236,7 +236,7 @@ def read_postings(
     rows = bind.fetch(f"""
         SELECT posting.scope_id, posting.term,
             string_agg(uuid_send(passage_id) || int8send(posting.count::int8 << 32 | posting.length), '')
-        FROM {postings_of(terms, eligible, bind)}
+        FROM {postings_of(terms, conditions, bind)}
         WHERE posting.live
         GROUP BY posting.scope_id, posting.term
     """)
