@@ -92,6 +92,27 @@ def give_up(job: Job) -> None:
     pipeline.mark_failed(tenant_id=job.tenant_id, version_ids=ids, cause=cause)
 
 
+def seconds_to_wait(job: Job) -> float:
+    return REPLY_SECONDS[min(int(job.params.get("setbacks", 0)), len(REPLY_SECONDS) - 1)]
+
+
+def pause_after(job: Job, obstacle: EmbedderError | None, *, advanced: bool) -> Again:
+    """Return when to run the job again.
+
+    The pause doubles with each fruitless slice, and obeys `Retry-After`.
+    """
+    setbacks = job.params["setbacks"] = 0 if advanced else job.params.get("setbacks", 0) + 1
+    if obstacle is None:
+        return Again()
+    if setbacks.bit_count() == 1:  # The warning is logged after 1, 2, 4, 8... setbacks.
+        logger.warning("Job %s is waiting. %s", job, obstacle)
+    backoff = min(FIRST_PAUSE_SECONDS * 2 ** min(setbacks, 10), LONGEST_PAUSE_SECONDS) * random.uniform(
+        0.5, 1
+    )
+    asked = obstacle.retry_after if isinstance(obstacle, EmbedderUnavailable) else None
+    return Again(timedelta(seconds=max(backoff, asked or 0)), error=str(obstacle))
+
+
 def _priority(versions: Sequence[Version]) -> Job.Priority:
     prompt = len(versions) <= PROMPT_VERSIONS and sum(version.length for version in versions) <= PROMPT_CHARS
     return Job.Priority.PROMPT if prompt else Job.Priority.BULK
@@ -152,24 +173,3 @@ def _merge_waiting_into(job: Job, *, room: int) -> None:
     if merged and Job.objects.filter(id=job.id, run_after=job.run_after).update(params=params):
         Job.objects.filter(id__in=merged).delete()
         job.params = params
-
-
-def seconds_to_wait(job: Job) -> float:
-    return REPLY_SECONDS[min(int(job.params.get("setbacks", 0)), len(REPLY_SECONDS) - 1)]
-
-
-def pause_after(job: Job, obstacle: EmbedderError | None, *, advanced: bool) -> Again:
-    """Return when to run the job again.
-
-    The pause doubles with each fruitless slice, and obeys `Retry-After`.
-    """
-    setbacks = job.params["setbacks"] = 0 if advanced else job.params.get("setbacks", 0) + 1
-    if obstacle is None:
-        return Again()
-    if setbacks.bit_count() == 1:  # The warning is logged after 1, 2, 4, 8... setbacks.
-        logger.warning("Job %s is waiting. %s", job, obstacle)
-    backoff = min(FIRST_PAUSE_SECONDS * 2 ** min(setbacks, 10), LONGEST_PAUSE_SECONDS) * random.uniform(
-        0.5, 1
-    )
-    asked = obstacle.retry_after if isinstance(obstacle, EmbedderUnavailable) else None
-    return Again(timedelta(seconds=max(backoff, asked or 0)), error=str(obstacle))

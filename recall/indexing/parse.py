@@ -45,6 +45,28 @@ def give_up(job: Job) -> None:
     _settle(job, "Its file could not be read; the worker's log has the cause. Send it again to retry.")
 
 
+def resume_pending(*, actor: Actor) -> int:
+    """Queue jobs for pending versions that have none, and return the number of versions.
+
+    An import brings no jobs, and on Citus a crash can come between committing a version and committing its
+    job. Nothing is queued while a parse or index job is unfinished, because that job may cover the same
+    versions.
+    """
+    actor.require(Permission.MANAGE)
+    with in_tenant(actor.tenant.id):
+        pending = Version.objects.filter(status=Version.Status.PENDING).only("source_id", "length")
+        unread, read = (
+            list(pending.filter(Version.UNREAD)),
+            list(pending.exclude(Version.UNREAD).order_by("id")),
+        )
+        if actor.tenant.jobs.filter(kind__in=("parse", "index"), finished_at=None).exists():
+            return 0
+        for version in unread:
+            queue_parsing(version, actor=actor)
+        queue_indexing(read, actor=actor)
+    return len(unread) + len(read)
+
+
 def _settle(job: Job, outcome: Document | str) -> None:
     """Store the text or the error, unless the version was meanwhile superseded, withdrawn or erased."""
     source_id = UUID(job.params["source"])
@@ -68,25 +90,3 @@ def _settle(job: Job, outcome: Document | str) -> None:
         ledger.record(
             ledger.Action.VERSION_READ, actor=actor, source=source_id, version=version.id, digest=digest
         )
-
-
-def resume_pending(*, actor: Actor) -> int:
-    """Queue jobs for pending versions that have none, and return the number of versions.
-
-    An import brings no jobs, and on Citus a crash can come between committing a version and committing its
-    job. Nothing is queued while a parse or index job is unfinished, because that job may cover the same
-    versions.
-    """
-    actor.require(Permission.MANAGE)
-    with in_tenant(actor.tenant.id):
-        pending = Version.objects.filter(status=Version.Status.PENDING).only("source_id", "length")
-        unread, read = (
-            list(pending.filter(Version.UNREAD)),
-            list(pending.exclude(Version.UNREAD).order_by("id")),
-        )
-        if actor.tenant.jobs.filter(kind__in=("parse", "index"), finished_at=None).exists():
-            return 0
-        for version in unread:
-            queue_parsing(version, actor=actor)
-        queue_indexing(read, actor=actor)
-    return len(unread) + len(read)

@@ -46,6 +46,33 @@ def publish(prepared: Sequence[PendingVersion], *, tenant: Tenant) -> None:
     _make_current(whole, new_chunks=chunks, tenant=tenant)
 
 
+def add_postings(passages: Mapping[Passage, Counter[str]]) -> None:
+    insert_rows(
+        Posting,
+        ("scope_id", "term", "passage_id", "count", "length", "live"),
+        (row for passage, terms in passages.items() for row in _postings(passage, terms)),
+    )
+
+
+def add_vectors(embedded: Iterable[tuple[Passage, Vectors]], *, embedder_id: str) -> None:
+    """Insert the passages' vectors, skipping any that another process has stored meanwhile."""
+    insert_rows(
+        Vector,
+        ("passage_id", "embedder", "window", "scope_id", "live", "embedding"),
+        (
+            (passage.id, embedder_id, window, passage.scope_id, passage.live, vector_literal(vector))
+            for passage, windows in embedded
+            for window, vector in enumerate(windows)
+        ),
+        ignore_conflicts=True,
+    )
+
+
+def vector_literal(vector: Vectors) -> str:
+    """Format a vector for Postgres. A table of all 65,536 half floats is much faster than formatting each."""
+    return f"[{','.join(_half_floats()[vector.astype(np.float16).view(np.uint16)].tolist())}]"
+
+
 def _still_wanted(prepared: Sequence[PendingVersion]) -> list[PendingVersion]:
     """Lock the sources, and leave out versions that another process has cut, published, withdrawn or
     redacted.
@@ -183,39 +210,12 @@ def _make_current(versions: Sequence[Version], *, new_chunks: Sequence[Chunk], t
             )
 
 
-def add_postings(passages: Mapping[Passage, Counter[str]]) -> None:
-    insert_rows(
-        Posting,
-        ("scope_id", "term", "passage_id", "count", "length", "live"),
-        (row for passage, terms in passages.items() for row in _postings(passage, terms)),
-    )
-
-
 def _postings(passage: Passage, terms: Counter[str]) -> list[tuple[Hashable, ...]]:
     # The ids are passed as text, because every value is hashed twice and hashing a UUID is slow.
     scope_id, passage_id = passage.scope_id.hex, passage.id.hex
     return [
         (scope_id, term, passage_id, count, passage.length, passage.live) for term, count in terms.items()
     ]
-
-
-def add_vectors(embedded: Iterable[tuple[Passage, Vectors]], *, embedder_id: str) -> None:
-    """Insert the passages' vectors, skipping any that another process has stored meanwhile."""
-    insert_rows(
-        Vector,
-        ("passage_id", "embedder", "window", "scope_id", "live", "embedding"),
-        (
-            (passage.id, embedder_id, window, passage.scope_id, passage.live, vector_literal(vector))
-            for passage, windows in embedded
-            for window, vector in enumerate(windows)
-        ),
-        ignore_conflicts=True,
-    )
-
-
-def vector_literal(vector: Vectors) -> str:
-    """Format a vector for Postgres. A table of all 65,536 half floats is much faster than formatting each."""
-    return f"[{','.join(_half_floats()[vector.astype(np.float16).view(np.uint16)].tolist())}]"
 
 
 @cache

@@ -127,6 +127,77 @@ def reembed_slice(job: Job) -> Again | Stop | None:
     return None if _switch(job) else Again()
 
 
+def stop_moving(job: Job, *, keep_for_another_try: bool = True) -> None:
+    with in_tenant(job.tenant_id):
+        target = job.params["embedder"]
+        if Tenant.objects.filter(id=job.tenant_id, next_embedder=target).update(next_embedder=""):
+            _drop_later(job.tenant, target, after=KEPT_AFTER_FAILURE if keep_for_another_try else GRACE)
+
+
+def drop_vectors(job: Job) -> Again | None:
+    """Delete a batch of old vectors. It locks the tenant, which may be moving back to the same embedder."""
+    with in_tenant(job.tenant_id):
+        tenant = Tenant.objects.select_for_update(no_key=True).get(id=job.tenant_id)
+        if job.params["embedder"] in (tenant.embedder, tenant.next_embedder):
+            return None
+        passages = Passage.objects.filter(id__gt=job.params.get("after", UUID(int=0))).order_by("id")
+        sources = dict(passages.values_list("id", "source_id")[:DROPPED_AT_ONCE])
+        if not sources:
+            return None
+        lock_sources(set(sources.values()))
+        Vector.objects.filter(passage_id__in=sources, embedder=job.params["embedder"]).delete()
+    job.params["after"] = str(max(sources))
+    return Again()
+
+
+@dataclass(frozen=True)
+class Estimate:
+    passages: int
+    tokens: int
+
+
+def passages_lacking(embedder_id: str, *, tenant: Tenant) -> QuerySet[Passage]:
+    """Return the passages that have no vector from this embedder, including replaced ones that `as_of` needs.
+
+    A passage that was never embedded at all is left to its own indexing job.
+    """
+    vectors = Vector.objects.filter(passage=OuterRef("id"), window=0)
+    return Passage.objects.filter(
+        ~Exists(vectors.filter(embedder=embedder_id)),
+        Q(live=True) | Exists(vectors.filter(embedder=tenant.embedder)),
+    )
+
+
+def texts_to_embed(passages: Sequence[Passage]) -> dict[UUID, PassageText]:
+    """Return each passage as an embedder may see it, which for a turn means with its secrets masked."""
+    texts = {passage.id: passage.text for passage in passages}
+    of_turns = Chunk.objects.filter(passage_id__in=texts, version__source__kind__in=MASKED_KINDS)
+    places = list(of_turns.values_list("passage_id", "version_id", "start", "end"))
+    turns = Version.objects.filter(id__in={version_id for _, version_id, _, _ in places})
+    masked = {version_id: mask(text) for version_id, text in turns.values_list("id", "text")}
+    for passage_id, version_id, start, end in places:
+        # A version that was erased between the two reads has nothing to send.
+        texts[passage_id] = masked[version_id][start:end] if version_id in masked else MASK
+    return {passage.id: PassageText(texts[passage.id], passage.speaker) for passage in passages}
+
+
+def estimate_reembedding(embedder: Embedder, *, tenant: Tenant) -> Estimate:
+    """Estimate the size of a move, by counting the tokens in a random sample and scaling by length."""
+    lacking = passages_lacking(embedder.id, tenant=tenant)
+    total = lacking.aggregate(passages=Count("id"), chars=Sum(Length("text"), default=0))
+    sample = list(lacking.order_by("?").values_list("text", flat=True)[:SAMPLED_PASSAGES])
+    tokens_a_char = sum(map(embedder.tokenizer.count, sample)) / max(1, sum(map(len, sample)))
+    return Estimate(total["passages"], round(total["chars"] * tokens_a_char))
+
+
+def reembedding_under_way(tenant: Tenant) -> Job | None:
+    return tenant.jobs.filter(kind="reembed", finished_at=None).first()
+
+
+def tokens_used() -> dict[str, int]:
+    return dict(EmbedderUse.objects.filter(tokens__gt=0).values_list("embedder", "tokens"))
+
+
 def _embed(job: Job, passages: list[Passage], texts: dict[UUID, PassageText], embedder: Embedder) -> Again:
     found = embed_round(
         texts.values(), tenant_id=job.tenant_id, embedder=embedder, seconds=seconds_to_wait(job)
@@ -200,80 +271,9 @@ def _fail_for_rejections(job: Job) -> Stop:
     )
 
 
-def stop_moving(job: Job, *, keep_for_another_try: bool = True) -> None:
-    with in_tenant(job.tenant_id):
-        target = job.params["embedder"]
-        if Tenant.objects.filter(id=job.tenant_id, next_embedder=target).update(next_embedder=""):
-            _drop_later(job.tenant, target, after=KEPT_AFTER_FAILURE if keep_for_another_try else GRACE)
-
-
 def _drop_later(tenant: Tenant, embedder_id: str, *, after: timedelta) -> None:
     """Schedule the removal of an embedder's vectors, and cancel any job that would remove them sooner."""
     tenant.jobs.filter(kind="drop_vectors", params__embedder=embedder_id).delete()
     jobs.enqueue(
         actor=Actor.system(tenant), kind="drop_vectors", params={"embedder": embedder_id}, after=after
     )
-
-
-def drop_vectors(job: Job) -> Again | None:
-    """Delete a batch of old vectors. It locks the tenant, which may be moving back to the same embedder."""
-    with in_tenant(job.tenant_id):
-        tenant = Tenant.objects.select_for_update(no_key=True).get(id=job.tenant_id)
-        if job.params["embedder"] in (tenant.embedder, tenant.next_embedder):
-            return None
-        passages = Passage.objects.filter(id__gt=job.params.get("after", UUID(int=0))).order_by("id")
-        sources = dict(passages.values_list("id", "source_id")[:DROPPED_AT_ONCE])
-        if not sources:
-            return None
-        lock_sources(set(sources.values()))
-        Vector.objects.filter(passage_id__in=sources, embedder=job.params["embedder"]).delete()
-    job.params["after"] = str(max(sources))
-    return Again()
-
-
-@dataclass(frozen=True)
-class Estimate:
-    passages: int
-    tokens: int
-
-
-def passages_lacking(embedder_id: str, *, tenant: Tenant) -> QuerySet[Passage]:
-    """Return the passages that have no vector from this embedder, including replaced ones that `as_of` needs.
-
-    A passage that was never embedded at all is left to its own indexing job.
-    """
-    vectors = Vector.objects.filter(passage=OuterRef("id"), window=0)
-    return Passage.objects.filter(
-        ~Exists(vectors.filter(embedder=embedder_id)),
-        Q(live=True) | Exists(vectors.filter(embedder=tenant.embedder)),
-    )
-
-
-def texts_to_embed(passages: Sequence[Passage]) -> dict[UUID, PassageText]:
-    """Return each passage as an embedder may see it, which for a turn means with its secrets masked."""
-    texts = {passage.id: passage.text for passage in passages}
-    of_turns = Chunk.objects.filter(passage_id__in=texts, version__source__kind__in=MASKED_KINDS)
-    places = list(of_turns.values_list("passage_id", "version_id", "start", "end"))
-    turns = Version.objects.filter(id__in={version_id for _, version_id, _, _ in places})
-    masked = {version_id: mask(text) for version_id, text in turns.values_list("id", "text")}
-    for passage_id, version_id, start, end in places:
-        # A version that was erased between the two reads has nothing to send.
-        texts[passage_id] = masked[version_id][start:end] if version_id in masked else MASK
-    return {passage.id: PassageText(texts[passage.id], passage.speaker) for passage in passages}
-
-
-def estimate_reembedding(embedder: Embedder, *, tenant: Tenant) -> Estimate:
-    """Estimate the size of a move, by counting the tokens in a random sample and scaling by length."""
-    lacking = passages_lacking(embedder.id, tenant=tenant)
-    total = lacking.aggregate(passages=Count("id"), chars=Sum(Length("text"), default=0))
-    sample = list(lacking.order_by("?").values_list("text", flat=True)[:SAMPLED_PASSAGES])
-    tokens_a_char = sum(map(embedder.tokenizer.count, sample)) / max(1, sum(map(len, sample)))
-    return Estimate(total["passages"], round(total["chars"] * tokens_a_char))
-
-
-def reembedding_under_way(tenant: Tenant) -> Job | None:
-    return tenant.jobs.filter(kind="reembed", finished_at=None).first()
-
-
-def tokens_used() -> dict[str, int]:
-    return dict(EmbedderUse.objects.filter(tokens__gt=0).values_list("embedder", "tokens"))

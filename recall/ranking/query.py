@@ -83,18 +83,6 @@ def named_dates(query: str) -> frozenset[NamedDate]:
     return frozenset((*in_figures, *_in_words(" ".join(query.split()))))
 
 
-def _in_words(query: str) -> Iterator[NamedDate]:
-    for found in _IN_WORDS.finditer(query):
-        month, day, year = found["month"], found["day_before"] or found["day_after"], found["year"]
-        may_be_a_verb = month.lower() == "may" or month == "march"
-        if day or year or not may_be_a_verb:
-            yield NamedDate(
-                month=_MONTHS.index(month.lower()) + 1,
-                day=int(day) if day else None,
-                year=int(year) if year else None,
-            )
-
-
 @dataclass(frozen=True, kw_only=True)
 class QueryAnalysis:
     subject: str
@@ -142,20 +130,6 @@ def read(query: str, *, speakers: Iterable[str]) -> QueryAnalysis:
     return QueryAnalysis(subject=subject, speakers=frozenset(named), dates=named_dates(query))
 
 
-def _names(speakers: Iterable[str]) -> dict[tuple[str, ...], set[str]]:
-    names = defaultdict(set)
-    for speaker in speakers:
-        words = tuple(_WORD.findall(fold(speaker)))
-        for name in (words, words[:1]):
-            if not _LABELS.issuperset(name):
-                names[name].add(speaker)
-    return names
-
-
-def _is_a_plain_word(name: tuple[str, ...], *, as_written: str, is_first: bool) -> bool:
-    return len(name) == 1 and name[0] in _ALSO_WORDS and (is_first or as_written.islower())
-
-
 @dataclass(frozen=True, kw_only=True)
 class Said:
     vector: Vectors
@@ -168,6 +142,32 @@ def in_context(query: Vectors, earlier: Sequence[Said]) -> Vectors:
     """Return the query's vector, moved towards the turns before it. `earlier` has the latest turn first."""
     messages = [_unit(said.vector) for said in earlier for _ in range(said.messages)]
     return _unit(query + sum(weight * message for weight, message in zip(WEIGHTS, messages, strict=False)))
+
+
+def _in_words(query: str) -> Iterator[NamedDate]:
+    for found in _IN_WORDS.finditer(query):
+        month, day, year = found["month"], found["day_before"] or found["day_after"], found["year"]
+        may_be_a_verb = month.lower() == "may" or month == "march"
+        if day or year or not may_be_a_verb:
+            yield NamedDate(
+                month=_MONTHS.index(month.lower()) + 1,
+                day=int(day) if day else None,
+                year=int(year) if year else None,
+            )
+
+
+def _names(speakers: Iterable[str]) -> dict[tuple[str, ...], set[str]]:
+    names = defaultdict(set)
+    for speaker in speakers:
+        words = tuple(_WORD.findall(fold(speaker)))
+        for name in (words, words[:1]):
+            if not _LABELS.issuperset(name):
+                names[name].add(speaker)
+    return names
+
+
+def _is_a_plain_word(name: tuple[str, ...], *, as_written: str, is_first: bool) -> bool:
+    return len(name) == 1 and name[0] in _ALSO_WORDS and (is_first or as_written.islower())
 
 
 def _unit(vector: Vectors) -> Vectors:

@@ -1,6 +1,7 @@
 """Express as SQL which passages one recall may see. Every search in Postgres uses these conditions."""
 
 import json
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Self
@@ -194,6 +195,25 @@ def filter_sql(node: Filter, *, column: str, bind: Bindings) -> str:
     return f"(NOT {joined})" if node.joiner == "NOT" else joined
 
 
+def is_eligible(source_id: UUID, conditions: SearchConditions) -> bool:
+    """Return whether the recall could return any chunk of this source."""
+    bind = Bindings()
+    return bool(bind.fetch(f"SELECT 1 {conditions.chunks(bind)} AND source.id = {bind(source_id)} LIMIT 1"))
+
+
+def postings_of(terms: Collection[str], conditions: SearchConditions, bind: Bindings) -> str:
+    """Return FROM items that give `posting`.
+
+    With two ANYs, a generic plan would read all the tenant's postings.
+    """
+    scope_ids, asked = bind.ids(conditions.scope_ids), bind(list(terms))
+    return f"""unnest({scope_ids}) scope (id), unnest({asked}::text[]) asked (term), LATERAL (
+        SELECT * FROM recall_posting
+        WHERE tenant_id = %(tenant)s AND scope_id = scope.id AND term = asked.term
+        OFFSET 0
+    ) posting"""
+
+
 def _condition(condition: Condition, *, column: str, bind: Bindings) -> str:
     # "a.b" means the key of that name if there is one, and otherwise b inside a.
     stored = (
@@ -218,9 +238,3 @@ def _condition(condition: Condition, *, column: str, bind: Bindings) -> str:
         case _:
             test = f"jsonb_typeof({stored}) = 'number' AND {stored} {_COMPARISONS[operator]} {given}"
     return f"(({test}) IS {'NOT TRUE' if operator in ('ne', 'nin') else 'TRUE'})"
-
-
-def is_eligible(source_id: UUID, conditions: SearchConditions) -> bool:
-    """Return whether the recall could return any chunk of this source."""
-    bind = Bindings()
-    return bool(bind.fetch(f"SELECT 1 {conditions.chunks(bind)} AND source.id = {bind(source_id)} LIMIT 1"))

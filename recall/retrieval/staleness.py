@@ -109,12 +109,6 @@ def withheld_chunks(
     }
 
 
-def _is_private(hit: _Hit, reader: Recipient | None) -> bool:
-    if reader is None or hit.asker in (None, reader.user):
-        return False
-    return hit.case is None or hit.case != reader.case
-
-
 def question_length(text: str, turn: Mapping[str, Any]) -> int:
     """Return how many characters at the start of a pair's text are the user's. For other turns it is 0."""
     question = f"Q: {turns.as_query(turn)}"
@@ -130,6 +124,12 @@ def replaced_chunks(chunk_ids: Collection[UUID]) -> set[UUID]:
             AND NOT {_still_said(bind, as_of=None)}
     """)
     return {chunk_id for (chunk_id,) in rows}
+
+
+def _is_private(hit: _Hit, reader: Recipient | None) -> bool:
+    if reader is None or hit.asker in (None, reader.user):
+        return False
+    return hit.case is None or hit.case != reader.case
 
 
 def _hits_behind(answers: Collection[UUID], *, as_of: datetime | None) -> dict[UUID, list[_Hit]]:

@@ -100,6 +100,44 @@ def accept(
     return WriteRecord(items=items, inline=inline, job=str(job.id) if job else None)
 
 
+def charge(tenant: Tenant, versions: Sequence[Version]) -> None:
+    """Count newly inserted versions against the tenant's storage limit, and refuse them if they exceed it.
+
+    Call it inside `ledger.new_page()`, whose lock makes the tenant's writers take turns. The tally only
+    grows, and it is recounted before any refusal, so code that deletes need not update it.
+    """
+    limit = tenant.storage_limit
+    if not limit or not versions:
+        return
+    added, now = stored_bytes(of=versions), timezone.now()
+    roomy = StorageTally.objects.filter(
+        tenant=tenant, counted_at__gt=now - RECOUNT_AFTER, bytes__lte=limit - added
+    )
+    if roomy.update(bytes=F("bytes") + added):
+        return
+    total = stored_bytes()
+    if total > limit:
+        raise TooLarge(
+            f"This write would bring the tenant to {total:,} bytes, and its limit is {limit:,}. Nothing of "
+            "it was stored. Erase what is no longer needed, or ask the administrator for more room.",
+            code="storage_limit",
+        )
+    StorageTally.objects.update_or_create(tenant=tenant, defaults={"bytes": total, "counted_at": now})
+
+
+def stored_bytes(*, of: Sequence[Version] | None = None) -> int:
+    """Return the size of all versions and waiting files, or of only `of`. No large value is decompressed."""
+    versions, uploads = Version.objects.all(), Upload.objects.all()
+    if of is not None:
+        versions = versions.filter(id__in=[version.id for version in of])
+        uploads = uploads.filter(source__in=[version.source_id for version in of])
+    texts = [_size("octet_length", name) for name in ("text", "title", "origin")]
+    objects = [_size("pg_column_size", name) for name in ("metadata", "turn")]
+    written = versions.aggregate(size=Sum(sum(texts + objects) + BYTES_FOR_EACH_VERSION, default=0))
+    waiting = uploads.aggregate(size=Sum(_size("octet_length", "content"), default=0))
+    return int(written["size"] + waiting["size"])
+
+
 def _latest_versions(revisions: Sequence[Revision], stored: Sequence[Version]) -> list[Version]:
     """Return for each revision the version that it made, or the existing one if it changed nothing."""
     versions = list(stored)
@@ -226,44 +264,6 @@ def _save_sources(sources: Sequence[Source]) -> None:
                 "external_id", "Another source already has this id there.", code="external_id_taken"
             ) from None
         raise
-
-
-def charge(tenant: Tenant, versions: Sequence[Version]) -> None:
-    """Count newly inserted versions against the tenant's storage limit, and refuse them if they exceed it.
-
-    Call it inside `ledger.new_page()`, whose lock makes the tenant's writers take turns. The tally only
-    grows, and it is recounted before any refusal, so code that deletes need not update it.
-    """
-    limit = tenant.storage_limit
-    if not limit or not versions:
-        return
-    added, now = stored_bytes(of=versions), timezone.now()
-    roomy = StorageTally.objects.filter(
-        tenant=tenant, counted_at__gt=now - RECOUNT_AFTER, bytes__lte=limit - added
-    )
-    if roomy.update(bytes=F("bytes") + added):
-        return
-    total = stored_bytes()
-    if total > limit:
-        raise TooLarge(
-            f"This write would bring the tenant to {total:,} bytes, and its limit is {limit:,}. Nothing of "
-            "it was stored. Erase what is no longer needed, or ask the administrator for more room.",
-            code="storage_limit",
-        )
-    StorageTally.objects.update_or_create(tenant=tenant, defaults={"bytes": total, "counted_at": now})
-
-
-def stored_bytes(*, of: Sequence[Version] | None = None) -> int:
-    """Return the size of all versions and waiting files, or of only `of`. No large value is decompressed."""
-    versions, uploads = Version.objects.all(), Upload.objects.all()
-    if of is not None:
-        versions = versions.filter(id__in=[version.id for version in of])
-        uploads = uploads.filter(source__in=[version.source_id for version in of])
-    texts = [_size("octet_length", name) for name in ("text", "title", "origin")]
-    objects = [_size("pg_column_size", name) for name in ("metadata", "turn")]
-    written = versions.aggregate(size=Sum(sum(texts + objects) + BYTES_FOR_EACH_VERSION, default=0))
-    waiting = uploads.aggregate(size=Sum(_size("octet_length", "content"), default=0))
-    return int(written["size"] + waiting["size"])
 
 
 def _size(function: str, column: str) -> Func:

@@ -149,24 +149,6 @@ def blocked_under_old_names(stored: Mapping[str, Version], manifest: Mapping[str
     }
 
 
-def _refuse_a_large_loss(gone: Collection[Version], *, held: int, digests: set[str]) -> None:
-    """Refuse a sync that would withdraw too much. A document that was only renamed does not count as lost."""
-    left = held - sum(version.sha256 not in digests for version in gone)
-    if held > SMALL_COLLECTION and 2 * left < held:
-        raise PruneTooLarge(
-            f"Pruning would leave {left:,} of the collection's {held:,} documents, so nothing was changed. "
-            'If you mean it, say "force": true (on a command line, --force).'
-        )
-
-
-def _withdraw_unless_rewritten(sources: list[Source], *, actor: Actor) -> list[Source]:
-    seen = {source.id: source.latest for source in sources}
-    locked_sources = [
-        each for each in lock_with_content(seen).values() if each.source.latest == seen[each.source.id]
-    ]
-    return take_out_of_use(locked_sources, actor=actor, block=False)
-
-
 def confirm(source_ids: Collection[UUID], *, actor: Actor, folders: Mapping[UUID, str] | None = None) -> None:
     """Record that these documents are still current, which restarts their expiry and unarchives them.
 
@@ -187,3 +169,21 @@ def confirm(source_ids: Collection[UUID], *, actor: Actor, folders: Mapping[UUID
     if archived_ids := set(archived.values_list("passage__source_id", flat=True)):
         in_use = Source.objects.filter(id__in=archived_ids).exclude(state__in=Source.OUT_OF_USE)
         unarchive(list(in_use), actor=actor)
+
+
+def _refuse_a_large_loss(gone: Collection[Version], *, held: int, digests: set[str]) -> None:
+    """Refuse a sync that would withdraw too much. A document that was only renamed does not count as lost."""
+    left = held - sum(version.sha256 not in digests for version in gone)
+    if held > SMALL_COLLECTION and 2 * left < held:
+        raise PruneTooLarge(
+            f"Pruning would leave {left:,} of the collection's {held:,} documents, so nothing was changed. "
+            'If you mean it, say "force": true (on a command line, --force).'
+        )
+
+
+def _withdraw_unless_rewritten(sources: list[Source], *, actor: Actor) -> list[Source]:
+    seen = {source.id: source.latest for source in sources}
+    locked_sources = [
+        each for each in lock_with_content(seen).values() if each.source.latest == seen[each.source.id]
+    ]
+    return take_out_of_use(locked_sources, actor=actor, block=False)

@@ -43,19 +43,6 @@ def visible_scopes_sql(
     )
 
 
-def _is_shared_case(*, user: str, case: str) -> str:
-    """Return SQL for whether another end user has spoken in the case. An agent's replies do not count."""
-    return f"""EXISTS (
-        SELECT FROM recall_scope other
-        WHERE other.tenant_id = %(tenant)s AND other.case_id = {case} AND other.user_id <> {user} AND EXISTS (
-            SELECT FROM recall_version version, {row_of("source", "version.source_id")}
-            WHERE version.tenant_id = %(tenant)s AND version.scope_id = other.id
-                AND version.role IN ({_ASKING_ROLES}) AND version.number = source.latest
-            OFFSET 0
-        )
-    )"""
-
-
 def owner_sql(bind: Bindings, model: type[EndUser | Case], external_id: str | None) -> str:
     """Return SQL for our id of a user or a case, which is null if there is none."""
     table = model._meta.db_table
@@ -92,3 +79,16 @@ def granted_scopes(actor: Actor) -> QuerySet[Scope]:
     A key vouches for any user, so only audiences limit it.
     """
     return visible_scopes(reach=Reach.TENANT, user_id=None, case_id=None, audiences=actor.audiences)
+
+
+def _is_shared_case(*, user: str, case: str) -> str:
+    """Return SQL for whether another end user has spoken in the case. An agent's replies do not count."""
+    return f"""EXISTS (
+        SELECT FROM recall_scope other
+        WHERE other.tenant_id = %(tenant)s AND other.case_id = {case} AND other.user_id <> {user} AND EXISTS (
+            SELECT FROM recall_version version, {row_of("source", "version.source_id")}
+            WHERE version.tenant_id = %(tenant)s AND version.scope_id = other.id
+                AND version.role IN ({_ASKING_ROLES}) AND version.number = source.latest
+            OFFSET 0
+        )
+    )"""

@@ -93,16 +93,6 @@ class LocalEmbedder(Embedder):
         return states if states.ndim == 2 else pool(states, mask, self._pooling)
 
 
-def _batches(rows: Sequence[list[int]]) -> Iterator[list[int]]:
-    """Yield batches of indexes into `rows`. They are sorted by length, so a batch needs almost no padding."""
-    longest_first = sorted(range(len(rows)), key=lambda index: -len(rows[index]))
-    start = 0
-    while start < len(rows):
-        end = start + max(1, BATCH_TOKENS // len(rows[longest_first[start]]))
-        yield longest_first[start:end]
-        start = end
-
-
 def pool(states: Vectors, mask: NDArray[np.int64], pooling: str) -> Vectors:
     """Combine the token vectors of each text into one vector, ignoring padding. It is not yet normalised."""
     match pooling:
@@ -115,3 +105,13 @@ def pool(states: Vectors, mask: NDArray[np.int64], pooling: str) -> Vectors:
         case _:
             pooled = np.einsum("btd,bt->bd", states, mask.astype(np.float32))
     return np.asarray(pooled, dtype=np.float32)
+
+
+def _batches(rows: Sequence[list[int]]) -> Iterator[list[int]]:
+    """Yield batches of indexes into `rows`. They are sorted by length, so a batch needs almost no padding."""
+    longest_first = sorted(range(len(rows)), key=lambda index: -len(rows[index]))
+    start = 0
+    while start < len(rows):
+        end = start + max(1, BATCH_TOKENS // len(rows[longest_first[start]]))
+        yield longest_first[start:end]
+        start = end

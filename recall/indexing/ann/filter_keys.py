@@ -78,6 +78,12 @@ def covered_whole(request: RecallRequest, metadata_filter: Filter | None) -> boo
     return False
 
 
+def catch_up(scope: IndexedScope) -> None:
+    while _label_some(scope):
+        pass
+    scope.run(f"UPDATE recall_largescopestats SET labelled = true WHERE {IN_SCOPE} AND NOT labelled")
+
+
 def _described(metadata: Mapping[str, Any], *, within: str = "") -> Iterator[str]:
     for key, value in metadata.items():
         name = _name(within + key)
@@ -168,12 +174,6 @@ def _number(number: float) -> str:
 
 def _digest(text: str) -> str:
     return hashlib.blake2b(text.encode(), digest_size=4).hexdigest()
-
-
-def catch_up(scope: IndexedScope) -> None:
-    while _label_some(scope):
-        pass
-    scope.run(f"UPDATE recall_largescopestats SET labelled = true WHERE {IN_SCOPE} AND NOT labelled")
 
 
 def _label_some(scope: IndexedScope) -> bool:

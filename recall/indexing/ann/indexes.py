@@ -170,6 +170,28 @@ def bring_in_line() -> None:
         _drop(serving[index] - {index.name})
 
 
+def examine() -> dict[str, str | None]:
+    """Map the name of each finished index to what is wrong with it, or to None if it is sound."""
+    found: dict[str, str | None] = {}
+    for name, table, method, key, rows in run(f"""
+        SELECT relname, indrelid::regclass::text, amname,
+            pg_get_expr(indexprs, indrelid), pg_get_expr(indpred, indrelid)
+        FROM pg_index JOIN pg_class ON pg_class.oid = indexrelid JOIN pg_am ON pg_am.oid = relam
+        WHERE starts_with(relname, '{PREFIX}') AND indisvalid AND amname IN ('hnsw', 'ivfflat')
+        ORDER BY relname
+    """):
+        try:
+            asked, missed = _try_a_sample(table=table, key=key, rows=rows)
+        except OperationalError:  # A lost connection or a timeout says nothing about the index.
+            raise
+        except DatabaseError as error:
+            found[name] = f"Postgres cannot read it ({type(error.__cause__).__name__})"
+        else:
+            sound = missed <= MAX_MISSED[method] * asked
+            found[name] = None if sound else f"it misses {missed} of the {asked} rows that were tried"
+    return found
+
+
 def _present() -> dict[str, bool]:
     """Map the name of each index to whether its build has finished."""
     return dict(
@@ -250,28 +272,6 @@ def _drop(names: set[str]) -> None:
 
 def _digest(text: str) -> str:
     return hashlib.blake2b(text.encode(), digest_size=6).hexdigest()
-
-
-def examine() -> dict[str, str | None]:
-    """Map the name of each finished index to what is wrong with it, or to None if it is sound."""
-    found: dict[str, str | None] = {}
-    for name, table, method, key, rows in run(f"""
-        SELECT relname, indrelid::regclass::text, amname,
-            pg_get_expr(indexprs, indrelid), pg_get_expr(indpred, indrelid)
-        FROM pg_index JOIN pg_class ON pg_class.oid = indexrelid JOIN pg_am ON pg_am.oid = relam
-        WHERE starts_with(relname, '{PREFIX}') AND indisvalid AND amname IN ('hnsw', 'ivfflat')
-        ORDER BY relname
-    """):
-        try:
-            asked, missed = _try_a_sample(table=table, key=key, rows=rows)
-        except OperationalError:  # A lost connection or a timeout says nothing about the index.
-            raise
-        except DatabaseError as error:
-            found[name] = f"Postgres cannot read it ({type(error.__cause__).__name__})"
-        else:
-            sound = missed <= MAX_MISSED[method] * asked
-            found[name] = None if sound else f"it misses {missed} of the {asked} rows that were tried"
-    return found
 
 
 def _try_a_sample(*, table: str, key: str, rows: str) -> tuple[int, int]:

@@ -10,7 +10,7 @@ from recall.models.sources import CONVERSATIONAL_KINDS
 from recall.ranking.candidates import stated_terms
 from recall.retrieval import sessions
 from recall.retrieval.backends.base import CorpusStats, EmbeddedQuery, Keywords, Measured
-from recall.retrieval.conditions import SearchConditions
+from recall.retrieval.conditions import SearchConditions, postings_of
 from recalld_core.db.sql import Bindings
 
 MAX_LISTED = 20_000
@@ -92,19 +92,6 @@ def nearest(conditions: SearchConditions, query: EmbeddedQuery, *, limit: int) -
         LIMIT {bind(limit)}
     """)
     return dict(rows)
-
-
-def postings_of(terms: Collection[str], conditions: SearchConditions, bind: Bindings) -> str:
-    """Return FROM items that give `posting`.
-
-    With two ANYs, a generic plan would read all the tenant's postings.
-    """
-    scope_ids, asked = bind.ids(conditions.scope_ids), bind(list(terms))
-    return f"""unnest({scope_ids}) scope (id), unnest({asked}::text[]) asked (term), LATERAL (
-        SELECT * FROM recall_posting
-        WHERE tenant_id = %(tenant)s AND scope_id = scope.id AND term = asked.term
-        OFFSET 0
-    ) posting"""
 
 
 def document_frequencies(conditions: SearchConditions, terms: Collection[str]) -> dict[str, int]:

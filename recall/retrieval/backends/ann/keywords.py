@@ -70,6 +70,33 @@ def shortlist(scope: LargeScope, held: TermCounts, keywords: Keywords, *, limit:
     return [passage_id for (passage_id,) in rows]
 
 
+def best_of(
+    conditions: SearchConditions, passage_ids: Collection[UUID], keywords: Keywords, *, limit: int
+) -> list[UUID]:
+    """Return the given passages that the recall may see, ranked by BM25 on every term."""
+    bind = Bindings()
+    rows = bind.fetch(f"""
+        SELECT id
+        FROM (
+            SELECT passage.id
+            FROM unnest({bind.ids(passage_ids)}) passage (id), LATERAL (
+                SELECT {keywords.scored(bind)}
+                FROM (
+                    SELECT * FROM recall_posting WHERE tenant_id = %(tenant)s AND passage_id = passage.id
+                    OFFSET 0
+                ) posting
+                WHERE posting.term = ANY({keywords.term_array(bind)})
+            ) scored
+            WHERE scored.keywords IS NOT NULL
+            ORDER BY scored.identified DESC, scored.keywords DESC, passage.id DESC
+            OFFSET 0
+        ) ordered
+        WHERE {conditions.admits("ordered.id", bind) if conditions.is_narrowed else "true"}
+        LIMIT {bind(limit)}
+    """)
+    return [passage_id for (passage_id,) in rows]
+
+
 def _document_frequencies(scope: LargeScope, terms: Collection[str]) -> dict[str, int]:
     bind = Bindings()
     of_term = f"tenant_id = %(tenant)s AND scope_id = {bind(scope.id)} AND term = asked.term"
@@ -141,33 +168,6 @@ def _first_admitted(scope: LargeScope, passage_ids: list[UUID], *, limit: int) -
         SELECT id
         FROM (SELECT unnest({bind.ids(passage_ids)}) AS id OFFSET 0) ordered
         WHERE {scope.admits("ordered.id", bind)}
-        LIMIT {bind(limit)}
-    """)
-    return [passage_id for (passage_id,) in rows]
-
-
-def best_of(
-    conditions: SearchConditions, passage_ids: Collection[UUID], keywords: Keywords, *, limit: int
-) -> list[UUID]:
-    """Return the given passages that the recall may see, ranked by BM25 on every term."""
-    bind = Bindings()
-    rows = bind.fetch(f"""
-        SELECT id
-        FROM (
-            SELECT passage.id
-            FROM unnest({bind.ids(passage_ids)}) passage (id), LATERAL (
-                SELECT {keywords.scored(bind)}
-                FROM (
-                    SELECT * FROM recall_posting WHERE tenant_id = %(tenant)s AND passage_id = passage.id
-                    OFFSET 0
-                ) posting
-                WHERE posting.term = ANY({keywords.term_array(bind)})
-            ) scored
-            WHERE scored.keywords IS NOT NULL
-            ORDER BY scored.identified DESC, scored.keywords DESC, passage.id DESC
-            OFFSET 0
-        ) ordered
-        WHERE {conditions.admits("ordered.id", bind) if conditions.is_narrowed else "true"}
         LIMIT {bind(limit)}
     """)
     return [passage_id for (passage_id,) in rows]

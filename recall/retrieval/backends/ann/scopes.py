@@ -50,28 +50,6 @@ def narrowest(conditions: SearchConditions, labelled_until: datetime, *, vectors
     return best
 
 
-def _listed(scope_id: UUID, cover: Cover, labelled_until: datetime, bind: Bindings) -> str:
-    firsts, lasts = bind([span.first for span in cover]), bind([span.last for span in cover])
-    scope = bind(scope_id)
-    # OFFSET 0 and IS TRUE leave the planner one index for each table.
-    return f"""
-        SELECT label.passage_id, label.sketch
-        FROM unnest({firsts}::text[], {lasts}::text[]) span (first, last), LATERAL (
-            SELECT passage_id, sketch FROM recall_label
-            WHERE tenant_id = %(tenant)s AND scope_id = {scope} AND label BETWEEN span.first AND span.last
-            OFFSET 0
-        ) label
-        UNION ALL
-        SELECT chunk.passage_id, NULL
-        FROM recall_version version, LATERAL (
-            SELECT passage_id FROM recall_chunk WHERE tenant_id = %(tenant)s AND version_id = version.id
-            OFFSET 0
-        ) chunk
-        WHERE version.tenant_id = %(tenant)s AND version.scope_id = {scope}
-            AND version.valid_from > {bind(labelled_until)} AND (version.valid_until IS NULL) IS TRUE
-    """
-
-
 @dataclass(frozen=True, kw_only=True)
 class LargeScope:
     id: UUID
@@ -161,3 +139,25 @@ def large_scopes(
             )
         )
     return found
+
+
+def _listed(scope_id: UUID, cover: Cover, labelled_until: datetime, bind: Bindings) -> str:
+    firsts, lasts = bind([span.first for span in cover]), bind([span.last for span in cover])
+    scope = bind(scope_id)
+    # OFFSET 0 and IS TRUE leave the planner one index for each table.
+    return f"""
+        SELECT label.passage_id, label.sketch
+        FROM unnest({firsts}::text[], {lasts}::text[]) span (first, last), LATERAL (
+            SELECT passage_id, sketch FROM recall_label
+            WHERE tenant_id = %(tenant)s AND scope_id = {scope} AND label BETWEEN span.first AND span.last
+            OFFSET 0
+        ) label
+        UNION ALL
+        SELECT chunk.passage_id, NULL
+        FROM recall_version version, LATERAL (
+            SELECT passage_id FROM recall_chunk WHERE tenant_id = %(tenant)s AND version_id = version.id
+            OFFSET 0
+        ) chunk
+        WHERE version.tenant_id = %(tenant)s AND version.scope_id = {scope}
+            AND version.valid_from > {bind(labelled_until)} AND (version.valid_until IS NULL) IS TRUE
+    """

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from recall.embedders import Vectors
 from recall.ranking.candidates import stated_terms
-from recall.retrieval.backends.exact import placed, postings_of
-from recall.retrieval.conditions import SearchConditions
+from recall.retrieval.backends.exact import placed
+from recall.retrieval.conditions import SearchConditions, postings_of
 from recalld_core.actions import INVALIDATING_ACTIONS
 from recalld_core.db.sql import Bindings
 
@@ -219,10 +219,6 @@ def read_snapshot(
     )
 
 
-def _widened(halves: bytes, *, windows: int) -> Vectors:
-    return np.frombuffer(halves, dtype=">f2").astype(np.float32).reshape(windows, -1 if windows else 0)
-
-
 def read_postings(
     conditions: SearchConditions, terms: Collection[str]
 ) -> list[tuple[UUID, str, PackedPostings]]:
@@ -241,3 +237,7 @@ def read_postings(
         GROUP BY posting.scope_id, posting.term
     """)
     return [(scope_id, term, np.frombuffer(packed, dtype=POSTING)) for scope_id, term, packed in rows]
+
+
+def _widened(halves: bytes, *, windows: int) -> Vectors:
+    return np.frombuffer(halves, dtype=">f2").astype(np.float32).reshape(windows, -1 if windows else 0)
