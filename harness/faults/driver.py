@@ -96,8 +96,9 @@ class Driver:
             "/v1/sources",
             text=text,
             external_id=source.external_id,
-            expected_version=len(source.texts),
             wait=self._waits(),
+            # A write that expects a version is refused for a withdrawn source. A plain write restores it.
+            **({} if source.withdrawn else {"expected_version": len(source.texts)}),
             **({"user_id": source.user} if source.user else {}),
         )
         source.texts.append(text)
@@ -121,9 +122,7 @@ class Driver:
         return True
 
     def read_back(self) -> bool:
-        """Check that a source reported as ready is recalled at once, and that a withdrawn source is never
-        recalled.
-        """
+        """Check that a source reported as ready is recalled at once, and a withdrawn source never."""
         found = self._recall(scope="own", top_k=100, threshold=-1)
         for source in self._own:
             texts = [result["text"] for result in found if result["source_id"] == source.id]
