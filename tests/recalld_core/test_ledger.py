@@ -2,12 +2,14 @@ from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
 import time_machine
+from django.db import connection
 
 from recall.digests import version_digest
 from recall.models.sources import versions_in_full
 from recalld_core.db.isolation import in_tenant
 from recalld_core.ledger import GENESIS, entry_hash
 from recalld_core.models import LedgerEntry
+from tests.fixtures import Api
 
 NEW_VERSION = ["version.accepted", "version.published"]
 
@@ -67,3 +69,26 @@ def test_a_clock_that_steps_back_does_not_reorder_history(app):
     assert all(earlier.at < later.at for earlier, later in pairwise(entries(app.tenant)))
     first, _ = app.listed(f"/v1/sources/{source['id']}/versions")
     assert datetime.fromisoformat(first["valid_from"]) < datetime.fromisoformat(first["valid_until"])
+
+
+def test_an_erasure_makes_a_recall_read_its_scope_again_and_a_new_key_does_not(owner):
+    def reads_vectors():
+        statements = []
+
+        def note(execute, sql, *arguments):
+            statements.append(sql)
+            return execute(sql, *arguments)
+
+        with connection.execute_wrapper(note):
+            owner.recall("a note")
+        return any("halfvec_send" in sql for sql in statements)
+
+    owner.add("A note.")
+    assert reads_vectors()
+
+    Api(owner.tenant, "app")
+    assert entries(owner.tenant)[-1].action == "key.created"
+    assert not reads_vectors()
+
+    owner.ok("POST", "/v1/erasures", {"user_id": "ana"})
+    assert reads_vectors()
