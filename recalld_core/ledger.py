@@ -19,7 +19,7 @@ GENESIS = "0" * 64
 
 
 @dataclass
-class Page:
+class LedgerPage:
     """The entries that one transaction appends. They share a time, so `as_of` sees all of them or none."""
 
     at: datetime
@@ -48,7 +48,7 @@ def entry_hash(entry: LedgerEntry) -> str:
 
 
 @contextmanager
-def new_page() -> Iterator[Page]:
+def new_page() -> Iterator[LedgerPage]:
     """Lock the tenant's ledger, yield a page to append to, and store its entries. Call it inside `in_tenant`.
 
     The page takes its timestamp under the lock, so timestamps follow the order of commits. The tenant's
@@ -56,7 +56,7 @@ def new_page() -> Iterator[Page]:
     """
     head = LedgerHead.objects.select_for_update().get()
     now = timezone.now()
-    page = Page(at=max(now, head.at + timedelta(microseconds=1)) if head.at else now, head=head)
+    page = LedgerPage(at=max(now, head.at + timedelta(microseconds=1)) if head.at else now, head=head)
     yield page
     if page.entries:
         insert_all(page.entries)

@@ -23,19 +23,19 @@ class File:
 
 
 @dataclass
-class Listing:
+class FoundFiles:
     files: list[File] = field(default_factory=list)
     unlisted: list[OSError] = field(default_factory=list)
     refused_links: list[File] = field(default_factory=list)
     """The links that lead out of their folder, or to a hidden file."""
 
 
-def list_files(paths: Sequence[Path], *, follow_links: bool = False) -> Listing:
+def list_files(paths: Sequence[Path], *, follow_links: bool = False) -> FoundFiles:
     """List the files under these paths.
 
     A file's id is its path within the folder, or its name if given directly.
     """
-    listing = Listing()
+    listing = FoundFiles()
     for path in paths:
         named = path.is_file()  # A missing path may have been a folder, so it is reported as one.
         root = path.parent if named else path

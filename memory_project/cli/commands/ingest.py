@@ -12,7 +12,7 @@ from django.conf import settings
 from rich.console import Console
 from rich.progress import track
 
-from memory_project.cli.folders import Listing, list_files, sha256_of
+from memory_project.cli.folders import FoundFiles, list_files, sha256_of
 from memory_project.cli.ingestion import Ingestion, is_supported
 from memory_project.cli.options import json_option, tenant_option, validated
 from memory_project.cli.output import echo_json, printable
@@ -108,7 +108,7 @@ def command(
         sys.exit(1)
 
 
-def _store(listing: Listing, ingestion: Ingestion) -> None:
+def _store(listing: FoundFiles, ingestion: Ingestion) -> None:
     for error in listing.unlisted:
         ingestion.fail(Path(error.filename), f"{error.strerror}.")
     for link in listing.refused_links:
@@ -123,7 +123,7 @@ def _store(listing: Listing, ingestion: Ingestion) -> None:
     ingestion.flush()
 
 
-def _prune(listing: Listing, ingestion: Ingestion) -> int:
+def _prune(listing: FoundFiles, ingestion: Ingestion) -> int:
     if listing.unlisted:
         click.echo("Nothing was pruned, since not every path could be listed.", err=True)
         return 0
