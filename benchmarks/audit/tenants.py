@@ -17,7 +17,7 @@ from audit.ledger import seal
 from recall.api.recall import PartsSerializer
 from recall.digests import HIT_FIELDS, chunks_digest, receipt_digest, version_digest
 from recall.models import Chunk, Citation, EndUser, Hit, Passage, Receipt, Source, Version
-from recall.models.scopes import Address
+from recall.models.scopes import ScopeKey
 from recall.retrieval.results import CURRENT_RENDERER
 from recall.sources.scopes import Owners
 from recalld_core import ledger
@@ -30,7 +30,7 @@ from tenants.models import Tenant
 from tenants.tenants import create_tenant
 
 BATCH = 1_000
-USERS = [Address(user_id=f"user-{n}") for n in range(50)]
+USERS = [ScopeKey(user_id=f"user-{n}") for n in range(50)]
 POPULAR, RARE = "source-1", "source-2"
 RARE_HITS = 150
 SENTENCE = "A refund for order {} is paid within thirty days of the day on which the goods come back. "

@@ -86,9 +86,7 @@ class HostedEmbedder(Embedder):
         return self.tokenizer.count(text) + 2
 
     def _adapt(self, batches: Sequence[Sequence[str]], outcomes: Sequence[Outcome]) -> None:
-        """Adjust the batch size, so that a server too slow to finish a full batch in time still makes
-        progress.
-        """
+        """Adjust the batch size, so that a server too slow for a full batch still makes progress."""
         largest = max(map(len, batches))
         if largest > 1 and all(isinstance(outcome, TimedOut) for outcome in outcomes):
             self._batch_size = max(largest // 2, self._batch_size // 2)

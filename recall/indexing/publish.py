@@ -74,9 +74,7 @@ def vector_literal(vector: Vectors) -> str:
 
 
 def _still_wanted(prepared: Sequence[PendingVersion]) -> list[PendingVersion]:
-    """Lock the sources, and leave out versions that another process has cut, published, withdrawn or
-    redacted.
-    """
+    """Lock the sources, and leave out versions that were meanwhile cut, published, withdrawn or redacted."""
     lock_sources([each.version.source_id for each in prepared])
     pending = Version.objects.filter(
         id__in=[each.version.id for each in prepared], status=Version.Status.PENDING
@@ -170,9 +168,7 @@ def _indexed_by(tenant: Tenant) -> tuple[str, str, str]:
 
 
 def _supersede(versions: Sequence[Version]) -> list[UUID]:
-    """Cancel older pending versions of the same sources, and return the current versions that will be
-    replaced.
-    """
+    """Cancel older pending versions of the same sources, and return the current versions to replace."""
     if not (later := [version for version in versions if version.number > 1]):
         return []
     these = Version.objects.filter(id__in=[version.id for version in later])

@@ -153,8 +153,9 @@ class Source(TenantModel):
 
     @property
     def session_name(self) -> str | None:
-        """Return the caller's id of the session, unless the turn was moved, since the id may name the former
-        user.
+        """Return the caller's id of the session, unless the turn was moved.
+
+        The id of a moved turn's session may name its former user.
         """
         return self.session.external_id if self.session and not self.in_former_session else None
 

@@ -72,9 +72,7 @@ class Candidate:
     """Candidates that a caller could not tell apart have the same key."""
     turn: Turn | None = None
     usage: float = 1.0
-    """A multiplier from feedback, which is over 1 for a passage that has helped and under 1 for one that has
-    not.
-    """
+    """This multiplier is over 1 for a passage that has helped, and under 1 for one that has not."""
     recalled_often: bool = False
     """A passage that is recalled often is exempt from the penalty for age."""
     archived: bool = False

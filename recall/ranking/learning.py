@@ -41,8 +41,9 @@ def faded(score: float, *, weeks: int, half_life_days: int) -> float:
 
 
 def multiplier(capped_score: float, *, boost: float, sink: float) -> float:
-    """Return a factor that nears `1 + boost` for a passage that keeps helping, and `1 - sink` if it keeps
-    failing.
+    """Return the factor by which feedback changes a passage's score.
+
+    It nears `1 + boost` for a passage that keeps helping, and `1 - sink` for one that keeps failing.
     """
     return 1 + (boost if capped_score > 0 else sink) * capped_score / (abs(capped_score) + HALF_EFFECT_SCORE)
 

@@ -38,9 +38,7 @@ class SearchConditions:
     """The ids of all the visible passages as an array literal, once `listed` has computed them."""
 
     def listed(self) -> Self:
-        """Return the same conditions with any filter evaluated once, so that later statements need not repeat
-        it.
-        """
+        """Return the same conditions with the filter evaluated, so later statements need not repeat it."""
         if self.passage_ids is not None or not self.needs_versions:
             return self
         bind = Bindings()
@@ -48,17 +46,13 @@ class SearchConditions:
         return replace(self, passage_ids=passage_ids)
 
     def conversation(self) -> Self:
-        """Return conditions for the earlier turns of the conversation: the caller's own sources, without
-        filters.
-        """
+        """Return conditions for finding earlier turns: the caller's own sources, without filters."""
         request = self.request
         plain = RecallRequest(query=request.query, as_of=request.as_of, include_archived=True)
         return replace(self, request=plain, scope_ids=self.own_scope_ids, hidden_sources=[], passage_ids=None)
 
     def rows(self, alias: str, bind: Bindings, *, passage_id: str = "passage_id") -> str:
-        """Return a WHERE condition for vectors, postings or passages, which have `scope_id`, `live` and a
-        passage.
-        """
+        """Return a WHERE condition for vectors, postings or passages, under the given alias."""
         request, passage = self.request, f"{alias}.{passage_id}"
         clauses = [f"{alias}.tenant_id = %(tenant)s", self._in_scope(alias, bind)]
         if not (request.as_of or request.include_archived):
@@ -79,8 +73,7 @@ class SearchConditions:
         return f"(SELECT true {self.chunks_of(passage_id, bind)} LIMIT 1)"
 
     def chunks(self, bind: Bindings) -> str:
-        """Return FROM and WHERE for the visible chunks of a few sources, which the caller then narrows by
-        `source`.
+        """Return FROM and WHERE for the visible chunks of a few sources, to be narrowed by `source`.
 
         Each row has `chunk` and `version`. One plan serves scopes of every size, so the order of the joins is
         fixed.

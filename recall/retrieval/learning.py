@@ -44,8 +44,7 @@ class Lessons:
         query: EmbeddedQuery | None,
         backend: SearchBackend,
     ) -> dict[UUID, Learned]:
-        """Return what was learned about these passages, and about passages whose past queries are like this
-        one.
+        """Return what was learned about these passages, and about those with similar past queries.
 
         The recall may not be allowed to see the latter, so the caller must check them.
         """
@@ -133,9 +132,7 @@ class Lessons:
         backend: SearchBackend,
         bind: Bindings,
     ) -> str:
-        """Return SQL for the lessons to compare with the query: all of a scope's, or those that its index
-        finds.
-        """
+        """Return SQL for the lessons to compare: all of a scope's, or those that its index finds."""
         lessons = "SELECT * FROM recall_lesson WHERE tenant_id = %(tenant)s"
         offered = backend.indexed_centroids(query, run=self.number, limit=DRAWN_IN) if query else {}
         scanned = [scope_id for scope_id in conditions.scope_ids if scope_id not in offered]

@@ -65,9 +65,7 @@ def neighbours(conditions: SearchConditions, passage_ids: Collection[UUID]) -> d
 
 
 def earlier_turns(conditions: SearchConditions, *, embedder_id: str) -> Earlier:
-    """Return the latest turns of the recall's own session, even those that its filters exclude from the
-    results.
-    """
+    """Return the latest turns of the recall's own session, even those that its filters exclude."""
     bind = Bindings()
     rows = bind.fetch(f"""
         SELECT turn.role, turn.passage_ids, said.mean::real[]

@@ -26,9 +26,7 @@ class CitedRecall:
         return {name for address in self.given for name in scopes.names_in(address.audience)}
 
     def reached_beyond(self, answer: ScopeKey) -> bool:
-        """Return whether the recall returned private text of a user or case that the answer does not belong
-        to.
-        """
+        """Return whether the recall returned private text of someone other than the answer's owner."""
         owners = [answer, self.asker] if _overlap(answer, self.asker) else [answer]
         return any(
             not address.is_shared and not any(_overlap(address, owner) for owner in owners)

@@ -73,9 +73,7 @@ def lock_by_external_id(
     found |= {_identity(each.source): each for each in (lock_with_content(stored) if stored else {}).values()}
 
     def locked(source: Source, fresh: Source) -> LockedSource:
-        """Return the locked source, or a new source if the stored one was moved or erased before it was
-        locked.
-        """
+        """Return the locked source, or a new one if it was moved or erased before it was locked."""
         return found.get(_identity(source)) or found.setdefault(_identity(fresh), LockedSource(fresh, None))
 
     return [

@@ -49,9 +49,7 @@ class LockedSource:
         return cls(source, content, failed=latest.status == Version.Status.FAILED, last_read=behind)
 
     def text_digests(self) -> set[str]:
-        """Return the digests of the latest text, and of the text that is still recalled while a file is
-        parsed.
-        """
+        """Return the digests of the latest text, and of the text recalled while a file awaits parsing."""
         return {digest for each in (self.content, self.last_read) if each for digest in each.text_digests()}
 
     def revise(self, draft: Draft, *, actor: Actor, now: datetime) -> Revision:

@@ -16,8 +16,7 @@ _ASKING_ROLES = f"'user', 'human', 'customer', '{PAIR}'"
 def visible_scopes_sql(
     bind: Bindings, *, reach: Reach, user: str, case: str, audiences: Collection[str] | None
 ) -> str:
-    """Return SQL for the visible scopes' `id`, `user_id` and `case_id`, given SQL for the user's and case's
-    ids.
+    """Return SQL for the visible scopes' `id`, `user_id` and `case_id`, given SQL for both owners' ids.
 
     If `audiences` is None, all are visible. The caller must have checked that the actor may ask for this
     much.
@@ -61,9 +60,7 @@ def visible_scopes(
 
 
 def listed_scopes(actor: Actor, *, user_id: str | None = None, case_id: str | None = None) -> QuerySet[Scope]:
-    """Return the scopes that a list shows: all the actor's audiences, narrowed to any user or case that is
-    named.
-    """
+    """Return the scopes that a list shows: the actor's audiences, narrowed to any named user or case."""
     reach = Reach.TENANT if actor.may(Permission.WHOLE_TENANT) else Reach.DEFAULT
     scopes = visible_scopes(reach=reach, user_id=user_id, case_id=case_id, audiences=actor.audiences)
     if user_id:

@@ -115,7 +115,7 @@ def test_a_new_embedder_is_served_at_once_and_gets_an_index_in_place_of_the_old(
 
 
 @pytest.mark.usefixtures("provider")
-def test_lessons_follow_a_new_embedder_of_another_size_under_its_index_of_gists(large):
+def test_lessons_follow_a_new_embedder_of_another_size_under_its_index_of_centroids(large):
     for note in notes(LARGE_FROM // 4):
         tell(large, note["text"], naming=note["text"])
     score(large)

@@ -118,7 +118,7 @@ class Life:
         }
 
 
-def test_a_copy_answers_as_postgres_does_through_every_kind_of_change(owner, reads):
+def test_the_cache_answers_as_postgres_does_through_every_kind_of_change(owner, reads):
     with time_machine.travel(datetime.now(UTC)) as clock:
         life = Life(owner, clock, seed=0)
         for step in life.steps():
@@ -132,7 +132,7 @@ def test_a_copy_answers_as_postgres_does_through_every_kind_of_change(owner, rea
     assert reads
 
 
-def test_a_copy_and_postgres_choose_the_same_candidates_among_more_than_fit(owner):
+def test_the_cache_and_postgres_choose_the_same_candidates_among_more_than_fit(owner):
     texts = [f"{one} {other}" for one in UNRELATED[:8] for other in UNRELATED[8:]]
     owner.say(*texts, user_id="ana", session_id="s1")
 

@@ -34,9 +34,7 @@ MAX_SCOPES = 64
 def cached_backend(
     conditions: SearchConditions, *, embedder_id: str, terms: Collection[str]
 ) -> "CachedBackend | None":
-    """Return a backend on the cache, or None if only Postgres can do this search, as with a filter or
-    `as_of`.
-    """
+    """Return a backend on the cache, or None if only Postgres can do the search, as with a filter."""
     if (
         conditions.needs_versions
         or not 0 < len(conditions.scope_ids) <= MAX_SCOPES
@@ -110,9 +108,7 @@ class _ScopeView:
         return keyword_scores
 
     def best(self, scores: NDArray[Any], *, above: float, limit: int) -> list[tuple[float, bytes, UUID]]:
-        """Return the `limit` best rows that score over `above`, and any ties, as tuples that sort as in
-        Postgres.
-        """
+        """Return the `limit` best rows that score over `above`, and any ties. They sort as in Postgres."""
         rows = np.flatnonzero(scores > above)
         if len(rows) > limit:
             rows = rows[scores[rows] >= np.partition(scores[rows], -limit)[-limit]]
