@@ -1,6 +1,7 @@
-"""One real Postgres for the run, migrated once. Each test commits into a fresh tenant as the service's role.
+"""Start one real Postgres for the run, and then let pytest-django set Django up.
 
-There is no wrapping transaction, which would hide a missing one.
+Each test commits into a fresh tenant, under the service's own database role. No transaction wraps a test,
+because that would hide a transaction that the code is missing.
 """
 
 import os
@@ -8,8 +9,8 @@ import subprocess
 import tempfile
 from contextlib import ExitStack
 
-import django
 import pytest
+from django.conf import settings
 from django.db import connections
 from hypothesis import settings as hypothesis_settings
 
@@ -50,9 +51,15 @@ def pytest_configure(config):
         pooler = servers.pgbouncer(database.service_url, database.owner_url, pool_size=12)
         os.environ["DATABASE_URL"], os.environ["RECALLD_OWNER_DATABASE_URL"] = stack.enter_context(pooler)
         os.environ["RECALLD_PREPARED_STATEMENTS"] = str(servers.pgbouncer_keeps_prepared_statements())
-    django.setup()
+    assert settings.DATABASES  # pytest-django sets Django up when it finds the settings loaded.
     stack.callback(connections.close_all)
-    config.pluginmanager.import_plugin("tests.fixtures")  # it imports models, so not before now
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_sessionstart(session):
+    # These modules import models, so they can be loaded only now that Django is set up.
+    for fixtures in ("tests.fixtures", "tests.console.fixtures"):
+        session.config.pluginmanager.import_plugin(fixtures)
 
 
 def _require(setting, otherwise):

@@ -126,9 +126,22 @@ def limited(**limits):
     return override_settings(LIMITS=replace(settings.LIMITS, **limits))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def open_access(django_db_blocker):
+    """Let threads and commands reach the database too. pytest-django's `db` would wrap or flush each test."""
+    with django_db_blocker.unblock():
+        yield
+
+
 @pytest.fixture(scope="session")
-def database():
+def django_db_setup(open_access):
+    """Migrate the run's own database. pytest-django would make another, owned by the service's role."""
     call_command("migrate", verbosity=0)
+
+
+@pytest.fixture(scope="session")
+def database(django_db_setup):
+    """A migrated database, with no transaction around the test."""
 
 
 @pytest.fixture
