@@ -38,6 +38,7 @@ class ScopeKey:
 
 class EndUser(TenantModel):
     external_id = models.TextField()
+    time_zone = models.TextField(blank=True, default="", help_text="An IANA name, or blank if it is unknown.")
 
     class Meta(TenantModel.Meta):
         constraints = [models.UniqueConstraint(fields=["tenant_id", "external_id"], name="one_user")]

@@ -18,6 +18,8 @@ USER, ASSISTANT = "user", "assistant"
 PAIR = "exchange"
 """The role of a turn that holds a question and its answer."""
 ANSWERING_ROLES = (ASSISTANT, PAIR)
+FACT = "fact"
+"""The role of every version of a fact."""
 
 DEFAULT_COLLECTION = "default"
 
@@ -93,7 +95,7 @@ class KindRules:
 
 
 class Source(TenantModel):
-    """A document or a turn.
+    """A document, a turn, or a fact about a user.
 
     Its text is in its versions. Lock this row before adding or changing a version.
     """
@@ -101,6 +103,16 @@ class Source(TenantModel):
     class Kind(models.TextChoices):
         DOCUMENT = "document"
         TURN = "turn"
+        FACT = "fact"
+
+    class Category(models.TextChoices):
+        """What a fact is about, which decides when a recall includes it."""
+
+        INSTRUCTION = "instruction"
+        SAFETY = "safety"
+        PREFERENCE = "preference"
+        PERSONAL = "personal"
+        PRIVATE = "private"
 
     class State(models.TextChoices):
         ACTIVE = "active"
@@ -131,6 +143,10 @@ class Source(TenantModel):
         models.TextField(), default=list, help_text="Texts that a member withdrew, corrected or judged wrong."
     )
     created_at = models.DateTimeField(default=timezone.now)
+    category = models.TextField(choices=Category, blank=True, default="", help_text="Only a fact has one.")
+    noticed_in = TenantForeignKey(
+        "self", null=True, related_name="facts", help_text="The turn in which a user stated this fact."
+    )
 
     class Meta(TenantModel.Meta):
         constraints = [
@@ -144,6 +160,11 @@ class Source(TenantModel):
                 fields=["tenant_id", "external_id", "home"],
                 condition=Q(kind="document", external_id__isnull=False),
                 name="documents_by_id",
+            ),
+            models.Index(
+                fields=["tenant_id", "noticed_in"],
+                condition=Q(noticed_in__isnull=False),
+                name="facts_of_turn",
             ),
         ]
 
@@ -166,6 +187,9 @@ KINDS: dict[str, KindRules] = {
     ),
     Source.Kind.TURN: KindRules(
         needs_owner=True, conversational=True, masked=True, editable=False, named_like_a_file=False
+    ),
+    Source.Kind.FACT: KindRules(
+        needs_owner=True, conversational=False, masked=True, editable=False, named_like_a_file=False
     ),
 }
 """The rules of each kind of source. A new kind needs a member in `Source.Kind` and a row here."""
@@ -243,6 +267,7 @@ class Version(TenantModel):
                 condition=Q(role__in=ANSWERING_ROLES),
                 name="answers_by_time",
             ),
+            models.Index(fields=["tenant_id", "scope"], condition=Q(role=FACT), name="facts_of_scope"),
             models.Index(
                 fields=["tenant_id", "scope", "expires_at"],
                 condition=Q(expires_at__isnull=False),
