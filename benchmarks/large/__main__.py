@@ -1,4 +1,4 @@
-"""Large memories: `python -m benchmarks.large --data DIR FOLDER COMMAND`, as docs/large-memories.md has it.
+"""Large memories: `python -m benchmarks.large --data DIR FOLDER COMMAND`, as docs/benchmarks.md has it.
 
 FOLDER is a data folder. The embedded sentences are kept beside it, for other folders to use.
 """

@@ -1,1 +1,1 @@
-"""How fast and how heavy the running service is. docs/performance.md has the figures."""
+"""How fast and how heavy the running service is. docs/benchmarks.md has the figures."""

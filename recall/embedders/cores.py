@@ -1,6 +1,6 @@
 """Decide how a local model uses the machine's cores, according to the kind of process that runs it.
 
-The figures behind these choices are in docs/performance.md.
+The figures behind these choices are in docs/benchmarks.md.
 """
 
 import os

@@ -59,9 +59,14 @@ def run_python_of(page):
         ("docs/quickstart.md", ["Refunds are paid within 14 days", "blue kettle", "I see."]),
         (
             "docs/client.md",
-            ["refunds.md 1", "<recalled id=", "['refunds.md']", "\nRefunds are paid within 14 days. 0"],
+            [
+                "refunds.md 1",
+                "<recalled id=",
+                "['refunds.md']",
+                "\nRefunds are paid within 14 days. 0",
+                "['I am allergic to peanuts.', 'I am allergic to peanuts and sesame.']",
+            ],
         ),
-        ("docs/mem0.md", ["['I am allergic to peanuts.', 'I am allergic to peanuts and sesame.']"]),
     ],
 )
 def test_a_pages_python_prints_what_the_page_says(page, printed, capsys):
