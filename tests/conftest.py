@@ -28,6 +28,11 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    if _only_distributes(config):
+        return
+    _require(
+        not settings.configured, "Unset DJANGO_SETTINGS_MODULE, or the tests would use your own database."
+    )
     stack = ExitStack()
     config.add_cleanup(stack.close)
     os.environ.update(
@@ -57,9 +62,16 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_sessionstart(session):
+    if _only_distributes(session.config):
+        return
     # These modules import models, so they can be loaded only now that Django is set up.
     for fixtures in ("tests.fixtures", "tests.console.fixtures"):
         session.config.pluginmanager.import_plugin(fixtures)
+
+
+def _only_distributes(config):
+    """Under xdist the first process runs no test, and each worker starts a database of its own."""
+    return bool(config.getoption("numprocesses")) and not hasattr(config, "workerinput")
 
 
 def _require(setting, otherwise):

@@ -4,10 +4,12 @@ import json
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from datetime import UTC, datetime
 from threading import Barrier
 
 import httpx
 import pytest
+import time_machine
 from django.conf import settings
 from django.core.management import call_command
 from django.core.wsgi import get_wsgi_application
@@ -142,6 +144,13 @@ def django_db_setup(open_access):
 @pytest.fixture(scope="session")
 def database(django_db_setup):
     """A migrated database, with no transaction around the test."""
+
+
+@pytest.fixture
+def clock():
+    """The clock stands still, on a Monday, until a test shifts it."""
+    with time_machine.travel(datetime(2030, 1, 7, 9, tzinfo=UTC), tick=False) as traveller:
+        yield traveller
 
 
 @pytest.fixture

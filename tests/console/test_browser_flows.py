@@ -53,7 +53,7 @@ def test_the_demo_has_something_on_every_screen(demo, page):
         page.goto(f"{demo.home}{path}/")
         assert page.locator("[data-row]").count(), path
     page.goto(f"{demo.home}sources/?state=archived")
-    expect(page.get_by_role("link", name="Gift vouchers")).to_be_visible()
+    expect(page.get_by_role("link", name="Open day")).to_be_visible()
 
 
 def test_an_operator_works_on_a_case(demo, api, page):

@@ -55,7 +55,7 @@ def queries_of(furnished, screen):
 
     def count(execute, sql, *rest):
         callers = {frame.f_code.co_qualname for frame, _ in traceback.walk_stack(None)}
-        if not callers & {"cached_backend", "Search.run", "results_of"}:
+        if not callers & {"cached_backend", "Search.gather", "Search.rank", "results_of"}:
             made.append(sql)
         return execute(sql, *rest)
 

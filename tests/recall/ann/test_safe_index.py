@@ -12,6 +12,7 @@ from memory_project.cli.database import open_database
 from memory_project.cli.postgres.provisioning import connect
 from tenants.models import Tenant
 from tests.audit.histories import as_database_owner
+from tests.memory_project.cli.conftest import data_dir  # noqa: F401
 from tests.memory_project.cli.running import recalld
 from tests.recall.ann.large_scopes import LARGE_FROM, exact_scores, indexes_of, keep_up, notes, scores
 
@@ -104,7 +105,7 @@ def test_doctor_finds_an_index_that_has_lost_rows_and_reindex_mends_it(filled, m
         assert doctors_errors(monkeypatch, name) == []
 
 
-def test_the_embedded_server_is_updated_only_while_nothing_uses_it(data_dir, monkeypatch):
+def test_the_embedded_server_is_updated_only_while_nothing_uses_it(data_dir, monkeypatch):  # noqa: F811
     with open_database() as database, connect(database.owner_url) as connection:
         monkeypatch.setenv("RECALLD_POSTGRES_BIN", str(database.embedded.programs()))  # so nothing is fetched
         [newest] = connection.execute(VERSION).fetchone()
