@@ -1,11 +1,11 @@
-"""These tables record erasures, indirect exposure and coherence reviews."""
+"""These tables record erasures, forgettings, indirect exposure and coherence reviews."""
 
 import hmac
 from typing import Any
 
 from django.db import models
 
-from recall.models import Chunk, Receipt
+from recall.models import Case, Chunk, EndUser, Receipt, Source
 from recalld_core.db.models import TenantForeignKey, TenantModel
 from recalld_core.digests import digest, new_salt
 
@@ -156,3 +156,55 @@ class ReviewItem(TenantModel):
             *("in_original", "closest", "verdict", "note", "judged_by", "judged_at", "blocked_version"),
         )
         return digest({**{name: getattr(self, name) for name in covered}, "salt": self.chunk.version.salt})
+
+
+class Forgetting(TenantModel):
+    """A forgetting records that some of a person's turns were withdrawn together.
+
+    It holds no text, not even its topic, so nothing in it outlives the erasure of those turns.
+    """
+
+    class Origin(models.TextChoices):
+        API = "api", "Asked for through the API"
+        SPOKEN = "spoken", "Asked for in conversation"
+        ERASURE = "erasure", "Caused by the erasure of a turn"
+
+    user = TenantForeignKey(EndUser, null=True, related_name="forgettings")
+    case = TenantForeignKey(Case, null=True, related_name="forgettings")
+    origin = models.TextField(choices=Origin)
+    request_id = models.UUIDField(null=True, help_text="The turn that asked for it, which may be erased.")
+    actor = models.TextField()
+    at = models.DateTimeField()
+    undone_at = models.DateTimeField(null=True)
+    undone_by = models.TextField(blank=True)
+
+    class Meta(TenantModel.Meta):
+        indexes = [
+            models.Index(fields=["tenant_id", "user"], name="forgettings_of_user"),
+            models.Index(fields=["tenant_id", "case"], name="forgettings_of_case"),
+            models.Index(fields=["tenant_id", "request_id"], name="forgettings_of_request"),
+        ]
+
+
+class ForgottenSource(TenantModel):
+    """This is one turn or fact that a forgetting withdrew."""
+
+    class Reason(models.TextChoices):
+        STATEMENT = "statement"
+        REPLY = "reply"
+        ECHO = "echo"
+        FACT = "fact"
+        REQUEST = "request"
+
+    forgetting = TenantForeignKey(Forgetting, related_name="items")
+    source = TenantForeignKey(Source, related_name="forgotten")
+    reason = models.TextField(choices=Reason)
+    version = models.IntegerField(
+        null=True, help_text="The number of the version that an undo restores. Null if none was in use."
+    )
+
+    class Meta(TenantModel.Meta):
+        indexes = [
+            models.Index(fields=["tenant_id", "forgetting"], name="sources_of_forgetting"),
+            models.Index(fields=["tenant_id", "source"], name="forgettings_of_source"),
+        ]

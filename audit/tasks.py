@@ -1,4 +1,4 @@
-"""Register this app's kinds of job and its check for legal holds, and define its scheduled functions."""
+"""Register this app's kinds of job and its hooks, and define its scheduled functions."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -6,9 +6,11 @@ from uuid import UUID
 
 from audit import ledger
 from audit.erasure import erase, holds, retention
+from audit.forgetting.spoken import obey_requests
 from audit.models import Erasure, Review
 from audit.reviews import workflow
 from recall.models import Passage
+from recall.sources.write import after_write
 from recalld_core import jobs
 from recalld_core.db.isolation import in_tenant
 from recalld_core.errors import TENANT_REMOVED
@@ -73,6 +75,7 @@ def _fail_erasure(job: Job) -> None:
 
 
 hooks.removal_checks.append(holds.refuse_removal_if_held)
+after_write.append(obey_requests)
 
 jobs.register(
     JobKind(name="seal", run_slice=_seal, kept=False),

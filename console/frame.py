@@ -45,6 +45,7 @@ MENU = {
             Permission.HISTORY,
             "M3.5 2h9v12l-2.2-1.3L8 14l-2.3-1.3L3.5 14zM6 5.5h4M6 8.5h4",
         ),
+        MenuEntry("forgettings", "Forgotten", Permission.HISTORY, "M2 3h12v8H7.5l-3 2.7V11H2zM6 7h4"),
         MenuEntry("ledger", "Ledger", Permission.LEDGER, "M8 2l5 1.8V8c0 3-2.2 5-5 6-2.8-1-5-3-5-6V3.8z"),
         MenuEntry(
             "erasure", "Erasure", Permission.READ_ERASURES, "M2.5 4.5h11M6 4.5V2.5h4v2M4 4.5l.7 9h6.6l.7-9"

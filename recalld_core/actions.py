@@ -55,6 +55,8 @@ class Action(models.TextChoices):
     VERSIONS_ERASED = "versions.erased", _INVALIDATES, "erased a former owner's versions of a source"
     VERSION_REDACTED = "version.redacted", _INVALIDATES, "took an erased id out of a version"
     ERASURE_DONE = "erasure.done", _INVALIDATES, "completed an erasure"
+    FORGETTING_DONE = "forgetting.done", _KEEPS, "withdrew turns that a user wants forgotten"
+    FORGETTING_UNDONE = "forgetting.undone", _KEEPS, "undid a forgetting"
     HOLD_PLACED = "hold.placed", _KEEPS, "placed a legal hold"
     HOLD_RELEASED = "hold.released", _KEEPS, "released a legal hold"
     REVIEW_OPENED = "review.opened", _KEEPS, "opened a coherence review"

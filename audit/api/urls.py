@@ -2,7 +2,7 @@
 
 from django.urls import path
 
-from audit.api import erasures, history, ledger, receipts, reviews
+from audit.api import erasures, forgetting, history, ledger, receipts, reviews
 
 urlpatterns = [
     path("recalls", receipts.ReceiptsView.as_view()),
@@ -17,6 +17,9 @@ urlpatterns = [
     path("ledger/verify", ledger.VerifyView.as_view()),
     path("erasures", erasures.ErasuresView.as_view()),
     path("erasures/<uuid:id>", erasures.ErasureView.as_view()),
+    path("forget", forgetting.ForgetView.as_view()),
+    path("forgettings", forgetting.ForgettingsView.as_view()),
+    path("forgettings/<uuid:id>/undo", forgetting.UndoView.as_view()),
     path("holds", erasures.HoldsView.as_view()),
     path("holds/<uuid:id>", erasures.HoldView.as_view()),
     path("reviews", reviews.ReviewsView.as_view()),

@@ -13,8 +13,9 @@ from audit.derivations import keep_derivations
 from audit.erasure.footprint import Footprint, Subject, footprint_of
 from audit.erasure.holds import refuse_if_held
 from audit.erasure.redact import erase_from_moved_sources
+from audit.forgetting.forget import consequences_of_erasing, withdraw
 from audit.ledger import RECEIPTS_PER_ENTRY
-from audit.models import Erasure, ErasureKey
+from audit.models import Erasure, ErasureKey, Forgetting
 from recall.models import Case, EndUser, Receipt, Scope, Session, Source
 from recalld_core import jobs, ledger
 from recalld_core.db.isolation import in_tenant
@@ -139,6 +140,9 @@ def _carry_out(erasure: Erasure, subject_id: UUID | None, *, actor: Actor) -> No
     footprint = _locked_footprint(erasure.subject, subject_id)
     refuse_if_held(footprint.holds(), actor=actor)
     erasure.counts, erasure.survives = footprint.counts(), footprint.survives()
+    is_source = erasure.subject == Erasure.Subject.SOURCE
+    if is_source and subject_id and (left := consequences_of_erasing(subject_id, actor=actor)):
+        withdraw(*left, origin=Forgetting.Origin.ERASURE, actor=actor)
 
     version_ids = list(footprint.versions().values_list("id", flat=True))
     keep_derivations(receipt_ids=footprint.receipts, version_ids=version_ids)

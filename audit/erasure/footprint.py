@@ -134,6 +134,7 @@ def footprint_of(kind: str, subject_id: UUID | None) -> Footprint:
     written = Version.objects.filter(scope_id__in=own_scopes)
     sources = _ids(Source.objects.filter(id__in=named))
     sources |= _ids(written.filter(number=F("source__latest")), "source_id")
+    sources |= _ids(Source.objects.filter(noticed_in__in=sources))
     own_cases, shared_cases = _cases_of(users, sources)
     cases |= own_cases
     theirs = Q(user_id__in=users) | Q(case_id__in=cases)

@@ -39,6 +39,9 @@ from tenants.roles import Actor, Permission
 INLINE_REPLY_SECONDS = 2.0
 """A caller waits this long for a hosted embedder, and is then told `pending`."""
 
+after_write: list[Callable[[Sequence[Draft], WriteRecord, Actor], None]] = []
+"""Other apps add functions here, which run outside any transaction before a write answers."""
+
 _Input = TypeVar("_Input")
 _Outcome = TypeVar("_Outcome")
 
@@ -76,6 +79,8 @@ def write(
             actor, idempotency, partial(_accept_drafts, drafts, actor=actor, wait=wait, batch=batch)
         )
     index_and_publish(record, actor=actor)
+    for hook in after_write:
+        hook(drafts, record, actor)
     return report(record, actor=actor)
 
 

@@ -96,6 +96,8 @@ class Furnished:
         self.review = api.ok("POST", "/v1/reviews", {})["id"]
         self.erasure = api.ok("POST", "/v1/erasures", {"user_id": f"gone{n}"})["id"]
         api.ok("POST", "/v1/holds", {"user_id": f"u{n}", "reason": MARKUP})
+        [secret] = api.say(f"I keep {n} bees. {MARKUP}", user_id=f"keeper {MARKUP}")
+        api.ok("POST", "/v1/forget", {"user_id": f"keeper {MARKUP}", "source_id": secret["id"]})
         create_key(actor=self.owner.actor, name=MARKUP, role="app", audiences=[MARKUP])
         invitations.invite(actor=self.owner.actor, name=MARKUP, role="auditor")
         new_member(api.tenant, "operator")

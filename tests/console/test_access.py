@@ -34,6 +34,7 @@ TABLE = {
     "answers": (EVERYONE, {}),
     "receipts": (EVERYONE, {}),
     "receipt": (EVERYONE, {"thumb": STAFF}),
+    "forgettings": (EVERYONE, {"undo": STAFF}),
     "ledger": (AUDIT, {"verify": AUDIT, "checkpoint": AUDIT}),
     "erasure": (AUDIT, {"erase": OWNER}),
     "erasure-receipt": (AUDIT, {}),

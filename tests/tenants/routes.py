@@ -25,6 +25,11 @@ def reviewed(owner):
     return owner.listed(f"/v1/reviews/{review(owner)}/items")[0]
 
 
+def forgetting(owner):
+    [said] = owner.say("I keep bees.", user_id="keeper")
+    return owner.ok("POST", "/v1/forget", {"user_id": "keeper", "source_id": said["id"]})["id"]
+
+
 THINGS = {
     "source": lambda owner: owner.add("A note.")["id"],
     "case": lambda owner: owner.ok("POST", "/v1/cases", {"case_id": "known"})["id"],
@@ -33,6 +38,7 @@ THINGS = {
     "job": lambda owner: owner.ok("POST", "/v1/jobs", REEMBED)["id"],
     "erasure": lambda owner: owner.ok("POST", "/v1/erasures", {"user_id": "gone"})["id"],
     "hold": lambda owner: owner.ok("POST", "/v1/holds", {"source_id": THINGS["source"](owner)})["id"],
+    "forgetting": forgetting,
     "review": review,
     "item": lambda owner: reviewed(owner)["id"],
     "reviewed": lambda owner: reviewed(owner)["source_id"],
@@ -96,6 +102,9 @@ ROUTES = [
     Route("GET",    "/v1/erasures",                  (200, 403, 403, 200)),
     Route("POST",   "/v1/erasures",                  (201, 403, 403, 403), {"user_id": "u1"}),
     Route("GET",    "/v1/erasures/{erasure}",        (200, 403, 403, 200)),
+    Route("POST",   "/v1/forget",                    (200, 200, 403, 403), {"user_id": "u1", "about": "tea"}),
+    Route("GET",    "/v1/forgettings",               (200, 403, 403, 200)),
+    Route("POST",   "/v1/forgettings/{forgetting}/undo", (200, 403, 403, 403)),
     Route("GET",    "/v1/holds",                     (200, 403, 403, 200)),
     Route("POST",   "/v1/holds",                     (201, 403, 403, 403), {"source_id": "{source}"}),
     Route("GET",    "/v1/holds/{hold}",              (200, 403, 403, 200)),

@@ -114,7 +114,7 @@ class Erasure(TypedDict):
 
 
 class Event(TypedDict):
-    type: Literal["document", "turn", "recall", "signal"]
+    type: Literal["document", "turn", "fact", "recall", "signal"]
     at: str
     source: Source | None
     recall: Receipt | None
@@ -146,7 +146,7 @@ class ExplainedResult(TypedDict):
     source_id: str
     external_id: str | None
     collection: str
-    kind: Literal["document", "turn"]
+    kind: Literal["document", "turn", "fact"]
     version: int
     title: str | None
     origin: str | None
@@ -186,6 +186,33 @@ class Exposure(TypedDict):
     """These turns passed the text on. """
 
 
+class Forgetting(TypedDict):
+    id: str
+    user_id: str | None
+    case_id: str | None
+    """This is set if there is no user. """
+    origin: Literal["api", "spoken", "erasure"]
+    actor: str
+    at: str
+    undone_at: str | None
+    undone_by: str | None
+    sources: list[ForgottenSource]
+
+
+class Forgotten(TypedDict):
+    id: str | None
+    """This is null if nothing was withdrawn. """
+    sources: list[ForgottenSource]
+
+
+class ForgottenSource(TypedDict):
+    source_id: str
+    external_id: str | None
+    role: str
+    text: str
+    reason: Literal["statement", "reply", "echo", "fact", "request"]
+
+
 class Gap(TypedDict):
     id: str
     count: int
@@ -208,7 +235,7 @@ class GivenResult(TypedDict):
     source_id: str
     external_id: str | None
     collection: str | None
-    kind: Literal["document", "turn"] | None
+    kind: Literal["document", "turn", "fact"] | None
     version: int | None
     title: str | None
     origin: str | None
@@ -259,7 +286,7 @@ class HeldVersion(TypedDict):
     """Exclusive. """
     current: bool
     source_id: str
-    kind: Literal["document", "turn"]
+    kind: Literal["document", "turn", "fact"]
     state: Literal["active", "archived", "expired", "deprecated", "unserved"]
     """This was the state at that time. """
 
@@ -299,7 +326,7 @@ class NearMiss(TypedDict):
     chunk_id: str
     source_id: str
     external_id: str | None
-    kind: Literal["document", "turn"]
+    kind: Literal["document", "turn", "fact"]
     title: str | None
     similarity: float | None
     score: float
@@ -638,7 +665,7 @@ class Source(TypedDict):
     case_id: str | None
     audience: str | None
     id: str
-    kind: Literal["document", "turn"]
+    kind: Literal["document", "turn", "fact"]
     state: Literal["active", "archived", "withdrawn", "blocked"]
     pinned: bool
     session_id: str | None
@@ -843,6 +870,27 @@ class GiveFeedbackOptions(TypedDict, total=False):
     idempotency_key: str
 
 
+class ForgetOptions(TypedDict, total=False):
+    source_id: UUID | str
+    """This names one of the user's turns or facts. """
+    about: str
+    """This names a topic in a few words, such as "my diabetes". """
+    dry_run: bool
+    """If true, the sources are only listed. """
+    idempotency_key: str
+
+
+class ListForgettingsOptions(TypedDict, total=False):
+    cursor: str
+    """From a page's `next` or `previous`. """
+    limit: int
+    user_id: str | int
+
+
+class UndoForgettingOptions(TypedDict, total=False):
+    idempotency_key: str
+
+
 class ListGapsOptions(TypedDict, total=False):
     closed: bool
     """If true, list the gaps that memory now answers. """
@@ -953,6 +1001,8 @@ class ListLedgerOptions(TypedDict, total=False):
         "versions.erased",
         "version.redacted",
         "erasure.done",
+        "forgetting.done",
+        "forgetting.undone",
         "hold.placed",
         "hold.released",
         "review.opened",
@@ -987,7 +1037,7 @@ class RecallOptions(TypedDict, total=False):
     scope: Literal["default", "case", "own", "tenant"] | None
     audiences: Sequence[str | int] | None
     collections: Sequence[str | int] | None
-    kind: Literal["document", "turn"] | None
+    kind: Literal["document", "turn", "fact"] | None
     since: datetime | str | None
     """On `occurred_at`; included. """
     until: datetime | str | None
@@ -1162,7 +1212,7 @@ class ListSourcesOptions(TypedDict, total=False):
     cursor: str
     """From a page's `next` or `previous`. """
     external_id: str | int
-    kind: Literal["document", "turn"]
+    kind: Literal["document", "turn", "fact"]
     limit: int
     session_id: str | int
     state: Literal["active", "archived", "withdrawn", "blocked"]

@@ -90,6 +90,7 @@ def add_rarer_rows(owner, member):
     owner.ok("POST", "/v1/sources/sync", {"collection": "help", "manifest": {"hours": hours["sha256"]}})
     owner.post("/v1/sources", json={"text": "Lockers are free."}, headers={"Idempotency-Key": "lockers"})
     owner.recall("your refund takes 30 days", user_id="ana", case_id="c1")  # passes an answer's basis on
+    owner.say("I keep bees.", "Forget what I told you about bees.", user_id="cy")
     seal(owner.tenant.id)
     Invitation.objects.create(
         tenant=owner.tenant,

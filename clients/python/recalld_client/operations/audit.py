@@ -80,6 +80,19 @@ class AuditOperations:
         return self._wire.call("GET", f"/v1/erasures/{segment(id)}")
 
     @operation
+    def forget(self, user_id: str, **options: Unpack[shapes.ForgetOptions]) -> Flow[shapes.Forgotten]:
+        """Withdraw a user's `source_id`, or what they said `about` a topic, with its replies and echoes."""
+        return self._wire.call("POST", "/v1/forget", {"user_id": user_id, **options})
+
+    @listing
+    def list_forgettings(self, **options: Unpack[shapes.ListForgettingsOptions]) -> Pages[shapes.Forgetting]:
+        return Cursor(self._wire, "/v1/forgettings", options)
+
+    @operation
+    def undo_forgetting(self, id: Id) -> Flow[shapes.Forgetting]:
+        return self._wire.call("POST", f"/v1/forgettings/{segment(id)}/undo")
+
+    @operation
     def place_hold(self, **options: Unpack[shapes.PlaceHoldOptions]) -> Flow[shapes.Hold]:
         """Keep one `user_id`, `case_id` or `source_id` from erasure and expiry."""
         return self._wire.call("POST", "/v1/holds", options)

@@ -1,0 +1,234 @@
+"""Decide what a forgetting takes: the statements, the replies to them, their echoes and their facts."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from uuid import UUID
+
+from django.db.models import Min
+from pgvector import HalfVector
+from pgvector.django import CosineDistance
+
+from audit.forgetting.conversations import Said, Vocabulary, sentences
+from audit.models import ForgottenSource
+from recall.embedders import EmbedderError, Vectors, get_embedder
+from recall.indexing.embedding import embed_query
+from recall.models import Hit, Vector
+from recall.sentences import is_question
+from recall.sources.turns import cited_recalls
+from tenants.models import Tenant
+
+Reason = ForgottenSource.Reason
+Taken = dict[Said, Reason]
+
+NEAR_THE_BEST = 0.05
+"""A match by meaning alone must have a cosine this close to the best one."""
+REPEATED = 0.8
+"""A sentence repeats another if it holds this share of the other's keywords."""
+RETOLD = 0.5
+"""This smaller share is enough in a sentence that tells the person about themselves."""
+
+_FIRST_PERSON = re.compile(r"\b(?:i|my|me|we|our)\b", re.IGNORECASE)
+_SECOND_PERSON = re.compile(r"\byour?\b", re.IGNORECASE)
+_MINE = re.compile(r"\b(?:my|our) (?=(\w+))", re.IGNORECASE)
+_YOURS = re.compile(
+    r"\b(?:your|you(?:['\u2019]re| are| have| had| mentioned| take)(?: an?)?) (?=(\w+))", re.IGNORECASE
+)
+_NAME = re.compile(r"(?<=[\w,] )[A-Z]\w+|\b\w*\d\w{2,}")
+
+
+@dataclass(frozen=True)
+class Topic:
+    text: str
+    vector: Vectors | None = None
+    """This is None while the embedder is out of order, and then keywords alone decide."""
+    related: float = 0
+    """A turn with a lower cosine uses the topic's words in another sense."""
+    confident: float = 1
+
+    @classmethod
+    def embedded(cls, text: str, *, tenant: Tenant) -> "Topic":
+        """Embed the topic. Call this outside any transaction."""
+        try:
+            embedder = get_embedder(tenant.embedder)
+            vector = embed_query(text, tenant_id=tenant.id, embedder=embedder)
+        except EmbedderError:
+            return cls(text)
+        return cls(text, vector, embedder.floor - (embedder.knee - embedder.floor) / 4, embedder.knee)
+
+
+def about(topic: Topic, history: Sequence[Said], *, tenant: Tenant) -> Taken:
+    """Return the turns and facts that speak of the topic."""
+    vocabulary, cosines = Vocabulary(tenant.policy.language), _cosines(topic, history, tenant=tenant)
+
+    def naming(text: str) -> list[Said]:
+        return [
+            said
+            for said in _holding(vocabulary.terms(text), history)
+            if _names(f"about {text}", vocabulary)
+            or cosines.get(said.id, 1) >= topic.related
+            or _is_called_theirs(text, said)
+        ]
+
+    found = naming(topic.text) or [
+        said for part in re.split(r" (?:and|or) (?!I\b)", topic.text) for said in naming(part)
+    ]
+    statements = [said for said in found if said.by_person] or _by_meaning(topic, history, cosines)
+    first = min((said.order for said in statements), default=len(history))
+    named = _names(f"about {topic.text}", vocabulary)
+    echoes = [said for said in found if named or (said.order > first and _is_addressed(topic.text, said))]
+    return dict.fromkeys(echoes, Reason.ECHO) | dict.fromkeys(statements, Reason.STATEMENT)
+
+
+def with_consequences(found: Taken, history: Sequence[Said], *, topic: Topic | None = None) -> Taken:
+    """Add the replies to the statements, their later echoes, and the facts noticed in any of these."""
+    taken = dict(found)
+    for statement in [said for said, reason in found.items() if reason is Reason.STATEMENT]:
+        claim = _Claim.of(statement, history, others=found, topic=topic)
+        for said in history:
+            if said.order > statement.order and said not in taken and claim.is_echoed_by(said):
+                taken[said] = Reason.ECHO
+    for said in list(taken):
+        for reply in said.replies:
+            if (said.answered_directly or reply.terms & said.terms) and reply not in found:
+                taken[reply] = Reason.REPLY
+    return with_facts(taken, history)
+
+
+def with_facts(taken: Taken, history: Iterable[Said]) -> Taken:
+    ids = {said.id for said in taken}
+    return taken | {said: Reason.FACT for said in history if said.version.source.noticed_in_id in ids}
+
+
+def mentions(said: Said, topic: str) -> bool:
+    return not said.terms.isdisjoint(said.vocabulary.terms(topic))
+
+
+@dataclass
+class _Claim:
+    """This holds the keywords by which a later turn can be seen to repeat a statement."""
+
+    vocabulary: Vocabulary
+    source_ids: set[UUID]
+    """These are the statement and its facts."""
+    sentences: list[set[str]] = field(default_factory=list)
+    new: set[str] = field(default_factory=set)
+    """No turn held these keywords before the statement."""
+    unique: set[str] = field(default_factory=set)
+    """These are new, and the person used them nowhere else, so an answer has them from the statement."""
+    names: set[str] = field(default_factory=set)
+    subjects: set[str] = field(default_factory=set)
+    """In "my dog has cancer" this is the dog, which can be spoken of without repeating anything."""
+
+    @classmethod
+    def of(
+        cls, statement: Said, history: Sequence[Said], *, others: Collection[Said], topic: Topic | None
+    ) -> "_Claim":
+        vocabulary = statement.vocabulary
+        facts = {said.id for said in history if said.version.source.noticed_in_id == statement.id}
+        claim = cls(vocabulary, {statement.id, *facts})
+        parts = list(sentences(statement.own_words or statement.version.text))
+        wanted = vocabulary.terms(topic.text) if topic else set()
+        parts = [part for part in parts if wanted & vocabulary.terms(part)] or parts
+        for part in [part for part in parts if not is_question(part)] or parts:
+            terms = vocabulary.terms(part)
+            if len(terms) > 1 or (terms and _FIRST_PERSON.search(part)):
+                claim.sentences.append(terms)
+            if terms and not is_question(part):
+                claim.new |= terms
+                claim.names |= _names(part, vocabulary)
+                claim.subjects |= _following(_MINE, part, vocabulary)
+        apart = [said for said in history if said not in others and said.id not in claim.source_ids]
+        claim.new.difference_update(*(said.terms for said in apart if said.order < statement.order))
+        independent = [said for said in apart if said.by_person and not claim._is_repeated_in(said.own_words)]
+        claim.unique = claim.new.difference(*(said.own_terms for said in independent))
+        return claim
+
+    def is_echoed_by(self, said: Said) -> bool:
+        if not any(said.terms & terms for terms in [*self.sentences, self.new]):
+            return False
+        if self._is_repeated_in(said.own_words) or any(map(self._is_retold_in, sentences(said.answer))):
+            return True
+        cited = cited_recalls(said.version.turn) if said.terms & self.unique else None
+        return bool(
+            cited and Hit.objects.filter(receipt_id__in=cited, source_id__in=self.source_ids).exists()
+        )
+
+    def _is_repeated_in(self, own_words: str) -> bool:
+        for sentence in sentences(own_words):
+            terms = self.vocabulary.terms(sentence)
+            if (
+                self._share_in(terms) >= REPEATED
+                or (len(terms) > 1 and terms & self.new and any(terms <= each for each in self.sentences))
+                or _following(_MINE, sentence, self.vocabulary) & (self.new - self.subjects)
+            ):
+                return True
+        return False
+
+    def _is_retold_in(self, sentence: str) -> bool:
+        terms = self.vocabulary.terms(sentence)
+        share, unique = self._share_in(terms), terms & self.unique
+        return bool(
+            share >= REPEATED
+            or unique & self.names
+            or (share >= RETOLD and unique - self.subjects and _SECOND_PERSON.search(sentence))
+            or _following(_YOURS, sentence, self.vocabulary) & (unique - self.subjects)
+        )
+
+    def _share_in(self, terms: set[str]) -> float:
+        return max((len(terms & each) / len(each) for each in self.sentences), default=0)
+
+
+def _holding(wanted: set[str], history: Iterable[Said]) -> list[Said]:
+    return [said for said in history if wanted and wanted <= said.terms]
+
+
+def _names(text: str, vocabulary: Vocabulary) -> set[str]:
+    """Return the keywords of a sentence's proper names and long numbers."""
+    return vocabulary.terms(" ".join(_NAME.findall(text)))
+
+
+def _following(pattern: re.Pattern[str], text: str, vocabulary: Vocabulary) -> set[str]:
+    return vocabulary.terms(" ".join(pattern.findall(text)))
+
+
+def _is_called_theirs(topic: str, said: Said) -> bool:
+    """Return whether a turn says "my salary" or "your salary", where the topic is the salary."""
+    theirs = _following(_MINE, said.own_words, said.vocabulary)
+    return bool(said.vocabulary.terms(topic) & (theirs | _following(_YOURS, said.answer, said.vocabulary)))
+
+
+def _is_addressed(topic: str, said: Said) -> bool:
+    """Return whether an answer speaks of the topic in a sentence about the person."""
+    wanted = said.vocabulary.terms(topic)
+    return any(
+        wanted <= said.vocabulary.terms(each) and _SECOND_PERSON.search(each)
+        for each in sentences(said.answer)
+    )
+
+
+def _by_meaning(topic: Topic, history: Sequence[Said], cosines: Mapping[UUID, float]) -> list[Said]:
+    """Return the person's statements that are nearest to a topic which they put in other words."""
+    scored = {}
+    for said in history:
+        if said.by_person and cosines.get(said.id, 0) >= topic.confident:
+            words = [terms for word in topic.text.split() if (terms := said.vocabulary.terms(word))]
+            held = [bool(terms & said.own_terms) for terms in words]
+            # A shellfish allergy is close in meaning to "my peanut allergy", and is another thing.
+            is_another = any(held) and not held[0]
+            if held and not is_another and _names(f"about {topic.text}", said.vocabulary) <= said.own_terms:
+                scored[said] = cosines[said.id]
+    return [said for said, cosine in scored.items() if cosine >= max(scored.values()) - NEAR_THE_BEST]
+
+
+def _cosines(topic: Topic, history: Sequence[Said], *, tenant: Tenant) -> dict[UUID, float]:
+    """Return the topic's cosine with the nearest part of each turn. A pending turn has none."""
+    if topic.vector is None:
+        return {}
+    vectors = Vector.objects.filter(
+        scope_id__in={said.version.scope_id for said in history}, embedder=tenant.embedder
+    )
+    nearest = vectors.values_list("passage__source_id").annotate(
+        distance=Min(CosineDistance("embedding", HalfVector(topic.vector)))
+    )
+    return {source_id: 1 - distance for source_id, distance in nearest}

@@ -1,0 +1,197 @@
+"""Forgetting by the route, by a user's own words, and as part of erasing a turn."""
+
+from unittest.mock import patch
+
+import pytest
+
+from recall.embedders import Embedder, EmbedderUnavailable
+from tests.console.members import Seat
+from tests.fixtures import Api, problem, run_jobs
+
+STATEMENT = "I was diagnosed with diabetes in March."
+REPLY = "I'm sorry to hear that. It must have been a shock."
+ECHO = "Given your diabetes, choose the fruit salad."
+REPEAT = "My diabetes makes me tired."
+CONTOSO = "Between us, I'm interviewing at Contoso."
+REQUEST = "Please forget what I told you about Contoso."
+UNRELATED = {
+    "How do I export a report?",
+    "Open Reports, and choose Export.",
+    "Suggest a dessert.",
+    "Our audit is in March.",
+    "You should book the auditors for March soon.",
+}
+
+
+def answer(text, **fields):
+    return {"role": "assistant", "content": text, **fields}
+
+
+def in_use(api, user_id="ana"):
+    turns = api.listed("/v1/sources", user_id=user_id, kind="turn", state="active")
+    return {api.read(f"/v1/sources/{turn['id']}")["text"] for turn in turns}
+
+
+def forget(api, **fields):
+    return api.ok("POST", "/v1/forget", {"user_id": "ana", **fields})
+
+
+def reasons(outcome):
+    return {each["text"]: each["reason"] for each in outcome["sources"] if each["role"] != "fact"}
+
+
+def verifies(owner):
+    return owner.ok("POST", "/v1/ledger/verify", {})["ok"]
+
+
+@pytest.fixture
+def statement(app):
+    """The id of Ana's statement, which has a reply, two echoes and unrelated talk around it."""
+    first = app.say(
+        {"role": "user", "content": STATEMENT, "external_id": "t1"},
+        answer(REPLY),
+        "How do I export a report?",
+        answer("Open Reports, and choose Export."),
+        user_id="ana",
+        session_id="s1",
+    )
+    app.say(
+        "Suggest a dessert.",
+        answer(ECHO),
+        "Our audit is in March.",
+        answer("You should book the auditors for March soon."),
+        REPEAT,
+        user_id="ana",
+        session_id="s2",
+    )
+    app.say(STATEMENT, user_id="bo")
+    return first[0]["id"]
+
+
+@pytest.mark.parametrize("by", ["source_id", "about"])
+def test_forgetting_takes_the_statement_its_reply_and_its_echoes_and_nothing_else(by, statement, app, owner):
+    subject = {by: statement if by == "source_id" else "my diabetes"}
+    preview = forget(app, dry_run=True, **subject)
+    assert preview["id"] is None
+    assert reasons(preview).keys() == {STATEMENT, REPLY, ECHO, REPEAT}
+    assert STATEMENT in in_use(app)
+
+    assert forget(app, **subject)["sources"] == preview["sources"]
+    assert in_use(app) == UNRELATED
+    assert "diabetes" not in app.recall("what do you know about me?", user_id="ana", threshold=-1)["context"]
+    assert in_use(app, "bo") == {STATEMENT}
+    assert verifies(owner)
+
+
+def test_a_forgotten_turn_that_is_sent_again_stays_forgotten(statement, app):
+    forget(app, source_id=statement)
+    app.say({"role": "user", "content": STATEMENT, "external_id": "t1"}, user_id="ana", session_id="s1")
+    assert in_use(app) == UNRELATED
+
+
+def test_a_faulty_request_is_refused(statement, app):
+    problem(app.post("/v1/forget", json={"user_id": "bo", "source_id": statement}), 404)
+    problem(app.post("/v1/forget", json={"user_id": "ana"}), 400)
+    problem(app.post("/v1/forget", json={"user_id": "ana", "about": " "}), 400)
+    assert forget(app, user_id="nobody", about="diabetes") == {"id": None, "sources": []}
+    assert forget(app, about="the") == {"id": None, "sources": []}
+
+
+def test_a_topic_is_found_in_other_words_but_a_similar_topic_is_not(app):
+    app.say(
+        "I'm allergic to shellfish.",
+        "My brother's wedding is in June.",
+        "My wife and I are separating.",
+        user_id="ana",
+    )
+    assert not forget(app, about="my peanut allergy")["sources"]
+    assert not forget(app, about="my sister's wedding")["sources"]
+    assert reasons(forget(app, about="my divorce")) == {"My wife and I are separating.": "statement"}
+
+
+def test_a_key_forgets_only_within_its_audiences(tenant, app, owner):
+    owner.say(CONTOSO, user_id="ana", audience="staff")
+    assert not forget(app, about="Contoso")["sources"]
+    assert reasons(forget(Api(tenant, "app", audiences=["staff"]), about="Contoso")) == {CONTOSO: "statement"}
+
+
+def test_in_a_shared_case_only_the_users_turns_and_the_replies_to_them_go(app, owner):
+    bo = {"role": "user", "content": "I buy from Contoso.", "user_id": "bo"}
+    ana = {"role": "user", "content": CONTOSO, "user_id": "ana"}
+    app.say(bo, answer("Contoso is a fine supplier."), ana, answer("Good luck!"), case_id="c1")
+    assert reasons(forget(app, about="Contoso")) == {CONTOSO: "statement", "Good luck!": "reply"}
+
+
+def test_pairs_and_pending_turns_are_forgotten_while_the_embedder_is_out(tenant, app):
+    with patch.object(Embedder, "_attempt", side_effect=EmbedderUnavailable()):
+        pairs = [{"prompt": prompt, "response": "Fine."} for prompt in (CONTOSO, "I like tea.", REQUEST)]
+        written = app.say(*pairs, user_id="ana", wait=False)
+    assert [each["state"] for each in written] == ["blocked", "active", "blocked"]
+    run_jobs(tenant)
+    assert in_use(app) == {"Q: I like tea.\nA: Fine."}
+    assert not app.texts("Contoso", user_id="ana")
+
+
+def test_a_spoken_request_covers_the_turns_before_it_and_not_later_ones(app):
+    later = "I have joined Contoso, and you may know it."
+    app.say(
+        CONTOSO, answer("Good luck!"), REQUEST, answer("Contoso? Never heard of it."), later, user_id="ana"
+    )
+    assert in_use(app) == {later}
+
+
+@pytest.mark.parametrize(("reply", "stays"), [("I won't mention Contoso.", False), ("Of course.", True)])
+def test_a_reply_in_a_later_write_goes_if_it_names_the_topic(reply, stays, app):
+    for turn in (CONTOSO, REQUEST, answer(reply)):
+        app.say(turn, user_id="ana", session_id="s1")
+    assert in_use(app) == ({reply} if stays else set())
+
+
+def test_a_request_that_gives_a_new_value_is_kept(app):
+    correction = "Forget what I said about the budget, it's 55k."
+    app.say("The budget is 40k.", correction, user_id="ana")
+    assert in_use(app) == {correction}
+
+
+def test_other_words_about_forgetting_withdraw_nothing(app, owner):
+    others = ["Don't forget Contoso.", "Forget it.", f'She said "{REQUEST}"', answer(REQUEST)]
+    app.say(CONTOSO, *others, user_id="ana")
+    assert len(in_use(app)) == 5
+    assert not owner.listed("/v1/forgettings")
+
+
+def test_an_operator_undoes_a_forgetting_and_a_resend_does_not_repeat_it(tenant, app, owner):
+    turns = [{"role": "user", "content": text, "external_id": text} for text in (CONTOSO, REQUEST)]
+    app.say(*turns, user_id="ana")
+    [forgetting] = owner.listed("/v1/forgettings", user_id="ana")
+    assert (forgetting["origin"], reasons(forgetting)) == (
+        "spoken",
+        {CONTOSO: "statement", REQUEST: "request"},
+    )
+
+    seat = Seat(tenant, "operator")
+    assert CONTOSO in seat.read("forgettings")
+    seat.do("undo", seat.url("forgettings"), forgetting=forgetting["id"])
+    assert "Undone by" in seat.read("forgettings")
+    app.say(*turns, user_id="ana")
+    assert in_use(app) == {CONTOSO, REQUEST}
+    assert verifies(owner)
+
+
+def test_an_undo_leaves_out_a_turn_that_was_withdrawn_before(statement, app, owner):
+    app.ok("DELETE", f"/v1/sources/{statement}")
+    done = forget(app, source_id=statement)
+    assert owner.ok("POST", f"/v1/forgettings/{done['id']}/undo")["undone_at"]
+    assert in_use(app) == UNRELATED | {REPLY, ECHO, REPEAT}
+
+
+def test_erasing_a_turn_withdraws_its_reply_and_echoes(statement, app, owner):
+    owner.ok("POST", "/v1/erasures", {"source_id": statement})
+    assert in_use(app) == UNRELATED
+    [forgetting] = owner.listed("/v1/forgettings")
+    assert reasons(forgetting) == {REPLY: "reply", ECHO: "echo", REPEAT: "echo"}
+    assert verifies(owner)
+
+    owner.ok("POST", "/v1/erasures", {"user_id": "ana"})
+    assert not owner.listed("/v1/forgettings")
+    assert verifies(owner)
