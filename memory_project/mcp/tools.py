@@ -15,7 +15,8 @@ from feedback.models import Signal
 from feedback.signals import give_feedback
 from recall.models import Receipt, Source, Version, scopes
 from recall.models.scopes import ScopeKey
-from recall.models.sources import latest_versions
+from recall.models.sources import MAX_FACT_CHARS, latest_versions
+from recall.profile.facts import add_fact
 from recall.request import Reach, RecallRequest
 from recall.retrieval.recall import recall
 from recall.sources.drafts import OMITTED, Draft
@@ -133,17 +134,19 @@ def _remember(connection: Connection, *, text: str) -> Outcome:
             code="would_be_shared",
         )
     whose = [user_id, case_id, audience] if audience else [user_id, case_id]
+    is_fact = user_id is not None and len(text) <= MAX_FACT_CHARS
     draft = Draft(
         text=text,
         collection=NOTES,
         # A host repeats a failed call with no idempotency key, so the note's id is derived from its text.
-        external_id=f"note-{sha256(json.dumps([*whose, text]))[:16]}",
+        external_id=f"{'fact' if is_fact else 'note'}-{sha256(json.dumps([*whose, text]))[:16]}",
         user_id=user_id or OMITTED,
         case_id=case_id or OMITTED,
         audience=audience or OMITTED,
         shared=not (user_id or case_id),
     )
-    [written] = write(actor=connection.actor, drafts=[draft])
+    actor = connection.actor
+    written = add_fact(actor=actor, draft=draft) if is_fact else write(actor=actor, drafts=[draft])[0]
     if written.state == Source.State.BLOCKED:
         raise Conflict("Staff have blocked this text, so it was not remembered.")
     if written.status == Version.Status.FAILED:

@@ -150,14 +150,14 @@ WRITTEN_BATCH = dict.fromkeys((200, 201, 202), WrittenBatchSerializer)
 
 
 def one(written: Written) -> Response:
-    return Response(WrittenSerializer(written).data, status=_status([written]))
+    return Response(WrittenSerializer(written).data, status=status_of([written]))
 
 
 def many(written: Sequence[Written]) -> Response:
-    return Response(WrittenBatchSerializer({"results": written}).data, status=_status(written))
+    return Response(WrittenBatchSerializer({"results": written}).data, status=status_of(written))
 
 
-def _status(written: Sequence[Written]) -> HTTPStatus:
+def status_of(written: Sequence[Written]) -> HTTPStatus:
     if any(each.status == Version.Status.PENDING for each in written):
         return HTTPStatus.ACCEPTED
     return HTTPStatus.CREATED if any(each.created for each in written) else HTTPStatus.OK

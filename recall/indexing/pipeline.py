@@ -14,6 +14,7 @@ from uuid import UUID
 import numpy as np
 
 from recall.embedders import Embedder, EmbedderError, PassageText, TextRejected, Vectors, get_embedder
+from recall.indexing import facts
 from recall.indexing.chunks import PendingVersion, Piece, next_pending
 from recall.indexing.embedding import embed_round
 from recall.indexing.publish import Stale, publish
@@ -62,15 +63,48 @@ def index_slice(*, tenant_id: UUID, version_ids: Collection[UUID], seconds: floa
         embedded, elsewhere = _stored_vectors([pending.version for pending in batch], tenant.embedder)
 
     advanced = _index(batch, embedded, elsewhere, tenant=tenant, embedder=embedder, seconds=seconds)
+    whole = [each.version for each in batch if each.whole]
+    noticed, new_facts = index_facts(whole, tenant=tenant, embedder=embedder, seconds=seconds)
+    # A turn is published together with its facts, so it waits if they could not be embedded.
+    for each in batch:
+        if error := noticed.delayed.get(each.version.id):
+            each.whole, each.error = False, error
     try:
         with in_tenant(tenant_id):
-            publish(batch, tenant=tenant)
+            stored = facts.store(noticed, locking=[each.version.source_id for each in batch], tenant=tenant)
+            publish([*batch, *(each for each in new_facts if each.version.id in stored)], tenant=tenant)
             pending_count = _count_pending(version_ids)
     except Stale:
         return Progress(pending=len(version_ids))
     errors = [each.error for each in batch if each.error and not isinstance(each.error, TextRejected)]
     advanced = advanced or len(errors) < len(batch)
     return Progress(pending=pending_count, advanced=advanced, obstacle=errors[0] if errors else None)
+
+
+def index_facts(
+    turns: Sequence[Version], *, tenant: Tenant, embedder: Embedder, seconds: float
+) -> tuple[facts.Noticed, list[PendingVersion]]:
+    """Notice the facts in the turns, and cut and embed them. Return them ready to store and to publish."""
+    noticed = facts.notice(turns, tenant=tenant, embedder=embedder, seconds=seconds)
+    by_turn = {
+        turn_id: [PendingVersion(version=fact, masked=True, earlier_texts=(), pieces=()) for fact in stated]
+        for turn_id, stated in noticed.facts.items()
+    }
+    waiting = [each for stated in by_turn.values() for each in stated]
+    known = {
+        (each.version.source_id, Piece(0, len(text), PassageText(text)).digest): noticed.vectors[text]
+        for each in waiting
+        if (text := each.version.text) in noticed.vectors
+    }
+    while waiting:
+        _index(waiting, (), known, tenant=tenant, embedder=embedder, seconds=seconds)
+        waiting = [each for each in waiting if not each.whole and not each.error]
+    for turn_id, stated in by_turn.items():
+        noticed.facts[turn_id] = [each.version for each in stated if each.whole]
+        for each in stated:
+            if each.error and not isinstance(each.error, TextRejected):
+                noticed.delayed[turn_id], noticed.facts[turn_id] = each.error, []
+    return noticed, [each for stated in by_turn.values() for each in stated]
 
 
 def mark_failed(*, tenant_id: UUID, version_ids: Collection[UUID], cause: str) -> None:

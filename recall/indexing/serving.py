@@ -11,6 +11,7 @@ from django.utils import timezone
 from recall.models import ArchivePeriod, Chunk, Passage, Posting, Source, Vector, Version
 from recalld_core import ledger
 from recalld_core.db.isolation import in_tenant
+from recalld_core.db.sql import insert_all
 from tenants.roles import Actor
 
 
@@ -54,6 +55,21 @@ def stop_serving(source_ids: Collection[UUID]) -> dict[UUID, UUID]:
 def end_validity(version_ids: Collection[UUID], *, at: datetime) -> None:
     if version_ids:
         Version.objects.filter(id__in=version_ids).update(valid_until=at)
+
+
+def take_out(sources: Collection[Source], *, state: Source.State, actor: Actor) -> None:
+    """Withdraw or block the sources, and record that in the ledger."""
+    if not sources:
+        return
+    for source in sources:
+        source.state = state
+    insert_all(sources, or_update=("state", "blocked_digests", "suspended"))
+    current = stop_serving([source.id for source in sources])
+    action = ledger.Action.SOURCE_BLOCKED if state == Source.State.BLOCKED else ledger.Action.SOURCE_WITHDRAWN
+    with ledger.new_page() as page:
+        end_validity(current.values(), at=page.at)
+        for source in sources:
+            page.append(action, actor=actor.label, source=source.id, version=current.get(source.id))
 
 
 def archive(passages: Collection[Passage], *, actor: Actor) -> int:

@@ -20,6 +20,7 @@ PAIR = "exchange"
 ANSWERING_ROLES = (ASSISTANT, PAIR)
 FACT = "fact"
 """The role of every version of a fact."""
+MAX_FACT_CHARS = 500
 
 DEFAULT_COLLECTION = "default"
 
@@ -146,6 +147,9 @@ class Source(TenantModel):
     category = models.TextField(choices=Category, blank=True, default="", help_text="Only a fact has one.")
     noticed_in = TenantForeignKey(
         "self", null=True, related_name="facts", help_text="The turn in which a user stated this fact."
+    )
+    suspended = models.BooleanField(
+        default=False, help_text="The fact was withdrawn because of its turn, and will return with it."
     )
 
     class Meta(TenantModel.Meta):

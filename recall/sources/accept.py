@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from django.conf import settings
 from django.db import IntegrityError
@@ -21,6 +21,7 @@ from recall.models import Case, Citation, Session, Source, Upload, Version
 from recall.models.scopes import ScopeKey
 from recall.models.sources import Content
 from recall.sources import turns
+from recall.sources.facts import follow
 from recall.sources.revise import Revision
 from recall.sources.scopes import Owners
 from recalld_core import ledger
@@ -45,7 +46,7 @@ TIME_TO_INDEX_INLINE = timedelta(seconds=15)
 
 _CHANGEABLE = (
     *("collection", "external_id", "home", "namespace", "session_id", "position", "in_former_session"),
-    *("latest", "state", "pinned", "blocked_digests"),
+    *("latest", "state", "pinned", "blocked_digests", "category", "suspended"),
 )
 
 
@@ -63,6 +64,8 @@ class WriteRecord(TypedDict):
     items: list[RecordedVersion]
     inline: bool
     job: str | None
+    facts: NotRequired[list[str]]
+    """The pending versions of facts that followed their turns."""
 
 
 def accept(
@@ -72,12 +75,19 @@ def accept(
 
     Call it in the transaction that locked the sources. Passing `owners` saves looking them up again.
     """
-    stored = _store_versions(revisions, actor=actor, now=now, owners=owners)
+    following = follow(revisions)
+    stored = _store_versions([*revisions, *following.revisions], actor=actor, now=now, owners=owners)
+    serving.take_out(following.ending, state=Source.State.WITHDRAWN, actor=actor)
+    followers = {each.source.id for each in following.revisions}
+    serving.stop_serving(
+        [each.source.id for each in following.revisions if each.source.state in Source.OUT_OF_USE]
+    )
+    facts = [v for v in stored if v.source_id in followers and v.source.state not in Source.OUT_OF_USE]
     latest = list(zip(revisions, _latest_versions(revisions, stored), strict=True))
     pending = {version for _, version in latest if version.status == Version.Status.PENDING}
     inline = wait and sum(version.length for version in pending) <= settings.LIMITS.inline_chars
 
-    job, to_index = None, []
+    job, to_index = None, list(facts)
     for revision, version in latest:
         if revision.content and revision.content.unread:
             queue_parsing(version, actor=actor)
@@ -97,7 +107,10 @@ def accept(
         )
         for revision, version in latest
     ]
-    return WriteRecord(items=items, inline=inline, job=str(job.id) if job else None)
+    record = WriteRecord(items=items, inline=inline, job=str(job.id) if job else None)
+    if facts:
+        record["facts"] = [str(version.id) for version in facts]
+    return record
 
 
 def charge(tenant: Tenant, versions: Sequence[Version]) -> None:

@@ -75,6 +75,7 @@ class Draft:
 
     kind: Source.Kind = field(default=Source.Kind.DOCUMENT, repr=False)
     """The kind of source to write. A draft that holds a message is always a turn."""
+    category: str | Omitted = field(default=OMITTED, repr=False)
 
     def __post_init__(self) -> None:
         if self.turn is not OMITTED:

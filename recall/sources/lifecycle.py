@@ -10,14 +10,13 @@ from recall.indexing import serving
 from recall.indexing.serving import unarchive
 from recall.models import Source
 from recall.sources.accept import WriteRecord, accept
+from recall.sources.facts import lock_facts_of, lock_with_repeats
 from recall.sources.locks import lock_visible
 from recall.sources.repair import repairs_for
 from recall.sources.revise import LockedSource
 from recall.sources.write import Written, index_and_publish, report
-from recalld_core import ledger
 from recalld_core.db.isolation import in_tenant
-from recalld_core.db.sql import insert_all
-from recalld_core.errors import Forbidden
+from recalld_core.errors import Conflict, Forbidden
 from recalld_core.idempotency import Idempotency, once
 from tenants.roles import Actor, Permission
 
@@ -41,33 +40,47 @@ def withdraw(*, actor: Actor, source_id: UUID) -> None:
     """
     actor.require(Permission.WRITE)
     with in_tenant(actor.tenant.id):
-        take_out_of_use([lock_visible(actor=actor, source_id=source_id)], actor=actor, block=actor.is_member)
+        locked, repeats = lock_with_repeats(actor=actor, source_id=source_id)
+        take_out_of_use([locked, *repeats], actor=actor, block=actor.is_member)
 
 
 def take_out_of_use(locked_sources: Sequence[LockedSource], *, actor: Actor, block: bool) -> list[Source]:
-    """Withdraw or block the locked sources, and return the sources whose state changed."""
+    """Withdraw or block the locked sources, and return the sources whose state changed.
+
+    The facts of a turn are withdrawn with it, and return if it is restored.
+    """
     state = Source.State.BLOCKED if block else Source.State.WITHDRAWN
-    changing = [each for each in locked_sources if each.source.state not in (state, Source.State.BLOCKED)]
-    if not changing:
-        return []
+    changing = [
+        each
+        for each in locked_sources
+        if each.source.suspended or each.source.state not in (state, Source.State.BLOCKED)
+    ]
     sources = [locked.source for locked in changing]
+    named = {source.id for source in sources}
+    facts = [each.source for each in lock_facts_of(sources) if each.source.id not in named]
+    following = [fact for fact in facts if fact.state not in Source.OUT_OF_USE]
+    for fact in following:
+        fact.suspended = True
     for locked in changing:
-        locked.source.state = state
+        locked.source.suspended = False
         if block and locked.content:
             digests = {*locked.source.blocked_digests, *locked.text_digests()}
             locked.source.blocked_digests = sorted(digests)
-    insert_all(sources, or_update=("state", "blocked_digests"))
-    current = serving.stop_serving([source.id for source in sources])
-    action = ledger.Action.SOURCE_BLOCKED if block else ledger.Action.SOURCE_WITHDRAWN
-    with ledger.new_page() as page:
-        serving.end_validity(current.values(), at=page.at)
-        for source in sources:
-            page.append(action, actor=actor.label, source=source.id, version=current.get(source.id))
+    serving.take_out(sources, state=state, actor=actor)
+    serving.take_out(following, state=Source.State.WITHDRAWN, actor=actor)
     return sources
 
 
 def _accept_restored(source_id: UUID, *, actor: Actor) -> WriteRecord:
+    turn = serving.select_locked(
+        Source.objects.filter(id=source_id).values_list("noticed_in", flat=True)
+    ).first()
     locked = lock_visible(actor=actor, source_id=source_id)
+    if turn and (locked.source.suspended or turn.state in Source.OUT_OF_USE):
+        raise Conflict(
+            f"This fact left with its turn, {turn.id}. Restore or correct that turn, or add the fact anew.",
+            code="follows_turn",
+        )
     if locked.source.state == Source.State.BLOCKED:
         if not actor.may(Permission.REVIEW):
             raise Forbidden("A member blocked this source, so an app key cannot restore it.")

@@ -4,7 +4,7 @@ from uuid import UUID
 
 from django.db.models import F, QuerySet
 
-from recall.models import Version
+from recall.models import Source, Version
 from recall.models.sources import latest_versions, versions_in_full
 from recall.sources.visibility import granted_scopes, listed_scopes
 from recalld_core.errors import NotFound
@@ -40,7 +40,10 @@ def list_sources(
     status: str | None = None,
     state: str | None = None,
 ) -> QuerySet[Version]:
-    """Return the sources that the actor may list, oldest first. A session's turns come in their order."""
+    """Return the sources that the actor may list, oldest first. A session's turns come in their order.
+
+    Facts are listed only when `kind` asks for them.
+    """
     actor.require(Permission.READ)
     wanted = {
         "source__session__external_id": session_id,
@@ -54,6 +57,8 @@ def list_sources(
         scope__in=listed_scopes(actor, user_id=user_id, case_id=case_id),
         **{column: value for column, value in wanted.items() if value is not None},
     )
+    if kind is None:
+        versions = versions.exclude(source__kind=Source.Kind.FACT)
     if session_id:
         return versions.annotate(position=F("source__position")).order_by("position", "source_id")
     return versions.order_by("source_id")

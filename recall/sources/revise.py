@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from recall.models import Source, Version, scopes
-from recall.models.sources import Content
+from recall.models.sources import MAX_FACT_CHARS, Content
 from recall.sources import turns
 from recall.sources.drafts import OMITTED, Draft
 from recalld_core.errors import Conflict, Invalid
@@ -64,7 +64,14 @@ class LockedSource:
         repinned = draft.pinned is not OMITTED and draft.pinned != source.pinned
         source.pinned ^= repinned
         in_use = source.state not in Source.OUT_OF_USE
-        if earlier and in_use and not self.failed and content.same_as(earlier):
+        category = source.category if draft.category is OMITTED else draft.category
+        if (
+            earlier
+            and in_use
+            and not self.failed
+            and content.same_as(earlier)
+            and category == source.category
+        ):
             return Revision(source=source, number=source.latest, repinned=repinned, draft=draft)
 
         if earlier and content.text != earlier.text:
@@ -72,7 +79,7 @@ class LockedSource:
             source.blocked_digests = sorted(blocked - content.text_digests())
         source.latest, source.state = source.latest + 1, Source.State.ACTIVE
         source.collection, source.external_id = content.collection, content.external_id
-        self.content, self.failed = content, False
+        self.content, self.failed, source.category = content, False, category
         if earlier and source.session_id and earlier.address.user_id not in (None, content.address.user_id):
             source.in_former_session = True
         moved = earlier is not None and earlier.address != content.address
@@ -93,6 +100,8 @@ class LockedSource:
         _check_audience(draft, earlier, content, actor=actor)
         if source.rules.needs_owner and content.address.is_shared:
             raise Invalid.of_field("user_id", f"A {source.kind} needs a user_id or a case_id.")
+        if source.kind == Source.Kind.FACT:
+            _check_fact(source, earlier, content)
         if draft.expected_version is not None and draft.expected_version != source.latest:
             raise Conflict.of_field(
                 "expected_version", f"The latest version is {source.latest}.", code="version_mismatch"
@@ -129,6 +138,18 @@ def _moved(content: Content, *, former_user: str | None) -> Content:
         turn = {name: value for name, value in turn.items() if name not in ("speaker", "name")}
         return replace(content, turn=turn, speaker="")
     return replace(content, turn=turn)
+
+
+def _check_fact(source: Source, earlier: Content | None, content: Content) -> None:
+    if content.address.user_id is None:
+        raise Invalid.of_field("user_id", "A fact needs a user_id.")
+    if len(content.text) > MAX_FACT_CHARS:
+        raise Invalid.of_field("text", f"A fact can have at most {MAX_FACT_CHARS} characters.")
+    if source.noticed_in_id and earlier and not content.with_text_of(earlier).same_as(earlier):
+        raise Conflict(
+            f"Only the text and category of this fact can change. Change its turn, {source.noticed_in_id}.",
+            code="follows_turn",
+        )
 
 
 def _check_audience(draft: Draft, earlier: Content | None, content: Content, *, actor: Actor) -> None:

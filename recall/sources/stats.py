@@ -14,7 +14,7 @@ from tenants.roles import Actor, Permission
 @dataclass(frozen=True, kw_only=True)
 class Stats:
     sources: int
-    """Withdrawn and blocked sources are not counted."""
+    """Withdrawn and blocked sources are not counted, and no count includes facts."""
     documents: int
     turns: int
     archived: int
@@ -44,8 +44,8 @@ def stats(*, actor: Actor, user_id: str | None = None, case_id: str | None = Non
         "pending": Q(status=Version.Status.PENDING),
         "failed": in_use & Q(status=Version.Status.FAILED),
     }
-    latest = latest_versions().filter(scope__in=scopes)
-    current = Version.objects.filter(Version.CURRENT, scope__in=scopes)
+    latest = latest_versions().filter(scope__in=scopes).exclude(source__kind=Source.Kind.FACT)
+    current = Version.objects.filter(Version.CURRENT, scope__in=scopes).exclude(source__kind=Source.Kind.FACT)
     return Stats(
         **latest.aggregate(**{name: Count("id", filter=condition) for name, condition in counted.items()}),
         chunks=Chunk.objects.filter(version__in=current, passage__live=True).count(),

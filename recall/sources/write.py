@@ -25,8 +25,9 @@ from recall.models.scopes import ScopeKey
 from recall.models.sources import DEFAULT_COLLECTION, KINDS, Content, latest_versions
 from recall.sources.accept import WriteRecord, accept
 from recall.sources.drafts import OMITTED, Draft
+from recall.sources.facts import lock_with_repeats
 from recall.sources.inheritance import cited_by, read_recalls, with_inheritance
-from recall.sources.locks import lock_by_external_id, lock_visible
+from recall.sources.locks import lock_by_external_id
 from recall.sources.revise import LockedSource, Revision
 from recall.sources.scopes import Owners
 from recalld_core import jobs
@@ -88,13 +89,18 @@ def amend(*, actor: Actor, source_id: UUID, draft: Draft, wait: bool = True) -> 
     """Change the fields that the draft gives. This is the only way to move a source."""
     actor.require(Permission.WRITE)
     with in_tenant(actor.tenant.id):
-        locked = lock_visible(actor=actor, source_id=source_id)
+        locked, repeats = lock_with_repeats(actor=actor, source_id=source_id)
         # Sending its text brings back a document that a key withdrew. Anything else needs a restore.
         can_return = locked.source.rules.editable and locked.source.state == Source.State.WITHDRAWN
         if draft.text is OMITTED or not can_return:
             locked.require_in_use()
         now = timezone.now()
-        record = accept([locked.revise(draft, actor=actor, now=now)], actor=actor, now=now, wait=wait)
+        revisions = [locked.revise(draft, actor=actor, now=now)]
+        if revisions[0].content:
+            # A fact is listed once however often it was said, so its repeats are corrected with it.
+            correction = Draft(text=draft.text, category=draft.category)
+            revisions += [repeat.revise(correction, actor=actor, now=now) for repeat in repeats]
+        record = accept(revisions, actor=actor, now=now, wait=wait)
     index_and_publish(record, actor=actor)
     return report(record, actor=actor)[0]
 
@@ -102,6 +108,7 @@ def amend(*, actor: Actor, source_id: UUID, draft: Draft, wait: bool = True) -> 
 def index_and_publish(record: WriteRecord, *, actor: Actor) -> None:
     """Finish an accepted write in this process, unless it was left to a worker or the embedder fails."""
     pending = [UUID(item["version"]) for item in record["items"] if item["pending"]]
+    pending += map(UUID, record.get("facts", ()))
     if not pending or not record["inline"]:
         return
     standby = Job.objects.filter(id=record["job"]) if record["job"] else Job.objects.none()

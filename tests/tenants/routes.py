@@ -10,6 +10,7 @@ from tests.feedback.scoring_runs import score
 ROLES = ("owner", "app", "reader", "auditor")
 OPEN_TO_ALL = ("/healthz", "/readyz", "/v1/openapi.json", "/v1/docs")
 
+FACT = {"user_id": "u1", "text": "I live in Lyon."}
 REEMBED = {"kind": "reembed", "embedder": "local/all-MiniLM-L6-v2"}
 
 
@@ -32,6 +33,7 @@ def forgetting(owner):
 
 THINGS = {
     "source": lambda owner: owner.add("A note.")["id"],
+    "fact": lambda owner: owner.ok("POST", "/v1/profile", FACT)["id"],
     "case": lambda owner: owner.ok("POST", "/v1/cases", {"case_id": "known"})["id"],
     "recall": lambda owner: owner.recall("a note")["recall_id"],
     "run": lambda owner: score(owner)["id"],
@@ -68,6 +70,14 @@ ROUTES = [
     Route("POST",   "/v1/sources/{source}/restore",  (200, 200, 403, 403)),
     Route("POST",   "/v1/turns",                     (201, 201, 403, 403),
           {"user_id": "u1", "turns": [{"role": "user", "content": "Hello"}]}),
+    Route("GET",    "/v1/profile?user_id=u1",        (200, 200, 403, 200)),
+    Route("POST",   "/v1/profile",                   (201, 201, 403, 403), FACT),
+    Route("GET",    "/v1/profile/{fact}",            (200, 200, 403, 200)),
+    Route("PATCH",  "/v1/profile/{fact}",            (200, 200, 403, 403), {"text": "I live in Nice."}),
+    Route("DELETE", "/v1/profile/{fact}",            (204, 204, 403, 403)),
+    Route("GET",    "/v1/profile/time-zone?user_id=u1", (200, 200, 403, 200)),
+    Route("PATCH",  "/v1/profile/time-zone",         (200, 200, 403, 403),
+          {"user_id": "u1", "time_zone": "Europe/Lisbon"}),
     Route("GET",    "/v1/cases",                     (200, 200, 403, 200)),
     Route("POST",   "/v1/cases",                     (201, 200, 403, 403), {"case_id": "new"}),
     Route("POST",   "/v1/cases/batch",               (201, 200, 403, 403), {"cases": [{"case_id": "new"}]}),

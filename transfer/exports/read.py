@@ -16,6 +16,7 @@ from recall.embedders import PassageText, resolve_embedder_id
 from recall.indexing.parse import resume_pending
 from recall.indexing.publish import add_postings
 from recall.models import Case, EndUser, Passage, Receipt, Run, Source
+from recall.profile.backfill import queue_noticing
 from recall.sources.repair import queue_turn_repair
 from recalld_core import ledger
 from recalld_core.db.isolation import in_tenant
@@ -181,6 +182,7 @@ def _resume_work(*, actor: Actor) -> None:
     """Queue the pending work again, since an export holds no jobs. A queued erasure is marked as failed."""
     resume_pending(actor=actor)
     queue_turn_repair(actor=actor)
+    queue_noticing(actor=actor)
     Erasure.objects.filter(status=Erasure.Status.QUEUED).update(
         status=Erasure.Status.FAILED, error="The export was made before this was carried out. Ask again."
     )

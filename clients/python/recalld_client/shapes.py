@@ -186,6 +186,28 @@ class Exposure(TypedDict):
     """These turns passed the text on. """
 
 
+class Fact(TypedDict):
+    id: str
+    text: str
+    category: Literal["instruction", "safety", "preference", "personal", "private"]
+    source_id: str | None
+    """The turn in which it was noticed, if any. """
+    external_id: str | None
+    """Your id of that turn. """
+    user_id: str | None
+    case_id: str | None
+    audience: str | None
+    collection: str
+    metadata: dict[str, Any]
+    version: int
+    status: Literal["pending", "ready", "failed"]
+    state: Literal["active", "archived", "withdrawn", "blocked"]
+    occurred_at: str
+    """When it was said. """
+    created_at: str
+    updated_at: str
+
+
 class Forgetting(TypedDict):
     id: str
     user_id: str | None
@@ -693,6 +715,11 @@ class Stats(TypedDict):
     """By hosted embedder, for all the tenant's writes and recalls. """
 
 
+class TimeZone(TypedDict):
+    user_id: str
+    time_zone: str | None
+
+
 class TurnRequest(TypedDict):
     user_id: NotRequired[str | int | None]
     case_id: NotRequired[str | int | None]
@@ -946,6 +973,7 @@ class ListJobsOptions(TypedDict, total=False):
         "index",
         "keywords",
         "mend_turns",
+        "notice_facts",
         "parse",
         "reembed",
         "relearn",
@@ -1023,6 +1051,38 @@ class VerifyLedgerOptions(TypedDict, total=False):
     checkpoint: CheckpointRequest
     """Give a checkpoint that you kept elsewhere. """
     idempotency_key: str
+
+
+class ListFactsOptions(TypedDict, total=False):
+    category: Literal["instruction", "safety", "preference", "personal", "private"]
+    cursor: str
+    """From a page's `next` or `previous`. """
+    limit: int
+
+
+class AddFactOptions(TypedDict, total=False):
+    category: Literal["instruction", "safety", "preference", "personal", "private"]
+    """If it is left out, it is chosen from the text. """
+    case_id: str | int
+    audience: str | int
+    """Only a recall that lists it sees the fact. """
+    collection: str | int
+    metadata: Mapping[str, Any]
+    occurred_at: datetime | str
+    idempotency_key: str
+
+
+class CorrectFactOptions(TypedDict, total=False):
+    text: str
+    category: Literal["instruction", "safety", "preference", "personal", "private"]
+    expected_version: int
+    """The answer is 409 unless this is the latest version. """
+
+
+class SetTimeZoneOptions(TypedDict, total=False):
+    user_id: str | int
+    time_zone: str | int | None
+    """An IANA name, such as Europe/Lisbon. Null clears it. """
 
 
 class RecallOptions(TypedDict, total=False):

@@ -88,6 +88,42 @@ class MemoryOperations:
     def list_versions(self, id: Id, **options: Unpack[shapes.ListVersionsOptions]) -> Pages[shapes.Version]:
         return Cursor(self._wire, f"/v1/sources/{segment(id)}/versions", options)
 
+    @listing
+    def list_facts(
+        self, user_id: str | int, **options: Unpack[shapes.ListFactsOptions]
+    ) -> Pages[shapes.Fact]:
+        """List the standing facts, preferences and instructions of a user, oldest first."""
+        return Cursor(self._wire, "/v1/profile", {"user_id": user_id, **options})
+
+    @operation
+    def add_fact(
+        self, text: str, user_id: str | int, **options: Unpack[shapes.AddFactOptions]
+    ) -> Flow[shapes.Fact]:
+        return self._wire.call("POST", "/v1/profile", {"text": text, "user_id": user_id, **options})
+
+    @operation
+    def get_fact(self, id: Id) -> Flow[shapes.Fact]:
+        return self._wire.call("GET", f"/v1/profile/{segment(id)}")
+
+    @operation
+    def correct_fact(self, id: Id, **options: Unpack[shapes.CorrectFactOptions]) -> Flow[shapes.Fact]:
+        """Change a fact's text or category, which makes a new version."""
+        return self._wire.call("PATCH", f"/v1/profile/{segment(id)}", options)
+
+    @operation
+    def remove_fact(self, id: Id) -> Flow[None]:
+        """Take a fact out of its user's profile. Its history and its turn are kept."""
+        return self._wire.call("DELETE", f"/v1/profile/{segment(id)}")
+
+    @operation
+    def get_time_zone(self, user_id: str | int) -> Flow[shapes.TimeZone]:
+        return self._wire.call("GET", "/v1/profile/time-zone", {"user_id": user_id})
+
+    @operation
+    def set_time_zone(self, user_id: str | int, time_zone: str | None) -> Flow[shapes.TimeZone]:
+        """Set a user's time zone to an IANA name, or clear it with None."""
+        return self._wire.call("PATCH", "/v1/profile/time-zone", {"user_id": user_id, "time_zone": time_zone})
+
     @operation
     def save_case(self, case_id: str | int, **options: Unpack[shapes.SaveCaseOptions]) -> Flow[shapes.Case]:
         """Add a case, or change the one with this id of yours."""

@@ -1,0 +1,88 @@
+"""List, add, correct and remove the facts about a user."""
+
+from contextlib import suppress
+from dataclasses import replace
+from uuid import UUID
+
+from django.db.models import F, QuerySet
+from django.utils import timezone
+
+from recall.embedders import EmbedderError, get_embedder
+from recall.indexing.facts import classifier_for, embed_texts
+from recall.masking import mask
+from recall.models import Source, Version
+from recall.models.sources import FACT, latest_versions
+from recall.noticing.classifier import evident_category
+from recall.noticing.repeats import wording
+from recall.sources.drafts import OMITTED, Draft
+from recall.sources.lifecycle import withdraw
+from recall.sources.queries import granted
+from recall.sources.visibility import listed_scopes
+from recall.sources.write import INLINE_REPLY_SECONDS, Written, amend, write
+from recalld_core.db.isolation import in_tenant
+from recalld_core.errors import NotFound
+from recalld_core.idempotency import Idempotency
+from tenants.roles import Actor, Permission
+
+
+def list_facts(*, actor: Actor, user_id: str, category: str | None = None) -> QuerySet[Version]:
+    """Return the user's facts that are in use, oldest first, without repeats. Call it inside `in_tenant`."""
+    actor.require(Permission.READ)
+    in_use = (
+        _facts()
+        .filter(scope__in=listed_scopes(actor, user_id=user_id))
+        .exclude(source__state__in=Source.OUT_OF_USE)
+        .exclude(expires_at__lte=timezone.now())
+    )
+    shown: dict[str, UUID] = {}
+    for key, text, turn_id in in_use.order_by("source_id").values_list("id", "text", "source__noticed_in"):
+        # Among repeats the first is shown, unless a product added a later one itself.
+        if wording(text) not in shown or turn_id is None:
+            shown[wording(text)] = key
+    facts = _facts().filter(id__in=shown.values()).order_by("source_id")
+    return facts.filter(source__category=category) if category else facts
+
+
+def get_fact(*, actor: Actor, fact_id: UUID) -> Version:
+    actor.require(Permission.READ)
+    with in_tenant(actor.tenant.id):
+        fact = granted(_facts(), actor).filter(source_id=fact_id).first()
+    if fact is None:
+        raise NotFound("There is no such fact.")
+    return fact
+
+
+def add_fact(*, actor: Actor, draft: Draft, idempotency: Idempotency | None = None) -> Written:
+    """Add a fact that belongs to no turn. If the draft has no category, the likeliest is chosen."""
+    actor.require(Permission.WRITE)
+    category = _likeliest_category(str(draft.text), actor) if draft.category is OMITTED else draft.category
+    draft = replace(draft, kind=Source.Kind.FACT, role=FACT, category=category)
+    return write(actor=actor, drafts=[draft], idempotency=idempotency)[0]
+
+
+def correct_fact(*, actor: Actor, fact_id: UUID, draft: Draft) -> Written:
+    get_fact(actor=actor, fact_id=fact_id)
+    return amend(actor=actor, source_id=fact_id, draft=draft)
+
+
+def remove_fact(*, actor: Actor, fact_id: UUID) -> None:
+    get_fact(actor=actor, fact_id=fact_id)
+    withdraw(actor=actor, source_id=fact_id)
+
+
+def _facts() -> QuerySet[Version]:
+    facts = latest_versions().filter(role=FACT, source__kind=Source.Kind.FACT)
+    return facts.annotate(turn_external_id=F("source__noticed_in__external_id"))
+
+
+def _likeliest_category(text: str, actor: Actor) -> str:
+    """Choose a category. During an outage of the embedder, only the wording can decide."""
+    text, tenant = mask(text), actor.tenant
+    if category := evident_category(text):
+        return category
+    with suppress(EmbedderError):
+        embedder, seconds = get_embedder(tenant.embedder), INLINE_REPLY_SECONDS
+        vectors = embed_texts([text], tenant_id=tenant.id, embedder=embedder, seconds=seconds)
+        if vectors and (classifier := classifier_for(embedder, tenant_id=tenant.id, seconds=seconds)):
+            return classifier.likeliest(text, vectors[text][0])
+    return Source.Category.PERSONAL
