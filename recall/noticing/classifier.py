@@ -72,8 +72,8 @@ _CERTAIN = {
 # An embedder that knows only English cannot read these, so the commonest wordings are listed.
 _CERTAIN_ELSEWHERE = {
     "safety": pattern(r"""\b(?:soy|sou|sono|je suis|ich bin|ik ben) (?:\w+ )?
-        (?:al+[eé]rgi|intol[eé]ran|v[eé]g[eé]ta|v[eé]gan|cel[ií]ac)|\b(?:tengo|tenho) (?:una?
-        \ |uma )?alergia"""),
+        (?:al+[eé]rgi|intol[eé]ran|v[eé]g[eé]ta|v[eé]gan|cel[ií]ac)
+        |\b(?:tengo|tenho) (?:una |uma )?alergia"""),
     "instruction": pattern(r"""^(?:por favor,? |bitte )?(?:resp[oó]nd|contesta|háblame|antworte|réponds
         |rispondi)
         [\w-]* (?:\w+ ){0,2}(?:siempre|sempre|immer|toujours)\b"""),
