@@ -1,6 +1,7 @@
 """Decide what a forgetting takes: the statements, the replies to them, their echoes and their facts."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from uuid import UUID
@@ -28,9 +29,14 @@ REPEATED = 0.8
 RETOLD = 0.5
 """This smaller share is enough in a sentence that tells the person about themselves."""
 
+BOILERPLATE_FROM = 3
+"""A sentence that this many answers hold word for word says nothing about the person."""
+
 _FIRST_PERSON = re.compile(r"\b(?:i|my|me|we|our)\b", re.IGNORECASE)
 _SECOND_PERSON = re.compile(r"\byour?\b", re.IGNORECASE)
 _MINE = re.compile(r"\b(?:my|our) (?=(\w+))", re.IGNORECASE)
+_DEFINITE = re.compile(r"\b(?:my|our|the) (?=(\w+))", re.IGNORECASE)
+_WORD_PAIR = re.compile(r"\b(\w+) (?=(\w+))")
 _YOURS = re.compile(
     r"\b(?:your|you(?:['\u2019]re| are| have| had| mentioned| take)(?: an?)?) (?=(\w+))", re.IGNORECASE
 )
@@ -76,7 +82,10 @@ def about(topic: Topic, history: Sequence[Said], *, tenant: Tenant) -> Taken:
     statements = [said for said in found if said.by_person] or _by_meaning(topic, history, cosines)
     first = min((said.order for said in statements), default=len(history))
     named = _names(f"about {topic.text}", vocabulary)
-    echoes = [said for said in found if named or (said.order > first and _is_addressed(topic.text, said))]
+    uses = Counter(sentence for said in found for sentence in set(sentences(said.answer)))
+    echoes = [
+        said for said in found if named or (said.order > first and _is_addressed(topic.text, said, uses))
+    ]
     return dict.fromkeys(echoes, Reason.ECHO) | dict.fromkeys(statements, Reason.STATEMENT)
 
 
@@ -118,7 +127,7 @@ class _Claim:
     """These are new, and the person used them nowhere else, so an answer has them from the statement."""
     names: set[str] = field(default_factory=set)
     subjects: set[str] = field(default_factory=set)
-    """In "my dog has cancer" this is the dog, which can be spoken of without repeating anything."""
+    """These can be spoken of without repeating anything, like the dog in "my dog has cancer"."""
 
     @classmethod
     def of(
@@ -137,7 +146,7 @@ class _Claim:
             if terms and not is_question(part):
                 claim.new |= terms
                 claim.names |= _names(part, vocabulary)
-                claim.subjects |= _following(_MINE, part, vocabulary)
+                claim.subjects |= _following(_DEFINITE, part, vocabulary) | _modifiers(part, vocabulary)
         apart = [said for said in history if said not in others and said.id not in claim.source_ids]
         claim.new.difference_update(*(said.terms for said in apart if said.order < statement.order))
         independent = [said for said in apart if said.by_person and not claim._is_repeated_in(said.own_words)]
@@ -192,18 +201,25 @@ def _following(pattern: re.Pattern[str], text: str, vocabulary: Vocabulary) -> s
     return vocabulary.terms(" ".join(pattern.findall(text)))
 
 
+def _modifiers(text: str, vocabulary: Vocabulary) -> set[str]:
+    """Return the keywords that stand directly before another, like "team" in "a team lunch"."""
+    pairs = _WORD_PAIR.findall(text)
+    return vocabulary.terms(" ".join(first for first, second in pairs if vocabulary.terms(second)))
+
+
 def _is_called_theirs(topic: str, said: Said) -> bool:
     """Return whether a turn says "my salary" or "your salary", where the topic is the salary."""
     theirs = _following(_MINE, said.own_words, said.vocabulary)
     return bool(said.vocabulary.terms(topic) & (theirs | _following(_YOURS, said.answer, said.vocabulary)))
 
 
-def _is_addressed(topic: str, said: Said) -> bool:
+def _is_addressed(topic: str, said: Said, uses: Counter[str]) -> bool:
     """Return whether an answer speaks of the topic in a sentence about the person."""
     wanted = said.vocabulary.terms(topic)
     return any(
         wanted <= said.vocabulary.terms(each) and _SECOND_PERSON.search(each)
         for each in sentences(said.answer)
+        if uses[each] < BOILERPLATE_FROM
     )
 
 

@@ -109,6 +109,14 @@ def test_a_topic_is_found_in_other_words_but_a_similar_topic_is_not(app):
     assert reasons(forget(app, about="my divorce")) == {"My wife and I are separating.": "statement"}
 
 
+def test_an_answers_stock_phrases_are_no_echo(app):
+    lunch = "I'm ordering a welcome kit for the team lunch."
+    later = [answer(f"Step {n} is done. You're welcome! Check it with your team.") for n in range(3)]
+    said, *_ = app.say(lunch, answer("Lovely."), "Next, please.", *later, user_id="ana")
+    for subject in ({"source_id": said["id"]}, {"about": "my team"}):
+        assert reasons(forget(app, dry_run=True, **subject)) == {lunch: "statement", "Lovely.": "reply"}
+
+
 def test_a_key_forgets_only_within_its_audiences(tenant, app, owner):
     owner.say(CONTOSO, user_id="ana", audience="staff")
     assert not forget(app, about="Contoso")["sources"]

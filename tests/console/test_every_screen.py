@@ -30,7 +30,7 @@ MOST_QUERIES = {
     "answers": 12,
     "receipts": 11,
     "receipt": 12,
-    "forgettings": 8,
+    "forgettings": 9,
     "ledger": 7,
     "erasure": 7,
     "erasure-receipt": 7,
