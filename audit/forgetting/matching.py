@@ -99,7 +99,7 @@ def with_consequences(found: Taken, history: Sequence[Said], *, topic: Topic | N
                 taken[said] = Reason.ECHO
     for said in list(taken):
         for reply in said.replies:
-            if (said.answered_directly or reply.terms & said.terms) and reply not in found:
+            if (said.answered_directly or reply.terms & said.terms) and found.get(reply) != Reason.STATEMENT:
                 taken[reply] = Reason.REPLY
     return with_facts(taken, history)
 

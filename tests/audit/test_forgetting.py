@@ -7,6 +7,7 @@ import pytest
 from recall.embedders import Embedder, EmbedderUnavailable
 from tests.console.members import Seat
 from tests.fixtures import Api, problem, run_jobs
+from tests.memory_project.cli.running import recalld
 
 STATEMENT = "I was diagnosed with diabetes in March."
 REPLY = "I'm sorry to hear that. It must have been a shock."
@@ -153,6 +154,14 @@ def test_a_reply_in_a_later_write_goes_if_it_names_the_topic(reply, stays, app):
     for turn in (CONTOSO, REQUEST, answer(reply)):
         app.say(turn, user_id="ana", session_id="s1")
     assert in_use(app) == ({reply} if stays else set())
+
+
+def test_an_import_obeys_a_request_and_importing_again_brings_nothing_back(tenant, app, tmp_path):
+    rows = [f'ana,user,"{text}"' for text in (CONTOSO, "I like tea.", REQUEST)]
+    (tmp_path / "chat.csv").write_text("\n".join(["user,role,content", *rows]))
+    for _ in range(2):
+        recalld("import", tmp_path / "chat.csv", "--tenant", tenant.name)
+        assert in_use(app) == {"I like tea."}
 
 
 def test_a_request_that_gives_a_new_value_is_kept(app):
