@@ -202,6 +202,26 @@ def test_an_undo_leaves_out_a_turn_that_was_withdrawn_before(statement, app, own
     assert in_use(app) == UNRELATED | {REPLY, ECHO, REPEAT}
 
 
+def test_facts_go_with_their_turn_and_come_back_with_it(app, owner):
+    def profile():
+        return {fact["text"] for fact in app.listed("/v1/profile", user_id="ana")}
+
+    noticed, added = "I'm allergic to peanuts.", "Peanuts give her a rash."
+    [said] = app.say(noticed, user_id="ana")
+    app.ok("POST", "/v1/profile", {"user_id": "ana", "text": added})
+    assert profile() == {noticed, added}
+
+    done = forget(app, about="peanuts")
+    assert sorted(each["reason"] for each in done["sources"]) == ["fact", "statement", "statement"]
+    assert not profile()
+    owner.ok("POST", f"/v1/forgettings/{done['id']}/undo")
+    assert profile() == {noticed, added}
+
+    assert owner.ok("POST", "/v1/erasures", {"source_id": said["id"]})["counts"]["sources"] == 2
+    assert profile() == {added}
+    assert verifies(owner)
+
+
 def test_erasing_a_turn_withdraws_its_reply_and_echoes(statement, app, owner):
     owner.ok("POST", "/v1/erasures", {"source_id": statement})
     assert in_use(app) == UNRELATED
