@@ -1,36 +1,63 @@
 """Turning files into text, with the pages and headings that divide it.
 
-Each format is a module with `parse(content) -> Document`. It is imported when a file needs it, so that a
-process which reads a note does not load a PDF library.
+Each format is a module with `parse(content, encoding) -> Document`. It is imported when a file needs it, so
+that a process which reads a note does not load a PDF library. Formats that record their own encoding ignore
+that argument.
 """
 
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import PurePath
+from typing import NamedTuple
 
 from recall.parsers.document import Document, Section, UnreadableFile
 
-__all__ = ["SUFFIXES", "Document", "Section", "UnreadableFile", "format_of", "parse"]
+__all__ = ["SUFFIXES", "Document", "Section", "UnreadableFile", "format_of", "parse", "parser_version"]
 
+
+class _Format(NamedTuple):
+    suffixes: tuple[str, ...]
+    version: int
+    """Raise it when a change gives the same bytes another text, so that a sync reads them again."""
+
+
+HAS_OCR = find_spec("rapidocr") is not None
 _FORMATS = {
-    "text": (".txt", ".text"),
-    "markdown": (".md", ".markdown"),
-    "html": (".html", ".htm"),
-    "pdf": (".pdf",),
-    "docx": (".docx",),
-    "csv": (".csv", ".tsv"),
-    "xlsx": (".xlsx", ".xlsm"),
-    "jsonl": (".jsonl", ".ndjson"),
+    "text": _Format((".txt", ".text"), 2),
+    "markdown": _Format((".md", ".markdown"), 2),
+    "html": _Format((".html", ".htm"), 2),
+    "pdf": _Format((".pdf",), 2),
+    "docx": _Format((".docx",), 2),
+    "pptx": _Format((".pptx",), 1),
+    "csv": _Format((".csv", ".tsv"), 2),
+    "xlsx": _Format((".xlsx", ".xlsm"), 2),
+    "xls": _Format((".xls",), 1),
+    "jsonl": _Format((".jsonl", ".ndjson"), 2),
+    "json": _Format((".json",), 1),
+    "eml": _Format((".eml",), 1),
+    "mbox": _Format((".mbox",), 1),
+    "image": _Format((".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp"), 1),
 }
-SUFFIXES = {suffix: name for name, suffixes in _FORMATS.items() for suffix in suffixes}
+SUFFIXES = {
+    suffix: name for name, each in _FORMATS.items() if HAS_OCR or name != "image" for suffix in each.suffixes
+}
 
 
 def format_of(name: str) -> str:
-    if found := SUFFIXES.get(PurePath(name).suffix.lower()):
+    suffix = PurePath(name).suffix.lower()
+    if found := SUFFIXES.get(suffix):
         return found
+    if suffix in _FORMATS["image"].suffixes:
+        raise UnreadableFile("A picture cannot be read without OCR. Install recalld with its ocr extra.")
     raise UnreadableFile(f"This kind of file cannot be read. These can: {' '.join(SUFFIXES)}")
 
 
-def parse(content: bytes, *, name: str) -> Document:
-    """In this process, and with no cap. Other people's files go through `child.Reader`."""
-    document: Document = import_module(f"{__name__}.{format_of(name)}").parse(content)
+def parser_version(name: str) -> int:
+    """Return the version of the parser for a file of this name. Every parser of release 1.0.0 counts as 1."""
+    return _FORMATS[format_of(name)].version
+
+
+def parse(content: bytes, *, name: str, encoding: str | None = None) -> Document:
+    """Parse in this process, with no cap. Other people's files go through `child.Reader`."""
+    document: Document = import_module(f"{__name__}.{format_of(name)}").parse(content, encoding)
     return document

@@ -30,11 +30,12 @@ class Reader:
     def __exit__(self, *_: object) -> None:
         self._stop()
 
-    def read(self, content: bytes, *, name: str) -> Document:
+    def read(self, content: bytes, *, name: str, encoding: str | None = None) -> Document:
+        """Parse a file. `encoding` names the encoding of a text format, which is otherwise detected."""
         check_file(name=name, size=len(content), limits=self._limits)
         process, pipe = self._child = self._child or self._start()
         try:
-            pipe.send((name, content))
+            pipe.send((name, content, encoding))
             answer = json.loads(pipe.recv_bytes())  # never a pickle from a process that ran a stranger's file
         except (EOFError, OSError):
             self._stop()
@@ -43,7 +44,8 @@ class Reader:
             raise UnreadableFile(f"It is damaged, or needs over {_memory(self._limits)} to read.") from None
         if "fault" in answer:
             raise _FAULTS[answer["fault"]](answer["cause"])
-        return Document(answer["text"], tuple(Section(*section) for section in answer["outline"]))
+        outline = tuple(Section(*section) for section in answer["outline"])
+        return Document(answer["text"], outline, tuple(answer["warnings"]))
 
     def _start(self) -> tuple[subprocess.Popen[bytes], Connection]:
         ours, theirs = Pipe()
@@ -76,6 +78,7 @@ def check_file(*, name: str, size: int, limits: Limits) -> None:
 def _environment() -> dict[str, str]:
     """What it takes to run this Python and find this code, and none of the service's secrets."""
     kept = {name: os.environ[name] for name in ("LD_LIBRARY_PATH", "PYTHONHOME") if name in os.environ}
+    kept["OPENBLAS_NUM_THREADS"] = "1"  # OCR loads NumPy, whose every thread counts against the cap on memory
     return {**kept, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
 
 
@@ -85,18 +88,18 @@ def _serve(pipe: Connection) -> None:
     with suppress(ValueError):  # macOS has no such limit, and a lower one may be in force
         resource.setrlimit(resource.RLIMIT_AS, (limits.parse_memory_bytes, limits.parse_memory_bytes))
     while True:
-        name, content = pipe.recv()
+        name, content, encoding = pipe.recv()
         signal.alarm(limits.parse_seconds)  # unhandled, it ends the process even inside native code
-        answer = _answer(content, name=name, limits=limits)
+        answer = _answer(content, name=name, encoding=encoding, limits=limits)
         signal.alarm(0)
         pipe.send_bytes(json.dumps(answer).encode())
 
 
-def _answer(content: bytes, *, name: str, limits: Limits) -> dict[str, Any]:
+def _answer(content: bytes, *, name: str, encoding: str | None, limits: Limits) -> dict[str, Any]:
     try:
-        document = parse(content, name=name)
+        document = parse(content, name=name, encoding=encoding)
         if not document.text.strip():
-            raise EmptyFile
+            raise EmptyFile(" ".join(("It holds no text.", *document.warnings)))
         if (length := len(document.text)) > limits.text_chars:
             raise OversizedFile(
                 f"Its text has {length:,} characters, and the limit is {limits.text_chars:,}."
@@ -108,7 +111,7 @@ def _answer(content: bytes, *, name: str, limits: Limits) -> dict[str, Any]:
     except Exception as error:  # a damaged file can trip a library anywhere
         fault = UnreadableFile(f"It is damaged, or not what its extension says ({type(error).__name__}).")
     else:
-        return {"text": document.text, "outline": document.outline}
+        return {"text": document.text, "outline": document.outline, "warnings": document.warnings}
     return {"fault": type(fault).__name__, "cause": str(fault)}
 
 

@@ -1,12 +1,15 @@
 """What every parser gives."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from enum import Enum
 from typing import NamedTuple, Self
 
 from recalld_core.text import storable
 
 HEADING_CHARS = 200
+MOST_WARNINGS = 50
 
 
 class UnreadableFile(Exception):
@@ -48,9 +51,14 @@ class Block:
 class Document:
     text: str
     outline: tuple[Section, ...] = ()
+    warnings: tuple[str, ...] = ()
+    """Sentences for whoever sent the file, which say what was left out or may have been misread."""
 
     @classmethod
-    def of_blocks(cls, blocks: Iterable[Block], *, between: str = "\n\n") -> Self:
+    def of_blocks(
+        cls, blocks: Iterable[Block], *, between: str = "\n\n", warnings: Iterable[str] = ()
+    ) -> Self:
+        """Join the blocks. `warnings` is read afterwards, so producing the blocks may still add to it."""
         texts: list[str] = []
         outline: list[Section] = []
         start, only_headings = 0, False
@@ -65,7 +73,36 @@ class Document:
             only_headings = block.heading == block.text
             texts.append(text)
             start += len(text) + len(between)
-        return cls(between.join(texts), tuple(outline))
+        said = list(dict.fromkeys(map(storable, warnings)))
+        if len(said) > MOST_WARNINGS:
+            said[MOST_WARNINGS - 1 :] = [f"{len(said) - MOST_WARNINGS + 1:,} more warnings are not listed."]
+        return cls(between.join(texts), tuple(outline), tuple(said))
+
+
+class Omission(Enum):
+    """Something that a parser leaves out, with the warning for one of them and the warning for several."""
+
+    STRUCK = ("Crossed-out text was left out.",) * 2
+    HIDDEN = ("Hidden text was left out.",) * 2
+    COLUMN = "1 hidden column was left out.", "{} hidden columns were left out."
+    ROW = "1 hidden row was left out.", "{} hidden rows were left out."
+    SHEET = "1 hidden sheet was left out.", "{} hidden sheets were left out."
+    SLIDE = "1 hidden slide was left out.", "{} hidden slides were left out."
+    FORMULA = (
+        "1 formula has no saved value. Open the file in a spreadsheet program and save it again.",
+        "{} formulas have no saved value. Open the file in a spreadsheet program and save it again.",
+    )
+    COMMENT = ("Comments were left out.",) * 2
+    PICTURE = "1 picture was not read.", "{} pictures were not read."
+    CHART = "1 chart was not read.", "{} charts were not read."
+    OBJECT = "1 embedded object was not read.", "{} embedded objects were not read."
+
+
+class Omissions(Counter[Omission]):
+    def warnings(self) -> Iterator[str]:
+        for kind in Omission:
+            if count := self[kind]:
+                yield kind.value[count > 1].format(f"{count:,}")
 
 
 def one_line(text: str) -> str:

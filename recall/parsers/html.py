@@ -1,129 +1,315 @@
-"""Web pages, without their navigation and scripts."""
+"""Web pages as a browser shows them, without their navigation and scripts."""
 
 import re
 from collections.abc import Iterator
 from itertools import groupby
 
-from charset_normalizer.utils import any_specified_encoding
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from recall.parsers.document import Block, Document, one_line
-from recall.parsers.tables import Table, row_of_values
-from recall.parsers.text import read_text
+from recall.parsers.css import styles_of
+from recall.parsers.document import Block, Document, Omission, Omissions, one_line
+from recall.parsers.equations import mathml
+from recall.parsers.tables import Cell, Grid
+from recall.parsers.text import decode
+from recall.parsers.typography import SHIFTS, Run, Shift, in_font, joined, list_number
 
-# `hidden` stays: a help centre hides each answer until its question is clicked.
-_FURNITURE = """
-    script, style, noscript, template, svg, iframe, select, nav, a.headerlink,
-    [role=navigation], [role=banner], [role=contentinfo], [role=search], [role=menu], [role=menubar]
-"""
-_NAMED_FURNITURE = ", ".join(
-    f":is(div, ul, ol, table):is(.{name}, #{name})"
-    for name in ("nav", "navbar", "navigation", "menu", "breadcrumb", "breadcrumbs", "sidebar", "footer")
-)
-_CONTENT = "main, [role=main]"
-_HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
 _BLOCKS = {
     *("address", "article", "aside", "blockquote", "body", "caption", "center", "dd", "details", "div", "dl"),
     *("dt", "fieldset", "figcaption", "figure", "footer", "form", "header", "hr", "legend", "li", "main"),
     *("ol", "p", "section", "summary", "table", "td", "th", "tr", "ul"),
 }
+_FURNITURE = """
+    script, style, noscript, template, svg, iframe, nav, a.headerlink, .breadcrumb, .breadcrumbs,
+    [role=navigation], [role=banner], [role=contentinfo], [role=search], [role=menu], [role=menubar]
+"""
+# These hold either the site's links or the page's own content, such as a restaurant's menu.
+_SIDES = ("menu", "sidebar", "nav", "navbar", "navigation", "footer")
+_BESIDE = ", ".join(("aside", *(f":is(div, ul, ol, table):is(.{name}, #{name})" for name in _SIDES)))
+_CONTENT = "main, [role=main]"
+_HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
+_FOLDED = re.compile(
+    r"faq|accordion|collaps|answer|tab-?(?:pane|content)|panel|toggle|expand|fold|spoiler|until-found", re.I
+)
+_CHARSET = re.compile(rb"""<(?:meta[^>]*charset|\?xml[^>]*encoding)\s*=\s*["']?([\w-]+)""", re.I)
+_LIST_STYLES = {
+    **{"lower-alpha": "a", "lower-latin": "a", "upper-alpha": "A", "upper-latin": "A"},
+    **{"lower-roman": "i", "upper-roman": "I", "decimal": "1", "decimal-leading-zero": "01"},
+}
 _WIDEST_SPAN = 100
 _BREAK = Block("")
 
 
-def parse(content: bytes) -> Document:
-    page = LexborHTMLParser(read_text(content, declared=any_specified_encoding(content)))
-    furniture = [
-        *page.css(_FURNITURE),
-        *(node for node in page.css(_NAMED_FURNITURE) if not node.css_first(f"{_CONTENT}, article, h1")),
-        *(node for node in page.css("header, footer, aside") if _belongs_to_site(node)),
-    ]
-    for node in furniture:
-        node.decompose(recursive=False)
-    for line_break in page.css(f":is({', '.join(_HEADINGS)}, pre) br"):  # these are read as plain text
-        line_break.replace_with("\n")
-    # A page may have several, all but one of them hidden, or an empty one for its script to fill.
-    shown = (node for node in page.css(_CONTENT) if "hidden" not in node.attributes and node.text().strip())
-    root = next(shown, page.body)
-    return Document.of_blocks(_blocks(root) if root else ())
+def parse(content: bytes, encoding: str | None = None) -> Document:
+    declared = _CHARSET.search(content[:8192])
+    decoded = decode(content, encoding, declared=declared[1].decode() if declared else None)
+    page = _Page(decoded.text)
+    blocks = [block for root in page.content() for block in page.blocks(root)]
+    return Document.of_blocks(blocks, warnings=(*decoded.warnings, *page.left_out.warnings()))
 
 
-def _belongs_to_site(node: LexborNode) -> bool:
-    """Inside an article, a header or an aside is part of what it says."""
-    above = node.parent
-    while (
-        above and above.tag not in ("article", "main", "section") and above.attributes.get("role") != "main"
-    ):
-        above = above.parent if above.tag != "html" else None
-    return above is None
+def read_message(markup: str) -> Document:
+    """Read the body of an e-mail, whose header and footer are part of what it says."""
+    page = _Page(markup)
+    page.tree.strip_tags(["script", "style", "template"])
+    return Document.of_blocks(
+        page.blocks(page.tree.body) if page.tree.body else (), warnings=page.left_out.warnings()
+    )
 
 
-def _blocks(root: LexborNode) -> Iterator[Block]:
-    for is_text, run in groupby(_pieces(root), key=lambda piece: isinstance(piece, str)):
-        if is_text:
-            yield Block("\n".join(map(one_line, "".join(map(str, run)).split("\n"))).strip())
-        else:
-            yield from (piece for piece in run if isinstance(piece, Block))
+class _Page:
+    def __init__(self, markup: str) -> None:
+        self.tree = LexborHTMLParser(markup)
+        self.styles = styles_of(self.tree)
+        self.left_out = Omissions()
+        self.labels: dict[int, str] = {}
+        self.opened_by_click = {
+            target.lstrip("#")
+            for name in ("aria-controls", "data-target", "data-bs-target", "href")
+            for node in self.tree.css(f"[{name}]")
+            for target in (node.attributes[name] or "").split()
+        }
+
+    def content(self) -> list[LexborNode]:
+        """Remove the site's furniture, and return the main element and the page's own text beside it."""
+        beside = self.tree.css(_BESIDE)
+        furniture = [
+            *self.tree.css(_FURNITURE),
+            *(
+                node
+                for node in beside
+                if _is_mostly_links(node) and not node.css_first(f"{_CONTENT}, article, h1")
+            ),
+            *(
+                n
+                for n in self.tree.css("header, footer, div.footer, div#footer")
+                if not _is_inside(n, "article", "main", "section") and not n.css_first(_CONTENT)
+            ),
+        ]
+        for node in furniture:
+            node.decompose(recursive=False)
+        # A page may have several, all but one of them hidden, or an empty one for its script to fill.
+        shown = (n for n in self.tree.css(_CONTENT) if "hidden" not in n.attributes and n.text().strip())
+        if main := next(shown, None):
+            sides = {
+                n.mem_id: n
+                for n in self.tree.css(_BESIDE)
+                if not n.css_first(_CONTENT) and not _is_inside(n, "main")
+            }
+            return [
+                main,
+                *(
+                    n
+                    for n in sides.values()
+                    if not any(a.mem_id in sides or self._is_hidden(a) for a in _ancestors(n))
+                    and not self._is_hidden(n)
+                ),
+            ]
+        return [self.tree.body] if self.tree.body else []
+
+    def blocks(self, root: LexborNode) -> Iterator[Block]:
+        label = ""
+        for is_text, group in groupby(self._pieces(root), key=lambda piece: isinstance(piece, Run)):
+            pieces = list(group)
+            if is_text:
+                text = joined(piece for piece in pieces if isinstance(piece, Run))
+                pieces = [Block("\n".join(map(one_line, text.split("\n"))).strip())]
+            for piece in pieces:
+                if isinstance(piece, str):
+                    label += piece
+                elif isinstance(piece, Block) and piece.text:
+                    text, label = label + piece.text, ""
+                    yield Block(text) if piece.heading is None else Block.of_heading(text)
+
+    def _pieces(self, root: LexborNode) -> Iterator[Run | Block | str]:
+        """Yield running text, the blocks that end it, and list numbers.
+
+        This is not recursive, because unclosed tags nest thousands deep.
+        """
+        ahead: list[tuple[LexborNode | Block, Shift, str]]
+        ahead = [(child, Shift.NONE, "") for child in root.iter(include_text=True)][::-1]
+        while ahead:
+            node, shift, font = ahead.pop()
+            if isinstance(node, Block):
+                yield node
+            elif node.is_text_node:
+                text = node.text_content or ""
+                yield Run(in_font(re.sub(r"\s+", " ", text), font), shift)
+            elif not node.is_element_node or self._is_left_out(node):
+                continue
+            elif node.tag == "br":
+                yield Run("\n")
+            elif node.tag in _HEADINGS:
+                yield Block.of_heading(self._line(node))
+            elif node.tag == "pre":
+                yield Block(self._preformatted(node).strip("\n"))
+            elif node.tag == "math":
+                yield Run(_equation(node))
+            elif node.tag in ("input", "select"):
+                yield Run(_field(node))
+            elif node.tag == "table" and not _lays_out_a_page(node):
+                yield from (_BREAK, *self._table(node))
+            else:
+                style = self._style(node)
+                if node.tag == "ol":
+                    self._number(node)
+                if node.mem_id in self.labels and node.text().strip():
+                    yield self.labels[node.mem_id]
+                shift = SHIFTS.get(
+                    style.get("vertical-align", {"sup": "super"}.get(node.tag or "", node.tag or "")), shift
+                )
+                font = (style.get("font-family") or node.attributes.get("face") or font).split(",")[0]
+                edge = [_BREAK] if node.tag in _BLOCKS or style.get("display") == "block" else []
+                children: list[LexborNode | Block] = [*edge, *node.iter(include_text=True), *edge]
+                ahead += [(child, shift, font) for child in reversed(children)]
+
+    def _style(self, node: LexborNode) -> dict[str, str]:
+        return self.styles.get(node.mem_id, {})
+
+    def _line(self, node: LexborNode) -> str:
+        return one_line(" ".join(block.text for block in self.blocks(node)))
+
+    def _preformatted(self, node: LexborNode) -> str:
+        if node.is_text_node or node.tag == "br":
+            return node.text_content or "\n"
+        shown = (
+            child
+            for child in node.iter(include_text=True)
+            if child.is_text_node or (child.is_element_node and not self._is_left_out(child))
+        )
+        return "".join(map(self._preformatted, shown))
+
+    def _is_left_out(self, node: LexborNode) -> bool:
+        struck = "line-through" in self._style(node).get(
+            "text-decoration", "line-through" if node.tag in ("s", "del", "strike") else ""
+        )
+        if left_out := struck or self._is_hidden(node):
+            self.left_out[Omission.STRUCK if struck else Omission.HIDDEN] += bool(node.text().strip())
+        return left_out
+
+    def _is_hidden(self, node: LexborNode) -> bool:
+        style = self._style(node)
+        hidden = (
+            style.get("display", "none" if "hidden" in node.attributes else "") == "none"
+            or style.get("visibility") in ("hidden", "collapse")
+            or style.get("mso-hide") == "all"
+            or (re.fullmatch(r"0[a-z%]*", style.get("font-size", "")) and not any(node.iter()))
+        )
+        # A page that hides its whole content shows it again by script.
+        return bool(hidden) and not self._is_folded(node) and not node.css_first("h1, body, html")
+
+    def _is_folded(self, node: LexborNode) -> bool:
+        """Tell whether a click would show a hidden element, as it shows the answer to a question."""
+        if node.id and node.id in self.opened_by_click:
+            return True
+        is_block = node.tag in _BLOCKS
+        near = [node, *(_ancestors(node)[:2] if is_block else ())]
+        if any(
+            _FOLDED.search(each.attributes.get(name) or "")
+            for each in near
+            for name in ("class", "id", "role", "hidden")
+        ):
+            return True
+        before = node.prev
+        while before and not before.is_element_node:
+            before = before.prev
+        if not before or not is_block:
+            return False
+        return before.text().strip().endswith("?") or bool(
+            before.css_first("button, summary, dt, [aria-expanded], [onclick]")
+        )
+
+    def _number(self, ordered: LexborNode) -> None:
+        items = [item for item in ordered.iter() if item.tag == "li" and not self._is_hidden(item)]
+        step = -1 if "reversed" in ordered.attributes else 1
+        number = _integer(ordered, "start", len(items) if step < 0 else 1)
+        for item in items:
+            number = _integer(item, "value", number)
+            given = (
+                self._style(item).get("list-style-type") or self._style(ordered).get("list-style-type", "")
+            ).split()
+            style = next((_LIST_STYLES[word] for word in given if word in _LIST_STYLES), None)
+            if "none" not in given:
+                self.labels[item.mem_id] = (
+                    f"{list_number(number, style or ordered.attributes.get('type') or '1')}. "
+                )
+            number += step
+
+    def _table(self, table: LexborNode) -> Iterator[Block]:
+        yield from (Block(self._line(caption)) for caption in table.css("caption"))
+        rows = [
+            row
+            for row in table.css("tr")
+            if not self._is_left_out(row) and not (row.parent and self._is_left_out(row.parent))
+        ]
+        cells = [
+            [cell for cell in row.iter() if cell.tag in ("td", "th") and not self._is_hidden(cell)]
+            for row in rows
+        ]
+        headers = (
+            n
+            for n, row in enumerate(rows)
+            if (row.parent and row.parent.tag == "thead") or all(cell.tag == "th" for cell in cells[n])
+        )
+        self.left_out[Omission.HIDDEN] += any(self._is_hidden(cell) for cell in table.css("td, th"))
+        yield from Grid.of_cells([[self._cell(cell) for cell in row] for row in cells], headers).blocks()
+
+    def _cell(self, cell: LexborNode) -> Cell:
+        text = "" if self._is_left_out(cell) else self._line(cell)
+        strong = cell.css_first("b, strong")
+        bold = cell.tag == "th" or self._style(cell).get("font-weight") in ("bold", "600", "700")
+        height, width = (_integer(cell, name, 1) for name in ("rowspan", "colspan"))
+        return Cell(
+            text,
+            height or 65534,
+            min(max(width, 1), _WIDEST_SPAN),
+            bold or bool(strong and one_line(strong.text()) == text),
+        )
 
 
-def _pieces(root: LexborNode) -> Iterator[str | Block]:
-    """Running text, and blocks that end it. Not recursive: unclosed tags nest thousands deep."""
-    ahead: list[LexborNode | Block] = [*root.iter(include_text=True)]
-    ahead.reverse()
-    while ahead:
-        node = ahead.pop()
-        if isinstance(node, Block):
-            yield node
-        elif node.is_text_node:
-            yield re.sub(r"\s+", " ", node.text_content or "")
-        elif node.tag == "br":
-            yield "\n"
-        elif node.tag in _HEADINGS:
-            yield Block.of_heading(one_line(node.text()))
-        elif node.tag == "pre":
-            yield Block(node.text().strip("\n"))
-        elif node.tag == "table" and not _lays_out_a_page(node):
-            yield from _table(node)
-        elif node.is_element_node:
-            edge = [_BREAK] if node.tag in _BLOCKS else []
-            ahead += [*edge, *list(node.iter(include_text=True))[::-1], *edge]
+def _ancestors(node: LexborNode) -> list[LexborNode]:
+    found = []
+    while node.parent and node.tag != "html":
+        found.append(node := node.parent)
+    return found
+
+
+def _is_inside(node: LexborNode, *tags: str) -> bool:
+    return any(above.tag in tags or above.attributes.get("role") == "main" for above in _ancestors(node))
+
+
+def _is_mostly_links(node: LexborNode) -> bool:
+    linked = sum(len(one_line(link.text())) for link in node.css("a[href]"))
+    return linked * 2 > len(one_line(node.text()))
 
 
 def _lays_out_a_page(table: LexborNode) -> bool:
-    return bool(table.css_first("h1, h2, h3")) or len(table.css("table")) > 1  # it matches itself
+    is_layout = table.attributes.get("role") == "presentation" or table.css_first("h1, h2, h3")
+    return (
+        bool(is_layout) or len(table.css("table")) > 1 or len(table.css("td, th")) == 1
+    )  # it matches itself
 
 
-def _table(table: LexborNode) -> Iterator[Block]:
-    yield from (Block(_cell(caption)) for caption in table.css("caption"))
-    cells = [[cell for cell in row.iter() if cell.tag in ("td", "th")] for row in table.css("tr")]
-    rows = _grid(cells)
-    # Two columns with no header are names and their values, such as opening hours.
-    if all(len(row) == 2 and row[1].tag == "td" for row in cells) and not table.css_first("thead"):
-        yield from (Block(": ".join(filter(None, row))) for row in rows)
-    elif all(len(row) < 2 for row in rows):
-        yield from (Block(row_of_values(row)) for row in rows)
-    else:
-        yield from Table.of(rows).blocks()
+def _integer(node: LexborNode, name: str, default: int) -> int:
+    given = (node.attributes.get(name) or "").strip()[:6]
+    return int(given) if given.isdecimal() else default
 
 
-def _grid(cells: list[list[LexborNode]]) -> list[list[str]]:
-    """A cell that spans rows belongs to each of them."""
-    grid: list[dict[int, str]] = [{} for _ in cells]
-    for number, row in enumerate(cells):
-        column = 0
-        for cell in row:
-            while column in grid[number]:
-                column += 1
-            values = dict.fromkeys(range(column, column + _span(cell, "colspan")), "") | {column: _cell(cell)}
-            for spanned in grid[number : number + _span(cell, "rowspan")]:
-                spanned.update(values)
-    return [[row.get(column, "") for column in range(max(row, default=-1) + 1)] for row in grid]
+def _equation(node: LexborNode) -> str:
+    return mathml(
+        node.tag or "",
+        [_equation(child) for child in node.iter() if child.is_element_node] or [node.text().strip()],
+    )
 
 
-def _span(cell: LexborNode, name: str) -> int:
-    given = (cell.attributes.get(name) or "").strip()[:4]
-    return min(max(int(given), 1), _WIDEST_SPAN) if given.isdecimal() else 1
-
-
-def _cell(cell: LexborNode) -> str:
-    return one_line(" ".join(block.text for block in _blocks(cell)))
+def _field(node: LexborNode) -> str:
+    """Return what is filled in on a form."""
+    if node.tag == "select":
+        return "".join(f" {option.text()} " for option in node.css("option[selected]"))
+    kind = node.attributes.get("type") or "text"
+    if kind in ("checkbox", "radio"):
+        return " ☒ " if "checked" in node.attributes else " ☐ "
+    return (
+        f" {node.attributes.get('value') or ''} "
+        if kind in ("text", "number", "date", "email", "tel")
+        else ""
+    )

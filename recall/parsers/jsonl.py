@@ -7,19 +7,29 @@ from typing import Any
 
 from recall.parsers.document import Block, Document, UnreadableFile
 from recall.parsers.tables import named_values
-from recall.parsers.text import read_text
+from recall.parsers.text import decode, read_text
 
 # Blanks, the marks that joined files keep, and the comments and code fences of pasted ones.
 _BETWEEN_RECORDS = re.compile(r"(?:[\s\x1a\ufeff]++|(?://|#|```).*)*+")
 
 
-def parse(content: bytes) -> Document:
-    return Document.of_blocks(Block(named_values(_leaves(record))) for _, record in read_records(content))
+def parse(content: bytes, encoding: str | None = None) -> Document:
+    decoded = decode(content, encoding)
+    records = records_in(decoded.text, as_typed=True)
+    blocks = (Block(named_values(leaves(record))) for _, record in records)
+    return Document.of_blocks(blocks, warnings=decoded.warnings)
 
 
 def read_records(content: bytes) -> Iterator[tuple[int, Any]]:
-    """Each with the number of its first line. A record may be spread over several, or all be in one list."""
-    text, decoder = read_text(content), json.JSONDecoder(strict=False)
+    return records_in(read_text(content))
+
+
+def records_in(text: str, *, as_typed: bool = False) -> Iterator[tuple[int, Any]]:
+    """Yield each record with the number of its first line. Records may span lines, or all be in one list.
+
+    With `as_typed`, a decimal number stays a string, so that 12.50 does not become 12.5.
+    """
+    decoder = json.JSONDecoder(strict=False, parse_float=str if as_typed else None)
     line, start, end = 1, 0, 0
     while (gap := _BETWEEN_RECORDS.match(text, end)) and gap.end() < len(text):
         line, start = line + text.count("\n", start, gap.end()), gap.end()
@@ -31,14 +41,14 @@ def read_records(content: bytes) -> Iterator[tuple[int, Any]]:
         yield from ((line, record) for record in (value if isinstance(value, list) else [value]))
 
 
-def _leaves(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
+def leaves(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
     match value:
         case dict():
             for key, item in value.items():
-                yield from _leaves(item, f"{path}.{key}" if path else key)
+                yield from leaves(item, f"{path}.{key}" if path else key)
         case list():
             for item in value:
-                yield from _leaves(item, path)
+                yield from leaves(item, path)
         case str():
             yield path, value
         case bool() | int() | float():
