@@ -1,5 +1,6 @@
 """Parsing in a process of its own, so that a file which hangs or crashes a library costs only itself."""
 
+import gc
 import json
 import os
 import resource
@@ -14,6 +15,8 @@ from recall.parsers import format_of, parse
 from recall.parsers.document import Document, EmptyFile, OversizedFile, Section, UnreadableFile
 from recalld_core.limits import Limits
 
+COLLECT_AFTER = 1_000_000
+"""A parser keeps most of the objects that it makes, so looking for garbage more often only costs time."""
 _FAULTS = {kind.__name__: kind for kind in (UnreadableFile, EmptyFile, OversizedFile)}
 
 
@@ -84,6 +87,7 @@ def _environment() -> dict[str, str]:
 
 def _serve(pipe: Connection) -> None:
     limits: Limits = pipe.recv()
+    gc.set_threshold(COLLECT_AFTER)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with suppress(ValueError):  # macOS has no such limit, and a lower one may be in force
         resource.setrlimit(resource.RLIMIT_AS, (limits.parse_memory_bytes, limits.parse_memory_bytes))

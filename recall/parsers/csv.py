@@ -40,6 +40,9 @@ def _all_rows(text: str) -> list[list[str]]:
         text, delimiter = text[hint.end() - 1 :], hint[1]
     else:
         delimiter = max(DELIMITERS, key=lambda each: _evenness(text, each))
+        widths = [len(row) for row in islice(filter(any, _rows(text, delimiter)), ROWS_LOOKED_AT)]
+        if len(widths) > 2 and widths[0] == widths[-1] == 1 and widths.count(1) == len(widths) - 1:
+            delimiter = "\x1f"  # one column, with a comma in one of its values
     # A quote that is never closed takes the rest of the file into one value, and this last row with it.
     *rows, last = _rows(f"{text}\n.", delimiter)
     if last != ["."]:

@@ -102,7 +102,7 @@ class Omissions(Counter[Omission]):
     def warnings(self) -> Iterator[str]:
         for kind in Omission:
             if count := self[kind]:
-                yield kind.value[count > 1].format(f"{count:,}")
+                yield kind.value[count > 1].replace("{}", f"{count:,}")
 
 
 def one_line(text: str) -> str:

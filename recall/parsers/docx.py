@@ -80,7 +80,7 @@ class _Word:
     def _paragraph(self, paragraph: Any) -> Iterator[Block]:
         settings = self.styles.of_paragraph(paragraph)
         style, drawn = settings["pStyle"], list[Any]()
-        text = joined(self._runs(paragraph, style, drawn)).strip()
+        text = re.sub(" {2,}", " ", joined(self._runs(paragraph, style, drawn))).strip()
         if "numId" in settings:
             mark = self.styles.of_run(paragraph.find(f"{W}pPr/{W}rPr"), style)
             is_gone = not text and ("del" in mark or "moveFrom" in mark or is_on(mark.get("vanish")))
@@ -93,6 +93,7 @@ class _Word:
 
     def _runs(self, paragraph: Any, style: str, drawn: list[Any]) -> Iterator[Run]:
         """Yield a paragraph's visible runs, and add its text boxes and pictures to `drawn`."""
+        size = self.styles.of_run(None, style).get("sz", "20")
         for run in _within(paragraph, f"{W}r", *_EQUATIONS):
             if run.tag in _EQUATIONS:
                 yield Run(office_equation(run))
@@ -104,7 +105,8 @@ class _Word:
                     run.findtext(f"{W}t", "").strip()
                 )
                 continue
-            shift = _shift(look)
+            shift = _shift(look, size)
+            size = look.get("sz", "20") if shift is Shift.NONE else size
             for child in run:
                 name = local_name(child)
                 if name == "t":
@@ -173,7 +175,7 @@ class _Word:
         yield from grid.blocks()
 
     def _has_styled_header(self, table: Any) -> bool:
-        look = next(table.iterfind(f"{W}tblPr/{W}tblLook"), {})
+        look: Any = next(table.iterfind(f"{W}tblPr/{W}tblLook"), {})
         is_used = is_on(look.get(f"{W}firstRow")) or bool(int(look.get(f"{W}val", "0"), 16) & 0x20)
         chain = self.styles.chain(settings_of(table.find(f"{W}tblPr")).get("tblStyle", ""))
         return is_used and any(each.find(f"{W}tblStylePr[@{W}type='firstRow']") is not None for each in chain)
@@ -198,10 +200,14 @@ def _within(parent: Any, *tags: str) -> Iterator[Any]:
             yield from _within(child, *tags)
 
 
-def _shift(look: Settings) -> Shift:
-    """A figure is raised either as a superscript or by moving it up, in half points."""
-    moved = look.get("position", "0")
-    if moved.lstrip("-").isdecimal() and abs(int(moved)) >= 5 and look.get("vertAlign") not in SHIFTS:
+def _shift(look: Settings, usual_size: str) -> Shift:
+    """A figure is raised either as a superscript, or by setting it smaller and moving it up."""
+    moved, size = look.get("position", "0"), look.get("sz", usual_size)
+    if (
+        look.get("vertAlign") not in SHIFTS
+        and re.fullmatch(r"-?[1-9]\d* \d+ \d+", f"{moved} {size} {usual_size}")
+        and int(size) < int(usual_size)
+    ):
         return Shift.RAISED if int(moved) > 0 else Shift.LOWERED
     return SHIFTS.get(look.get("vertAlign", ""), Shift.NONE)
 

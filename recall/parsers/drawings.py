@@ -84,7 +84,7 @@ def graphic_blocks(graphic: Any, package: Package, part: str, left_out: Omission
 def _table(table: Any, left_out: Omissions) -> Grid:
     rows: list[list[str]] = []
     grid = Grid(rows)
-    look = next(table.iterfind(f"{A}tblPr"), {})
+    look: Any = next(table.iterfind(f"{A}tblPr"), {})
     for top, row in enumerate(table.iterfind(f"{A}tr")):
         rows.append([])
         for left, cell in enumerate(row.iterfind(f"{A}tc")):
@@ -93,7 +93,7 @@ def _table(table: Any, left_out: Omissions) -> Grid:
             size = int(cell.get("rowSpan", 1)), int(cell.get("gridSpan", 1))
             if size != (1, 1) and not covered:
                 grid.merges.append(Merge(top, left, *size))
-            bold = [is_on(next(run.iterfind(f"{A}rPr"), {}).get("b")) for run in cell.iter(f"{A}r")]
+            bold = [run.find(f"{A}rPr[@b='1']") is not None for run in cell.iter(f"{A}r")]
             # Every new table has `firstRow`, so in two columns it does not tell a header from a first pair.
             is_header = top == 0 and is_on(look.get("firstRow")) and len(row.findall(f"{A}tc")) > 2
             if (bold and all(bold)) or is_header or (left == 0 and is_on(look.get("firstCol"))):

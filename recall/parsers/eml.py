@@ -1,5 +1,6 @@
 """E-mail: who wrote to whom, the body, forwarded messages, and each attachment that can be read."""
 
+import re
 from collections.abc import Iterator
 from email import message_from_bytes, policy
 from itertools import pairwise
@@ -10,6 +11,7 @@ from recall.parsers.document import Block, Document, Section, UnreadableFile
 from recall.parsers.text import decode
 
 _HEADERS = ("Subject", "From", "To", "Cc", "Date")
+_PADDED_HEADER = re.compile(rb"(?im)^(Content-Transfer-Encoding: *\S+)[ \t]+")
 
 
 def parse(content: bytes, encoding: str | None = None) -> Document:
@@ -20,11 +22,16 @@ def read_messages(contents: list[bytes], encoding: str | None) -> Document:
     warnings: list[str] = []
     blocks: list[Block] = []
     for content in contents:
+        content = _PADDED_HEADER.sub(rb"\1", with_line_feeds(content))
         message = message_from_bytes(content.removeprefix(b"\xef\xbb\xbf").lstrip(), policy=policy.default)
         if not any(name in message for name in (*_HEADERS, "Content-Type")):
             raise UnreadableFile("It is not an e-mail: it has no subject, sender or date.")
         blocks += _message(message, encoding, warnings)
     return Document.of_blocks(blocks, warnings=warnings)
+
+
+def with_line_feeds(content: bytes) -> bytes:
+    return content if b"\n" in content else content.replace(b"\r", b"\n")
 
 
 def _message(message: Any, encoding: str | None, warnings: list[str]) -> Iterator[Block]:
@@ -37,10 +44,8 @@ def _part(part: Any, encoding: str | None, warnings: list[str]) -> Iterator[Bloc
     kind, name = part.get_content_type(), part.get_filename()
     if kind == "multipart/alternative" and part.is_multipart():
         # The last is the richest, and the one that a mail program shows. Only it can show crossed-out text.
-        choices = sorted(
-            part.get_payload()[::-1], key=lambda each: each.get_content_type() == "text/calendar"
-        )
-        read = (list(_part(each, encoding, warnings)) for each in choices)
+        choices = sorted(part.get_payload(), key=lambda each: each.get_content_type() != "text/calendar")
+        read = (list(_part(each, encoding, warnings)) for each in reversed(choices))
         yield from next((blocks for blocks in read if any(block.text.strip() for block in blocks)), ())
     elif part.is_multipart():
         for each in part.get_payload():
@@ -67,6 +72,11 @@ def _part(part: Any, encoding: str | None, warnings: list[str]) -> Iterator[Bloc
 
 
 def _content(part: Any, encoding: str | None) -> Document:
+    if (
+        str(part["Content-Transfer-Encoding"]).lower() == "quoted-printable"
+        and (body := part.get_payload()).isascii()
+    ):
+        part.set_payload(re.sub(r"=[ \t]+(?=\r?\n)", "=", body))  # mail servers may pad a line
     content, kind, name = part.get_payload(decode=True) or b"", part.get_content_type(), part.get_filename()
     if name or kind not in ("text/plain", "text/html"):
         if part.get_content_maintype() == "text" and part.get_content_charset():

@@ -32,8 +32,14 @@ _FOLDED = re.compile(
 )
 _CHARSET = re.compile(rb"""<(?:meta[^>]*charset|\?xml[^>]*encoding)\s*=\s*["']?([\w-]+)""", re.I)
 _LIST_STYLES = {
-    **{"lower-alpha": "a", "lower-latin": "a", "upper-alpha": "A", "upper-latin": "A"},
-    **{"lower-roman": "i", "upper-roman": "I", "decimal": "1", "decimal-leading-zero": "01"},
+    "lower-alpha": "a",
+    "lower-latin": "a",
+    "upper-alpha": "A",
+    "upper-latin": "A",
+    "lower-roman": "i",
+    "upper-roman": "I",
+    "decimal": "1",
+    "decimal-leading-zero": "01",
 }
 _WIDEST_SPAN = 100
 _BREAK = Block("")
@@ -126,7 +132,7 @@ class _Page:
         This is not recursive, because unclosed tags nest thousands deep.
         """
         ahead: list[tuple[LexborNode | Block, Shift, str]]
-        ahead = [(child, Shift.NONE, "") for child in root.iter(include_text=True)][::-1]
+        ahead = [(child, Shift.NONE, "") for child in reversed([*root.iter(include_text=True)])]
         while ahead:
             node, shift, font = ahead.pop()
             if isinstance(node, Block):
@@ -268,8 +274,8 @@ class _Page:
 
 def _ancestors(node: LexborNode) -> list[LexborNode]:
     found = []
-    while node.parent and node.tag != "html":
-        found.append(node := node.parent)
+    while node.tag != "html" and (parent := node.parent):
+        found.append(node := parent)
     return found
 
 

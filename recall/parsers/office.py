@@ -32,7 +32,7 @@ class Link(NamedTuple):
 
 class Package:
     def __init__(self, content: bytes) -> None:
-        """Check the archive by its directory. One that understates its sizes meets the cap on memory instead."""
+        """Check the archive's directory. An archive that understates its sizes meets the cap on memory."""
         if content.startswith(COMPOUND_FILE):
             raise UnreadableFile(
                 "It is encrypted, or in the format of Office 2003. Save it again, with no password."

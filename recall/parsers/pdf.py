@@ -9,7 +9,7 @@ import pypdfium2
 from pypdfium2.raw import FPDF_ERR_PASSWORD, FPDF_ERR_SECURITY
 
 from recall.parsers import HAS_OCR, image
-from recall.parsers.document import Block, Document, Omissions, UnreadableFile
+from recall.parsers.document import Block, Document, EmptyFile, Omissions, UnreadableFile
 from recall.parsers.pdf_layout import SPLIT, lines_of
 from recall.parsers.pdf_page import Page
 
@@ -39,6 +39,8 @@ def parse(content: bytes, encoding: str | None = None) -> Document:
         if error.err_code in (FPDF_ERR_PASSWORD, FPDF_ERR_SECURITY):
             raise UnreadableFile("It is encrypted. Save a copy with no password.") from None
         raise UnreadableFile(_DAMAGED) from None
+    if not unread and warnings and not any(pages):
+        raise EmptyFile(" ".join(("It holds no text.", *warnings)))
     if not any(len(text) > (30 if number in unread else 0) for number, text in enumerate(pages, 1)):
         raise UnreadableFile(
             "Its pages hold no text, from page 1 on, so it is probably scanned. Run OCR on it first."
@@ -85,7 +87,7 @@ def _pages(pdf: Any, warnings: list[str], unread: list[int]) -> Iterator[str]:
 
 
 def _text(page: Page, number: int, in_margins: set[tuple[str, int]]) -> str:
-    """A header or footer is left out if an earlier page had it in the same place, apart from its page number."""
+    """Leave out a header or footer that an earlier page had in the same place, but for its page number."""
     lines, kept = lines_of(page.words, page.rules), []
     margin = _MARGIN * (page.box.top - page.box.bottom)
     outer = [line.bottom > page.box.top - margin or line.top < page.box.bottom + margin for line in lines]

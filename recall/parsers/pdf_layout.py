@@ -39,6 +39,10 @@ class Word:
     def middle(self) -> float:
         return (self.top + self.bottom) / 2
 
+    @property
+    def baseline(self) -> float:
+        return self.bottom + 0.23 * self.height
+
     def is_level_with(self, other: "Word") -> bool:
         shared = min(self.top, other.top) - max(self.bottom, other.bottom)
         return shared > 0.4 * min(self.height, other.height) and not (self.is_table or other.is_table)
@@ -83,8 +87,8 @@ def _runs(words: list[Word]) -> Iterator[Run]:
     """A smaller word is raised or lowered if it is off the line of the word that it follows."""
     base = words[0]
     for last, word in pairwise([base, *words]):
-        rise = (word.middle - base.middle) / (base.height or 1)
-        if word.height < 0.92 * base.height and (rise > 0.1 or rise < -0.17):
+        rise = (word.baseline - base.baseline) / (base.height or 1)
+        if word.height < 0.92 * base.height and (rise > 0.12 or rise < -0.05):
             text = word.text.lstrip() if word.left - last.right < 0.12 * base.height else word.text
             yield Run(text, Shift.RAISED if rise > 0 else Shift.LOWERED)
         else:
@@ -164,6 +168,8 @@ def _with_table(words: list[Word], across: list[Box], down: list[Box]) -> list[W
                 else (y, x)
             )
             merges[top, left] = Merge(top, left, y - top + 1, max(x - left + 1, 1))
+    if any(merges[c].height * merges[c].width != size for c, size in Counter(corners.values()).items()):
+        return words  # cells are rectangles, so these rules frame something else
     places = [corners.get((bisect(ys, -w.middle) - 1, bisect(xs, (w.left + w.right) / 2) - 1)) for w in words]
     cells: defaultdict[tuple[int, int], list[Word]] = defaultdict(list)
     for word, place in zip(words, places, strict=True):
@@ -186,7 +192,7 @@ def _written(grid: Grid) -> str:
 
 
 def _with_aligned_tables(lines: list[list[Word]]) -> Iterator[Word]:
-    """With no upright rules, a table is a line of three names or more, with each cell below just one of them."""
+    """With no rules, a table is a line of three names or more, with each cell below just one of them."""
     place = 0
     while place < len(lines):
         header, end = lines[place], place + 1

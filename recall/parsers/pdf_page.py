@@ -33,6 +33,7 @@ class Page:
             self._hidden.clear()
         self._text = page.get_textpage()
         self._rectangle = raw.FS_RECTF()
+        self._last_extent = self._last_line = (0.0, 0.0)
         self._strikes = [rule for rule in self.rules if rule.top - rule.bottom < _THIN]
         fields = list(self._annotations(page, form))
         self.words = self._without_struck(list(self._words()))
@@ -78,7 +79,16 @@ class Page:
 
     def _at(self, index: int, text: str) -> Word:
         raw.FPDFText_GetLooseCharBox(self._text.raw, index, box := self._rectangle)
-        return Word(text, box.left, box.bottom, box.right, box.top)
+        # The box's height varies with the letter, so the baseline and the font's size are used.
+        if (extent := (box.bottom, box.top)) != self._last_extent:
+            x, y, matrix = ctypes.c_double(), ctypes.c_double(), raw.FS_MATRIX()
+            raw.FPDFText_GetCharOrigin(self._text.raw, index, x, y)
+            raw.FPDFText_GetMatrix(self._text.raw, index, matrix)
+            size = abs(raw.FPDFText_GetFontSize(self._text.raw, index) * matrix.d)
+            is_true_size = 0.3 * size < box.top - box.bottom < 3 * size
+            self._last_extent = extent
+            self._last_line = (y.value - 0.25 * size, y.value + 0.85 * size) if is_true_size else extent
+        return Word(text, box.left, self._last_line[0], box.right, self._last_line[1])
 
     def _words(self) -> Iterator[Word]:
         """Asking for each character's place is slow, so most words are measured by their two ends."""

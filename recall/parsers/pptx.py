@@ -77,7 +77,7 @@ class _Deck:
 def _shapes(parent: Any, left_out: Omissions) -> Iterator[Any]:
     for child in parent:
         kind = local_name(child)
-        if is_on(next(child.iterfind("*/{*}cNvPr"), {}).get("hidden")) and kind != "spTree":
+        if any(is_on(each.get("hidden")) for each in child.iterfind("*/{*}cNvPr")) and kind != "spTree":
             left_out[Omission.HIDDEN] += 1
         elif kind in ("sp", "pic", "graphicFrame"):
             yield child

@@ -15,18 +15,22 @@ from recall.parsers.document import HEADING_CHARS, Block, one_line
 ROWS_LOOKED_AT = 50
 _MOST_HEADER_ROWS = 4
 _MOST_PAIRS = 25
+_NO_FIGURE = {"n/a", "#n/a", "na", "-", "\u2013", "—", "?", "none", "null", "tbd", "tbc", "free", "unknown"}
 _NUMBER = re.compile(
-    r"[-+\u2212(<>~']?\s?(?:[$€£¥₹]|[A-Z]{3} )?\s?-?[.,]?\d[\d\s.,:/'-]*(?:[eE][-+]?\d+)?[%$€£¥)]?(?: \S{1,5})?"
+    r"[-+\u2212(<>~']?\s?(?:[$€£¥₹]|[A-Z]{3} )?\s?-?[.,]?\d[\d\s.,:/'-]*"
+    r"(?:[eE][-+]?\d+)?[%$€£¥)]?(?: \S{1,5})?"
 )
 _PERIOD = re.compile(r"(?:19|20)\d\d(?:[-/]\d{1,4}){0,2}|\d\d?[./-]\d\d?[./-]\d{2,4}")
 _UNIT = re.compile(
-    r"[(\[].{1,20}[)\]]|(?:in )?(?:units?|[%‰$€£¥°]|°[CF]|EUR|USD|GBP|CHF|JPY|pcs|ppm|rpm|psi|bar|mph|dB|lbs?|oz|ft"
-    r"|in|mi|min|sec|hrs?|hours|days|years|[kMGmcµμn]?(?:[gmlLsVAWJNBKth]|Wh|Ah|Hz|Pa|Nm|mol|cal))[²³23]?(?:/\S{1,6})?"
+    r"[(\[].{1,20}[)\]]|(?:in )?(?:units?|[%‰$€£¥°]|°[CF]|EUR|USD|GBP|CHF|JPY|pcs|ppm|rpm|psi|bar"
+    r"|mph|dB|lbs?|oz|ft|in|mi|min|sec|hrs?|hours|days|years"
+    r"|[kMGmcµμn]?(?:[gmlLsVAWJNBKth]|Wh|Ah|Hz|Pa|Nm|mol|cal))[²³23]?(?:/\S{1,6})?"
 )
 _COLUMN_NAME = re.compile(
-    r"(?:\w+ )?(?:name|value|description|question|answer|type|category|status|price|cost|amount|total|date|note"
-    r"|comment|detail|meaning|definition|role|title|quantity|count|code|id|e-?mail|phone|address|city|country"
-    r"|owner|contact|text|content|label|item|product|location|department|region|result|response|action|fee|rate)s?",
+    r"(?:\w+ )?(?:name|value|description|question|answer|type|category|status|price|cost|amount|total"
+    r"|date|note|comment|detail|meaning|definition|role|title|quantity|count|code|id|e-?mail|phone|address"
+    r"|city|country|owner|contact|text|content|label|item|product|location|department|region"
+    r"|result|response|action|fee|rate)s?",
     re.IGNORECASE,
 )
 
@@ -119,10 +123,12 @@ class Grid:
     def sections(self, name: str = "") -> Iterator[Block]:
         """Yield the rows as a sheet by itself. A table's short title labels every chunk of that table."""
         opened = False
-        for title, lines in self._tables():
+        for place, (title, lines) in enumerate(self._tables()):
             heading = " / ".join(filter(None, (name, *title)))
             if len(heading) > HEADING_CHARS or not lines:
                 heading, lines = name, [*title, *lines]
+            elif name or place:  # a CSV file's opening lines describe the export, and are only its label
+                lines = [*title, *lines]
             opened = opened or bool(heading)
             yield Block(lines[0], heading=heading if opened else None)
             yield from map(Block, lines[1:])
@@ -142,7 +148,7 @@ class Grid:
                     row.bold = frozenset(bold)
         used = sorted({column for row in rows.values() for column in row.cells}) if self.merges else []
         for top, left, height, width in self.merges:
-            if top in rows and (text := rows[top].cells.get(left)):
+            if top in rows and (text := rows[top].cells.get(left, "")):
                 columns = [column for column in used if left <= column < left + width]
                 for number in range(top, min(top + height, len(self.rows))):
                     if covered := rows.get(number):
@@ -220,7 +226,7 @@ def _starts_table(run: list[_Row], above: list[_Row], *, gap: int, titled: bool)
         return gap > 0 and (
             not own_columns <= columns or ((other_shape or other_kinds) and (titled or gap > 1))
         )
-    # "None" or "n/a" in a column of figures is a value, so a single word there is not enough.
+    # "None" or "n/a" in a column of figures is a value, and no name.
     words_for_figures = [
         column
         for column, text in row.cells.items()
@@ -229,8 +235,7 @@ def _starts_table(run: list[_Row], above: list[_Row], *, gap: int, titled: bool)
             _PERIOD.fullmatch(text) is None
             or not any(_PERIOD.fullmatch(r.cells.get(column, "")) for r in body)
         )
-        and text.lower()
-        not in ("n/a", "na", "-", "\u2013", "—", "?", "none", "null", "tbd", "tbc", "free", "unknown")
+        and text.lower() not in _NO_FIGURE
     ]
     if row.is_marked and not run[1].is_marked:
         return bool(gap or words_for_figures or row.declared)
@@ -243,7 +248,7 @@ def _starts_table(run: list[_Row], above: list[_Row], *, gap: int, titled: bool)
 
 
 def _holds_numbers(rows: Sequence[_Row], column: int) -> bool:
-    texts = [row.cells[column] for row in rows if column in row.cells]
+    texts = [text for row in rows if (text := row.cells.get(column, "-")).lower() not in _NO_FIGURE]
     return bool(texts) and sum(map(is_number, texts)) >= len(texts) * 0.8
 
 
@@ -255,7 +260,7 @@ def _tables_side_by_side(rows: list[_Row]) -> Iterator[list[_Row]]:
         if after > before + 1 and place - start > 1 and len(used) - place > 1:
             spans = range(used[start], after), range(after, used[-1] + 1)
             left, right = ([part for row in rows if (part := row.part(span)).cells] for span in spans)
-            labelled = not any(is_number(row.cells.get(after, "")) for row in right)
+            labelled = not _holds_numbers(right[1:], after)
             whole = _holds_numbers(left[1:], before) and _holds_numbers(right[1:], used[place + 1])
             if len(right) > 1 and labelled and (whole or left[-1].number != right[-1].number):
                 yield from _stacked_tables(left)
@@ -384,9 +389,7 @@ def _continues_header(header: _Row, below: list[_Row]) -> bool:
         return False
     has_no_label = min(row.cells) > min(body[0].cells) and len(over_figures) == len(row.cells)
     all_marked = header.is_marked and row.is_marked and row.is_wide and not body[0].is_marked
-    is_words = any(
-        len(text) > 1 and text.lower() not in ("n/a", "na", "none", "null") for text in over_figures
-    )
+    is_words = any(len(text) > 1 and text.lower() not in _NO_FIGURE for text in over_figures)
     return all(map(_UNIT.fullmatch, over_figures)) or (is_words and (has_no_label or all_marked))
 
 

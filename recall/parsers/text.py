@@ -17,8 +17,12 @@ ENCODINGS = (
 _WESTERN_ODDS = 1.6
 # Web pages and e-mail name the first of each pair when they mean the second.
 _SUPERSETS = {
-    **{"iso8859-1": "cp1252", "iso8859-9": "cp1254", "shift_jis": "cp932"},
-    **{"gb2312": "gb18030", "gbk": "gb18030", "euc_kr": "cp949"},
+    "iso8859-1": "cp1252",
+    "iso8859-9": "cp1254",
+    "shift_jis": "cp932",
+    "gb2312": "gb18030",
+    "gbk": "gb18030",
+    "euc_kr": "cp949",
 }
 _OTHER_FORMATS = (b"%PDF-", b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x89PNG", b"\xff\xd8\xff", b"\x1f\x8b")
 _ADVICE = "Save it as UTF-8, or name its encoding."
@@ -72,7 +76,8 @@ def _detect(content: bytes, declared: str | None) -> tuple[str, tuple[str, ...]]
         guesses, key=lambda it: it["confidence"] * (_WESTERN_ODDS if it["encoding"] == "cp1252" else 1)
     )
     first = guesses[0]["encoding"] or "utf-8"
-    if first.startswith("utf") or first == "cp1252":
+    if first.startswith("utf"):
         return first, ()
-    name = best["encoding"] or first
+    if (name := best["encoding"] or first) == "cp1252":
+        return name, ()
     return name, (f"Its encoding was guessed to be {name}. If the text looks wrong, save the file as UTF-8.",)

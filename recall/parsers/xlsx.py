@@ -51,7 +51,7 @@ class _Workbook:
         self.left_out = Omissions()
         self.part, self.root = package.main("workbook", "an Excel workbook")
         self.date1904 = any(is_on(each.get("date1904")) for each in self.root.iterfind(f"{_S}workbookPr"))
-        # A program that does not calculate may save 0 for every formula, and ask Excel to calculate at opening.
+        # A program that does not calculate may save 0 for every formula, and ask Excel to do the sums.
         self.uncalculated = any(
             is_on(each.get("fullCalcOnLoad")) for each in self.root.iterfind(f"{_S}calcPr")
         )

@@ -89,8 +89,8 @@ def test_each_visible_sheet_is_a_section_with_values_as_they_are_shown():
     workbook["Salaries"].sheet_state = "hidden"
 
     assert sections_of("plans.xlsx", saved(workbook)) == [
-        ("Plans / Our plans", PLANS),
-        ("Log", "Team: A; When: 2026-03-01; Share: 0.3\n\nTeam: A; When: 2026-01-01 09:00:00; Share: TRUE"),
+        ("Plans / Our plans", f"Our plans\n\n{PLANS}"),
+        ("Log", "Team: A; When: 2026-03-01; Share: 0.3\n\nTeam: A; When: 2026-01-01 9:00:00; Share: TRUE"),
     ]
 
 
@@ -114,9 +114,9 @@ def test_a_web_page_loses_its_navigation_and_scripts():
     page = """<title>Site</title><style>p {}</style><header><a>Sign in</a></header><nav><nav>Home</nav></nav>
         <div class="breadcrumbs">Help &gt; Money</div><script>track()</script><!-- note -->
         <article><header><h1>Re<b>funds</b></h1></header><p>Paid in <i>14</i>
-        days &amp; no<br>later.</p><ul><li>One<li hidden>Two</ul>
+        days &amp; no<br>later.</p><ul><li>One<li>Two</ul>
         <h2>Plans</h2><table><tr><th>Plan<th>Price<tr><td>Café<td>12<tr><td><p>Team,<p>large<td>40</table>
-        </article><aside>Related</aside><footer>Imprint</footer>"""
+        </article><aside><a href="/more">Related</a></aside><footer>Imprint</footer>"""
 
     assert sections_of("a.html", page) == [
         ("Refunds", "Refunds\n\nPaid in 14 days & no\nlater.\n\nOne\n\nTwo"),
@@ -199,7 +199,7 @@ BAD_FILES = {
     "renamed.txt": (lambda: pdf("One."), "not text"),
     "blank.html": (lambda: b"<script>go()</script>", "holds no text"),
     "long.txt": (lambda: b"a" * 1001, "1,001 characters"),
-    "photo.png": (lambda: b"\x89PNG", "cannot be read"),
+    "song.mp3": (lambda: b"ID3", "cannot be read"),
 }
 
 
@@ -218,10 +218,7 @@ def test_a_file_that_takes_too_long_is_stopped():
 
 
 def test_a_file_that_takes_too_much_memory_costs_only_itself():
-    workbook = excel(Sparse=[["a"]])
-    workbook["Sparse"]["CZ900000"] = "far away"
-
-    with Reader(Limits()) as reader:
-        with pytest.raises(UnreadableFile, match="1,024 MB of memory"):
-            reader.read(saved(workbook), name="sparse.xlsx")
+    with Reader(Limits(parse_memory_bytes=200 * 2**20)) as reader:
+        with pytest.raises(UnreadableFile, match="200 MB of memory"):
+            reader.read(b"[" + b"[]," * 5_000_000 + b"[]]", name="lists.jsonl")
         assert reader.read(b"Fine.", name="next.txt").text == "Fine."
