@@ -97,6 +97,7 @@ def _serve(pipe: Connection) -> None:
         answer = _answer(content, name=name, encoding=encoding, limits=limits)
         signal.alarm(0)
         pipe.send_bytes(json.dumps(answer).encode())
+        gc.collect(1)  # so that this file does not count against the next one's memory
 
 
 def _answer(content: bytes, *, name: str, encoding: str | None, limits: Limits) -> dict[str, Any]:

@@ -30,7 +30,8 @@ _COLUMN_NAME = re.compile(
     r"(?:\w+ )?(?:name|value|description|question|answer|type|category|status|price|cost|amount|total"
     r"|date|note|comment|detail|meaning|definition|role|title|quantity|count|code|id|e-?mail|phone|address"
     r"|city|country|owner|contact|text|content|label|item|product|location|department|region"
-    r"|result|response|action|fee|rate)s?",
+    r"|result|response|action|fee|rate"
+    r"|supplier|vendor|customer|employee|person|town|carrier|task|topic|subject|term|language|deadline)s?",
     re.IGNORECASE,
 )
 
@@ -335,6 +336,13 @@ def _names_are_beside_values(rows: list[_Row], *, usually_has_header: bool) -> b
     if all(_alternates(row) for row in wide):
         return True
     columns = sorted({column for row in wide for column in row.cells.keys() - row.copies})
+    if len(columns) == 4 and not wide[0].is_marked and all(len(row.values) == 4 for row in wide):
+        # Two pairs to a line, as at the top of a form.
+        has_figure = any(is_number(text) and not _PERIOD.fullmatch(text) for text in wide[0].values[1::2])
+        are_mixed = not any(_holds_numbers(wide, column) for column in columns[1::2])
+        return (
+            has_figure and are_mixed and not any(re.search(r"\d", t) for row in wide for t in row.values[::2])
+        )
     if len(columns) != 2 or len(wide) < 2:
         return len(columns) == 2 and not usually_has_header and not rows[0].is_marked
     (name, value), rest = wide[0].values, wide[1:]
@@ -350,7 +358,10 @@ def _names_are_beside_values(rows: list[_Row], *, usually_has_header: bool) -> b
     ):
         return not _holds_numbers(rest, columns[0]) or is_number(name)
     if figures:
-        return len({re.sub(r"[\d\s.,-]", "", row.values[1]) for row in rest}) > max(1, len(rest) // 2)
+        units = {re.sub(r"[\d\s.,-]", "", row.values[1]) for row in rest if is_number(row.values[1])}
+        is_proper_name = " " in value and value.istitle() and len(rest) < 8
+        has_own_units = not usually_has_header and any(unit.isalpha() for unit in units)
+        return is_proper_name or has_own_units or len(units) > max(1, len(rest) // 2)
     if len({row.values[0] for row in rest}) < len(rest) or _holds_numbers(rest, columns[0]):
         return False
     mixed = len({is_number(row.values[1]) for row in rest}) > 1

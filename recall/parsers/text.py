@@ -10,8 +10,9 @@ from recalld_core.text import storable
 # The encodings that people's programs write. Left free, the library also guesses mainframe code pages.
 ENCODINGS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("cp1252", "cp1250", "iso8859-2", "cp1251", "koi8-r", "koi8-u", "cp866", "cp1253", "cp1254", "cp1255"),
-    *("cp1256", "cp1257", "cp874", "cp932", "euc-jp", "iso-2022-jp", "gb18030", "big5", "cp949"),
+    *("cp1252", "cp1250", "iso8859-2", "cp1251", "koi8-r", "koi8-u", "cp866", "cp1253"),
+    *("cp1254", "iso8859-9", "cp1255", "cp1256", "cp1257", "cp874"),
+    *("cp932", "euc-jp", "iso-2022-jp", "gb18030", "big5", "cp949"),
 )
 # One accent says little about a language, so Windows-1252 wins unless another is this many times as likely.
 _WESTERN_ODDS = 1.6
@@ -80,4 +81,5 @@ def _detect(content: bytes, declared: str | None) -> tuple[str, tuple[str, ...]]
         return first, ()
     if (name := best["encoding"] or first) == "cp1252":
         return name, ()
+    name = _SUPERSETS.get(name, name)
     return name, (f"Its encoding was guessed to be {name}. If the text looks wrong, save the file as UTF-8.",)

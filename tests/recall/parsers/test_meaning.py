@@ -320,3 +320,18 @@ def test_every_format_of_the_first_release_has_a_newer_parser():
     assert all(
         parser_version(f"A.{end}") > 1 for end in ("txt", "md", "HTML", "pdf", "docx", "csv", "xlsx", "jsonl")
     )
+
+
+@pytest.mark.parametrize(
+    ("rows", "lines"),
+    [
+        ([["Tenant", "Mira Holt"], ["Rent", "900 euros"]], ["Tenant: Mira Holt", "Rent: 900 euros"]),
+        ([["Fruit", "Kilos"], ["Fig", "3"]], ["Fruit: Fig; Kilos: 3"]),
+        (
+            [["Name", "Ana", "Date", "1 May"], ["Town", "Oslo", "Ref", "X-1"]],
+            ["Name: Ana; Date: 1 May", "Town: Oslo; Ref: X-1"],
+        ),
+    ],
+)
+def test_a_plain_word_table_has_a_header_only_if_its_first_row_names_the_rest(rows, lines):
+    assert lines_of("a.docx", saved(word(rows))) == lines
