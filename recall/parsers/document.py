@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 from recalld_core.text import storable
 
 HEADING_CHARS = 200
-MOST_WARNINGS = 50
+MAX_WARNINGS = 50
 
 
 class UnreadableFile(Exception):
@@ -74,8 +74,8 @@ class Document:
             texts.append(text)
             start += len(text) + len(between)
         said = list(dict.fromkeys(map(storable, warnings)))
-        if len(said) > MOST_WARNINGS:
-            said[MOST_WARNINGS - 1 :] = [f"{len(said) - MOST_WARNINGS + 1:,} more warnings are not listed."]
+        if len(said) > MAX_WARNINGS:
+            said[MAX_WARNINGS - 1 :] = [f"{len(said) - MAX_WARNINGS + 1:,} more warnings are not listed."]
         return cls(between.join(texts), tuple(outline), tuple(said))
 
 

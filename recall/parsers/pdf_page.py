@@ -15,7 +15,7 @@ from recall.parsers.typography import in_font
 _WORD = re.compile(rf"[^\s{SPLIT}]+{SPLIT}?|{SPLIT}")
 _UNSEEN = raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW
 _THIN = 2.5
-_MOST_SEGMENTS = 2000
+_MAX_SEGMENTS = 2000
 
 
 class Page:
@@ -245,7 +245,7 @@ def _rules(path: Any, matrix: Any) -> Iterator[Box]:
     x, y, fill, stroked = ctypes.c_float(), ctypes.c_float(), ctypes.c_int(), ctypes.c_int()
     raw.FPDFPath_GetDrawMode(path, fill, stroked)
     outlines: list[list[tuple[float, float]]] = []
-    for number in range(min(raw.FPDFPath_CountSegments(path), _MOST_SEGMENTS)):
+    for number in range(min(raw.FPDFPath_CountSegments(path), _MAX_SEGMENTS)):
         segment = raw.FPDFPath_GetPathSegment(path, number)
         if (kind := raw.FPDFPathSegment_GetType(segment)) == raw.FPDF_SEGMENT_BEZIERTO:
             return

@@ -13,8 +13,8 @@ from typing import NamedTuple, Self
 from recall.parsers.document import HEADING_CHARS, Block, one_line
 
 ROWS_LOOKED_AT = 50
-_MOST_HEADER_ROWS = 4
-_MOST_PAIRS = 25
+_MAX_HEADER_ROWS = 4
+_MAX_PAIRS = 25
 _NO_FIGURE = {"n/a", "#n/a", "na", "-", "\u2013", "—", "?", "none", "null", "tbd", "tbc", "free", "unknown"}
 _NUMBER = re.compile(
     r"[-+\u2212(<>~']?\s?(?:[$€£¥₹]|[A-Z]{3} )?\s?-?[.,]?\d[\d\s.,:/'-]*"
@@ -277,9 +277,9 @@ def _written(rows: list[_Row], *, usually_has_header: bool) -> tuple[list[str], 
     if _names_are_beside_values(rows[first:], usually_has_header=usually_has_header):
         first = next(place for place, row in enumerate(rows) if row.is_wide)
         return [_line(row, {}) for row in rows[:first]], [_pairs(row) for row in rows[first:]]
-    while first and last - first < _MOST_HEADER_ROWS - 1 and _groups_columns(rows[first - 1], rows[first]):
+    while first and last - first < _MAX_HEADER_ROWS - 1 and _groups_columns(rows[first - 1], rows[first]):
         first -= 1
-    while last - first < _MOST_HEADER_ROWS - 1 and _continues_header(rows[last], rows[last + 1 : last + 11]):
+    while last - first < _MAX_HEADER_ROWS - 1 and _continues_header(rows[last], rows[last + 1 : last + 11]):
         last += 1
     title, header, body = [_line(row, {}) for row in rows[:first]], rows[first : last + 1], rows[last + 1 :]
     if not body or (first == last and _is_data(rows[first], body[:ROWS_LOOKED_AT])):
@@ -346,7 +346,7 @@ def _names_are_beside_values(rows: list[_Row], *, usually_has_header: bool) -> b
     if len(columns) != 2 or len(wide) < 2:
         return len(columns) == 2 and not usually_has_header and not rows[0].is_marked
     (name, value), rest = wide[0].values, wide[1:]
-    if len(wide) > _MOST_PAIRS and not is_number(value):
+    if len(wide) > _MAX_PAIRS and not is_number(value):
         return False
     if wide[0].is_marked and not rest[0].is_marked:
         return is_number(value) and not _PERIOD.fullmatch(value)

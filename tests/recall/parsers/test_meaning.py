@@ -18,7 +18,7 @@ from PIL import Image, ImageDraw
 from recall.parsers import HAS_OCR, UnreadableFile, parse, parser_version
 from recall.parsers.child import Reader
 from tenants.limits import Limits
-from tests.files.samples import excel, saved, word
+from tests.recall.parsers.samples import excel, saved, word
 
 PRODUCED = Path(__file__).parent / "produced"
 
