@@ -9,9 +9,10 @@ from django.db.models import Q
 from django.db.models.functions import Left
 from django.http import HttpResponse
 
-from console.forms import Form, Upload, callers_id, choice, line, search
+from console.forms import Checked, Form, Upload, callers_id, choice, line, search
 from console.paging import newest_first, page_of
 from console.screen import Context, Screen, command
+from recall.api.source_formats import EncodingName
 from recall.models import Source, Version
 from recall.models.sources import DEFAULT_COLLECTION
 from recall.sources.drafts import Draft
@@ -40,6 +41,12 @@ class UploadForm(Form):
         "Audience",
         strip=True,
         help_text="Such as staff. Left blank, a known file keeps its own, and a new one is for every user.",
+    )
+    encoding = Checked(
+        EncodingName(),
+        label="Encoding",
+        required=False,
+        help_text="Such as cp1251. Left blank, it is detected.",
     )
     widen = forms.BooleanField(
         label="Widen who sees it",

@@ -18,11 +18,13 @@ from recall.api.source_formats import SourceChangeSerializer
 from recall.embedders import EmbedderError
 from recall.indexing import pipeline
 from recall.models import Confirmation, Source, Version
-from recall.parsers import SUFFIXES
+from recall.parsers import SUFFIXES, Document, parser_id
 from recall.parsers.child import Reader, check_file
 from recall.parsers.document import EmptyFile, UnreadableFile
 from recall.sources.drafts import OMITTED, Draft
+from recall.sources.revise import needs_reading_again
 from recall.sources.sync import blocked_under_old_names, by_external_id, confirm, synced_documents
+from recall.sources.uploads import read_file
 from recall.sources.write import Written, write
 from recalld_core.db.isolation import in_tenant
 from recalld_core.errors import Problem
@@ -47,8 +49,11 @@ class Ingestion:
     pin: bool
     replace: bool
     dry_run: bool
+    encoding: str | None
     reader: Reader
     outcomes: Counter[str] = field(default_factory=Counter)
+    warnings: dict[str, list[str]] = field(default_factory=dict)
+    """The warnings of each file that this run read, by its id."""
     embedder_error: EmbedderError | None = None
     clashed: bool = False
     """Whether a file was refused because its id belongs to another folder's document."""
@@ -123,25 +128,47 @@ class Ingestion:
             self.outcomes["unchanged"] += 1
             return
         validated(SourceChangeSerializer, external_id=file.external_id)
-        document = self.reader.read(content, name=file.path.name)
+        copy = stored if stored and stored.sha256 == sha256 else None
+        encoding = self.encoding or (copy.encoding if copy else "")
+        document = read_file(
+            content,
+            name=file.path.name,
+            reader=self.reader,
+            encoding=encoding,
+            stored=None if self.dry_run else copy,
+            actor=self.actor,
+        )
+        self._warn(file, document)
         if self.dry_run:
             self._unstored.discard(sha256)
+            if copy and self._is_in_place(copy) and self._has_text(copy, document):
+                self.outcomes["unchanged"] += 1
+                return
             outcome = "changed" if stored else "added"
             self.note(outcome, file.path, f"It would be {outcome}.")
             return
         draft = Draft(
             collection=self.collection,
             external_id=file.external_id,
-            text=document.text,
-            outline=document.outline,
+            parser=parser_id(file.path.name),
+            encoding=encoding,
             sha256=sha256,
             pinned=self.pin or OMITTED,
-        )
+        ).with_document(document)
         chars = len(document.text)
         if len(self._batch) == BATCH_FILES or self._batch_chars + chars > settings.LIMITS.inline_chars:
             self.flush()
         self._batch.append((file, draft))
         self._batch_chars += chars
+
+    def _warn(self, file: File, document: Document) -> None:
+        for warning in document.warnings:
+            self.warnings.setdefault(file.external_id, []).append(warning)
+            click.echo(printable(f"{file.path}: {warning}"), err=True)
+
+    def _has_text(self, stored: Version, document: Document) -> bool:
+        with in_tenant(self.actor.tenant.id):
+            return Version.objects.filter(id=stored.id, text=document.text, outline=document.outline).exists()
 
     def _confirm(self, file: File, source_id: UUID, sha256: str) -> None:
         """Record that an unchanged file is still there.
@@ -155,6 +182,10 @@ class Ingestion:
 
     def _is_settled(self, stored: Version) -> bool:
         """Return whether sending the same file again would change nothing."""
+        return self._is_in_place(stored) and not needs_reading_again(stored, encoding=self.encoding)
+
+    def _is_in_place(self, stored: Version) -> bool:
+        """Return whether the document is in use, and is pinned if this run asks for that."""
         in_use = stored.status == Version.Status.READY and stored.source.state not in Source.OUT_OF_USE
         return in_use and (stored.source.pinned or not self.pin)
 

@@ -6,6 +6,7 @@ import click
 from rest_framework.exceptions import ValidationError
 from rest_framework.serializers import Serializer
 
+from recall.parsers.text import encoding_named
 from recalld_core.api.problems import validation_problem
 from tenants.models import Tenant
 from tenants.roles import Actor
@@ -52,3 +53,18 @@ def validated(shape: type[Serializer[Any]], **given: object) -> dict[str, Any]:
     except ValidationError as error:
         raise validation_problem(error) from None
     return dict(serializer.validated_data)
+
+
+def _known_encoding(_context: click.Context, _option: click.Parameter, name: str | None) -> str | None:
+    try:
+        return None if name is None else encoding_named(name)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+encoding_option = click.option(
+    "--encoding",
+    metavar="NAME",
+    callback=_known_encoding,
+    help="The encoding of text files, such as cp1251. By default it is detected.",
+)

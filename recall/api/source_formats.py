@@ -15,6 +15,7 @@ from rest_framework.response import Response
 
 from recall.models import Source, Version
 from recall.parsers import SUFFIXES
+from recall.parsers.text import encoding_named
 from recall.sources.drafts import File
 from recall.sources.write import Written
 from recalld_core.api.fields import (
@@ -32,6 +33,7 @@ from recalld_core.errors import Invalid, TooLarge
 from recalld_core.text import storable
 
 WIDEN = "Confirms that people may see it whom its audience, or that of what it drew on, would keep out."
+WARNINGS = "What was left out of the file, or may be misread. A queued file has none until it is parsed."
 
 ROOM_FOR_FIELDS = 64 * 1024
 
@@ -87,6 +89,7 @@ class ContentSerializer(serializers.Serializer[Version]):
     version = serializers.IntegerField(source="number")
     status = serializers.ChoiceField(Version.Status.values)
     error = BlankAsNull()
+    warnings = serializers.ListField(child=serializers.CharField(), help_text=WARNINGS)
     chunks = serializers.SerializerMethodField()
     sha256 = serializers.CharField()
     external_id = serializers.CharField(allow_null=True)
@@ -136,6 +139,7 @@ class WrittenSerializer(serializers.Serializer[Any]):
     changed = serializers.BooleanField()
     status = serializers.ChoiceField(Version.Status.values)
     error = serializers.CharField(allow_null=True)
+    warnings = serializers.ListField(child=serializers.CharField(), help_text=WARNINGS)
     state = serializers.ChoiceField(Source.State.values)
     chunks = serializers.IntegerField()
     sha256 = serializers.CharField()
@@ -202,9 +206,20 @@ class MetadataPart(Metadata):
             raise ValidationError("Give a JSON object, as a string.") from None
 
 
+class EncodingName(serializers.CharField):
+    def to_internal_value(self, data: Any) -> str:
+        try:
+            return encoding_named(super().to_internal_value(data))
+        except ValueError as error:
+            raise ValidationError(str(error)) from None
+
+
 class UploadSerializer(SourceChangeSerializer):
     """The fields of a new source, with `file` in place of `text`."""
 
     text = None  # type: ignore[assignment]
     file = FilePart(help_text=f"Its name ends in one of {' '.join(SUFFIXES)}.")
     metadata = MetadataPart(required=False, help_text="A JSON object.")
+    encoding = EncodingName(
+        required=False, help_text="A text file's encoding, such as cp1251. By default it is detected."
+    )

@@ -10,7 +10,7 @@ from recall.indexing.backlog import queue_indexing
 from recall.indexing.serving import lock_sources
 from recall.models import Upload, Version
 from recall.models.sources import versions_in_full
-from recall.parsers import Document, UnreadableFile
+from recall.parsers import Document, UnreadableFile, parser_id
 from recall.parsers.child import Reader
 from recalld_core import jobs, ledger
 from recalld_core.db.isolation import in_tenant
@@ -27,18 +27,19 @@ def queue_parsing(version: Version, *, actor: Actor) -> None:
 
 def run_slice(job: Job) -> None:
     with in_tenant(job.tenant_id):
-        wanted = Version.objects.filter(_WAITING, id=job.params["version"]).values("sha256")
-        upload = Upload.objects.filter(source_id=job.params["source"], sha256__in=wanted).first()
+        wanted = Version.objects.filter(_WAITING, id=job.params["version"])
+        uploads = Upload.objects.filter(source_id=job.params["source"], sha256__in=wanted.values("sha256"))
+        upload, encoding = uploads.first(), wanted.values_list("encoding", flat=True).first()
     if upload is None:
         _settle(job, "Its file is no longer kept. Send it again.")
         return
-    outcome: Document | str
     try:
         with Reader(settings.LIMITS) as reader:
-            outcome = reader.read(bytes(upload.content), name=upload.name)
+            document = reader.read(bytes(upload.content), name=upload.name, encoding=encoding)
     except UnreadableFile as fault:
-        outcome = f"{upload.name}: {fault}"
-    _settle(job, outcome)
+        _settle(job, f"{upload.name}: {fault}")
+    else:
+        _settle(job, document, parser=parser_id(upload.name))
 
 
 def give_up(job: Job) -> None:
@@ -67,7 +68,7 @@ def resume_pending(*, actor: Actor) -> int:
     return len(unread) + len(read)
 
 
-def _settle(job: Job, outcome: Document | str) -> None:
+def _settle(job: Job, outcome: Document | str, *, parser: str = "") -> None:
     """Store the text or the error, unless the version was meanwhile superseded, withdrawn or erased."""
     source_id = UUID(job.params["source"])
     with in_tenant(job.tenant_id):
@@ -83,7 +84,8 @@ def _settle(job: Job, outcome: Document | str) -> None:
             version.save(update_fields=["status", "error"])
             return
         version.text, version.length, version.outline = outcome.text, len(outcome.text), outcome.outline
-        version.save(update_fields=["text", "length", "outline"])
+        version.parser, version.warnings = parser, list(outcome.warnings)
+        version.save(update_fields=["text", "length", "outline", "parser", "warnings"])
         actor = Actor.system(job.tenant)
         queue_indexing([version], actor=actor)
         digest = version_digest(version)

@@ -30,6 +30,9 @@ class Content:
     text: str = ""
     outline: Sequence[Sequence[Any]] = ()
     sha256: str = ""
+    parser: str | None = ""
+    encoding: str = ""
+    warnings: Sequence[str] = field(default_factory=list)
     title: str = ""
     origin: str = ""
     metadata: dict[str, Any] = field(default_factory=dict)
@@ -49,13 +52,18 @@ class Content:
         return self.turn is None and not self.text
 
     def with_text_of(self, other: "Content") -> "Content":
-        return replace(self, text=other.text, outline=other.outline, sha256=other.sha256)
+        return replace(self, text=other.text, outline=other.outline, sha256=other.sha256, **other.reading())
+
+    def reading(self) -> dict[str, Any]:
+        """Return the fields that say how a file was read. A change to these alone makes no new version."""
+        return {"parser": self.parser, "encoding": self.encoding, "warnings": list(self.warnings)}
 
     def columns(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in CONTENT_COLUMNS}
 
     def digest_fields(self) -> dict[str, Any]:
-        return {**self.columns(), **vars(self.address), "text": digests.sha256(self.text)}
+        ignored = dict.fromkeys(self.reading())
+        return {**self.columns(), **ignored, **vars(self.address), "text": digests.sha256(self.text)}
 
     def text_digests(self) -> set[str]:
         """Return the digests of the file's bytes and of its text.
@@ -174,7 +182,7 @@ CONVERSATIONAL_KINDS = [str(kind) for kind, rules in KINDS.items() if rules.conv
 
 
 class Version(TenantModel):
-    """One state of a source. Once it has its text, only its status and its validity ever change.
+    """One state of a source. Once it has its text, only its status, validity and `Content.reading` change.
 
     A version is numbered when it is accepted, and becomes valid when it is fully indexed. If it is superseded
     or withdrawn before then, it is `ready` with no `valid_from`, which means stored but never recalled.
@@ -198,6 +206,11 @@ class Version(TenantModel):
     outline = models.JSONField(default=list, help_text="A file's sections, each as [start, page, heading].")
     length = models.IntegerField(help_text="Of the text, in characters, to plan work without reading it.")
     sha256 = models.TextField(help_text="Of the bytes as they were submitted.")
+    parser = models.TextField(  # noqa: DJ001
+        null=True, help_text="What read the file. Empty if text was sent, and null if 1.0.0 stored it."
+    )
+    encoding = models.TextField(blank=True, default="", db_default="", help_text="As the caller named it.")
+    warnings = ArrayField(models.TextField(), default=list, db_default=[], help_text="What was left out.")
     title = models.TextField(blank=True)
     origin = models.TextField(blank=True)
     metadata = models.JSONField(default=dict)

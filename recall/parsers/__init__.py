@@ -5,6 +5,7 @@ that a process which reads a note does not load a PDF library. Formats that reco
 that argument.
 """
 
+from collections.abc import Iterable
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import PurePath
@@ -12,7 +13,17 @@ from typing import NamedTuple
 
 from recall.parsers.document import Document, Section, UnreadableFile
 
-__all__ = ["SUFFIXES", "Document", "Section", "UnreadableFile", "format_of", "parse", "parser_version"]
+__all__ = [
+    "SUFFIXES",
+    "Document",
+    "Section",
+    "UnreadableFile",
+    "format_of",
+    "is_outdated",
+    "parse",
+    "parser_id",
+    "parser_version",
+]
 
 
 class _Format(NamedTuple):
@@ -20,6 +31,9 @@ class _Format(NamedTuple):
     version: int
     """Raise it when a change gives the same bytes another text, so that a sync reads them again."""
 
+
+UNREAD_SCAN = "The scan or picture on page"
+"""These words open the warning about a page that OCR could read."""
 
 HAS_OCR = find_spec("rapidocr") is not None
 _FORMATS = {
@@ -55,6 +69,24 @@ def format_of(name: str) -> str:
 def parser_version(name: str) -> int:
     """Return the version of the parser for a file of this name. Every parser of release 1.0.0 counts as 1."""
     return _FORMATS[format_of(name)].version
+
+
+def parser_id(name: str) -> str:
+    """Return what a version records about the parser of its file, such as `pdf/2` or `pdf/2/ocr`."""
+    return f"{format_of(name)}/{parser_version(name)}{'/ocr' * HAS_OCR}"
+
+
+def is_outdated(parser: str | None, warnings: Iterable[str]) -> bool:
+    """Return whether a file that this parser read, with these warnings, should be read again.
+
+    None stands for release 1.0.0, which recorded no parser. An empty string means that no file was read.
+    """
+    if not parser:
+        return parser is None
+    name, version, *extras = parser.split("/")
+    if name in _FORMATS and int(version) < _FORMATS[name].version:
+        return True
+    return HAS_OCR and "ocr" not in extras and any(UNREAD_SCAN in warning for warning in warnings)
 
 
 def parse(content: bytes, *, name: str, encoding: str | None = None) -> Document:

@@ -27,9 +27,9 @@ def parse(content: bytes, encoding: str | None = None) -> Document:
     return Document.of_blocks(grid.sections(), warnings=decoded.warnings)
 
 
-def read_table(content: bytes) -> Table:
+def read_table(content: bytes, encoding: str | None = None) -> Table:
     """Read a file of records, which has one header row."""
-    return Table.of(_all_rows(read_text(content)))
+    return Table.of(_all_rows(read_text(content, encoding)))
 
 
 def _all_rows(text: str) -> list[list[str]]:

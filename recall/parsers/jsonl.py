@@ -20,8 +20,8 @@ def parse(content: bytes, encoding: str | None = None) -> Document:
     return Document.of_blocks(blocks, warnings=decoded.warnings)
 
 
-def read_records(content: bytes) -> Iterator[tuple[int, Any]]:
-    return records_in(read_text(content))
+def read_records(content: bytes, encoding: str | None = None) -> Iterator[tuple[int, Any]]:
+    return records_in(read_text(content, encoding))
 
 
 def records_in(text: str, *, as_typed: bool = False) -> Iterator[tuple[int, Any]]:

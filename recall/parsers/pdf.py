@@ -1,14 +1,15 @@
 """PDF files: each page's text in reading order. Scanned pages are read if the `ocr` extra is installed."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import closing
+from functools import cache
 from typing import Any
 
 import pypdfium2
 from pypdfium2.raw import FPDF_ERR_PASSWORD, FPDF_ERR_SECURITY
 
-from recall.parsers import HAS_OCR, image
+from recall.parsers import HAS_OCR, UNREAD_SCAN, image
 from recall.parsers.document import Block, Document, EmptyFile, Omissions, UnreadableFile
 from recall.parsers.pdf_layout import SPLIT, lines_of
 from recall.parsers.pdf_page import Page
@@ -23,6 +24,8 @@ _COMPOUND = re.compile(
     r"|ninety|one|two|three|four|five|six|ten|e)-.{3,}|.{3,}-(?:based|free|term|known|related|specific|owned|party|friendly)"
     r"|part-time|follow-up|check-in|co-op"
 )
+_ENGLISH = ("the", "and", "with", "this")
+_ENDINGS = ("ing", "ings", "ness", "able", "ism", "ion", "ions", "ate", "less", "ally")
 _UNMAPPED = re.compile("[\x01\x03-\x08\x0e-\x1f\ufffd]")
 
 
@@ -75,7 +78,7 @@ def _pages(pdf: Any, warnings: list[str], unread: list[int]) -> Iterator[str]:
                     warnings.append(f"The text of page {number} was read by OCR, and may hold mistakes.")
                 else:
                     unread.append(number)
-                    warnings.append(f"The scan or picture on page {number} was not read.")
+                    warnings.append(f"{UNREAD_SCAN} {number} was not read.")
             if len(_UNMAPPED.findall(text)) * 20 > len(text):
                 warnings.append(
                     f"A font on page {number} does not say which letters it draws, so text is missing."
@@ -109,4 +112,18 @@ def _hyphen(before: str, after: str, words: set[str]) -> str:
         return "-" * (whole in words)
     is_code = re.search(r"[\d@/-]", left + right) or right[:1].isupper() or left[1:] != left[1:].lower()
     are_words = all(len(half) > 3 and half.lower() in words for half in (left, right))
-    return "-" if is_code or are_words or _COMPOUND.fullmatch(whole) else ""
+    if is_code or _COMPOUND.fullmatch(whole):
+        return "-"
+    if not words.isdisjoint(_ENGLISH) and right not in _ENDINGS:
+        known = _dictionary()
+        are_words = left + right not in known and all(
+            len(half) > 2 and half in known for half in (left, right)
+        )
+    return "-" if are_words else ""
+
+
+@cache
+def _dictionary() -> Container[str]:
+    from spellchecker import SpellChecker  # Most files split no word, and need not wait for it.
+
+    return SpellChecker(language="en")

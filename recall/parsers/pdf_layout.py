@@ -51,6 +51,9 @@ class Word:
 def lines_of(words: list[Word], rules: list[Box]) -> list[Word]:
     """Keep the order in which the file draws its text, except in tables and in columns drawn row by row."""
     for across, down in _lattices(rules):
+        if len(across) < 3 and not down:
+            for bar in across:
+                words = _with_fraction(words, bar)
         words = _with_table(words, across, down)
     lines: list[list[Word]] = []
     for phrase in _by_column(_phrases(words)):
@@ -59,6 +62,27 @@ def lines_of(words: list[Word], rules: list[Box]) -> list[Word]:
         else:
             lines.append([phrase])
     return list(_with_aligned_tables(lines))
+
+
+def _with_fraction(words: list[Word], bar: Box) -> list[Word]:
+    """Join the words above and below a rule as a fraction, if the rule is in the middle of a line of text."""
+    near = [word for word in words if abs(word.middle - bar.top) < word.height]
+    within = [word for word in near if bar.left - _NEAR < word.left and word.right < bar.right + _NEAR]
+    above, below = [w for w in within if w.middle > bar.top], [w for w in within if w.middle <= bar.top]
+    beside = [
+        word
+        for word in near
+        if abs(word.middle - bar.top) < 0.25 * word.height
+        and 0 < max(bar.left - word.right, word.left - bar.right) < 1.5 * word.height
+    ]
+    if not (above and below and beside) or any(abs(w.middle - bar.top) < 0.25 * w.height for w in within):
+        return words
+    halves = (joined(_runs(half)).strip() for half in (above, below))
+    text = "/".join(half if half.replace(".", "").isalnum() else f"({half})" for half in halves)
+    fraction = Word(f" ({text})", bar.left, beside[0].bottom, bar.right, beside[0].top)
+    return [
+        fraction if word is within[0] else word for word in words if word is within[0] or word not in within
+    ]
 
 
 def _merged(words: list[Word], text: str, *, is_table: bool = False) -> Word:

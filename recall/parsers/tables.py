@@ -243,6 +243,10 @@ def _starts_table(run: list[_Row], above: list[_Row], *, gap: int, titled: bool)
     if not gap or any(text == each.cells.get(c) for each in body for c, text in row.cells.items()):
         return False
     familiar = sum(bool(_COLUMN_NAME.fullmatch(text)) for text in row.values) * 2 >= len(row.values)
+    shares_a_name = not set(row.values).isdisjoint(above[0].values)
+    capitals = [all(map(str.isupper, each.values)) for each in (above[0], row, run[1], body[-1])]
+    if shares_a_name or capitals == [True, True, False, False]:
+        return True
     return bool(
         words_for_figures or familiar or other_shape or titled or (gap > 1 and not above[0].is_marked)
     )

@@ -34,8 +34,17 @@ def parse(content: bytes, encoding: str | None = None) -> Document:
     return Document(storable(decoded.text), warnings=decoded.warnings)
 
 
-def read_text(content: bytes) -> str:
-    return decode(content).text
+def read_text(content: bytes, encoding: str | None = None) -> str:
+    return decode(content, encoding).text
+
+
+def encoding_named(name: str) -> str:
+    """Return the standard name of a text encoding, or raise a ValueError with advice for the caller."""
+    try:
+        "a".encode(name)
+    except (LookupError, ValueError):
+        raise ValueError(f"There is no encoding named {name!r}. Try a name such as cp1251.") from None
+    return codecs.lookup(name).name
 
 
 def decode(content: bytes, encoding: str | None = None, *, declared: str | None = None) -> Document:
@@ -45,7 +54,7 @@ def decode(content: bytes, encoding: str | None = None, *, declared: str | None 
     """
     if content.startswith(_OTHER_FORMATS):
         raise UnreadableFile("It is not text, but a file of another kind. Give it its own extension.")
-    encoding, warnings = (encoding, ()) if encoding else _detect(content, declared)
+    encoding, warnings = (encoding, _doubts(content, encoding)) if encoding else _detect(content, declared)
     try:
         text = content.decode(encoding)
     except UnicodeError:
@@ -53,6 +62,14 @@ def decode(content: bytes, encoding: str | None = None, *, declared: str | None 
     except (LookupError, ValueError):
         raise UnreadableFile(f"There is no encoding named {encoding!r}. Try a name such as cp1251.") from None
     return Document(re.sub(r"\r+\n|\r", "\n", text.lstrip("\ufeff")), warnings=warnings)
+
+
+def _doubts(content: bytes, encoding: str) -> tuple[str, ...]:
+    """Warn if a file that is said to be in a legacy encoding is valid UTF-8, which is rarely by chance."""
+    with suppress(LookupError, ValueError):
+        if not content.decode().isascii() and not codecs.lookup(encoding).name.startswith("utf"):
+            return (f"It was read as {encoding}, but looks like UTF-8. If so, name the encoding utf-8.",)
+    return ()
 
 
 def _detect(content: bytes, declared: str | None) -> tuple[str, tuple[str, ...]]:
@@ -82,4 +99,5 @@ def _detect(content: bytes, declared: str | None) -> tuple[str, tuple[str, ...]]
     if (name := best["encoding"] or first) == "cp1252":
         return name, ()
     name = _SUPERSETS.get(name, name)
-    return name, (f"Its encoding was guessed to be {name}. If the text looks wrong, save the file as UTF-8.",)
+    advice = "save the file as UTF-8, or name its encoding."
+    return name, (f"Its encoding was guessed to be {name}. If the text looks wrong, {advice}",)

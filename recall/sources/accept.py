@@ -79,6 +79,8 @@ def accept(
 
     job, to_index = None, []
     for revision, version in latest:
+        if revision.reread:
+            Version.objects.filter(id=version.id).update(**revision.reread.reading())
         if revision.content and revision.content.unread:
             queue_parsing(version, actor=actor)
         elif revision.content:

@@ -11,6 +11,7 @@ from typing import Any, Final
 from recall.models import Source, scopes
 from recall.models.scopes import ScopeKey
 from recall.models.sources import CONTENT_COLUMNS, Content, KindRules
+from recall.parsers import Document
 from recalld_core import digests
 from recalld_core.errors import Invalid
 from recalld_core.text import storable
@@ -57,6 +58,9 @@ class Draft:
     """The digest of the file that the text came from. If it is left out, the digest of the text is used."""
     outline: Sequence[Sequence[Any]] | Omitted = OMITTED
     """The file's pages and headings, as `recall.parsers.Section`s."""
+    parser: str | Omitted = OMITTED
+    encoding: str | Omitted = OMITTED
+    warnings: Sequence[str] | Omitted = OMITTED
     file: File | None = None
     """A file that a job will parse. Until then the text is empty."""
     title: str | Omitted = OMITTED
@@ -86,16 +90,24 @@ class Draft:
         changes = self._given(*CONTENT_COLUMNS)
         if self.file and self.file.sha256 == base.sha256:
             del changes["text"]
+            changes |= base.reading()
         elif self.text is not OMITTED:
             changes.setdefault("sha256", digests.sha256(self.text))
             changes["text"] = storable(self.text)
+            changes = {"parser": "", "encoding": "", "warnings": [], **changes}
+            # A file that is read again may give another text, but it is no new edition.
+            is_new = changes["text"] != base.text and changes["sha256"] != base.sha256
             if changes["text"] != base.text and rules.editable:
-                changes.setdefault("occurred_at", now)
                 changes.setdefault("outline", ())
-            if changes["text"] != base.text and base.expires_at and base.expires_at <= now:
+            if is_new and rules.editable:
+                changes.setdefault("occurred_at", now)
+            if is_new and base.expires_at and base.expires_at <= now:
                 # The expiry date that has passed belonged to the old text.
                 changes.setdefault("expires_at", None)
         return replace(base, address=self.address_over(base.address), **changes)
+
+    def with_document(self, document: Document) -> "Draft":
+        return replace(self, text=document.text, outline=document.outline, warnings=list(document.warnings))
 
     def address_over(self, earlier: ScopeKey) -> ScopeKey:
         owners = self._given("user_id", "case_id")

@@ -5,14 +5,15 @@ from datetime import datetime
 
 from recall.models import Source, Version, scopes
 from recall.models.sources import Content
+from recall.parsers import is_outdated
 from recall.sources import turns
-from recall.sources.drafts import OMITTED, Draft
+from recall.sources.drafts import OMITTED, Draft, Omitted
 from recalld_core.errors import Conflict, Invalid
 from tenants.roles import Actor
 
 
 class TextNeeded(Exception):
-    """The file must be parsed before it is accepted, because blocking depends on its text."""
+    """The file must be parsed before it is accepted, because a block or a new version depends on its text."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +26,8 @@ class Revision:
     moved: bool = False
     """Whether the new version's scope differs from the previous version's."""
     repinned: bool = False
+    reread: Content | None = None
+    """If the draft made no new version but read the same file in another way, this has the new reading."""
     draft: Draft
 
 
@@ -55,19 +58,28 @@ class LockedSource:
     def revise(self, draft: Draft, *, actor: Actor, now: datetime) -> Revision:
         source, earlier = self.source, self.content
         content = self._checked(draft, actor=actor, now=now)
+        same_bytes = earlier is not None and content.sha256 == earlier.sha256
+        reread = content if earlier and same_bytes and content.reading() != earlier.reading() else None
         if self._is_blocked(draft, content, actor=actor):
-            return Revision(source=source, number=source.latest, draft=draft)
+            # If only the new reading is blocked, the stored text stays and is not asked for again.
+            kept = None if content.sha256 in source.blocked_digests else reread
+            return Revision(source=source, number=source.latest, reread=kept, draft=draft)
 
         if draft.file and content.unread and (source.blocked_digests or (earlier and actor.is_member)):
+            raise TextNeeded
+        if draft.file and same_bytes and needs_reading_again(content, encoding=draft.encoding):
             raise TextNeeded
 
         repinned = draft.pinned is not OMITTED and draft.pinned != source.pinned
         source.pinned ^= repinned
         in_use = source.state not in Source.OUT_OF_USE
         if earlier and in_use and not self.failed and content.same_as(earlier):
-            return Revision(source=source, number=source.latest, repinned=repinned, draft=draft)
+            self.content = content
+            return Revision(
+                source=source, number=source.latest, repinned=repinned, reread=reread, draft=draft
+            )
 
-        if earlier and content.text != earlier.text:
+        if earlier and content.text != earlier.text and not same_bytes:
             blocked = {*source.blocked_digests, *self.text_digests()} if actor.is_member else set()
             source.blocked_digests = sorted(blocked - content.text_digests())
         source.latest, source.state = source.latest + 1, Source.State.ACTIVE
@@ -118,6 +130,11 @@ class LockedSource:
             return True
         binds = blocked or not actor.is_member
         return binds and not content.text_digests().isdisjoint(self.source.blocked_digests)
+
+
+def needs_reading_again(stored: Content | Version, *, encoding: str | Omitted | None) -> bool:
+    """Return whether the stored bytes could give another text now, by a newer parser or another encoding."""
+    return is_outdated(stored.parser, stored.warnings) or encoding not in (OMITTED, None, stored.encoding)
 
 
 def _moved(content: Content, *, former_user: str | None) -> Content:

@@ -1,15 +1,17 @@
 """Compare a collection with a manifest of what it should contain, and withdraw what is gone."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypedDict
 from uuid import UUID
 
+from django.db.models import Func, QuerySet
 from django.utils import timezone
 
 from recall.indexing.serving import lock_sources, unarchive
 from recall.models import NOBODY, ArchivePeriod, Confirmation, Source, Version
 from recall.models.sources import latest_versions
+from recall.parsers import is_outdated
 from recall.sources.lifecycle import take_out_of_use
 from recall.sources.locks import lock_with_content
 from recall.sources.queries import granted
@@ -69,6 +71,7 @@ def sync(
         documents = synced_documents(actor, collection=collection, user_id=user_id, case_id=case_id)
         stored = by_external_id(documents)
         blocked = blocked_under_old_names(stored, manifest)
+        outdated = _outdated(documents)
         record, confirmed = _Record(missing=[], changed=[], withdrawn=[]), []
         for place, external_id in enumerate(listed):
             version, sha256 = stored.get(external_id), manifest[external_id]
@@ -77,7 +80,7 @@ def sync(
             elif version is None or version.source.state == Source.State.WITHDRAWN:
                 if sha256 not in blocked:
                     record["missing"].append(place)
-            elif version.sha256 != sha256 or version.status == Version.Status.FAILED:
+            elif version.sha256 != sha256 or version.status == Version.Status.FAILED or version in outdated:
                 record["changed"].append(place)
             else:
                 confirmed.append(version.source_id)
@@ -118,6 +121,14 @@ def synced_documents(
     actor: Actor, *, collection: str, user_id: str | None = None, case_id: str | None = None
 ) -> list[Version]:
     """Return the latest version of each document that a sync covers."""
+    versions = named_documents(actor, collection=collection, user_id=user_id, case_id=case_id)
+    return list(versions.defer("text", "outline", "metadata", "turn"))
+
+
+def named_documents(
+    actor: Actor, *, collection: str, user_id: str | None = None, case_id: str | None = None
+) -> QuerySet[Version]:
+    """Select the latest versions of one owner's documents in a collection that have an external id."""
     versions = granted(latest_versions(), actor).filter(
         source__kind=Source.Kind.DOCUMENT, source__collection=collection, source__external_id__isnull=False
     )
@@ -129,7 +140,7 @@ def synced_documents(
         versions = versions.filter(scope__user__external_id=user_id, scope__case=None)
     else:
         versions = versions.filter(source__home=NOBODY)
-    return list(versions.defer("text", "outline", "metadata", "turn"))
+    return versions
 
 
 def by_external_id(documents: Iterable[Version]) -> dict[str, Version]:
@@ -169,6 +180,16 @@ def confirm(source_ids: Collection[UUID], *, actor: Actor, folders: Mapping[UUID
     if archived_ids := set(archived.values_list("passage__source_id", flat=True)):
         in_use = Source.objects.filter(id__in=archived_ids).exclude(state__in=Source.OUT_OF_USE)
         unarchive(list(in_use), actor=actor)
+
+
+def _outdated(documents: Sequence[Version]) -> set[Version]:
+    """Return the documents whose files an older parser read."""
+    found = {each for each in documents if each.length and is_outdated(each.parser, each.warnings)}
+    # Release 1.0.0 did not record what came from a file. Sent text has its own digest, and no outline.
+    unknown = Version.objects.filter(id__in=[each.id for each in found if each.parser is None])
+    template = "encode(sha256(convert_to(%(expressions)s, 'UTF8')), 'hex')"
+    sent_as_text = unknown.filter(outline=[], sha256=Func("text", template=template))
+    return found - set(sent_as_text.only("id"))
 
 
 def _refuse_a_large_loss(gone: Collection[Version], *, held: int, digests: set[str]) -> None:

@@ -56,6 +56,7 @@ class Written:
     state: str
     chunks: int
     sha256: str
+    warnings: list[str]
 
 
 def write(
@@ -114,7 +115,7 @@ def report(record: WriteRecord, *, actor: Actor) -> list[Written]:
     shown = ("id", "source_id", "external_id", "number", "status", "error", "chunk_count", "sha256")
     with in_tenant(actor.tenant.id):
         rows = Version.objects.filter(id__in=[item["version"] for item in record["items"]])
-        versions = {str(row.id): row for row in rows.values_list(*shown, named=True)}
+        versions = {str(row.id): row for row in rows.values_list(*shown, "warnings", named=True)}
     written = []
     for item in record["items"]:
         version = versions.get(item["version"])
@@ -135,6 +136,7 @@ def report(record: WriteRecord, *, actor: Actor) -> list[Written]:
                 state=item["state"],
                 chunks=version.chunk_count or 0 if status == Version.Status.READY else 0,
                 sha256=version.sha256,
+                warnings=version.warnings,
             )
         )
     return written

@@ -166,12 +166,14 @@ def test_a_file_is_uploaded_once_with_its_fields_though_the_answer_is_lost(gate,
     gate.faults.append(LOSE_THE_ANSWER)
     with Recalld(gate.url, api_key=secret_of(app)) as memory:
         memory.upload_source(tmp_path / "Übersicht.md", user_id=7, metadata={"year": 2026}, pinned=True)
+        memory.upload_source("a.txt", content="Да".encode("cp866"), encoding="cp866", user_id=8)
         with pytest.raises(ValueError, match="user_id is None"):
             memory.upload_source("private.txt", content=b"Private.", user_id=None)
 
     [source] = app.listed("/v1/sources", user_id="7")
     assert (source["metadata"], source["pinned"]) == ({"year": 2026}, True)
     assert "14 days" in source["text"]
+    assert app.listed("/v1/sources", user_id="8")[0]["text"] == "Да"
 
 
 def test_a_download_appears_whole_or_not_at_all(gate, owner, app, pauses, tmp_path):

@@ -60,3 +60,10 @@ def test_one_changed_word_in_a_long_text_is_shown_with_a_little_around_it():
     filler = "Some words that stay.\n" * 20_000
     shown = diffs.abridged(diffs.by_word(f"{filler}old\n{filler}", f"{filler}new\n{filler}"))
     assert [piece.kind for piece in shown] == ["skipped", "same", "removed", "added", "same", "skipped"]
+
+
+def test_an_upload_takes_an_encoding_and_its_page_shows_the_warnings(app, clerk):
+    page = upload(clerk, "a.html", "<p><s>Нет</s> Да</p>".encode("cp866"), encoding="cp866")
+
+    assert "Crossed-out text was left out." in words(page)
+    assert app.everything() == {"Да"}

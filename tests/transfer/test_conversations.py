@@ -166,3 +166,20 @@ def test_an_ffai_file_of_an_unknown_version_or_a_damaged_one_is_refused(run, own
 
 def test_ffais_file_needs_to_be_told_whose_it_is(run):
     assert "--user or --case" in run("turns.parquet", ffai((FFAI_TEXT, FFAI_TURN, {})), status=1)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", "user,role,content,body\nana,user,,Hello\nana,assistant, ,Hi\n"),
+        ("a.jsonl", '{"user": "ana", "role": "user", "content": "", "body": "Hello"}'),
+    ],
+)
+def test_a_wholly_empty_content_column_is_refused(run, name, content):
+    assert "empty in every row" in run(name, content, status=1)
+
+
+def test_a_named_encoding_is_obeyed(run, owner):
+    run("a.csv", "user,role,content\nana,user,Да\n".encode("cp866"), "--encoding", "cp866")
+
+    assert [turn["text"] for turn in owner.listed("/v1/sources")] == ["Да"]

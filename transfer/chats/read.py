@@ -42,9 +42,9 @@ _NUMBER = re.compile(r"\d{5}(\.\d+)?|\d{9,13}(\.\d+)?")
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
 
 
-def csv_records(content: bytes) -> Records:
+def csv_records(content: bytes, encoding: str | None = None) -> Records:
     """Read the records of a CSV file. A column that matches no field of the API becomes metadata."""
-    table = read_table(content)
+    table = read_table(content, encoding)
     ours = _our_names(table.header)
     if table.header and not {"content", "prompt"} & set(ours.values()):
         raise Invalid(f"It has no column named content. Its columns are: {', '.join(table.header)}")
@@ -66,10 +66,10 @@ def csv_records(content: bytes) -> Records:
     return records
 
 
-def jsonl_records(content: bytes) -> Records:
+def jsonl_records(content: bytes, encoding: str | None = None) -> Records:
     """Read the records of a JSON lines file. An unknown field is kept with the turn, as the API keeps it."""
     records: Records = {}
-    for line, record in read_records(content):
+    for line, record in read_records(content, encoding):
         if not isinstance(record, dict):
             raise Invalid(f"Row {line} is not a JSON object.")
         renamed = {name: name for name in record} | _our_names(list(record))
@@ -97,6 +97,11 @@ def drafts_of(
             faults[f"Row {row}"] = ["It has no user and no case. Add one, or give --user or --case."]
     if faults:
         raise Invalid.of_fields(faults)
+    if records and all(map(_is_blank, records.values())):
+        raise Invalid(
+            "Its content column is empty in every row, so there is nothing to remember. "
+            "If the text is in another column, name that column content."
+        )
     return dict(with_stable_ids(drafts, _as_written))
 
 
@@ -135,6 +140,12 @@ def read_times(written: Mapping[int, str], *, order: DateOrder | None) -> dict[i
             "Say which with --date-order dmy or --date-order mdy."
         )
     return clear | {row: moment for row, moment in whole[0].items() if moment}
+
+
+def _is_blank(record: Mapping[str, Any]) -> bool:
+    """Return whether a record has a content field, and says nothing there or anywhere else."""
+    said = (record.get(name) for name in ("content", "prompt", "response", "parts", "tool_calls"))
+    return "content" in record and not any(str(value or "").strip() for value in said)
 
 
 def _as_written(draft: Draft) -> dict[str, str]:

@@ -237,6 +237,8 @@ class HeldVersion(TypedDict):
     version: int
     status: Literal["pending", "ready", "failed"]
     error: str | None
+    warnings: list[str]
+    """What was left out of the file, or may be misread. A queued file has none until it is parsed. """
     chunks: int
     sha256: str
     external_id: str | None
@@ -623,6 +625,8 @@ class Source(TypedDict):
     version: int
     status: Literal["pending", "ready", "failed"]
     error: str | None
+    warnings: list[str]
+    """What was left out of the file, or may be misread. A queued file has none until it is parsed. """
     chunks: int
     sha256: str
     external_id: str | None
@@ -711,6 +715,8 @@ class Version(TypedDict):
     version: int
     status: Literal["pending", "ready", "failed"]
     error: str | None
+    warnings: list[str]
+    """What was left out of the file, or may be misread. A queued file has none until it is parsed. """
     chunks: int
     sha256: str
     external_id: str | None
@@ -741,6 +747,8 @@ class Written(TypedDict):
     changed: bool
     status: Literal["pending", "ready", "failed"]
     error: str | None
+    warnings: list[str]
+    """What was left out of the file, or may be misread. A queued file has none until it is parsed. """
     state: Literal["active", "archived", "withdrawn", "blocked"]
     chunks: int
     sha256: str

@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from memory_project.cli.first_run import create_tenant_with_key, first_key
-from memory_project.cli.options import find_tenant, json_option, validated
+from memory_project.cli.options import encoding_option, find_tenant, json_option, validated
 from memory_project.cli.output import echo_json, printable
 from recall.api.turns import Placing
 from recall.parsers import UnreadableFile
@@ -42,9 +42,15 @@ RECORDS = {
 @click.option("--case", "case_id", metavar="ID", help="For turns that name no case.")
 @click.option("--collection", metavar="NAME", help="For turns that name no collection.")
 @click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="How to read a date like 01/02/2026.")
+@encoding_option
 @json_option
 def command(
-    file: Path, name: str | None, date_order: DateOrder | None, as_json: bool, **placing: str | None
+    file: Path,
+    name: str | None,
+    date_order: DateOrder | None,
+    encoding: str | None,
+    as_json: bool,
+    **placing: str | None,
 ) -> None:
     given = validated(Placing, **placing)
     if name is None and Tenant.objects.exists():
@@ -57,7 +63,8 @@ def command(
                 )
             _import_export(file, name=name, as_json=as_json)
         else:
-            _import_turns(_drafts(file, placing=given, date_order=date_order), name=name, as_json=as_json)
+            drafts = _drafts(file, placing=given, date_order=date_order, encoding=encoding)
+            _import_turns(drafts, name=name, as_json=as_json)
     except (Problem, UnreadableFile) as fault:
         raise click.ClickException(printable(f"{file}: {fault}")) from None
 
@@ -67,7 +74,9 @@ def _is_export(file: Path) -> bool:
         return content.read(4) == b"PK\x03\x04" or file.suffix.lower() == ".zip"
 
 
-def _drafts(file: Path, *, placing: dict[str, str], date_order: DateOrder | None) -> dict[int, Draft]:
+def _drafts(
+    file: Path, *, placing: dict[str, str], date_order: DateOrder | None, encoding: str | None
+) -> dict[int, Draft]:
     suffix = file.suffix.lower()
     if suffix == PARQUET:
         return read_ffai(file, placing=placing)
@@ -75,7 +84,7 @@ def _drafts(file: Path, *, placing: dict[str, str], date_order: DateOrder | None
         raise UnreadableFile(
             f"This kind of file cannot be imported. These can: .zip {PARQUET} {' '.join(RECORDS)}"
         )
-    if not (records := RECORDS[suffix](file.read_bytes())):
+    if not (records := RECORDS[suffix](file.read_bytes(), encoding)):
         raise UnreadableFile("It holds no turns.")
     return drafts_of(records, placing=placing, date_order=date_order)
 

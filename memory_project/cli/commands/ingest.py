@@ -1,4 +1,4 @@
-"""Store files and folders: text, Markdown, HTML, PDF, Word, CSV, Excel and JSON lines.
+"""Store files and folders: text, Markdown, HTML, PDF, Word, PowerPoint, Excel, CSV, JSON and e-mail.
 
 A file's id is its path from the folder that was given, so running this again stores only what has changed.
 It goes on past a bad file, names it, and then exits with status 1.
@@ -14,7 +14,7 @@ from rich.progress import track
 
 from memory_project.cli.folders import FoundFiles, list_files, sha256_of
 from memory_project.cli.ingestion import Ingestion, is_supported
-from memory_project.cli.options import json_option, tenant_option, validated
+from memory_project.cli.options import encoding_option, json_option, tenant_option, validated
 from memory_project.cli.output import echo_json, printable
 from recall.api.source_formats import SourceChangeSerializer
 from recall.models.sources import DEFAULT_COLLECTION
@@ -51,6 +51,7 @@ LINK = "This link leads out of its folder or to a hidden file, so it was not rea
 )
 @click.option("--pin", is_flag=True, help="Never archive these for want of use.")
 @click.option("--dry-run", is_flag=True, help="Say what would change, and change nothing.")
+@encoding_option
 @tenant_option
 @json_option
 def command(
@@ -63,6 +64,7 @@ def command(
     follow_links: bool,
     pin: bool,
     dry_run: bool,
+    encoding: str | None,
     as_json: bool,
 ) -> None:
     validated(SourceChangeSerializer, collection=collection)
@@ -88,6 +90,7 @@ def command(
             pin=pin,
             replace=replace,
             dry_run=dry_run,
+            encoding=encoding,
             reader=reader,
         )
         _store(listing, ingestion)
@@ -96,7 +99,7 @@ def command(
 
     counts = {outcome: ingestion.outcomes[outcome] for outcome in OUTCOMES}
     if as_json:
-        echo_json(counts)
+        echo_json({**counts, "warnings": ingestion.warnings})
     else:
         summary = ", ".join(f"{count} {outcome}" for outcome, count in counts.items() if count)
         click.echo(f"{summary}. This was a dry run: nothing was changed." if dry_run else f"{summary}.")

@@ -36,13 +36,20 @@ class MemoryOperations:
         file: str | PathLike[str],
         *,
         content: bytes | None = None,
+        encoding: str | None = None,
         **options: Unpack[shapes.AddSourceOptions],
     ) -> Flow[shapes.Written]:
-        """Add a file, such as a PDF. If `content` is given, `file` supplies only the name."""
+        """Add a file, such as a PDF. If `content` is given, `file` supplies only the name.
+
+        `encoding` names the encoding of a text file, which is otherwise detected.
+        """
         path = Path(file)
         sent: bytes = (yield path.read_bytes) if content is None else content
         written: shapes.Written = yield from self._wire.upload(
-            "/v1/sources", name=path.name, content=sent, fields=options
+            "/v1/sources",
+            name=path.name,
+            content=sent,
+            fields={**options, "encoding": encoding} if encoding else options,
         )
         return written
 
