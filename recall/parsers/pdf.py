@@ -116,8 +116,8 @@ def _hyphen(before: str, after: str, words: set[str]) -> str:
         return "-"
     if not words.isdisjoint(_ENGLISH) and right not in _ENDINGS:
         known = _dictionary()
-        are_words = left + right not in known and all(
-            len(half) > 2 and half in known for half in (left, right)
+        are_words = (left + right).lower() not in known and all(
+            len(half) > 2 and half.lower() in known for half in (left, right)
         )
     return "-" if are_words else ""
 
@@ -126,4 +126,4 @@ def _hyphen(before: str, after: str, words: set[str]) -> str:
 def _dictionary() -> Container[str]:
     from spellchecker import SpellChecker  # Most files split no word, and need not wait for it.
 
-    return SpellChecker(language="en")
+    return set(SpellChecker(language="en").word_frequency.keys())

@@ -14,10 +14,10 @@ from docx.enum.style import WD_STYLE_TYPE
 from docx.oxml.ns import nsdecls
 from docx.oxml.parser import parse_xml
 from PIL import Image, ImageDraw
-from tenants.limits import Limits
 
 from recall.parsers import HAS_OCR, UnreadableFile, parse, parser_version
 from recall.parsers.child import Reader
+from recalld_core.limits import Limits
 from tests.recall.parsers.samples import excel, saved, word
 
 PRODUCED = Path(__file__).parent / "produced"
