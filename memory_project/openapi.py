@@ -54,6 +54,7 @@ _WRITTEN = {
     "changed": True,
     "status": "ready",
     "error": None,
+    "warnings": [],
     "state": "active",
     "chunks": 1,
     "sha256": sha256(POLICY),

@@ -24,6 +24,7 @@ def test_a_new_source_is_ready_and_recalled_at_once(app):
         "changed": True,
         "status": "ready",
         "error": None,
+        "warnings": [],
         "state": "active",
         "chunks": 1,
         "sha256": hashlib.sha256(OLD.encode()).hexdigest(),
