@@ -55,6 +55,7 @@ _WRITTEN = {
     "changed": True,
     "status": "ready",
     "error": None,
+    "warnings": [],
     "state": "active",
     "chunks": 1,
     "sha256": sha256(POLICY),

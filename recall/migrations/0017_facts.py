@@ -6,7 +6,7 @@ import recalld_core.db.operations
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("recall", "0016_plain_names"),
+        ("recall", "0017_file_readings"),
     ]
 
     operations = [

@@ -286,6 +286,8 @@ class HeldVersion(TypedDict):
     version: int
     status: Literal["pending", "ready", "failed"]
     error: str | None
+    warnings: list[str]
+    """What was left out of the file, or may be misread. A queued file has none until it is parsed. """
     chunks: int
     sha256: str
     external_id: str | None
@@ -672,6 +674,8 @@ class Source(TypedDict):
     version: int
     status: Literal["pending", "ready", "failed"]
     error: str | None
+    warnings: list[str]
+    """What was left out of the file, or may be misread. A queued file has none until it is parsed. """
     chunks: int
     sha256: str
     external_id: str | None
@@ -765,6 +769,8 @@ class Version(TypedDict):
     version: int
     status: Literal["pending", "ready", "failed"]
     error: str | None
+    warnings: list[str]
+    """What was left out of the file, or may be misread. A queued file has none until it is parsed. """
     chunks: int
     sha256: str
     external_id: str | None
@@ -795,6 +801,8 @@ class Written(TypedDict):
     changed: bool
     status: Literal["pending", "ready", "failed"]
     error: str | None
+    warnings: list[str]
+    """What was left out of the file, or may be misread. A queued file has none until it is parsed. """
     state: Literal["active", "archived", "withdrawn", "blocked"]
     chunks: int
     sha256: str
