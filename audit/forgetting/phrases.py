@@ -27,9 +27,9 @@ _REPORTED = _pattern(
 )
 # Any other opening, such as "he was like" or "rewrite this", may introduce words that are not the user's.
 _OWN_OPENING = _pattern(
-    r"(?:i|that|it|this|sorry|actually|ok|okay|oh|hi|hey|hello|thanks|thank you|please|also|and|but|so|well|no"
-    r"|yes|wait|hmm|now|anyway|btw|by the way|never mind|on second|on reflection|one (?:more|last)|for privacy"
-    r"|can|could|would|before|what|about)\b|$"
+    r"(?:i|that|it|this|sorry|actually|ok|okay|oh|hi|hey|hello|thanks|thank you|please|also|and|but|so"
+    r"|well|no|yes|wait|hmm|now|anyway|btw|by the way|never mind|on second|on reflection"
+    r"|one (?:more|last)|for privacy|can|could|would|before|what|about)\b|$"
 )
 
 _ASKING = (

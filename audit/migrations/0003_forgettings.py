@@ -1,7 +1,8 @@
+from django.db import migrations, models
+
 import recalld_core.db.isolation
 import recalld_core.db.models
 from recalld_core.db.operations import Isolate
-from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
