@@ -10,6 +10,7 @@ from django.db.models import QuerySet
 
 from feedback.models import Signal
 from recall.models import Case, EndUser, Hit, Receipt, Session
+from recall.ranking.scoring import Section
 from recall.retrieval.answers import Result
 from recall.retrieval.results import answers_of, hits_of
 from recall.retrieval.staleness import replaced_chunks
@@ -37,6 +38,21 @@ class RecallRecord:
     """This is the context that the recall returned, without any text that has been erased since."""
     hits: list[GivenHit]
     signals: list[Signal]
+
+    @property
+    def results(self) -> list[GivenHit]:
+        return self._of(None)
+
+    @property
+    def quotes(self) -> list[GivenHit]:
+        return self._of(Section.QUOTE)
+
+    @property
+    def profile(self) -> list[GivenHit]:
+        return self._of(Section.PROFILE)
+
+    def _of(self, section: Section | None) -> list[GivenHit]:
+        return [each for each in self.hits if each.hit.parts.get("section") == section]
 
 
 def receipts_in_full() -> QuerySet[Receipt]:
@@ -82,7 +98,7 @@ def records_of(receipts: Sequence[Receipt]) -> list[RecallRecord]:
         signals[signal.receipt_id].append(signal)
     told = []
     for receipt, answer in zip(receipts, answers_of(receipts, hits), strict=True):
-        results = {result.chunk_id: result for result in answer.results}
+        results = {result.chunk_id: result for result in answer.given}
         given = [
             GivenHit(hit=hit, result=results.get(hit.chunk_id), replaced=hit.chunk_id in replaced)
             for hit in hits[receipt.id]

@@ -125,7 +125,9 @@ def _returned_chunks(actor: Actor, recall_id: UUID) -> list[UUID]:
     receipt = Receipt.objects.only("request").filter(id=recall_id).select_for_update(no_key=True).first()
     if receipt is None or not _granted(actor, receipt):
         raise NotFound("There is no such recall.")
-    return list(Hit.objects.filter(receipt=receipt).order_by("rank").values_list("chunk_id", flat=True))
+    return list(
+        Hit.objects.filter(Hit.RESULTS, receipt=receipt).order_by("rank").values_list("chunk_id", flat=True)
+    )
 
 
 def _granted(actor: Actor, receipt: Receipt) -> bool:

@@ -3,7 +3,7 @@
 from http import HTTPStatus
 from typing import Any
 
-from recall.retrieval.context import PREFACE
+from recall.retrieval.blocks import PREFACE
 from recalld_core.api.problems import PROBLEM_JSON
 from recalld_core.api.schema import error_reference
 from recalld_core.digests import sha256
@@ -89,12 +89,14 @@ ANSWERS: dict[str, dict[str, Any]] = {
     "recall": {
         "recall_id": RECALL_ID,
         "embedder": "local/all-MiniLM-L6-v2",
-        "context": f'<recalled id="{RECALL_ID}">\n{PREFACE}\n'
+        "context": f'<recalled id="{RECALL_ID}">\n{PREFACE} Today is Tuesday, 2026-03-03 (UTC).\n'
         f'<memory source="refunds.md" title="Refunds" version="1" date="2026-03-03">\n{POLICY}\n</memory>\n'
         "</recalled>",
         "degraded": False,
         "empty_reason": None,
         "results": [_RESULT],
+        "quotes": [],
+        "profile": [],
     },
 }
 

@@ -39,6 +39,7 @@ class RecallRequest:
     as_of: datetime | None = None
     include_archived: bool = False
     explain: bool = False
+    time_zone: str | None = None
 
     @property
     def spellings(self) -> list[str]:

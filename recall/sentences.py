@@ -15,7 +15,8 @@ _QUESTION_MARKS = ("?", "\uff1f", "\u061f")
 
 def sentence_spans(text: str) -> list[Span]:
     """Return where each sentence starts and ends. Code blocks are skipped, and a line break ends a sentence."""
-    spans, start = [], 0
+    spans: list[Span] = []
+    start = 0
     for block in _CODE_BLOCK.finditer(text):
         spans += _sentences(text, start, block.start())
         start = block.end()

@@ -10,7 +10,10 @@ class Policy:
     chunk_overlap: int = 64
     language: str = "english"
 
+    time_zone: str = "UTC"
+
     top_k: int = 5
+    person_tokens: int = 1000
     threshold: float | None = None
     floor: float | None = None
     """The lowest similarity that a result may have. None uses the embedder's default."""

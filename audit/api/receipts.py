@@ -88,7 +88,9 @@ class ReceiptSerializer(AskedSerializer):
         source="receipt.sealed_in", allow_null=True, help_text="This ledger entry holds the receipt's digest."
     )
     context = serializers.CharField(allow_null=True, help_text="Text that has been erased since is left out.")  # type: ignore[assignment]
-    results = GivenResultSerializer(source="hits", many=True)
+    results = GivenResultSerializer(many=True)
+    quotes = GivenResultSerializer(many=True, help_text="The context quoted a part of these turns too.")
+    profile = GivenResultSerializer(many=True, help_text="The context held these facts.")
     signals = SignalSerializer(many=True)
 
 

@@ -16,13 +16,15 @@ from tenants.roles import Permission
 
 SHOWN = "shown_"
 GROUPS = {
-    "Recall": ("top_k", "threshold", "floor", "recency", "often", "ranking"),
+    "Recall": ("top_k", "person", "time", "threshold", "floor", "recency", "often", "ranking"),
     "Chunks and keywords": ("chunk", "language"),
     "Learning": ("rephrase", "usage"),
     "Expiry, review and retention": ("",),
 }
 """Each setting goes under the first heading that has the start of its name."""
 EXPLAINED = {
+    "person_tokens": "The most tokens that a context spends on a user's profile and conversations.",
+    "time_zone": "The time zone of a context's dates, such as Europe/Lisbon, unless the user has their own.",
     "top_k": "Results of a recall that asks for no number.",
     "threshold": "The least similarity of each result, for recalls that give none.",
     "floor": "An answer is empty when its best match is under this. Blank leaves it to the embedder.",

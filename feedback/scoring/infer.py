@@ -120,7 +120,7 @@ def _log(inferred: Sequence[Inferred]) -> int:
     known_ids = set(known.values_list("receipt_id", flat=True))
     new = [each for each in inferred if each.recall_id not in known_ids]
     returned = defaultdict(list)
-    hits = Hit.objects.filter(receipt_id__in=[each.recall_id for each in new]).order_by("rank")
+    hits = Hit.objects.filter(Hit.RESULTS, receipt_id__in=[each.recall_id for each in new]).order_by("rank")
     for recall_id, chunk_id in hits.values_list("receipt_id", "chunk_id"):
         returned[recall_id].append(chunk_id)
     same = {

@@ -110,7 +110,7 @@ def adjacent_recall(*, before: bool) -> Subquery:
 
 def _with_only_echoes(recall_ids: Collection[UUID], tenant: Tenant) -> set[UUID]:
     found = defaultdict(list)
-    hits = Hit.objects.filter(receipt_id__in=recall_ids)
+    hits = Hit.objects.filter(Hit.RESULTS, receipt_id__in=recall_ids)
     for recall_id, chunk_id, similarity, parts in hits.values_list(
         "receipt_id", "chunk_id", "similarity", "parts"
     ):
@@ -128,7 +128,7 @@ def _signals(recall_ids: Collection[UUID]) -> dict[UUID, list[Heard]]:
 
 def _hits(recall_ids: Collection[UUID]) -> dict[UUID, list[Returned]]:
     """Return each recall's hits in order of rank, without those that have been erased."""
-    hits = Hit.objects.filter(receipt_id__in=recall_ids).order_by("rank")
+    hits = Hit.objects.filter(Hit.RESULTS, receipt_id__in=recall_ids).order_by("rank")
     rows = list(hits.values_list("receipt_id", "chunk_id", "score"))
     passages = dict(Chunk.objects.filter(id__in={row[1] for row in rows}).values_list("id", "passage_id"))
     found = defaultdict(list)

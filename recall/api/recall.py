@@ -24,6 +24,7 @@ from recalld_core.api.fields import (
     StrictSerializer,
     Text,
     Time,
+    TimeZone,
     bounded_object,
 )
 from tenants.api import TenantView
@@ -59,6 +60,9 @@ class RecallSerializer(StrictSerializer):
     max_tokens = serializers.IntegerField(min_value=1, max_value=10_000_000, **OPTIONAL)
     as_of = PointInTime(help_text="Recall from what was held at that time.", **OPTIONAL)
     include_archived = serializers.BooleanField(**OPTIONAL)
+    time_zone = TimeZone(
+        help_text="Dates are read and shown in this zone, such as Europe/Lisbon.", **OPTIONAL
+    )
     explain = serializers.BooleanField(**OPTIONAL)
     learn = serializers.BooleanField(help_text="False keeps it out of scoring and expiry.", **OPTIONAL)
 
@@ -115,6 +119,33 @@ class ResultSerializer(serializers.Serializer[Any]):
         }
 
 
+class QuoteSerializer(serializers.Serializer[Any]):
+    """This is a part of a turn that the context quotes, beyond the results."""
+
+    source_id = serializers.UUIDField()
+    external_id = serializers.CharField(allow_null=True)
+    chunk_id = serializers.UUIDField()
+    text = serializers.CharField(source="quote")
+    role = BlankAsNull()
+    occurred_at = Time()
+    changed = serializers.BooleanField(help_text="A later turn may have changed this statement.")
+
+
+class ProfileItemSerializer(serializers.Serializer[Any]):
+    """This is a fact that the context holds. Its ids are those of its turn, or its own if it has no turn."""
+
+    fact_id = serializers.UUIDField(source="source_id")
+    source_id = serializers.UUIDField()
+    external_id = serializers.CharField(allow_null=True)
+    text = serializers.CharField()
+    category = serializers.ChoiceField(Source.Category.values, source="parts.category")
+    occurred_at = Time()
+    changed = serializers.BooleanField(help_text="A later turn may have changed this fact.")
+
+    def to_representation(self, instance: Result) -> dict[str, Any]:
+        return {**super().to_representation(instance), **(instance.noticed_in or {})}
+
+
 class AnswerSerializer(serializers.Serializer[Any]):
     recall_id = serializers.UUIDField()
     embedder = serializers.CharField()
@@ -124,19 +155,22 @@ class AnswerSerializer(serializers.Serializer[Any]):
     degraded = serializers.BooleanField()
     empty_reason = serializers.ChoiceField(list(EmptyReason), allow_null=True)
     results = ResultSerializer(many=True)
+    quotes = QuoteSerializer(many=True)
+    profile = ProfileItemSerializer(many=True)
 
 
 _ANSWER = AnswerSerializer()
 
 
 class PartsSerializer(serializers.Serializer[Any]):
-    """score = (match + neighbours) * substance * (1 + speaker + date) * recency * usage - gave_way"""
+    """score = (match + neighbours) * substance * role * (1 + speaker + date) * recency * usage - gave_way"""
 
     meaning = serializers.FloatField(help_text="`similarity`, or more through the session or learning.")
     keywords = serializers.FloatField(help_text="BM25, from 0 to 1.")
     match = serializers.FloatField(help_text="meaning + (1 - meaning) * keywords")
     neighbours = serializers.FloatField(help_text="Gained from a better match close by in the session.")
     substance = serializers.FloatField(help_text="Under 1 for a turn that is very short or only asks.")
+    role = serializers.FloatField(default=1.0, help_text="This is under 1 for what the assistant said.")
     speaker = serializers.FloatField(help_text="Over 0 when the query names the turn's speaker.")
     date = serializers.FloatField(help_text="Over 0 when the query names the turn's date.")
     recency = serializers.FloatField()

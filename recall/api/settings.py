@@ -13,7 +13,7 @@ from recall.indexing.language import change_settings
 from recall.keywords import LANGUAGES
 from recall.ranking import Step
 from recall.sources.stats import stats
-from recalld_core.api.fields import Batch, Identifier, Number, StrictSerializer
+from recalld_core.api.fields import Batch, Identifier, Number, StrictSerializer, TimeZone
 from tenants.api import TenantView
 from tenants.models import Tenant
 from tenants.roles import Permission
@@ -27,6 +27,10 @@ class PolicySerializer(StrictSerializer):
     )
     chunk_overlap = serializers.IntegerField(min_value=0, help_text="At most half of `chunk_tokens`.")
     language = serializers.ChoiceField(sorted(LANGUAGES), help_text="The stemmer for keywords.")
+    time_zone = TimeZone(help_text="Contexts use this time zone unless the user or the recall names one.")
+    person_tokens = serializers.IntegerField(
+        min_value=0, max_value=100_000, help_text="A context spends this many tokens on facts and turns."
+    )
     top_k = serializers.IntegerField(min_value=1, max_value=settings.LIMITS.top_k)
     threshold = Number(min_value=-1, max_value=1, allow_null=True, help_text="For recalls that give none.")
     floor = Number(min_value=-1, max_value=1, allow_null=True, help_text="Null leaves it to the embedder.")

@@ -63,6 +63,9 @@ class Hit(TenantModel):
     It holds only ids and scores, so erasing the chunk erases its text here too.
     """
 
+    RESULTS = ~models.Q(parts__has_key="section")
+    """This selects the hits that were `results`, and not facts or further quotes."""
+
     receipt = TenantForeignKey(Receipt, related_name="hits")
     rank = models.SmallIntegerField(help_text="From 0.")
     chunk_id = models.UUIDField()

@@ -89,7 +89,9 @@ _CERTAIN_ELSEWHERE = {
 _HINTS = [
     pattern(rf"{_I_AM}(?:an?|the) (?!bit|little)"),
     pattern(rf"{_I_AM}(?:\w+ing|not sure|kinda|stuck|a bit|worried|confused)\b"),
-    pattern(r"\b(?:i|we)(?:'ll| will|'d like| need| want| think| hope| feel| mean| should| can| tried| know)\b"),
+    pattern(
+        r"\b(?:i|we)(?:'ll| will|'d like| need| want| think| hope| feel| mean| should| can| tried| know)\b"
+    ),
     pattern(r"\b(?:this|that|these|it|here|your?)\b"),
     pattern(r"\b(?:today|tonight|tomorrow|yesterday|right now|earlier|again)\b"),
     pattern(r"\b(?:always|never|usually|every|for \w+ years|since|on \w+days)\b"),

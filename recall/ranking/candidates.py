@@ -32,6 +32,10 @@ class Turn:
         """Return whether the turn says almost nothing apart from its questions."""
         return self.asks and self.stated <= MAX_TERMS_BESIDE_A_QUESTION
 
+    @property
+    def is_assistants(self) -> bool:
+        return self.role == "assistant"
+
     def follows(self, other: "Turn") -> bool:
         """Say whether this turn comes after a nearby one, and from somebody else."""
         is_later = (self.position or 0) > (other.position or 0)
@@ -77,6 +81,20 @@ class Candidate:
     """A passage that is recalled often is exempt from the penalty for age."""
     archived: bool = False
     withheld: Withheld | None = None
+    fact: str | None = None
+    """The category of a fact in the user's profile. A fact is never a result."""
+    may_follow_up: bool = False
+    """Whether the turn holds a word that can announce a change to an earlier statement."""
+    is_echo: bool = False
+    """Whether the turn only repeats the query or a later turn, or is a reply that knew nothing."""
+
+    @property
+    def when(self) -> tuple[datetime, UUID]:
+        """Return a key that sorts by time. Turns with one time sort in the order of their writing."""
+        return self.occurred_at, self.chunk_id
+
+    def same_voice(self, turn: Turn) -> bool:
+        return self.turn is not None and (self.turn.role, self.turn.speaker) == (turn.role, turn.speaker)
 
     @property
     def is_left_out(self) -> bool:
@@ -105,6 +123,12 @@ class Step(StrEnum):
     DATES = "dates"
     GIVE_WAY = "give_way"
     RESERVED_PLACE = "reserved_place"
+    USER_FIRST = "user_first"
+    ECHOES = "echoes"
+    QUOTES = "quotes"
+    PROFILE = "profile"
+    CHANGES = "changes"
+    OVERVIEW = "overview"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,6 +141,7 @@ class Rules:
     threshold: float | None = None
     """If this is set, it replaces the floor, and every hit must have at least this similarity."""
     now: datetime
+    """The moment that the recall is about, in the recall's time zone."""
     recent: timedelta
     recency_penalty: float
     steps: frozenset[Step] = frozenset(Step)

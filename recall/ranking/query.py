@@ -1,12 +1,7 @@
-"""Analyse a query: the speakers and dates that it names, and its vector in the light of earlier turns.
+"""Analyse a query: its intent, the speakers and periods that it names, and its vector after earlier turns."""
 
-Dates are recognised in forms such as "7 May", "May 7th, 2024", "in March" and "2024-05-07".
-"""
-
-import calendar
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
 
@@ -15,24 +10,8 @@ import regex
 
 from recall.embedders import Vectors
 from recall.keywords import fold, terms
-
-DAYS_AFTER = 7
-"""A named date also matches this many days after it, because people mention an event for some days."""
-
-# The names are spelled out, because `calendar.month_name` follows the server's locale.
-_MONTHS = (
-    *("january", "february", "march", "april", "may", "june"),
-    *("july", "august", "september", "october", "november", "december"),
-)
-_ORDINAL = "(?:st|nd|rd|th)?"
-_IN_WORDS = re.compile(
-    rf"""\b(?: (?P<day_before>\d\d?) {_ORDINAL} \s (?:of\s)? )?
-         (?P<month>{"|".join(_MONTHS)})\b
-         (?: \s (?P<day_after>\d\d?) {_ORDINAL} \b )?
-         (?: ,? \s? (?P<year>\d{{4}}) \b )?""",
-    re.VERBOSE | re.IGNORECASE | re.ASCII,
-)
-_IN_FIGURES = re.compile(r"\b(\d{4})-(\d\d)-(\d\d)\b")
+from recall.ranking.periods import Period, named_periods
+from recall.ranking.wording import Intent, intent_of
 
 _WORD = regex.compile(r"(\w+)(?:['\u2019]s\b)?")
 
@@ -43,7 +22,10 @@ _LABELS = frozenset(
 # In lower case, or at the start of a query, these are far more often ordinary words than names.
 _ALSO_WORDS = frozenset({"an", "bill", "can", "do", "grant", "he", "mark", "may", "my", "so", "will"})
 _ASKING = terms(
-    "about all anything ask everything know mention remember said say talk tell told us write wrote",
+    "about all anything ask everything know mention remember said say talk tell told us write wrote "
+    "discuss happen decide agree chat cover conversation speak spoke work go went up over last during past "
+    "remind recap summary summarise summarize please give there topic thing "
+    "de qué hablamos dije was haben wir ich habe besprochen gesagt worüber gesprochen quoi a on parlé avons nous",
     language="english",
 ).keys()
 
@@ -55,40 +37,14 @@ They were chosen on MTRAG-UN, where larger weights hurt when the user changes th
 
 
 @dataclass(frozen=True, kw_only=True)
-class NamedDate:
-    month: int
-    day: int | None = None
-    year: int | None = None
-    """A year of None matches every year."""
-
-    def covers(self, day: date) -> bool:
-        """Return whether `day` falls on this date or soon after it. An impossible date covers nothing."""
-        years = (day.year, day.year - 1) if self.year is None else (self.year,)
-        return any(self._covers(day, year=year) for year in years)
-
-    def _covers(self, day: date, *, year: int) -> bool:
-        try:
-            first = date(year, self.month, 1 if self.day is None else self.day)
-        except ValueError:
-            return False
-        length = calendar.monthrange(year, self.month)[1] if self.day is None else 1
-        return 0 <= (day - first).days < length + DAYS_AFTER
-
-
-def named_dates(query: str) -> frozenset[NamedDate]:
-    in_figures = (
-        NamedDate(year=int(year), month=int(month), day=int(day))
-        for year, month, day in _IN_FIGURES.findall(query)
-    )
-    return frozenset((*in_figures, *_in_words(" ".join(query.split()))))
-
-
-@dataclass(frozen=True, kw_only=True)
 class QueryAnalysis:
     subject: str
     """The query without speakers' names, which would pull its vector towards every turn of theirs."""
     speakers: frozenset[str] = frozenset()
-    dates: frozenset[NamedDate] = frozenset()
+    periods: Sequence[Period] = ()
+    is_about_periods: bool = False
+    """Whether the query asks for whatever was said at some time, as in "What did we discuss yesterday?"."""
+    intent: Intent = Intent.SUBJECT
 
     @property
     def is_about_speakers(self) -> bool:
@@ -99,11 +55,13 @@ class QueryAnalysis:
         )
 
     def names(self, day: date) -> bool:
-        return any(named.covers(day) for named in self.dates)
+        if self.is_about_periods:
+            return any(period.holds(day) for period in self.periods)
+        return any(period.favours(day) for period in self.periods)
 
 
-def read(query: str, *, speakers: Iterable[str]) -> QueryAnalysis:
-    """Find the dates and the speakers that a query names.
+def read(query: str, *, speakers: Iterable[str], today: date, language: str = "english") -> QueryAnalysis:
+    """Find the periods and the speakers that a query names.
 
     A speaker is recognised by full name or first name.
     """
@@ -127,7 +85,14 @@ def read(query: str, *, speakers: Iterable[str]) -> QueryAnalysis:
 
     rest = " ".join("".join([*kept, query[cut_until:]]).split())
     subject = rest if named and _WORD.search(rest) else query
-    return QueryAnalysis(subject=subject, speakers=frozenset(named), dates=named_dates(query))
+    periods, undated = named_periods(subject, today=today, language=language)
+    return QueryAnalysis(
+        subject=subject,
+        speakers=frozenset(named),
+        periods=periods,
+        is_about_periods=bool(periods) and terms(undated, language="english").keys() <= _ASKING,
+        intent=intent_of(query),
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -142,18 +107,6 @@ def in_context(query: Vectors, earlier: Sequence[Said]) -> Vectors:
     """Return the query's vector, moved towards the turns before it. `earlier` has the latest turn first."""
     messages = [_unit(said.vector) for said in earlier for _ in range(said.messages)]
     return _unit(query + sum(weight * message for weight, message in zip(WEIGHTS, messages, strict=False)))
-
-
-def _in_words(query: str) -> Iterator[NamedDate]:
-    for found in _IN_WORDS.finditer(query):
-        month, day, year = found["month"], found["day_before"] or found["day_after"], found["year"]
-        may_be_a_verb = month.lower() == "may" or month == "march"
-        if day or year or not may_be_a_verb:
-            yield NamedDate(
-                month=_MONTHS.index(month.lower()) + 1,
-                day=int(day) if day else None,
-                year=int(year) if year else None,
-            )
 
 
 def _names(speakers: Iterable[str]) -> dict[tuple[str, ...], set[str]]:

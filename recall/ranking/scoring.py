@@ -2,11 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import MAXYEAR, MINYEAR, date
+from enum import StrEnum
 from itertools import takewhile
 from uuid import UUID
 
 from recall.ranking.candidates import Candidate, Rules, Step, Turn
 from recall.ranking.query import QueryAnalysis
+from recall.ranking.wording import Intent
+from recall.sentences import Span
 
 # These values were chosen on the first five conversations of LoCoMo.
 NEIGHBOUR_PULL = 0.5
@@ -15,6 +19,16 @@ EMPTY_TURN_CUT = 0.35
 TERMS_IN_A_FULL_TURN = 15
 # This value was chosen on Banking77, with the user's own turns stored beside the documents.
 KEPT_ABOVE_KNEE = 0.1
+# This value was chosen on BEAM.
+ASSISTANT_WEIGHT = 0.75
+
+
+class Section(StrEnum):
+    """The list of an answer in which a chunk is given."""
+
+    RESULT = "result"
+    QUOTE = "quote"
+    PROFILE = "profile"
 
 
 @dataclass(slots=True, kw_only=True)
@@ -26,12 +40,23 @@ class Score:
     speaker: float = 0.0
     date: float = 0.0
     recency: float = 1.0
+    role: float = 1.0
     gave_way: float = 0.0
+    section: Section = Section.RESULT
+    quote: Span | None = None
+    """The part of the chunk that the context quotes, if it is a turn or a fact."""
+    changed: bool = False
+    """Whether a later turn may have changed what this one says."""
+
+    @property
+    def relevance(self) -> float:
+        """Return the score before turns give way to documents."""
+        own = (self.match + self.neighbours) * self.substance * self.role * (1 + self.speaker + self.date)
+        return own * self.recency * self.candidate.usage
 
     @property
     def total(self) -> float:
-        relevance = (self.match + self.neighbours) * self.substance * (1 + self.speaker + self.date)
-        return relevance * self.recency * self.candidate.usage - self.gave_way
+        return self.relevance - self.gave_way
 
     @property
     def parts(self) -> dict[str, float]:
@@ -42,6 +67,7 @@ class Score:
             "match": self.match,
             "neighbours": self.neighbours,
             "substance": self.substance,
+            "role": self.role,
             "speaker": self.speaker,
             "date": self.date,
             "recency": self.recency,
@@ -86,8 +112,9 @@ def _score(
 
     # "Yes, on Tuesday" matches nothing by itself: its subject is in the turns around it.
     best_beside = max([matches.get(each, 0.0) for each in turn.beside]) if turn.beside else 0.0
-    on_date = (
-        bool(reading.dates) and Step.DATES in rules.steps and reading.names(candidate.occurred_at.date())
+    on_date = bool(reading.periods) and Step.DATES in rules.steps and reading.names(_day_of(candidate, rules))
+    is_second = (
+        turn.is_assistants and reading.intent is not Intent.ASSISTANT and Step.USER_FIRST in rules.steps
     )
     return Score(
         candidate=candidate,
@@ -97,7 +124,15 @@ def _score(
         speaker=NAMED_BONUS * (reading.speakers == {turn.speaker}),
         date=NAMED_BONUS * on_date,
         recency=recency,
+        role=ASSISTANT_WEIGHT if is_second else 1.0,
     )
+
+
+def _day_of(candidate: Candidate, rules: Rules) -> date:
+    is_ordinary = MINYEAR < candidate.occurred_at.year < MAXYEAR
+    return (
+        candidate.occurred_at.astimezone(rules.now.tzinfo) if is_ordinary else candidate.occurred_at
+    ).date()
 
 
 def _substance(turn: Turn, meaning: float, rules: Rules) -> float:
@@ -105,6 +140,8 @@ def _substance(turn: Turn, meaning: float, rules: Rules) -> float:
 
     The penalty fades out above the knee, so that a turn with the very words of the query still comes first.
     """
+    if not (turn.speaker or turn.is_question):
+        return 1.0  # With an assistant, people state facts in few words, and inside their questions.
     emptiness = max(0.0, 1 - turn.stated / TERMS_IN_A_FULL_TURN)
     doubt = min(1.0, (1 - meaning) / (1 - rules.knee))
     return 1 - EMPTY_TURN_CUT * emptiness * doubt

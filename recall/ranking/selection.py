@@ -1,7 +1,7 @@
 """Choose the results from the scored candidates, and give a reason for each candidate that is left out."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from uuid import UUID
 
@@ -24,6 +24,7 @@ class Miss(StrEnum):
     OUTRANKED = "outranked"
     OVER_BUDGET = "over_budget"
     OUTDATED = "outdated"
+    ECHO = "echo"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,33 +32,41 @@ class Selection:
     hits: list[Score]
     misses: list[tuple[Score, Miss]]
     """The candidates that were left out, best first, each with the reason."""
+    scores: Sequence[Score]
+    """Every candidate, best first. Facts are among them, though they are neither hits nor misses."""
+    qualified: Sequence[Score]
+    """The candidates that have a reason to be results, best first."""
+    extras: Sequence[Score] = ()
+    """The facts and the further quotes that the context holds besides the hits."""
+
+    def with_extras(self, extras: Sequence[Score]) -> "Selection":
+        return replace(self, extras=extras)
 
 
 def select(scores: Sequence[Score], reading: QueryAnalysis, rules: Rules) -> Selection:
     """Choose the results from `scores`, which are best first."""
-    current = [each for each in scores if not each.candidate.is_left_out]
+    eligible = [each for each in scores if not each.candidate.fact]
+    current = [each for each in eligible if not each.candidate.is_left_out]
     if rules.threshold is None:
         qualified, too_weak = _with_a_reason(current, reading, rules), Miss.BELOW_FLOOR
     else:
         qualified = [each for each in current if _reaches(each.candidate, rules.threshold)]
         too_weak = Miss.BELOW_THRESHOLD
+    qualified = [each for each in qualified if not each.candidate.is_echo]
     hits = qualified[: rules.top_k]
     if (turn := _turn_owed_a_place(qualified, rules)) and turn not in hits:
         hits[-1] = turn
     chosen, passed = set(map(id, hits)), set(map(id, qualified))
-    misses = [
-        (
-            each,
-            Miss.OUTRANKED
-            if id(each) in passed
-            else Miss.OUTDATED
-            if each.candidate.is_left_out
-            else too_weak,
-        )
-        for each in scores
-        if id(each) not in chosen
-    ]
-    return Selection(hits=hits, misses=misses)
+
+    def why_missed(score: Score) -> Miss:
+        if id(score) in passed:
+            return Miss.OUTRANKED
+        if score.candidate.is_echo:
+            return Miss.ECHO
+        return Miss.OUTDATED if score.candidate.is_left_out else too_weak
+
+    misses = [(each, why_missed(each)) for each in eligible if id(each) not in chosen]
+    return Selection(hits=hits, misses=misses, scores=scores, qualified=qualified)
 
 
 def holds_the_query(candidate: Candidate) -> bool:
@@ -73,8 +82,10 @@ def _with_a_reason(scores: Sequence[Score], reading: QueryAnalysis, rules: Rules
     candidates = [each.candidate for each in scores]
     degraded = any(each.similarity is None for each in candidates)
     on_topic = any(each.meaning >= rules.floor or holds_the_query(each) for each in candidates)
-    if not (scores and (on_topic or degraded or reading.speakers)):
+    if not (scores and (on_topic or degraded or reading.speakers or reading.is_about_periods)):
         return []
+    if reading.is_about_periods and (dated := [each for each in scores if each.date]):
+        return dated
     least = max(rules.floor, SHARE_OF_BEST_MATCH * max(each.match for each in scores))
     matching = {
         each.candidate.passage_id: each.candidate
@@ -88,7 +99,6 @@ def _with_a_reason(scores: Sequence[Score], reading: QueryAnalysis, rules: Rules
         each
         for each in scores
         if each.candidate.passage_id in wanted
-        or each.date
         or (each.speaker and reading.is_about_speakers)
         or _matches_in_context(each, least=least, knee=rules.knee)
     ]
@@ -112,8 +122,10 @@ def _matches_in_context(score: Score, *, least: float, knee: float) -> bool:
 
     It must come close by itself.
     """
-    slack = (SLACK_FOR_NAMED_SPEAKER if score.speaker else SLACK_IN_CONTEXT) * max(0.0, knee - least)
-    lifted = (score.match + score.neighbours) * (1 + score.speaker)
+    slack = (SLACK_FOR_NAMED_SPEAKER if score.speaker or score.date else SLACK_IN_CONTEXT) * max(
+        0.0, knee - least
+    )
+    lifted = (score.match + score.neighbours) * (1 + score.speaker + score.date)
     return score.candidate.meaning > max(0.0, least - slack) and lifted >= least
 
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import MAXYEAR, MINYEAR, UTC, datetime
 from enum import StrEnum
 from typing import Any
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
 from recall.ranking import Miss
+from recall.ranking.scoring import Section
 
 
 class EmptyReason(StrEnum):
@@ -58,6 +60,23 @@ class Result:
     session: UUID | None
     position: int | None
     basis: Basis | None
+    noticed_in: Mapping[str, Any] | None = None
+    """For a fact, the `source_id` and `external_id` of the turn in which it was said."""
+
+    # A receipt keeps how a chunk was given among its `parts`, which the receipt's digest covers.
+    @property
+    def section(self) -> Section:
+        return Section(self.parts.get("section", Section.RESULT))
+
+    @property
+    def quote(self) -> str:
+        """Return the part of the text that the context holds."""
+        start, end = self.parts.get("quote", (0, None))
+        return self.text[start:end]
+
+    @property
+    def changed(self) -> bool:
+        return bool(self.parts.get("changed"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +89,8 @@ class NearMiss:
 class Answer:
     recall_id: UUID
     embedder: str
-    results: list[Result]
+    given: list[Result]
+    """The results, followed by the facts and the further quotes."""
     context: str | None
     empty_reason: EmptyReason | None
     degraded: bool
@@ -78,3 +98,23 @@ class Answer:
     """These are filled in only with `explain`, and a receipt does not keep them."""
     from_archive: Collection[UUID] = ()
     """The ids of the sources whose results were found in the archive."""
+
+    @property
+    def results(self) -> list[Result]:
+        return self._of(Section.RESULT)
+
+    @property
+    def quotes(self) -> list[Result]:
+        return self._of(Section.QUOTE)
+
+    @property
+    def profile(self) -> list[Result]:
+        return self._of(Section.PROFILE)
+
+    def _of(self, section: Section) -> list[Result]:
+        return [each for each in self.given if each.section is section]
+
+
+def local_time(moment: datetime, time_zone: str | None) -> datetime:
+    """Return the moment in a time zone. The calendar's first and last years stay in UTC, or would overflow."""
+    return moment.astimezone(ZoneInfo(time_zone) if time_zone and MINYEAR < moment.year < MAXYEAR else UTC)

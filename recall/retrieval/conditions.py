@@ -1,7 +1,7 @@
 """Express as SQL which passages one recall may see. Every search in Postgres uses these conditions."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Self
@@ -32,6 +32,8 @@ class SearchConditions:
     hidden_sources: list[UUID]
     """The session's turns that are left out because the caller's prompt already holds them."""
     some_expired: bool
+    personal_scope_ids: Sequence[UUID] = ()
+    """The visible scopes of the recall's own user and case."""
     has_archive: bool = False
     """Whether the scopes may hold archived passages that the recall would otherwise not see."""
     passage_ids: str | None = None

@@ -6,14 +6,12 @@ from datetime import datetime
 
 from django.utils import timezone
 
-from recall.chunking import Tokenizer
 from recall.digests import receipt_digest
-from recall.embedders import EmbedderError, get_embedder
-from recall.embedders.tokens import EstimatingTokenizer
 from recall.indexing.serving import restore_from_archive
 from recall.models import Case, EndUser, Hit, Receipt, Session
 from recall.models.scopes import ScopeKey
 from recall.ranking import Miss, Selection
+from recall.ranking.scoring import Section
 from recall.request import Reach, RecallRequest
 from recall.retrieval import context
 from recall.retrieval.answers import Answer, EmptyReason, NearMiss, Result
@@ -79,10 +77,11 @@ def _purpose(actor: Actor, request: RecallRequest) -> Receipt.Purpose:
 
 
 def _load_results(selection: Selection, request: RecallRequest) -> tuple[list[Result], list[Result]]:
-    """Return the texts and labels of the hits, and of the near misses if the request asks for them."""
+    """Return the texts and labels of all that is given, and of the near misses if the request asks for them."""
     misses = [score for score, _ in selection.misses[:NEAR_MISSES]] if request.explain else []
     with stage("results"):
-        return results_of(selection.hits, as_of=request.as_of), results_of(misses, as_of=request.as_of)
+        given = results_of([*selection.hits, *selection.extras], as_of=request.as_of)
+        return given, results_of(misses, as_of=request.as_of)
 
 
 def _answer(
@@ -91,33 +90,36 @@ def _answer(
     """Fit the results into the request's token budget, and render them as context for a prompt."""
     request, recall_id = search.conditions.request, new_id()
     why_missed = {score.candidate.chunk_id: reason for score, reason in selection.misses[:NEAR_MISSES]}
-    results = found
+    results, now = found, search.rules.now
     if found and request.max_tokens is not None:
-        count = _tokenizer(tenant).count
-        results = context.fit(found, recall_id=recall_id, max_tokens=request.max_tokens, count=count)
+        # What could harm the user if it were ignored has the first claim on the budget.
+        in_order = sorted(found, key=lambda each: each.parts.get("category") != "safety")
+        fitting = context.fit(
+            in_order,
+            recall_id=recall_id,
+            now=now,
+            max_tokens=request.max_tokens,
+            count=search.tokenizer.count,
+        )
+        results = [each for each in found if each in fitting]
+    has_results = any(each.section is Section.RESULT for each in results)
+    over_budget = [each for each in found if each.section is Section.RESULT and each not in results]
     near_misses = [
-        *(NearMiss(result=result, reason=Miss.OVER_BUDGET) for result in found if result not in results),
+        *(NearMiss(result=result, reason=Miss.OVER_BUDGET) for result in over_budget),
         *(NearMiss(result=result, reason=why_missed[result.chunk_id]) for result in missed),
     ]
-    archived = {hit.candidate.chunk_id for hit in selection.hits if hit.candidate.archived}
-    why_empty = EmptyReason.OVER_BUDGET if found else search.why_empty(selection)
+    archived = {hit.candidate.chunk_id for hit in selection.scores if hit.candidate.archived}
+    why_empty = EmptyReason.OVER_BUDGET if over_budget else search.why_empty(selection)
     return Answer(
         recall_id=recall_id,
         embedder=tenant.embedder,
-        results=results,
-        context=RENDERERS[CURRENT_RENDERER].context(results, recall_id=recall_id),
-        empty_reason=None if results else why_empty,
+        given=results,
+        context=RENDERERS[CURRENT_RENDERER].context(results, recall_id=recall_id, now=now),
+        empty_reason=None if has_results else why_empty,
         degraded=search.query is None,
         near_misses=near_misses[:NEAR_MISSES] if request.explain else (),
         from_archive={result.source_id for result in results if result.chunk_id in archived},
     )
-
-
-def _tokenizer(tenant: Tenant) -> Tokenizer:
-    try:
-        return get_embedder(tenant.embedder).tokenizer
-    except EmbedderError:
-        return EstimatingTokenizer()
 
 
 def _write_receipt(
@@ -169,7 +171,7 @@ def _write_receipt(
                 parts=result.parts,
                 basis=result.basis or "",
             )
-            for rank, result in enumerate(answer.results)
+            for rank, result in enumerate(answer.given)
         ]
         receipt.digest = receipt_digest(receipt, hits)
         sql.insert([receipt])

@@ -12,8 +12,9 @@ from recall.models import Hit, Receipt
 from recall.models.sources import ANSWERING_ROLES, KINDS, MASKED_KINDS
 from recall.ranking import Score
 from recall.ranking.candidates import Withheld
-from recall.retrieval import context
-from recall.retrieval.answers import Answer, Basis, EmptyReason, Result
+from recall.ranking.scoring import Section
+from recall.retrieval import blocks, context
+from recall.retrieval.answers import Answer, Basis, EmptyReason, Result, local_time
 from recall.retrieval.staleness import bases_of, question_length
 from recall.sources.turns import without_reasoning
 from recalld_core.db.sql import Bindings, row_of
@@ -31,6 +32,10 @@ _SHOWN = {
     "position": "source.position",
     "text": "(SELECT text FROM recall_passage WHERE tenant_id = %(tenant)s AND id = chunk.passage_id)",
     "whole_text": f"CASE WHEN source.kind = ANY(ARRAY{MASKED_KINDS}) THEN version.text END",
+    "noticed_in": """(
+        SELECT json_build_object('source_id', id, 'external_id', external_id) FROM recall_source turn
+        WHERE tenant_id = %(tenant)s AND id = source.noticed_in_id
+    )""",
     "user_id": "(SELECT external_id FROM recall_enduser WHERE tenant_id = %(tenant)s AND id = scope.user_id)",
     "case_id": "(SELECT external_id FROM recall_case WHERE tenant_id = %(tenant)s AND id = scope.case_id)",
 }
@@ -43,7 +48,7 @@ class Renderer:
     result: Callable[[Result, str], Result]
     """Takes a result as it is stored, with the whole text of its source, and returns it as it is shown."""
     context: Callable[..., str | None]
-    """Takes the results and a `recall_id`, and returns the text for a prompt."""
+    """Takes the results, a `recall_id` and the time `now`, and returns the text for a prompt."""
 
 
 def _as_stored(result: Result, whole_text: str) -> Result:
@@ -66,8 +71,9 @@ def _masked(result: Result, whole_text: str) -> Result:
 
 
 RENDERERS = {
-    1: Renderer(result=_as_stored, context=context.render),
-    2: Renderer(result=_masked, context=context.render),
+    1: Renderer(result=_as_stored, context=blocks.render),
+    2: Renderer(result=_masked, context=blocks.render),
+    3: Renderer(result=_masked, context=context.render),
 }
 """A receipt stores no text, and is shown again by the renderer whose number it holds.
 
@@ -96,10 +102,24 @@ def results_of(scores: Sequence[Score], *, as_of: datetime | None = None) -> lis
                     chunk_id=score.candidate.chunk_id,
                     similarity=score.candidate.similarity,
                     score=score.total,
-                    parts=score.parts,
+                    parts=_recorded_parts(score),
                 )
             )
     return results
+
+
+def _recorded_parts(score: Score) -> dict[str, Any]:
+    """Return the factors of the score, and what a receipt needs in order to render the chunk again."""
+    parts: dict[str, Any] = score.parts
+    if score.section is not Section.RESULT:
+        parts["section"] = score.section.value
+    if score.quote:
+        parts["quote"] = list(score.quote)
+    if score.candidate.fact:
+        parts["category"] = score.candidate.fact
+    if score.changed:
+        parts["changed"] = True
+    return parts
 
 
 def answer_of(receipt: Receipt) -> Answer:
@@ -133,11 +153,13 @@ def _answer(receipt: Receipt, hits: Sequence[Hit], rows: Mapping[UUID, dict[str,
         for hit in hits
         if hit.chunk_id in rows
     ]
+    as_of = receipt.request.get("as_of")
+    now = local_time(datetime.fromisoformat(as_of) if as_of else receipt.at, receipt.request.get("time_zone"))
     return Answer(
         recall_id=receipt.id,
         embedder=receipt.embedder,
-        results=results,
-        context=RENDERERS[receipt.renderer].context(results, recall_id=receipt.id),
+        given=results,
+        context=RENDERERS[receipt.renderer].context(results, recall_id=receipt.id, now=now),
         empty_reason=EmptyReason(receipt.empty_reason) if receipt.empty_reason else None,
         degraded=receipt.degraded,
     )

@@ -1,6 +1,6 @@
 """Find out who is asking and which scopes they may see, before a recall searches."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from uuid import UUID
 
@@ -61,11 +61,15 @@ def resolve_scopes(request: RecallRequest, *, policy: Policy, now: datetime) -> 
             ),
             EXISTS ({expired_sources("ARRAY(SELECT id FROM visible)", at=at, bind=bind)}),
             EXISTS (SELECT FROM recall_archiveperiod WHERE tenant_id = %(tenant)s AND until IS NULL),
+            (SELECT time_zone FROM recall_enduser WHERE tenant_id = %(tenant)s AND id = caller.user_id),
             run.id, run.number, run.cutoff
         FROM caller LEFT JOIN recall_run run ON run.tenant_id = %(tenant)s AND run.in_force
     """)
-    user_id, case_id, session_id, scope_ids, own_scope_ids, large, some_expired, archived, *run = row
-    own_scope_ids = own_scope_ids if request.session_id else []
+    user_id, case_id, session_id, scope_ids, personal, large, some_expired, archived, zone, *run = row
+    own_scope_ids = personal if request.session_id else []
+    # The receipt keeps the time zone with the request, so that its context can be rendered again.
+    zone = request.time_zone or zone or policy.time_zone
+    request = replace(request, time_zone=None if zone == "UTC" else zone)
     run_id, number, cutoff = run
     lessons = Lessons(run_id=run_id, number=number, cutoff=cutoff, policy=policy) if run_id else None
     return ResolvedScopes(
@@ -75,6 +79,7 @@ def resolve_scopes(request: RecallRequest, *, policy: Policy, now: datetime) -> 
             at=at,
             scope_ids=scope_ids,
             own_scope_ids=own_scope_ids,
+            personal_scope_ids=personal,
             hidden_sources=_already_in_the_prompt(request, own_scope_ids) if own_scope_ids else [],
             some_expired=some_expired,
             has_archive=archived and not (request.as_of or request.include_archived),

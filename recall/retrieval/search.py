@@ -2,27 +2,31 @@
 
 import logging
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from itertools import islice
 from uuid import UUID
 
 from recall import keywords, ranking
+from recall.chunking import Tokenizer
 from recall.embedders import EmbedderError, EmbedderUnavailable, Vectors, get_embedder
 from recall.embedders.base import Model
+from recall.embedders.tokens import EstimatingTokenizer
 from recall.indexing.embedding import embed_query
-from recall.models.sources import USER
+from recall.models.sources import FACT, USER
 from recall.ranking import Candidate, Rules, Selection, Step, Turn, bm25
 from recall.ranking.candidates import Withheld
+from recall.ranking.person import Person, compose, shortlist
 from recall.ranking.query import in_context
 from recall.ranking.scoring import match
 from recall.request import Reach, RecallRequest
-from recall.retrieval.answers import EmptyReason
+from recall.retrieval.answers import EmptyReason, local_time
 from recall.retrieval.archive import search_archive
 from recall.retrieval.backends import choose_backend
 from recall.retrieval.backends.base import EmbeddedQuery, Keywords, Measured, SearchBackend
 from recall.retrieval.conditions import SearchConditions
 from recall.retrieval.learning import Learned, Lessons
+from recall.retrieval.person import persons_passages, read_said
 from recall.retrieval.scopes import CallerIds, resolve_scopes
 from recall.retrieval.sessions import earlier_turns
 from recall.retrieval.staleness import Recipient, withheld_chunks
@@ -36,6 +40,8 @@ logger = logging.getLogger(__name__)
 # their neighbours fetched. On LoCoMo, larger values cost time and gain under half a point.
 SPARE_CANDIDATES = 30
 WITH_NEIGHBOURS = 8
+TERMS_IN_A_PLAIN_QUESTION = 6
+"""A longer question to an assistant usually states something too: "I moved to Leeds, so which gym...?"."""
 
 _NOTHING_LEARNED = Learned()
 
@@ -59,6 +65,10 @@ class Search:
     rules: Rules
     lessons: Lessons | None
     """This is None before the first scoring run, and for a recall with `as_of`."""
+    person_tokens: int
+    tokenizer: Tokenizer = field(default_factory=EstimatingTokenizer)
+    term_weights: dict[str, float] = field(default_factory=dict)
+    """Gathering fills in the weight of each of the query's terms, by which quotes are then chosen."""
 
     def run(self) -> Selection:
         """Gather and rank the candidates. Call it inside the tenant's transaction, with a snapshot."""
@@ -70,14 +80,27 @@ class Search:
             return _gather(self, self.backend.begin())
 
     def rank(self, candidates: Sequence[Candidate]) -> Selection:
-        """Score the candidates and select the best, leaving out answers that are outdated or private."""
+        """Score the candidates, select the results, and choose what to quote of the person."""
+        if not self.conditions.request.as_of and (withheld := self._withheld(candidates)):
+            marked = (replace(each, withheld=withheld.get(each.chunk_id)) for each in candidates)
+            candidates = [each for each in marked if each.withheld is not Withheld.PRIVATE]
         selection = self._select(candidates)
-        if self.conditions.request.as_of or not self._withheld([hit.candidate for hit in selection.hits]):
+        if not (wanted := shortlist(selection, self.reading)):
             return selection
-        # The candidates that move up may have to be withheld too, so all of them are checked now.
-        withheld = self._withheld(candidates)
-        marked = (replace(each, withheld=withheld.get(each.chunk_id)) for each in candidates)
-        return self._select([each for each in marked if each.withheld is not Withheld.PRIVATE])
+        embedder_id = self.query.embedder_id if self.query else None
+        with stage("search"):
+            said = read_said(wanted, embedder_id=embedder_id, language=self.language)
+        person = Person(
+            said=said,
+            query=self.query.vector if self.query else None,
+            weights=self.term_weights,
+            query_terms=frozenset(keywords.terms(self.conditions.request.query, language=self.language)),
+            count_tokens=self.tokenizer.count,
+            budget=self.person_tokens,
+            quotes_more=self.conditions.request.scope is not Reach.TENANT,
+        )
+        with stage("rank"):
+            return compose(selection, self.reading, self.rules, person)
 
     def _select(self, candidates: Sequence[Candidate]) -> Selection:
         with stage("rank"):
@@ -122,7 +145,7 @@ def resolve_search(request: RecallRequest, *, tenant: Tenant, now: datetime) -> 
         floor=Model().floor if policy.floor is None else policy.floor,
         knee=Model().knee,
         threshold=policy.threshold if request.threshold is None else request.threshold,
-        now=found.conditions.at,
+        now=local_time(found.conditions.at, found.conditions.request.time_zone),
         recent=timedelta(days=policy.recency_days),
         recency_penalty=policy.recency_penalty,
         steps=steps,
@@ -131,12 +154,15 @@ def resolve_search(request: RecallRequest, *, tenant: Tenant, now: datetime) -> 
         caller=found.caller,
         conditions=found.conditions,
         backend=backend,
-        reading=ranking.read(request.query, speakers=speakers),
+        reading=ranking.read(
+            request.query, speakers=speakers, today=rules.now.date(), language=policy.language
+        ),
         terms=frozenset(terms),
         language=policy.language,
         query=None,
         rules=rules,
         lessons=found.lessons,
+        person_tokens=policy.person_tokens,
     )
 
 
@@ -153,7 +179,9 @@ def embed_search(search: Search, *, tenant: Tenant, vector: Vectors | None = Non
         return search
     floor = embedder.model.floor if tenant.policy.floor is None else tenant.policy.floor
     rules = replace(search.rules, floor=floor, knee=embedder.model.knee)
-    return replace(search, query=EmbeddedQuery(embedder.id, vector), rules=rules)
+    return replace(
+        search, query=EmbeddedQuery(embedder.id, vector), rules=rules, tokenizer=embedder.tokenizer
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -180,8 +208,15 @@ def _gather(search: Search, backend: SearchBackend) -> list[Candidate]:
     beside = backend.neighbours(best) if Step.NEIGHBOURS in rules.steps else {}
     found = set(beside).union(*searches)
     learned = lessons.about(conditions, found, query=query, backend=backend) if lessons else {}
+    own = persons_passages(
+        conditions, search.reading, user=search.caller.user, zone=rules.now.tzinfo, language=search.language
+    )
+    search.term_weights.update({each.term: each.weight for each in weighing.terms})
     measured = backend.measure(
-        found.union(learned), query=query, in_context=follow_up.query, keywords=keywords
+        found.union(learned, own.facts, own.changes, own.others),
+        query=query,
+        in_context=follow_up.query,
+        keywords=keywords,
     )
     candidates = [
         _candidate(
@@ -192,7 +227,10 @@ def _gather(search: Search, backend: SearchBackend) -> list[Candidate]:
             weighing=weighing,
         )
         for row in measured
+        if row.role != FACT or row.passage_id in own.facts
     ]
+    for each in candidates:
+        each.fact, each.may_follow_up = own.facts.get(each.passage_id), each.passage_id in own.changes
     if not conditions.has_archive or any(_is_sure_answer(each, rules) for each in candidates):
         return candidates
     rows, weighing = search_archive(
@@ -208,7 +246,7 @@ def _is_sure_answer(candidate: Candidate, rules: Rules) -> bool:
 
     A turn does not count, as it may only repeat the question.
     """
-    return candidate.meaning >= rules.knee and candidate.turn is None
+    return candidate.meaning >= rules.knee and candidate.turn is None and not candidate.fact
 
 
 def _follow_up(
@@ -240,7 +278,7 @@ def _candidate(
     turn = None
     if row.stated is not None:
         turn = Turn(
-            stated=row.stated,
+            stated=max(row.stated, 0 if row.speaker else row.length - TERMS_IN_A_PLAIN_QUESTION),
             asks=row.stated < row.length,
             speaker=row.speaker,
             role=row.role,

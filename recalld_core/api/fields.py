@@ -5,7 +5,9 @@ import json
 import math
 from collections.abc import Iterable, Mapping
 from datetime import UTC, date, datetime, timedelta
+from functools import cache
 from typing import Any
+from zoneinfo import available_timezones
 
 from django.conf import settings
 from drf_spectacular.types import OpenApiTypes
@@ -231,3 +233,16 @@ def _until_enough_faults(field: Any, items: Iterable[tuple[Any, Any]]) -> dict[A
     if faults:
         raise ValidationError(faults)
     return values
+
+
+class TimeZone(serializers.CharField):
+    """This field takes the IANA name of a time zone."""
+
+    def to_internal_value(self, data: Any) -> str:
+        name = super().to_internal_value(data)
+        if name not in _time_zones():
+            raise ValidationError("Give the IANA name of a time zone, such as Europe/Lisbon.")
+        return name
+
+
+_time_zones = cache(available_timezones)

@@ -137,6 +137,8 @@ class ExplainedAnswer(TypedDict):
     degraded: bool
     empty_reason: Literal["no_memory", "below_floor", "below_threshold", "over_budget"] | None
     results: list[ExplainedResult]
+    quotes: list[Quote]
+    profile: list[ProfileItem]
     near_misses: NotRequired[list[NearMiss]]
     """With `explain`. """
 
@@ -346,7 +348,7 @@ class Move(TypedDict):
 
 
 class NearMiss(TypedDict):
-    reason: Literal["below_floor", "below_threshold", "outranked", "over_budget", "outdated"]
+    reason: Literal["below_floor", "below_threshold", "outranked", "over_budget", "outdated", "echo"]
     chunk_id: str
     source_id: str
     external_id: str | None
@@ -405,6 +407,8 @@ class Parts(TypedDict):
     """Gained from a better match close by in the session. """
     substance: float
     """Under 1 for a turn that is very short or only asks. """
+    role: NotRequired[float]
+    """This is under 1 for what the assistant said. """
     speaker: float
     """Over 0 when the query names the turn's speaker. """
     date: float
@@ -466,6 +470,10 @@ class Policy(TypedDict):
         "yiddish",
     ]
     """The stemmer for keywords. """
+    time_zone: str
+    """Contexts use this time zone unless the user or the recall names one. """
+    person_tokens: int
+    """A context spends this many tokens on facts and turns. """
     top_k: int
     threshold: float | None
     """For recalls that give none. """
@@ -484,6 +492,12 @@ class Policy(TypedDict):
             "dates",
             "give_way",
             "reserved_place",
+            "user_first",
+            "echoes",
+            "quotes",
+            "profile",
+            "changes",
+            "overview",
         ]
     ]
     """Steps of ranking to leave out. """
@@ -523,6 +537,28 @@ class Problem(TypedDict):
     """By field. """
 
 
+class ProfileItem(TypedDict):
+    fact_id: str
+    source_id: str
+    external_id: str | None
+    text: str
+    category: Literal["instruction", "safety", "preference", "personal", "private"]
+    occurred_at: str
+    changed: bool
+    """A later turn may have changed this fact. """
+
+
+class Quote(TypedDict):
+    source_id: str
+    external_id: str | None
+    chunk_id: str
+    text: str
+    role: str | None
+    occurred_at: str
+    changed: bool
+    """A later turn may have changed this statement. """
+
+
 class Receipt(TypedDict):
     recall_id: str
     at: str
@@ -548,6 +584,10 @@ class Receipt(TypedDict):
     context: str | None
     """Text that has been erased since is left out. """
     results: list[GivenResult]
+    quotes: list[GivenResult]
+    """The context quoted a part of these turns too. """
+    profile: list[GivenResult]
+    """The context held these facts. """
     signals: list[Signal]
 
 
@@ -1118,6 +1158,8 @@ class RecallOptions(TypedDict, total=False):
     as_of: datetime | str | None
     """Recall from what was held at that time. """
     include_archived: bool | None
+    time_zone: str | None
+    """Dates are read and shown in this zone, such as Europe/Lisbon. """
     explain: bool | None
     learn: bool | None
     """False keeps it out of scoring and expiry. """
@@ -1228,6 +1270,10 @@ class ChangeSettingsOptions(TypedDict, total=False):
         "yiddish",
     ]
     """The stemmer for keywords. """
+    time_zone: str
+    """Contexts use this time zone unless the user or the recall names one. """
+    person_tokens: int
+    """A context spends this many tokens on facts and turns. """
     top_k: int
     threshold: float | None
     """For recalls that give none. """
@@ -1246,6 +1292,12 @@ class ChangeSettingsOptions(TypedDict, total=False):
             "dates",
             "give_way",
             "reserved_place",
+            "user_first",
+            "echoes",
+            "quotes",
+            "profile",
+            "changes",
+            "overview",
         ]
     ]
     """Steps of ranking to leave out. """

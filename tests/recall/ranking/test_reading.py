@@ -1,12 +1,16 @@
 from datetime import date
+from functools import partial
 
 import pytest
 
-from recall.ranking import read
+from recall import ranking
+
+TODAY = date(2026, 12, 29)  # a Tuesday
+read = partial(ranking.read, today=TODAY)
 
 
 def covered(query, day):
-    return any(named.covers(day) for named in read(query, speakers=[]).dates)
+    return any(named.favours(day) for named in read(query, speakers=[]).periods)
 
 
 @pytest.mark.parametrize("query", ["on 7 May", "the 7th of may", "May 7th, 2024", "7 May 2024", "2024-05-07"])
@@ -21,9 +25,33 @@ def test_a_month_without_a_year_is_that_month_of_any_year_and_reaches_into_the_n
     assert not covered("in December 2022", date(2023, 12, 5))
 
 
+@pytest.mark.parametrize(
+    ("phrase", "first", "last"),
+    [
+        ("yesterday", "2026-12-28", "2026-12-28"),
+        ("last week", "2026-12-21", "2026-12-28"),
+        ("last month", "2026-11-01", "2026-11-30"),
+        ("in March", "2026-03-01", "2026-03-31"),
+        ("on 18 December", "2026-12-18", "2026-12-18"),
+        ("in the last ten days", "2026-12-19", "2026-12-29"),
+        ("three days ago", "2026-12-26", "2026-12-26"),
+        ("last Friday", "2026-12-25", "2026-12-25"),
+    ],
+)
+def test_a_time_in_everyday_words_is_a_period(phrase, first, last):
+    reading = read(f"What did we talk about {phrase}?", speakers=[])
+    assert [(str(each.first), str(each.last)) for each in reading.periods] == [(first, last)]
+    assert reading.is_about_periods
+
+
+def test_a_tenants_own_language_is_read_too():
+    reading = read("¿De qué hablamos ayer?", speakers=[], language="spanish")
+    assert ([each.first for each in reading.periods], reading.is_about_periods) == ([date(2026, 12, 28)], True)
+
+
 @pytest.mark.parametrize("query", ["May I cancel?", "it may work", "did they march on?"])
 def test_a_verb_is_not_a_month(query):
-    assert not read(query, speakers=[]).dates
+    assert not read(query, speakers=[]).periods
 
 
 @pytest.mark.parametrize("query", ["31 February 2024", "0 March", "March 0000", "2024-13-45", "99 March"])

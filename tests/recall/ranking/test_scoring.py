@@ -28,7 +28,7 @@ def turn(meaning, *, text="It is so.", length=20, speaker="", beside=(), **field
 
 
 def rank(candidates, query="anything", **changes):
-    reading, rules = read(query, speakers=["Ana", "Ben"]), Rules(**RULES | changes)
+    reading, rules = read(query, speakers=["Ana", "Ben"], today=NOW.date()), Rules(**RULES | changes)
     return select(score(candidates, reading, rules), reading, rules)
 
 

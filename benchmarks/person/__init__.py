@@ -1,0 +1,1 @@
+"""Measure how well a default recall remembers a person."""

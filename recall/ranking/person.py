@@ -1,0 +1,329 @@
+"""Choose what a context tells of a person: facts from their profile, and quotes from their conversations.
+
+`compose` shows the steps. The constants were chosen on BEAM and on the stories in `benchmarks/person`.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from uuid import UUID
+
+import numpy as np
+
+from recall.embedders import Vectors
+from recall.keywords import terms
+from recall.ranking import wording
+from recall.ranking.candidates import Candidate, Rules, Step
+from recall.ranking.query import QueryAnalysis
+from recall.ranking.quotes import USUAL_QUOTE, best_span
+from recall.ranking.scoring import Score, Section
+from recall.ranking.selection import Selection, select
+from recall.ranking.wording import Intent
+from recall.sentences import Span, is_question, sentence_spans
+
+SHORTLIST = 50
+ALWAYS = ("safety", "instruction")
+"""Facts of these categories reach every recall, in this order."""
+PROFILE_SHARE = 0.6
+"""The profile takes at most this share of the budget, unless the query asks for the profile."""
+RELEVANT_FACTS = 5
+SHARE_OF_BEST_QUOTE = 0.5
+LONG_QUOTES, LONG_QUOTE = 2, 600
+"""The best few turns are quoted at greater length."""
+LABEL_TOKENS = 7
+STATEMENTS_FOLLOWED, CHANGES_EACH = 4, 2
+BRIEF_CHANGE = 160
+"""A longer sentence with a word such as "actually" is seldom a correction."""
+REPEATED_SESSION = 0.97
+"""In an overview, each further quote from one session counts for this much of the one before."""
+DECISION_BONUS = 0.12
+
+_FILLER = terms(
+    "really very just also too quite lot said go do remember know tell remind again please",
+    language="english",
+).keys()
+_FIGURE = re.compile(r"\d+")
+_CORRECTED_FIGURE = re.compile(r"\b(?:not|instead of|from)\s+\W?(\d+)", re.IGNORECASE)
+
+
+@dataclass(kw_only=True)
+class Said:
+    """A turn's passage or a fact, with the text and the vectors that scoring did without."""
+
+    text: str
+    vectors: Vectors
+    session: UUID | None
+    language: str
+
+    @cached_property
+    def content(self) -> frozenset[str]:
+        return frozenset(terms(self.text, language=self.language).keys() - _FILLER)
+
+    @cached_property
+    def change(self) -> str:
+        """Return the first sentence that announces a change, or a blank if there is none."""
+        if not wording.announces_change(self.text):
+            return ""
+        sentences = (self.text[start:end] for start, end in sentence_spans(self.text))
+        return next(filter(wording.announces_change, sentences), "")
+
+    def cosine(self, other: "Said") -> float:
+        return (
+            float((self.vectors @ other.vectors.T).max()) if self.vectors.size and other.vectors.size else 0.0
+        )
+
+    def best_window(self, query: Vectors | None) -> Span:
+        """Estimate where the window nearest to the query is. Windows are about equally long."""
+        if query is None or not self.vectors.size:
+            return 0, len(self.text)
+        place, size = int(np.argmax(self.vectors @ query)), len(self.text) / len(self.vectors)
+        return int(place * size), int((place + 1) * size)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Person:
+    """Everything that `compose` needs besides the scores."""
+
+    said: Mapping[UUID, Said]
+    """This holds the passages that `shortlist` asked for."""
+    query: Vectors | None
+    weights: Mapping[str, float]
+    """These are the weights of the query's terms."""
+    query_terms: frozenset[str]
+    count_tokens: Callable[[str], int]
+    budget: int
+    quotes_more: bool
+    """Whether turns are quoted beyond the results. A recall over the whole tenant is of no one person."""
+
+    def of(self, score: Score) -> Said:
+        return self.said[score.candidate.passage_id]
+
+
+def shortlist(selection: Selection, reading: QueryAnalysis) -> list[Score]:
+    """Return the turns and facts whose text `compose` needs."""
+    turns = [each for each in selection.qualified if each.candidate.turn][: SHORTLIST + len(selection.hits)]
+    others = [
+        each
+        for each in selection.scores
+        if each.candidate.fact
+        or (each.candidate.turn and each.candidate.may_follow_up)
+        or (each.candidate.turn and reading.intent is Intent.OVERVIEW)
+    ]
+    chosen = (*turns, *(each for each in selection.hits if each.candidate.turn), *others)
+    return list({id(each): each for each in chosen if not each.candidate.is_left_out}.values())
+
+
+def compose(selection: Selection, reading: QueryAnalysis, rules: Rules, person: Person) -> Selection:
+    """Drop the turns that add nothing, and fill the person's budget with facts and quotes."""
+    known = [each for each in selection.scores if each.candidate.passage_id in person.said]
+    turns = [each for each in known if each.candidate.turn]
+    if rules.threshold is None and Step.ECHOES in rules.steps:
+        echoes = set(map(id, turns if wording.is_courtesy(reading.subject) else _echoes(turns, person)))
+        for each in turns:
+            each.candidate.is_echo = id(each) in echoes
+        selection = select(selection.scores, reading, rules)
+    allowed = [each for each in known if _is_allowed(each, rules)]
+    turns = [each for each in allowed if each.candidate.turn]
+    results = [each for each in selection.hits if each.candidate.passage_id in person.said]
+
+    page = _Page(person, reading, room=person.budget)
+    for each in results:
+        page.add(each, Section.RESULT, always=True)
+    if not person.quotes_more:
+        return selection
+    facts = page.add_profile(_profile(allowed, reading, rules) if Step.PROFILE in rules.steps else [])
+    if reading.intent is Intent.OVERVIEW and Step.OVERVIEW in rules.steps:
+        quotes = _overview(turns, person)
+    else:
+        quotes = _relevant([each for each in selection.qualified if each.candidate.passage_id in person.said])
+    statements = [each for each in (*results, *quotes) if _is_users(each.candidate)][:STATEMENTS_FOLLOWED]
+    if Step.CHANGES in rules.steps:
+        for each in _later_changes([*statements, *facts], turns, rules, person):
+            page.add(each, Section.QUOTE)
+    for each in quotes if Step.QUOTES in rules.steps else ():
+        page.add(each, Section.QUOTE)
+    return selection.with_extras([each for each in page.added if each.section is not Section.RESULT])
+
+
+@dataclass
+class _Page:
+    """The lines that the context will hold of the person, and the tokens that are left for more."""
+
+    person: Person
+    reading: QueryAnalysis
+    room: int
+    added: list[Score] = field(default_factory=list)
+    lines: list[str] = field(default_factory=list)
+    turns: set[object] = field(default_factory=set)
+
+    def add_profile(self, facts: Sequence[Score]) -> list[Score]:
+        share = 1.0 if self.reading.intent is Intent.PROFILE else PROFILE_SHARE
+        kept_back = max(0, self.room - int(share * self.person.budget))
+        self.room -= kept_back
+        added = [each for each in facts if self.add(each, Section.PROFILE)]
+        self.room += kept_back
+        return added
+
+    def add(self, score: Score, section: Section, *, always: bool = False) -> bool:
+        """Add a line, unless it does not fit or the page says the same already."""
+        said, turn = self.person.of(score), score.candidate.turn
+        place = (said.session, turn.position) if turn and said.session else score.candidate.passage_id
+        if not always and (self.room <= 2 * LABEL_TOKENS or place in self.turns):
+            return False
+        start, end = self._span(score) if turn else (0, len(said.text))
+        line = said.text[start:end]
+        cost = self.person.count_tokens(line) + LABEL_TOKENS
+        if not always and (cost > self.room or any(line in other for other in self.lines)):
+            return False
+        score.section, score.quote = section, (start, end)
+        self.room -= cost
+        self.added.append(score)
+        self.lines.append(line)
+        self.turns.add(place)
+        return True
+
+    def _span(self, score: Score) -> Span:
+        said, person = self.person.of(score), self.person
+        if _is_users(score.candidate):
+            length = USUAL_QUOTE if len(self.added) < 2 * LONG_QUOTES else 0
+        else:
+            is_asked_for = self.reading.intent is Intent.ASSISTANT and len(self.added) < LONG_QUOTES
+            length = LONG_QUOTE if is_asked_for else USUAL_QUOTE
+        window = said.best_window(person.query)
+        if said.change and len(said.change) <= BRIEF_CHANGE and _is_users(score.candidate):
+            length = USUAL_QUOTE  # The change itself must not be cut off.
+        return best_span(
+            said.text, weights=person.weights, window=window, language=said.language, length=length
+        )
+
+
+def _is_users(candidate: Candidate) -> bool:
+    return candidate.turn is not None and not candidate.turn.is_assistants
+
+
+def _is_allowed(score: Score, rules: Rules) -> bool:
+    candidate = score.candidate
+    reaches = rules.threshold is None or (candidate.similarity or -1.0) >= rules.threshold
+    return reaches and not (candidate.is_left_out or candidate.is_echo)
+
+
+def _echoes(turns: Sequence[Score], person: Person) -> Iterator[Score]:
+    """Find earlier askings of the query, replies that knew nothing, and turns that a later one repeats."""
+    asked = person.query_terms - _FILLER
+    kept: list[Score] = []
+    for score in sorted(turns, key=lambda each: each.candidate.when, reverse=True):
+        said, turn = person.of(score), score.candidate.turn
+        assert turn
+        if turn.is_assistants:
+            if wording.is_empty_reply(said.text):
+                yield score
+        elif (
+            wording.is_courtesy(said.text)
+            or _only_asks(said, asked)
+            or any(_repeats(person.of(later), said) and later.candidate.same_voice(turn) for later in kept)
+        ):
+            yield score
+        else:
+            kept.append(score)
+
+
+def _only_asks(said: Said, asked: frozenset[str]) -> bool:
+    """Return whether a turn is the query's own question, and says nothing else."""
+    if not (said.content <= asked and 3 * len(said.content) >= 2 * len(asked)) or "ask" in asked:
+        return False
+    return all(is_question(said.text[start:end]) for start, end in sentence_spans(said.text))
+
+
+def _repeats(later: Said, earlier: Said) -> bool:
+    """The terms must be the same, since "the budget is 55k" and "is 40k" are near in meaning and differ."""
+    is_same = bool(earlier.content) and earlier.content == later.content
+    return is_same and is_question(later.text) == is_question(earlier.text)
+
+
+def _profile(scores: Sequence[Score], reading: QueryAnalysis, rules: Rules) -> list[Score]:
+    """Return the facts that always count, and then those that bear on the query."""
+    facts = sorted((each for each in scores if each.candidate.fact), key=lambda each: -each.match)
+    always = [each for category in ALWAYS for each in facts if each.candidate.fact == category]
+    others = [each for each in facts if each.candidate.fact not in ALWAYS]
+    if reading.intent is Intent.PROFILE:
+        return always + sorted(others, key=lambda each: each.candidate.when, reverse=True)
+    needed = {"preference": rules.floor - (rules.knee - rules.floor) / 2, "private": rules.knee}
+    relevant = [each for each in others if each.match > needed.get(each.candidate.fact or "", rules.floor)]
+    return always + relevant[:RELEVANT_FACTS]
+
+
+def _relevant(qualified: Sequence[Score]) -> list[Score]:
+    """Return the turns that are worth quoting. The list is short when little is relevant."""
+    turns = sorted((each for each in qualified if each.candidate.turn), key=lambda each: -each.relevance)
+    return [each for each in turns if each.date or each.relevance >= SHARE_OF_BEST_QUOTE * turns[0].relevance]
+
+
+def _overview(turns: Sequence[Score], person: Person) -> list[Score]:
+    """Return the key statements on the query's subject, spread over the sessions and with the latest first.
+
+    A broad query shares few words with them, so they are also compared with the turns that match it best.
+    """
+    seeds = [person.of(each) for each in sorted(turns, key=lambda each: -each.match)[:3]]
+    worths: dict[int, float] = {}
+    sessions: dict[UUID | None, float] = {}
+    for each in turns:
+        said = person.of(each)
+        worth = worths[id(each)] = max(each.match, 0.8 * max(said.cosine(seed) for seed in seeds))
+        sessions[said.session] = max(sessions.get(said.session, 0.0), worth)
+    for each in turns:
+        said = person.of(each)
+        worth = (2 * worths[id(each)] + sessions[said.session]) / 3 if said.session else worths[id(each)]
+        is_key = _is_users(each.candidate) and wording.records_decision(said.text)
+        worths[id(each)] = worth * each.role + DECISION_BONUS * is_key
+
+    taken: Counter[UUID | None] = Counter()
+    for each in sorted(turns, key=lambda each: -worths[id(each)]):
+        worths[id(each)] *= REPEATED_SESSION ** taken[person.of(each).session]
+        taken[person.of(each).session] += 1
+    least = 0.35 * max(worths.values(), default=0.0)
+    ranked = sorted((each for each in turns if worths[id(each)] >= least), key=lambda each: -worths[id(each)])
+    statements = [each for each in ranked if _is_users(each.candidate)]
+    return sorted(statements, key=lambda each: each.candidate.when, reverse=True)[:3] + ranked
+
+
+def _later_changes(
+    statements: Sequence[Score], turns: Sequence[Score], rules: Rules, person: Person
+) -> Iterator[Score]:
+    """Find the later turns that announce a change to these statements, and mark each changed statement."""
+    changes = [each for each in turns if _is_users(each.candidate) and person.of(each).change]
+    for statement in statements:
+        said = person.of(statement)
+        related = [
+            each
+            for each in changes
+            if each.candidate.when > statement.candidate.when
+            and said.text not in person.of(each).text
+            and _is_about(person.of(each), said, rules)
+        ]
+        statement.changed = any(_replaces(person.of(each), said, rules) for each in related)
+        yield from sorted(related, key=lambda each: each.candidate.when, reverse=True)[:CHANGES_EACH]
+
+
+def _is_about(later: Said, earlier: Said, rules: Rules) -> bool:
+    """Return whether a change may concern an earlier statement, so that the two are given together."""
+    if _replaces(later, earlier, rules):
+        return True
+    is_brief = len(later.text) <= BRIEF_CHANGE
+    return earlier.cosine(later) >= (rules.floor if is_brief else (rules.knee + 1) / 2)
+
+
+def _replaces(later: Said, earlier: Said, rules: Rules) -> bool:
+    """Return whether a change so clearly concerns a statement that the statement is marked."""
+    if len(later.change) > BRIEF_CHANGE or is_question(earlier.text):
+        return False
+    if _corrects_figure(later, earlier) or wording.changes_subject_of(later.change, earlier.text):
+        return True
+    shared = earlier.content & terms(later.change, language=later.language).keys()
+    return 3 * len(shared) >= len(earlier.content) and earlier.cosine(later) >= rules.knee
+
+
+def _corrects_figure(later: Said, earlier: Said) -> bool:
+    """A bare correction such as "it's 55k, not 40" names no subject, but it names the figure it replaces."""
+    return not set(_CORRECTED_FIGURE.findall(later.change)).isdisjoint(_FIGURE.findall(earlier.text))
