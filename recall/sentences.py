@@ -14,7 +14,7 @@ _QUESTION_MARKS = ("?", "\uff1f", "\u061f")
 
 
 def sentence_spans(text: str) -> list[Span]:
-    """Return where each sentence starts and ends. Code blocks are skipped, and a line break ends a sentence."""
+    """Return where each sentence starts and ends. A line break ends one, and code blocks are skipped."""
     spans: list[Span] = []
     start = 0
     for block in _CODE_BLOCK.finditer(text):

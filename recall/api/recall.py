@@ -111,6 +111,10 @@ class ResultSerializer(serializers.Serializer[Any]):
         shown = {name: getattr(instance, name) for name in self._declared_fields}
         as_text = {name: str(shown[name]) for name in ("chunk_id", "source_id")}
         blanks = {name: shown[name] or None for name in ("title", "origin", "heading")}
+        if "parts" in shown:
+            shown["parts"] = {
+                name: instance.parts.get(name, 1.0) for name in PartsSerializer._declared_fields
+            }
         return {
             **shown,
             **as_text,

@@ -113,6 +113,8 @@ def _period(phrase: str, today: date, locale: str, *, is_dated: bool) -> Period 
         case _:
             first = last = day
     any_year = is_dated and not re.search(r"\d{4}", phrase)
+    if any_year and today.year - day.year > 4:  # dateparser takes the 99 of "99 March" for a year.
+        return None
     return Period(first=first, last=last, is_dated=is_dated, any_year=any_year)
 
 

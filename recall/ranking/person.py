@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from functools import cached_property
 from uuid import UUID
 
@@ -32,13 +33,15 @@ RELEVANT_FACTS = 5
 SHARE_OF_BEST_QUOTE = 0.5
 LONG_QUOTES, LONG_QUOTE = 2, 600
 """The best few turns are quoted at greater length."""
-LABEL_TOKENS = 7
+LABEL_TOKENS, DATE_TOKENS = 2, 6
+"""A line's speaker costs this many tokens, and its date that many."""
 STATEMENTS_FOLLOWED, CHANGES_EACH = 4, 2
 BRIEF_CHANGE = 160
 """A longer sentence with a word such as "actually" is seldom a correction."""
 REPEATED_SESSION = 0.97
 """In an overview, each further quote from one session counts for this much of the one before."""
 DECISION_BONUS = 0.12
+EXACT_MATCH = 0.97
 
 _FILLER = terms(
     "really very just also too quite lot said go do remember know tell remind again please",
@@ -123,10 +126,12 @@ def compose(selection: Selection, reading: QueryAnalysis, rules: Rules, person: 
         echoes = set(map(id, turns if wording.is_courtesy(reading.subject) else _echoes(turns, person)))
         for each in turns:
             each.candidate.is_echo = id(each) in echoes
+        if exact := next((each for each in turns if _is_exact_echo(each.candidate)), None):
+            exact.candidate.is_echo, exact.quote = False, (0, 0)
         selection = select(selection.scores, reading, rules)
     allowed = [each for each in known if _is_allowed(each, rules)]
     turns = [each for each in allowed if each.candidate.turn]
-    results = [each for each in selection.hits if each.candidate.passage_id in person.said]
+    results = [it for it in selection.hits if it.candidate.passage_id in person.said and it.quote is None]
 
     page = _Page(person, reading, room=person.budget)
     for each in results:
@@ -157,6 +162,7 @@ class _Page:
     added: list[Score] = field(default_factory=list)
     lines: list[str] = field(default_factory=list)
     turns: set[object] = field(default_factory=set)
+    days: set[date] = field(default_factory=set)
 
     def add_profile(self, facts: Sequence[Score]) -> list[Score]:
         share = 1.0 if self.reading.intent is Intent.PROFILE else PROFILE_SHARE
@@ -170,11 +176,12 @@ class _Page:
         """Add a line, unless it does not fit or the page says the same already."""
         said, turn = self.person.of(score), score.candidate.turn
         place = (said.session, turn.position) if turn and said.session else score.candidate.passage_id
-        if not always and (self.room <= 2 * LABEL_TOKENS or place in self.turns):
+        if score.quote or (not always and (self.room <= DATE_TOKENS or place in self.turns)):
             return False
         start, end = self._span(score) if turn else (0, len(said.text))
         line = said.text[start:end]
-        cost = self.person.count_tokens(line) + LABEL_TOKENS
+        day = score.candidate.occurred_at.date() if turn else None
+        cost = self.person.count_tokens(line) + LABEL_TOKENS + DATE_TOKENS * (day not in self.days)
         if not always and (cost > self.room or any(line in other for other in self.lines)):
             return False
         score.section, score.quote = section, (start, end)
@@ -182,6 +189,7 @@ class _Page:
         self.added.append(score)
         self.lines.append(line)
         self.turns.add(place)
+        self.days.update([day] if day else [])
         return True
 
     def _span(self, score: Score) -> Span:
@@ -192,11 +200,19 @@ class _Page:
             is_asked_for = self.reading.intent is Intent.ASSISTANT and len(self.added) < LONG_QUOTES
             length = LONG_QUOTE if is_asked_for else USUAL_QUOTE
         window = said.best_window(person.query)
+        if self.reading.intent is Intent.OVERVIEW:
+            length = 0  # One sentence from each of many turns tells more of a whole than a few long quotes.
         if said.change and len(said.change) <= BRIEF_CHANGE and _is_users(score.candidate):
             length = USUAL_QUOTE  # The change itself must not be cut off.
         return best_span(
             said.text, weights=person.weights, window=window, language=said.language, length=length
         )
+
+
+def _is_exact_echo(candidate: Candidate) -> bool:
+    """A search for a turn's very words still finds that turn as a result, though it is not worth quoting."""
+    is_exact = (candidate.similarity or 0.0) >= EXACT_MATCH or candidate.identified
+    return candidate.is_echo and is_exact
 
 
 def _is_users(candidate: Candidate) -> bool:

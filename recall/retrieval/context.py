@@ -23,7 +23,7 @@ _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday",
 
 def render(given: Sequence[Result], *, recall_id: UUID, now: datetime) -> str | None:
     """Return the text for a prompt. Dates are given in the time zone of `now`."""
-    return "".join(_pieces(given, recall_id, now)) if given else None
+    return "".join(_pieces(given, recall_id, now)) if any(each.quote for each in given) else None
 
 
 def fit(
@@ -40,7 +40,7 @@ def fit(
 
 def _pieces(given: Sequence[Result], recall_id: UUID, now: datetime) -> Iterator[str]:
     facts = [each for each in given if each.section is Section.PROFILE]
-    turns = [each for each in given if each.section is not Section.PROFILE and each.kind == "turn"]
+    turns = [each for each in given if each.kind == "turn" and each.quote]
     documents = [each for each in given if each.section is Section.RESULT and each.kind != "turn"]
     today = f"Today is {_WEEKDAYS[now.weekday()]}, {now.date()} ({now.tzinfo})."
     yield f'<recalled id="{recall_id}">\n{blocks.PREFACE} {today}\n'

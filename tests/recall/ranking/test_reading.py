@@ -46,7 +46,10 @@ def test_a_time_in_everyday_words_is_a_period(phrase, first, last):
 
 def test_a_tenants_own_language_is_read_too():
     reading = read("¿De qué hablamos ayer?", speakers=[], language="spanish")
-    assert ([each.first for each in reading.periods], reading.is_about_periods) == ([date(2026, 12, 28)], True)
+    assert ([each.first for each in reading.periods], reading.is_about_periods) == (
+        [date(2026, 12, 28)],
+        True,
+    )
 
 
 @pytest.mark.parametrize("query", ["May I cancel?", "it may work", "did they march on?"])

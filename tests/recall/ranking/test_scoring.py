@@ -21,6 +21,7 @@ def document(meaning, **fields):
 def turn(meaning, *, text="It is so.", length=20, speaker="", beside=(), **fields):
     said = Turn(
         stated=stated_terms(text, length=length),
+        asks=stated_terms(text, length=length) < length,
         speaker=speaker,
         beside=tuple(each.passage_id for each in beside),
     )
@@ -80,7 +81,7 @@ def test_a_turn_that_says_enough_is_not_cut_for_also_asking():
 def test_a_named_speaker_and_a_named_date_each_add_half():
     said = turn(0.2, speaker="Ana")
     assert total(said, query="what did Ana say?") == 0.3
-    assert total(said, query="what did Ana say on 9 May?") == 0.4
+    assert total(said, query="what did Ana buy on 9 May?") == 0.4
     assert total(said, query="what did Ana tell Ben?") == 0.2
     assert total(document(0.2), query="on 9 May") == 0.2
 

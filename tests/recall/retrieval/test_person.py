@@ -15,9 +15,9 @@ ESSAY = " ".join(
 )
 
 
-def say(api, *texts, days_ago=0, role="user", **fields):
+def say(api, *texts, days_ago=0, role="user", metadata=None, **fields):
     at = (datetime.now(UTC) - timedelta(days=days_ago)).isoformat()
-    turns = [{"role": role, "content": text, "occurred_at": at} for text in texts]
+    turns = [{"role": role, "content": text, "occurred_at": at, "metadata": metadata} for text in texts]
     return api.say(*turns, **{"user_id": "ana", "session_id": f"day {days_ago}", **fields})
 
 
@@ -48,9 +48,9 @@ def test_earlier_askings_empty_replies_and_repeats_take_no_room(app):
     say(app, "Where is the spare key?", days_ago=5)
     say(app, "Sorry, I don't know where the spare key is.", role="assistant", days_ago=5)
     answer = app.recall("Where is the spare key?", user_id="ana", explain=True)
-    assert [each["text"] for each in answer["results"]] == ["As I said, the spare key is in the shed!"]
-    assert answer["quotes"] == []
-    assert [each["reason"] for each in answer["near_misses"]] == ["echo"] * 3
+    quoted = [line for line in answer["context"].splitlines() if line.startswith(("user", "assistant"))]
+    assert quoted == ["user: As I said, the spare key is in the shed!"]
+    assert [each["reason"] for each in answer["near_misses"]] == ["echo"] * 2
 
 
 def test_further_quotes_are_listed_receipted_and_exposed_within_the_budget(owner):
@@ -65,7 +65,9 @@ def test_further_quotes_are_listed_receipted_and_exposed_within_the_budget(owner
 
     receipt, quote = owner.read(f"/v1/recalls/{answer['recall_id']}"), answer["quotes"][0]
     assert receipt["context"] == answer["context"]
-    assert [each["source_id"] for each in receipt["quotes"]] == [each["source_id"] for each in answer["quotes"]]
+    assert [each["source_id"] for each in receipt["quotes"]] == [
+        each["source_id"] for each in answer["quotes"]
+    ]
     exposed = owner.listed(f"/v1/sources/{quote['source_id']}/exposure")
     assert [each["recall_id"] for each in exposed] == [answer["recall_id"]]
     assert owner.ok("POST", "/v1/ledger/verify", {})["ok"]
@@ -121,7 +123,10 @@ def test_a_time_in_everyday_words_finds_what_was_said_then_in_the_users_zone(app
     assert "Today is Monday, 2030-01-07 (America/Los_Angeles)." in told
     assert "2030-01-05\nuser: The roof leaks." in told
     assert context(app, "Is the shop open yesterday or today?") == ""
-    assert "time_zone" in problem(app.post("/v1/recall", json={"query": "a", "time_zone": "Mars"}), 400)["errors"]
+    assert (
+        "time_zone"
+        in problem(app.post("/v1/recall", json={"query": "a", "time_zone": "Mars"}), 400)["errors"]
+    )
 
 
 def test_an_overview_reaches_decisions_that_share_no_word_with_it(app):

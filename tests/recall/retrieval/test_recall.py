@@ -205,7 +205,7 @@ def test_an_answer_goes_stale_when_what_it_drew_on_changes(app, owner):
     assert bases()[0] == {"Thirty days.": "current", "A month.": "unknown", "Thanks.": None}
     app.add("Refunds take 14 days.", external_id="refunds")
     assert bases()[0]["Thirty days."] == "stale"
-    assert 'basis="stale"' in bases()[1]
+    assert "assistant [stale]: Thirty days." in bases()[1]
 
 
 def test_every_recall_leaves_a_receipt_from_which_its_context_is_rendered_again(app):

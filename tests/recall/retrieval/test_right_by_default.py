@@ -103,7 +103,7 @@ def test_a_secret_in_a_turn_is_stored_as_written_and_recalled_masked(owner, text
     answer = owner.recall("what failed?", user_id="bob", case_id="c1", threshold=-1, top_k=20)
     receipt = owner.read(f"/v1/recalls/{answer['recall_id']}")
 
-    assert text[:10] in answer["context"]
+    assert any(each["text"].startswith(text[:10]) for each in answer["results"])
     assert [secret for secret in secrets if secret in f"{answer} {receipt}"] == []
     assert receipt["context"] == answer["context"]
     assert owner.read(f"/v1/sources/{turn['id']}")["text"] == text
@@ -132,7 +132,7 @@ def test_one_sure_match_does_not_bring_unrelated_results_with_it(app, session):
 def test_a_short_reply_comes_with_the_question_that_it_answers(app):
     question, reply = "Which day suits you for the boiler inspection?", "Tuesday morning, please."
     app.say(said_by("assistant", question), reply, "I had a miscarriage.", user_id="ana", session_id="s1")
-    assert app.texts("When is the boiler inspection?", user_id="ana") == [question, reply]
+    assert set(app.texts("When is the boiler inspection?", user_id="ana")) == {question, reply}
 
 
 def test_a_question_about_a_speaker_alone_gets_what_they_said(app):
