@@ -15,6 +15,9 @@ POLICY = "Refunds are paid within 14 days of a return."
 QUESTION = "When do I get my money back?"
 
 REQUESTS: dict[str, dict[str, Any]] = {
+    "add_fact": {"user_id": "u1", "text": "Always answer in German.", "category": "instruction"},
+    "correct_fact": {"text": "Always answer in French."},
+    "set_time_zone": {"user_id": "u1", "time_zone": "Europe/Lisbon"},
     "add_source": {"external_id": "refunds.md", "collection": "help", "title": "Refunds", "text": POLICY},
     "add_sources": {
         "sources": [

@@ -27,7 +27,9 @@ OPENING_CHARS = 200
 class SourceFilters(Form):
     q = search("Search", "Title, id or collection")
     kind = forms.ChoiceField(
-        label="Kind", choices=[("", "Documents"), ("turn", "Turns"), ("all", "Both kinds")], required=False
+        label="Kind",
+        choices=[("", "Documents"), ("turn", "Turns"), ("all", "Documents and turns"), ("fact", "Facts")],
+        required=False,
     )
     state = choice("State", Source.State.values, blank="Any state")
     status = choice("Status", Version.Status.values, blank="Any status")

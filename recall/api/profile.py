@@ -130,7 +130,7 @@ class TimeZoneSerializer(serializers.Serializer[Any]):
 
 
 class TimeZoneView(TenantView):
-    needs = {"GET": Permission.READ, "PATCH": Permission.WRITE}
+    needs = {"GET": Permission.READ, "PUT": Permission.WRITE}
 
     @extend_schema("get_time_zone", parameters=[TimeZoneQuerySerializer], responses=TimeZoneSerializer)
     def get(self, request: Request) -> Response:
@@ -139,7 +139,7 @@ class TimeZoneView(TenantView):
         return Response({"user_id": user_id, "time_zone": get_time_zone(actor=self.actor, user_id=user_id)})
 
     @extend_schema("set_time_zone", request=TimeZoneChangeSerializer, responses=TimeZoneSerializer)
-    def patch(self, request: Request) -> Response:
+    def put(self, request: Request) -> Response:
         """Set or clear a user's time zone."""
         fields = self.body(TimeZoneChangeSerializer)
         set_time_zone(actor=self.actor, **fields)

@@ -223,7 +223,7 @@ def _group_conversations(named: Sequence[Version]) -> tuple[set[tuple[UUID, UUID
     """Return the conversations in which several people speak under one user's id, and their facts in use."""
     if not named:
         return set(), []
-    speakers = defaultdict(set)
+    speakers = defaultdict[tuple[UUID, UUID | None], set[str]](set)
     spoken = Version.objects.filter(_within(map(_conversation, named), "source"), role__in=SPEAKING_ROLES)
     for scope_id, session_id, speaker in (
         spoken.exclude(speaker="").values_list("scope_id", "source__session_id", "speaker").distinct()

@@ -67,8 +67,8 @@ def index_slice(*, tenant_id: UUID, version_ids: Collection[UUID], seconds: floa
     noticed, new_facts = index_facts(whole, tenant=tenant, embedder=embedder, seconds=seconds)
     # A turn is published together with its facts, so it waits if they could not be embedded.
     for each in batch:
-        if error := noticed.delayed.get(each.version.id):
-            each.whole, each.error = False, error
+        if each.version.id in noticed.delayed:
+            each.whole, each.error = False, noticed.delayed[each.version.id]
     try:
         with in_tenant(tenant_id):
             stored = facts.store(noticed, locking=[each.version.source_id for each in batch], tenant=tenant)

@@ -30,7 +30,8 @@ _PASTED = pattern(r"""\b(?:translate|proofread|rewrite|rephrase|summari[sz]e|edi
     |example|traduce|traduis|übersetze)\b[^.!?:\n]{0,80}:(?=\s)
     |^(?:dear \w|from: |subject: |-+ ?(?:forwarded|original))|\n(?:dear \w|from: |subject: |---)""")
 _QUOTED = re.compile(
-    r"""["\u201c\u201e\u00ab\u300c][^"\u201c\u201d\u00bb\u300d]{1,4000}["\u201c\u201d\u00bb\u300d]"""
+    r"""["\u201c\u201e\u00ab\u300c][^"\u201c-\u201e\u00ab\u00bb\u300c\u300d]++"""
+    r"""["\u201c\u201d\u00bb\u300d]"""
     r"""|(?<!\w)['\u2018]\w(?:[^'\n]|(?<=\w)'(?=\w)){1,300}'(?!\w)|^[ \t]*>.*""",
     re.MULTILINE,
 )
@@ -118,7 +119,9 @@ def _statements(plain: str, start: int, end: int) -> Iterator[tuple[int, int]]:
         asks = _QUESTION.match(clause) or (is_question(clause) and not (number and _PREFERS.match(clause)))
         if asks and not _POLITE_RULE.match(clause):
             continue
-        if number and (_REFERS_BACK.match(clause) or len(plain[start : ends[number - 1]].split()) <= 3):
+        if number and (
+            _REFERS_BACK.match(clause) or len(plain[start : ends[number - 1]].split(maxsplit=3)) <= 3
+        ):
             leads_in = not _QUESTION.match(before := plain[starts[number - 1] : ends[number - 1]])
             if leads_in and (_REFERS_BACK.match(clause) or not _STATEMENT.match(before)):
                 first = starts[number - 1]

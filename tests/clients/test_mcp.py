@@ -59,7 +59,7 @@ def test_the_sdks_client_lists_remembers_recalls_gives_feedback_and_forgets(mode
             return (await client.call_tool("recall", {"query": QUESTION})).content[0].text
 
     assert asyncio.run(use()).startswith("Nothing relevant is in memory.")
-    assert [source["state"] for source in app.listed("/v1/sources", user_id="u1")] == ["withdrawn"]
+    assert [fact["state"] for fact in app.listed("/v1/sources", user_id="u1", kind="fact")] == ["withdrawn"]
     with in_tenant(app.tenant.id):
         assert Signal.objects.get().kind == "helpful"
 

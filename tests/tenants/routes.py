@@ -76,7 +76,7 @@ ROUTES = [
     Route("PATCH",  "/v1/profile/{fact}",            (200, 200, 403, 403), {"text": "I live in Nice."}),
     Route("DELETE", "/v1/profile/{fact}",            (204, 204, 403, 403)),
     Route("GET",    "/v1/profile/time-zone?user_id=u1", (200, 200, 403, 200)),
-    Route("PATCH",  "/v1/profile/time-zone",         (200, 200, 403, 403),
+    Route("PUT",    "/v1/profile/time-zone",         (200, 200, 403, 403),
           {"user_id": "u1", "time_zone": "Europe/Lisbon"}),
     Route("GET",    "/v1/cases",                     (200, 200, 403, 200)),
     Route("POST",   "/v1/cases",                     (201, 200, 403, 403), {"case_id": "new"}),

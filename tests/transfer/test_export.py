@@ -91,9 +91,9 @@ def test_each_table_follows_those_that_it_refers_to_and_is_documented():
     page, earlier = (Path(__file__).parents[2] / "docs" / "export.md").read_text(), set()
     for name, table in exported_tables().items():
         model = table.model
+        earlier.add(model)  # A fact refers to its turn, which has an earlier id in the same table.
         assert {field.related_model for field in fields_of(model).values() if field.is_relation} <= earlier
         assert f"`{name}`" in page
-        earlier.add(model)
 
 
 def test_an_imported_memory_has_every_row_and_gives_the_same_answers(original):
@@ -205,7 +205,10 @@ def test_one_users_export_holds_all_of_theirs_and_nothing_of_anyone_else(origina
     response = original.get("/v1/export", params={"user_id": "bo"}, headers={"Accept": "application/zip"})
 
     tables = tables_of(response.content)
-    assert [version["text"] for version in tables["versions"]] == ["I am allergic to walnuts."]
+    assert [(version["role"], version["text"]) for version in tables["versions"]] == [
+        ("user", "I am allergic to walnuts."),
+        ("fact", "I am allergic to walnuts."),
+    ]
     assert "what is the boiling point of tungsten?" in [receipt["query"] for receipt in tables["receipts"]]
     assert [signal["comment"] for signal in tables["signals"] if signal["comment"]] == ["From bo"]
     assert not any(other in str(tables) for other in ("'ana'", "refund", NOTES["cancelling"]))

@@ -1127,12 +1127,6 @@ class CorrectFactOptions(TypedDict, total=False):
     """The answer is 409 unless this is the latest version. """
 
 
-class SetTimeZoneOptions(TypedDict, total=False):
-    user_id: str | int
-    time_zone: str | int | None
-    """An IANA name, such as Europe/Lisbon. Null clears it. """
-
-
 class RecallOptions(TypedDict, total=False):
     top_k: int | None
     user_id: str | int | None

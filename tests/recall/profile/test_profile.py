@@ -1,9 +1,13 @@
 """Facts are noticed in what users say, follow their turns, and can be managed through /v1/profile."""
 
+from dataclasses import replace
+from datetime import timedelta
 from unittest.mock import patch
 
 import pytest
+from django.utils import timezone
 
+from feedback.expiry import unused
 from recall.embedders import EmbedderUnavailable
 from recall.indexing.facts import Noticed
 from recall.profile.backfill import queue_noticing
@@ -204,12 +208,29 @@ def test_facts_are_listed_among_sources_only_by_kind_and_are_not_counted(app):
 
 def test_erasing_a_user_erases_their_facts_and_time_zone(owner):
     owner.say(ALLERGY, user_id="ana")
-    owner.ok("PATCH", "/v1/profile/time-zone", {"user_id": "ana", "time_zone": "Asia/Tokyo"})
+    owner.ok("PUT", "/v1/profile/time-zone", {"user_id": "ana", "time_zone": "Asia/Tokyo"})
 
     owner.ok("POST", "/v1/erasures", {"user_id": "ana"})
 
     assert owner.listed("/v1/sources", kind="fact") == []
     assert owner.read("/v1/profile/time-zone", user_id="ana")["time_zone"] is None
+
+
+def test_erasing_a_turn_erases_its_facts(owner):
+    turn, _ = owner.say(ALLERGY, "I live in Leeds.", user_id="ana")
+
+    owner.ok("POST", "/v1/erasures", {"source_id": turn["id"]})
+
+    assert [fact["text"] for fact in owner.listed("/v1/sources", kind="fact")] == ["I live in Leeds."]
+
+
+def test_a_fact_is_never_due_to_be_archived(app):
+    [turn] = app.say(ALLERGY, user_id="ana")
+    policy = replace(app.tenant.policy, expiry_enabled=True)
+
+    with in_tenant(app.tenant.id):
+        due = unused(at=timezone.now() + timedelta(days=3650), policy=policy)
+        assert {str(passage.source_id) for passage in due} == {turn["id"]}
 
 
 def test_a_job_notices_the_facts_in_turns_that_were_stored_without_them(app):
@@ -227,9 +248,9 @@ def test_a_job_notices_the_facts_in_turns_that_were_stored_without_them(app):
 
 def test_a_time_zone_must_be_an_iana_name(app):
     path = "/v1/profile/time-zone"
-    app.ok("PATCH", path, {"user_id": "ana", "time_zone": "Europe/Lisbon"})
+    app.ok("PUT", path, {"user_id": "ana", "time_zone": "Europe/Lisbon"})
 
-    problem(app.patch(path, json={"user_id": "ana", "time_zone": "Lisbon"}), 400)
+    problem(app.put(path, json={"user_id": "ana", "time_zone": "Lisbon"}), 400)
     assert app.read(path, user_id="ana")["time_zone"] == "Europe/Lisbon"
-    app.ok("PATCH", path, {"user_id": "ana", "time_zone": None})
+    app.ok("PUT", path, {"user_id": "ana", "time_zone": None})
     assert app.read(path, user_id="ana")["time_zone"] is None

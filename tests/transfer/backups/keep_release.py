@@ -93,7 +93,7 @@ def add_rarer_rows(owner, member):
     owner.say("I keep bees.", "Forget what I told you about bees.", user_id="cy")
     owner.say("I prefer aisle seats.", user_id="bo")
     owner.ok("POST", "/v1/profile", {"user_id": "bo", "text": "Always answer in French."})
-    owner.ok("PATCH", "/v1/profile/time-zone", {"user_id": "bo", "time_zone": "Europe/Paris"})
+    owner.ok("PUT", "/v1/profile/time-zone", {"user_id": "bo", "time_zone": "Europe/Paris"})
     seal(owner.tenant.id)
     Invitation.objects.create(
         tenant=owner.tenant,

@@ -129,7 +129,7 @@ class MemoryOperations:
     @operation
     def set_time_zone(self, user_id: str | int, time_zone: str | None) -> Flow[shapes.TimeZone]:
         """Set a user's time zone to an IANA name, or clear it with None."""
-        return self._wire.call("PATCH", "/v1/profile/time-zone", {"user_id": user_id, "time_zone": time_zone})
+        return self._wire.call("PUT", "/v1/profile/time-zone", {"user_id": user_id, "time_zone": time_zone})
 
     @operation
     def save_case(self, case_id: str | int, **options: Unpack[shapes.SaveCaseOptions]) -> Flow[shapes.Case]:
