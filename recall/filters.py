@@ -23,7 +23,7 @@ class Condition:
 @dataclass(frozen=True)
 class Group:
     joiner: str
-    """A NOT group is true when none of its members is true."""
+    """A NOT group is true when none of the filters in it is true."""
     members: tuple["Filter", ...]
 
 

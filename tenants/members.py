@@ -44,7 +44,11 @@ def add_member(
 
 
 def remove_member(*, actor: Actor, username: str) -> None:
-    """Take away a role in the tenant. The caller should then show the `notice_of_keys`."""
+    """Remove a member from the tenant, withdraw their invitations and revoke the owner keys that they made.
+
+    The caller should then show the text from `notice_of_keys()`, which says which of the API keys that the
+    member made are revoked and which still work.
+    """
     actor.require(Permission.MANAGE)
     with in_tenant(actor.tenant.id):
         membership = Membership.objects.filter(tenant=actor.tenant, member__username=username).first()

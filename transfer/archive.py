@@ -14,14 +14,14 @@ from recalld_core.errors import Invalid
 
 MANIFEST = "manifest.json"
 MAX_MANIFEST_BYTES = 2**20
-# zipfile raises RuntimeError for a member that is encrypted, or is compressed by an unknown method.
+# zipfile raises RuntimeError for a file in the zip that is encrypted, or is compressed by an unknown method.
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
 _CONTENT_ERRORS = (ValueError, TypeError, KeyError, AttributeError)
 
 
 class ArchiveWriter(zipfile.ZipFile):
     def add(self, name: str, *, at: datetime | None = None) -> IO[bytes]:
-        """Open a new member of any size for writing. A member that is dated `at` is not compressed."""
+        """Open a new file of any size in the zip for writing. If `at` gives a date, it is not compressed."""
         return self.open(zipfile.ZipInfo(name, at.timetuple()[:6]) if at else name, "w", force_zip64=True)
 
     def add_manifest(self, manifest: Mapping[str, Any], *, at: datetime | None = None) -> None:
@@ -68,7 +68,10 @@ class ArchiveReader(ABC):
 
     @contextmanager
     def open(self, name: str) -> Iterator[IO[bytes]]:
-        """Open a member. Its CRC is checked as its last byte is read, and content that fails is damage."""
+        """Open a file in the zip.
+
+        Its CRC is checked as its last byte is read. Content that is not valid is reported as damage.
+        """
         if name not in self._zip.namelist():
             raise self.damaged(f"{name} is missing.")
         try:

@@ -176,7 +176,7 @@ KINDS: dict[str, KindRules] = {
         needs_owner=True, conversational=True, masked=True, editable=False, named_like_a_file=False
     ),
 }
-"""The rules of each kind of source. A new kind needs a member in `Source.Kind` and a row here."""
+"""The rules of each kind of source. A new kind needs a value in the `Source.Kind` enum and a row here."""
 MASKED_KINDS = [str(kind) for kind, rules in KINDS.items() if rules.masked]
 CONVERSATIONAL_KINDS = [str(kind) for kind, rules in KINDS.items() if rules.conversational]
 

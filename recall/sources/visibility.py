@@ -60,7 +60,12 @@ def visible_scopes(
 
 
 def listed_scopes(actor: Actor, *, user_id: str | None = None, case_id: str | None = None) -> QuerySet[Scope]:
-    """Return the scopes that a list shows: the actor's audiences, narrowed to any named user or case."""
+    """Return the scopes that the actor may see when listing sources, cases or a case's timeline.
+
+    Only scopes whose audience the actor may see are returned. If a user or a case is named, the scopes must
+    belong to that user or case. If neither is named, an actor with the `WHOLE_TENANT` permission gets the
+    scopes of every user and case, and any other actor gets only the scopes that have no user and no case.
+    """
     reach = Reach.TENANT if actor.may(Permission.WHOLE_TENANT) else Reach.DEFAULT
     scopes = visible_scopes(reach=reach, user_id=user_id, case_id=case_id, audiences=actor.audiences)
     if user_id:

@@ -63,7 +63,7 @@ def verifies(api):
 
 @contextmanager
 def edited(source, target):
-    """The members of a zip, with its manifest parsed, to be written again."""
+    """Yield a zip's parsed manifest and its files, and then write them to a new zip."""
     with zipfile.ZipFile(source) as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
     manifest = json.loads(members.pop("manifest.json"))

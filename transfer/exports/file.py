@@ -70,7 +70,7 @@ class ExportFile(ArchiveReader):
 
     @contextmanager
     def table(self, name: str) -> Iterator[IO[bytes]]:
-        """Yield a temporary copy of a table, because Parquet needs to seek and a zip's member cannot."""
+        """Yield a temporary copy of a table, because Parquet needs to seek and a file in a zip cannot."""
         with TemporaryFile() as copy:
             with self.open(f"{name}.parquet") as member:
                 shutil.copyfileobj(member, copy)
@@ -97,7 +97,7 @@ class ExportFile(ArchiveReader):
         )
 
     def _read_manifest(self) -> None:
-        """Refuse a zip bomb before any member is read."""
+        """Refuse a zip bomb before any file in the zip is read."""
         size = sum(member.file_size for member in self._zip.infolist())
         if size > (limit := MAX_EXPANSION * self.path.stat().st_size + MAX_MANIFEST_BYTES):
             raise TooLarge(f"It expands to {size:,} bytes. An export of its size holds at most {limit:,}.")

@@ -26,7 +26,7 @@ def example():
 
 
 def rewritten(source, target, change):
-    """A copy of a backup, with `change(name, content)` in place of each member."""
+    """Copy a backup, with `change(name, content)` in place of each file in its zip."""
     with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w") as new:
         for name in old.namelist():
             new.writestr(name, change(name, old.read(name)))
