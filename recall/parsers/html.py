@@ -260,7 +260,7 @@ class _Page:
         yield from Grid.of_cells([[self._cell(cell) for cell in row] for row in cells], headers).blocks()
 
     def _cell(self, cell: LexborNode) -> Cell:
-        text = "" if self._is_left_out(cell) else self._line(cell)
+        text = "" if self._is_left_out(cell) else self._line(cell) or self._icons(cell)
         strong = cell.css_first("b, strong")
         bold = cell.tag == "th" or self._style(cell).get("font-weight") in ("bold", "600", "700")
         height, width = (_integer(cell, name, 1) for name in ("rowspan", "colspan"))
@@ -270,6 +270,15 @@ class _Page:
             min(max(width, 1), _WIDEST_SPAN),
             bold or bool(strong and one_line(strong.text()) == text),
         )
+
+    def _icons(self, cell: LexborNode) -> str:
+        """Return what the pictures in a cell with no words stand for, such as "Yes" for a tick."""
+        labels = []
+        for icon in cell.css("img, [aria-label]"):
+            if not any(map(self._is_hidden, (icon, *_ancestors(icon)))):
+                labels.append(icon.attributes.get("alt") or icon.attributes.get("aria-label") or "")
+                self.left_out[Omission.PICTURE] += icon.tag == "img" and "alt" not in icon.attributes
+        return one_line(" ".join(dict.fromkeys(labels)))
 
 
 def _ancestors(node: LexborNode) -> list[LexborNode]:

@@ -10,10 +10,11 @@ from pypdfium2 import PdfMatrix, raw
 
 from recall.parsers.document import Omission, Omissions
 from recall.parsers.pdf_layout import SPLIT, Box, Word
-from recall.parsers.typography import in_font
+from recall.parsers.typography import in_font, in_pdf_font
 
 _WORD = re.compile(rf"[^\s{SPLIT}]+{SPLIT}?|{SPLIT}")
 _UNSEEN = raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW
+_SYMBOL_FONT = re.compile(r"(?:\w{6}\+)?((?:open)?symbol|wingdings|webdings)[ -]?([23]?)(?:mt|regular)?")
 _THIN = 2.5
 _MAX_SEGMENTS = 2000
 
@@ -28,6 +29,8 @@ class Page:
         self.shapes = 0
         self._backgrounds: list[Box] = []
         self._hidden: set[int] = set()
+        self._symbol_fonts: dict[int, str] = {}
+        """The font of each text object that is set in a symbol font, by the object's address."""
         self._look_at(page)
         if self.pictured > 0.4:  # a scanner's own OCR lies unseen over the picture
             self._hidden.clear()
@@ -54,6 +57,8 @@ class Page:
                 part.value > 250 for part in colour[:3]
             )
             if item.type == raw.FPDF_PAGEOBJ_TEXT:
+                if font := _symbol_font(item):
+                    self._symbol_fonts[ctypes.addressof(item.raw.contents)] = font
                 mode = raw.FPDFTextObj_GetTextRenderMode(item)
                 if mode == raw.FPDF_TEXTRENDERMODE_INVISIBLE or (
                     is_white
@@ -115,6 +120,8 @@ class Page:
             ):
                 self.left_out[Omission.HIDDEN] += 1
                 continue
+            if self._symbol_fonts:
+                word = "".join(self._drawn(start + n, letter) for n, letter in enumerate(word))
             if not word.isascii():
                 word = in_font(word.encode("utf-16", "surrogatepass").decode("utf-16", "replace"), "")
             if len(word) != end - start or (first.top == last.top and (word.isalpha() or len(word) < 3)):
@@ -140,6 +147,15 @@ class Page:
                 else:
                     piece.text, piece.right = piece.text + letter.text, max(piece.right, letter.right)
             yield piece
+
+    def _drawn(self, index: int, character: str) -> str:
+        item = raw.FPDFText_GetTextObject(self._text.raw, index)
+        if not item or not (font := self._symbol_fonts.get(ctypes.addressof(item.contents))):
+            return character
+        raw.FPDFFont_GetGlyphWidth(
+            raw.FPDFTextObj_GetFont(item), ord(character), 1, width := ctypes.c_float()
+        )
+        return in_pdf_font(character, font, width.value)
 
     def _without_struck(self, words: list[Word]) -> list[Word]:
         """A rule strikes words out if it runs through their middle, and starts and ends where they do."""
@@ -238,6 +254,14 @@ class Page:
             if sum(1 < angle < 5.3 for angle in angles) * 2 > len(angles)
             else ""
         )
+
+
+def _symbol_font(text: Any) -> str:
+    """Return the name of a text object's font, such as "wingdings 2", if it is a symbol font."""
+    name = ctypes.create_string_buffer(64)
+    raw.FPDFFont_GetBaseFontName(raw.FPDFTextObj_GetFont(text), name, len(name))
+    found = _SYMBOL_FONT.fullmatch(name.value.decode("latin-1").lower())
+    return f"{found[1]} {found[2]}".strip() if found else ""
 
 
 def _rules(path: Any, matrix: Any) -> Iterator[Box]:

@@ -277,6 +277,9 @@ def _written(rows: list[_Row], *, usually_has_header: bool) -> tuple[list[str], 
     """Return one table's title lines, and a line for each of its rows."""
     if not usually_has_header and not any(row.is_wide or row.is_marked for row in rows):
         return [], [_line(row, {}) for row in rows]
+    if columns := _form_columns(rows):
+        first = next(place for place, row in enumerate(rows) if row.is_wide)
+        return [_line(row, {}) for row in rows[:first]], [_form_line(row, columns) for row in rows[first:]]
     first = last = _header_row(rows[:ROWS_LOOKED_AT])
     if _names_are_beside_values(rows[first:], usually_has_header=usually_has_header):
         first = next(place for place, row in enumerate(rows) if row.is_wide)
@@ -370,6 +373,40 @@ def _names_are_beside_values(rows: list[_Row], *, usually_has_header: bool) -> b
         return False
     mixed = len({is_number(row.values[1]) for row in rest}) > 1
     return mixed or not usually_has_header
+
+
+def _form_columns(rows: list[_Row]) -> list[int]:
+    """Return the four columns of a form that has two names and values to a line, some perhaps left blank."""
+    wide = [row for row in rows if row.is_wide]
+    columns = sorted({column for row in wide for column in row.cells.keys() - row.copies})
+    if len(columns) != 4 or not 1 < len(wide) <= _MAX_PAIRS or wide[0].is_marked:
+        return []
+    if any(row.declared or row.copies.intersection(columns[:2]) or row.continued for row in wide):
+        return []
+    names: list[tuple[str, bool]] = []
+    values: list[tuple[str, bool]] = []
+    for row in wide:
+        own = {c: (t, c in row.bold or t.endswith(":")) for c, t in row.cells.items() if c not in row.copies}
+        if columns[0] not in own or (columns[3] in own and columns[2] not in own):
+            return []
+        names += (own[column] for column in columns[::2] if column in own)
+        values += (own[column] for column in columns[1::2] if column in own)
+    if all(marked for _, marked in names) and not any(marked for _, marked in values):
+        return columns
+    texts = [text for text, _ in names]
+    familiar = sum(bool(_COLUMN_NAME.fullmatch(text)) for text in texts) > max(2, len(texts) / 2)
+    are_names = familiar and len(set(texts)) == len(texts) and not any(map(is_number, texts))
+    top = [wide[0].cells.get(column, "") for column in columns[1::2]]
+    return columns if are_names and not any(map(_COLUMN_NAME.fullmatch, top)) else []
+
+
+def _form_line(row: _Row, columns: list[int]) -> str:
+    """A name whose value is blank stands alone, so that it does not take the next name for its value."""
+    if not row.is_wide:
+        return _line(row, {})
+    texts = ["" if column in row.copies else row.cells.get(column, "") for column in columns]
+    pairs = zip(texts[::2], texts[1::2], strict=True)
+    return named_values((name.removesuffix(":"), value) if value else ("", name) for name, value in pairs)
 
 
 def _alternates(row: _Row) -> bool:

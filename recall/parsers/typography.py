@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from enum import Enum
 from itertools import groupby
-from string import ascii_lowercase
+from string import ascii_letters, ascii_lowercase
 from typing import NamedTuple
 
 _RAISED = dict(zip("0123456789+-\u2212\u2013=()n", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁻⁼⁽⁾ⁿ", strict=True))
@@ -35,6 +35,7 @@ _DINGBATS = {
     "webdings": dict(zip(b"ar", "✓✗", strict=True)),
 }
 _PRIVATE = re.compile("[\uf020-\uf0ff]")
+_WIDEST_SIGN = 0.73
 _ROMAN = (
     *((1000, "m"), (900, "cm"), (500, "d"), (400, "cd"), (100, "c"), (90, "xc"), (50, "l"), (40, "xl")),
     *((10, "x"), (9, "ix"), (5, "v"), (4, "iv"), (1, "i")),
@@ -86,6 +87,21 @@ def in_font(text: str, font: str) -> str:
     if (pictures := _DINGBATS.get(font)) is not None:
         return "".join(pictures.get(code, "•") if 32 < (code := _code(c)) < 256 else c for c in text)
     return text if text.isascii() else _PRIVATE.sub(lambda found: in_font(found[0], "symbol"), text)
+
+
+def in_pdf_font(character: str, font: str, width: float) -> str:
+    """Return what a PDF's symbol font draws for a character, whose width is given in ems.
+
+    LibreOffice draws both Symbol and Wingdings with OpenSymbol, and records the letter that was typed.
+    Wingdings' pictures are wider than the signs that Symbol has in the same places.
+    """
+    code = _code(character)
+    if font == "opensymbol":
+        is_picture = code in _DINGBATS["wingdings"] or chr(code) in ascii_lowercase
+        font = "wingdings" if 0xFB <= code <= 0xFE or (is_picture and width > _WIDEST_SIGN) else "symbol"
+    if font == "symbol" and code == ord(character) and character not in ascii_letters:
+        return character  # the file already names the sign, such as µ
+    return in_font(character, font)
 
 
 def _code(character: str) -> int:

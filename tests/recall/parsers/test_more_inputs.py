@@ -8,7 +8,7 @@ from email.message import EmailMessage
 
 import pytest
 
-from tests.recall.parsers.samples import excel, saved
+from tests.recall.parsers.samples import excel, saved, word
 from tests.recall.parsers.test_meaning import PRODUCED, at, drawn, lines_of, read
 
 KILN = "Members may book the kiln for two firings in each month, and must clean the shelves afterwards."
@@ -122,3 +122,68 @@ def test_unsaved_formulas_are_counted_over_all_sheets():
     workbook = excel(A=[["Item", "Count"], ["Nut", "=1+1"]], B=[["Item", "Count"], ["Pin", "=A!B2"]])
 
     assert read("a.xlsx", saved(workbook)).warnings[0].startswith("2 formulas have no saved value.")
+
+
+@pytest.mark.parametrize(
+    ("font", "typed", "width", "shown"),
+    [
+        ("BAAAAA+OpenSymbol", "m", 576, "µ"),
+        ("BAAAAA+OpenSymbol", "\uf0a8", 891, "☐"),
+        ("BAAAAA+OpenSymbol", "\uf0fe", 891, "☑"),
+        ("BAAAAA+OpenSymbol", "q", 521, "θ"),
+        ("BCDEEE+Wingdings-Regular", "\uf0fc", 786, "✓"),
+        ("Wingdings2", "R", 891, "☑"),
+        ("SymbolMT", "µ", 576, "µ"),
+        ("SegoeUISymbol", "m", 861, "m"),
+    ],
+)
+def test_a_symbol_font_in_a_pdf_gives_the_sign_that_it_draws(font, typed, width, shown):
+    letters = f"1 beginbfchar <41> <{ord(typed):04x}> endbfchar"
+    second = (
+        f"/F2 << /Type /Font /Subtype /TrueType /BaseFont /{font} /FirstChar 65 /LastChar 65 "
+        f"/Widths [{width}] /ToUnicode 6 0 R >>"
+    )
+    content = drawn("BT /F1 10 Tf 40 700 Td (Take 5 ) Tj /F2 10 Tf (A) Tj /F1 10 Tf (g daily) Tj ET")
+    content = content.replace(b"/F1 3 0 R", f"/F1 3 0 R {second}".encode())
+    content = content.replace(b"null", f"<< /Length {len(letters)} >>\nstream\n{letters}\nendstream".encode())
+
+    assert lines_of("a.pdf", content) == [f"Take 5 {shown}g daily"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "lines"),
+    [
+        (
+            [["Name", "Ana Roy", "Date", "3 May 2026"], ["Department", "Sales", "Phone", "555 0101"]],
+            ["Name: Ana Roy; Date: 3 May 2026", "Department: Sales; Phone: 555 0101"],
+        ),
+        (
+            [["Boat:", "Tern", "Berth:", "North"], ["Flag:", "", "Hull:", "Oak"]],
+            ["Boat: Tern; Berth: North", "Flag:; Hull: Oak"],
+        ),
+        (
+            [["Boat", "Berth", "Flag", "Hull"], ["Tern", "North", "Malta", "Oak"]],
+            ["Boat: Tern; Berth: North; Flag: Malta; Hull: Oak"],
+        ),
+        (
+            [["Old name", "Type", "New name", "Note"], ["phone", "text", "contact", "kept"]],
+            ["Old name: phone; Type: text; New name: contact; Note: kept"],
+        ),
+    ],
+)
+def test_a_form_with_two_fields_to_a_line_is_told_from_a_table_with_a_header(rows, lines):
+    assert lines_of("a.docx", saved(word(rows))) == lines
+
+
+def test_an_icon_in_a_cell_is_stored_as_its_label_and_reported_if_it_has_none():
+    page = (
+        "<table><tr><th>Feature<th>Free<th>Pro"
+        "<tr><td>Backups<td><img alt=No><img alt=Old hidden><td><i aria-label=Yes></i>"
+        "<tr><td>Support<td><img src=a.png><td>Daily <img alt=clock></table>"
+    )
+
+    assert lines_of("a.html", page) == [
+        "Feature: Backups; Free: No; Pro: Yes",
+        "Feature: Support; Pro: Daily",
+    ]
+    assert "picture" in read("a.html", page).warnings[-1].lower()
