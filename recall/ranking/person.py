@@ -42,6 +42,7 @@ REPEATED_SESSION = 0.97
 """In an overview, each further quote from one session counts for this much of the one before."""
 DECISION_BONUS = 0.12
 EXACT_MATCH = 0.97
+SHORT_REPLY = 60
 
 _FILLER = terms(
     "really very just also too quite lot said go do remember know tell remind again please",
@@ -63,6 +64,10 @@ class Said:
     @cached_property
     def content(self) -> frozenset[str]:
         return frozenset(terms(self.text, language=self.language).keys() - _FILLER)
+
+    @cached_property
+    def is_all_questions(self) -> bool:
+        return all(is_question(self.text[start:end]) for start, end in sentence_spans(self.text))
 
     @cached_property
     def change(self) -> str:
@@ -138,7 +143,7 @@ def compose(selection: Selection, reading: QueryAnalysis, rules: Rules, person: 
         page.add(each, Section.RESULT, always=True)
     if not person.quotes_more:
         return selection
-    facts = page.add_profile(_profile(allowed, reading, rules) if Step.PROFILE in rules.steps else [])
+    facts = page.add_profile(_profile(allowed, reading, rules, person) if Step.PROFILE in rules.steps else [])
     if reading.intent is Intent.OVERVIEW and Step.OVERVIEW in rules.steps:
         quotes = _overview(turns, person)
     else:
@@ -249,18 +254,22 @@ def _only_asks(said: Said, asked: frozenset[str]) -> bool:
     """Return whether a turn is the query's own question, and says nothing else."""
     if not (said.content <= asked and 3 * len(said.content) >= 2 * len(asked)) or "ask" in asked:
         return False
-    return all(is_question(said.text[start:end]) for start, end in sentence_spans(said.text))
+    return said.is_all_questions
 
 
 def _repeats(later: Said, earlier: Said) -> bool:
     """The terms must be the same, since "the budget is 55k" and "is 40k" are near in meaning and differ."""
     is_same = bool(earlier.content) and earlier.content == later.content
-    return is_same and is_question(later.text) == is_question(earlier.text)
+    return is_same and later.is_all_questions == earlier.is_all_questions
 
 
-def _profile(scores: Sequence[Score], reading: QueryAnalysis, rules: Rules) -> list[Score]:
+def _profile(scores: Sequence[Score], reading: QueryAnalysis, rules: Rules, person: Person) -> list[Score]:
     """Return the facts that always count, and then those that bear on the query."""
-    facts = sorted((each for each in scores if each.candidate.fact), key=lambda each: -each.match)
+    oldest_first = sorted(
+        (each for each in scores if each.candidate.fact), key=lambda each: each.candidate.when
+    )
+    latest_of_each = {person.of(each).content or id(each): each for each in oldest_first}
+    facts = sorted(latest_of_each.values(), key=lambda each: -each.match)
     always = [each for category in ALWAYS for each in facts if each.candidate.fact == category]
     others = [each for each in facts if each.candidate.fact not in ALWAYS]
     if reading.intent is Intent.PROFILE:
@@ -291,8 +300,10 @@ def _overview(turns: Sequence[Score], person: Person) -> list[Score]:
     for each in turns:
         said = person.of(each)
         worth = (2 * worths[id(each)] + sessions[said.session]) / 3 if said.session else worths[id(each)]
-        is_key = _is_users(each.candidate) and wording.records_decision(said.text)
-        worths[id(each)] = worth * each.role + DECISION_BONUS * is_key
+        if _is_users(each.candidate) and wording.records_decision(said.text):
+            # "Let's go with the second one" takes its subject from its session.
+            worth = max(worth, 0.7 * sessions[said.session] if said.session else 0.0) + DECISION_BONUS
+        worths[id(each)] = worth * each.role
 
     taken: Counter[UUID | None] = Counter()
     for each in sorted(turns, key=lambda each: -worths[id(each)]):
@@ -301,7 +312,23 @@ def _overview(turns: Sequence[Score], person: Person) -> list[Score]:
     least = 0.35 * max(worths.values(), default=0.0)
     ranked = sorted((each for each in turns if worths[id(each)] >= least), key=lambda each: -worths[id(each)])
     statements = [each for each in ranked if _is_users(each.candidate)]
-    return sorted(statements, key=lambda each: each.candidate.when, reverse=True)[:3] + ranked
+    latest = sorted(statements, key=lambda each: each.candidate.when, reverse=True)[:3]
+    return [each for said in (*latest, *ranked) for each in (said, *_confirmation(said, turns, person))]
+
+
+def _confirmation(score: Score, turns: Sequence[Score], person: Person) -> list[Score]:
+    """Return the short reply to a short decision, which often names what "the second one" was."""
+    said, turn = person.of(score), score.candidate.turn
+    if not (turn and said.session and len(said.text) <= SHORT_REPLY and wording.records_decision(said.text)):
+        return []
+    reply_at = (said.session, (turn.position or 0) + 1)
+    return [
+        each
+        for each in turns
+        if each.candidate.turn
+        and (person.of(each).session, each.candidate.turn.position) == reply_at
+        and len(person.of(each).text) <= SHORT_REPLY
+    ]
 
 
 def _later_changes(
@@ -332,7 +359,7 @@ def _is_about(later: Said, earlier: Said, rules: Rules) -> bool:
 
 def _replaces(later: Said, earlier: Said, rules: Rules) -> bool:
     """Return whether a change so clearly concerns a statement that the statement is marked."""
-    if len(later.change) > BRIEF_CHANGE or is_question(earlier.text):
+    if len(later.change) > BRIEF_CHANGE or earlier.is_all_questions:
         return False
     if _corrects_figure(later, earlier) or wording.changes_subject_of(later.change, earlier.text):
         return True

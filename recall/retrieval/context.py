@@ -62,7 +62,7 @@ def _conversations(turns: Sequence[Result], now: datetime) -> Iterator[str]:
     """Give one line to each quote, under its date. A time is added where the order within a day matters."""
     for day, group in groupby(turns, key=lambda each: _local(each, now).date()):
         quotes = list(group)
-        is_timed = len({each.occurred_at for each in quotes}) > 1 and (
+        is_timed = len({f"{each.occurred_at:%H:%M}" for each in quotes}) > 1 and (
             day == now.date() or any(each.changed for each in quotes)
         )
         yield f"{day}\n"

@@ -11,7 +11,7 @@ from recall import keywords
 from recall.models.sources import ASSISTANT
 from recall.ranking import QueryAnalysis, Score
 from recall.ranking.candidates import Withheld
-from recall.ranking.person import Said
+from recall.ranking.person import SHORT_REPLY, Said
 from recall.ranking.wording import CHANGE_WORDS, Intent
 from recall.retrieval.conditions import SearchConditions, version_is_valid
 from recalld_core.db.sql import Bindings, row_of
@@ -85,7 +85,7 @@ def persons_passages(
         parts.append(f"""
             SELECT {first_passage}, 'other' FROM (
                 SELECT id, row_number() OVER (ORDER BY occurred_at DESC, id DESC) AS age, count(*) OVER () AS total
-                FROM ({turns} AND role <> '{ASSISTANT}') version
+                FROM ({turns} AND (role <> '{ASSISTANT}' OR length <= {SHORT_REPLY})) version
             ) version
             WHERE age <= 50 OR mod(age, 1 + total / {MAX_TURNS_OF_AN_OVERVIEW - 50}) = 0
         """)
