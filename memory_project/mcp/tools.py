@@ -1,6 +1,7 @@
 """The four tools. The user and the case come from the connection, and no argument can widen them."""
 
 import json
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -32,6 +33,8 @@ from tenants.roles import Actor, Permission
 
 NOTES = "notes"
 """The collection that holds the notes that a model asks to remember."""
+WORD = re.compile(r"\w{1,20}")
+LABEL_WORDS = 5
 INSTRUCTIONS = (
     "Long-term memory for this user. Recall before you answer, remember what will matter later, and "
     "give feedback when the user shows whether a recalled answer was right."
@@ -103,13 +106,24 @@ def _recall(connection: Connection, *, query: str) -> Outcome:
             "text": result.text,
             "occurred_at": result.occurred_at.isoformat(),
         }
-        for result in answer.results
+        for result in answer.given
     ]
+    # The context gives no label to a fact or to a quoted turn, and `forget` needs one.
+    labels = "".join(
+        f"source_id: {each.source_id} {_opening(each.quote)}\n"
+        for each in answer.given
+        if each.kind != Source.Kind.DOCUMENT and each.quote
+    )
     text = answer.context or "Nothing relevant is in memory."
     return Outcome(
-        f"{text}\nrecall_id: {answer.recall_id}",
+        f"{text}\n{labels}recall_id: {answer.recall_id}",
         {"recall_id": str(answer.recall_id), "context": answer.context, "results": results},
     )
+
+
+def _opening(quote: str) -> str:
+    """Return the first words of a quote. They stand outside the context, so they carry no punctuation."""
+    return f"({' '.join(WORD.findall(quote)[:LABEL_WORDS])})"
 
 
 class RememberArguments(StrictSerializer):
@@ -178,7 +192,7 @@ def _feedback(connection: Connection, *, recall_id: UUID, signal: str, comment: 
 
 
 class ForgetArguments(StrictSerializer):
-    source_id = Identifier(help_text="As `remember` gave it, or the `source` label of a recalled block.")
+    source_id = Identifier(help_text="As `remember` or `recall` gave it, or a document's `source` label.")
 
 
 def _forget(connection: Connection, *, source_id: str) -> Outcome:
@@ -203,6 +217,9 @@ def _forget(connection: Connection, *, source_id: str) -> Outcome:
             "source_id", f"Several have that label. Give one of: {', '.join(map(str, own))}."
         )
     withdraw(actor=connection.actor, source_id=own[0])
+    # A noticed fact would otherwise still be recalled in the words of its turn.
+    if turn_id := next(version.source.noticed_in_id for version in seen if version.source_id == own[0]):
+        withdraw(actor=connection.actor, source_id=turn_id)
     return Outcome("Forgotten. It will not be recalled again.", {"source_id": str(own[0])})
 
 

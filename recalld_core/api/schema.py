@@ -53,7 +53,7 @@ class Schema(AutoSchema):
             statuses.add(404)
         if self.method != "GET":
             statuses.add(409)
-        if self.method in ("POST", "PATCH"):
+        if self.method in ("POST", "PUT", "PATCH"):
             statuses |= {413, 415}
         return sorted(statuses)
 

@@ -53,7 +53,10 @@ def test_the_sdks_client_lists_remembers_recalls_gives_feedback_and_forgets(mode
             # A model has only the text to take its ids from.
             shown = (await client.call_tool("recall", {"query": QUESTION})).content[0].text
             assert FACT in shown
-            recall_id, label = re.search(r"recall_id: (\S+)", shown)[1], re.search('source="(.+?)"', shown)[1]
+            recall_id, label = (
+                re.search(r"recall_id: (\S+)", shown)[1],
+                re.search(r"source_id: (\S+)", shown)[1],
+            )
             await client.call_tool("feedback", {"recall_id": recall_id, "signal": "helpful"})
             await client.call_tool("forget", {"source_id": label})
             return (await client.call_tool("recall", {"query": QUESTION})).content[0].text
@@ -96,7 +99,16 @@ def test_two_users_on_one_key_never_reach_each_others_memory(app):
         assert "no such memory" in refusal(call(app, "forget", {"source_id": source_id}, **other))
         thumb = {"recall_id": recall_id, "signal": "unhelpful"}
         assert "no such recall" in refusal(call(app, "feedback", thumb, **other))
-    assert app.everything(user_id="u1") == {FACT}
+    assert [fact["text"] for fact in app.listed("/v1/profile", user_id="u1")] == [FACT]
+
+
+def test_forgetting_a_noticed_fact_withdraws_the_turn_that_states_it(app):
+    app.say(FACT, user_id="u1")
+    [fact] = app.listed("/v1/profile", user_id="u1")
+
+    call(app, "forget", {"source_id": fact["id"]}, user_id="u1")
+
+    assert call(app, "recall", {"query": QUESTION}, user_id="u1")["structuredContent"]["context"] is None
 
 
 def test_a_model_cannot_forget_what_it_only_shares(app):
