@@ -14,7 +14,7 @@ from dateparser.date import DateDataParser
 from dateparser.search import search_dates
 
 DAYS_AFTER = 7
-"""People mention an event for some days, so a calendar date also favours the turns of this many days after."""
+"""People mention an event for some days, so a calendar date also favours this many days after it."""
 MAX_PHRASES = 4
 LOCALES = {
     "dutch": "nl",

@@ -25,7 +25,8 @@ _ASKING = terms(
     "about all anything ask everything know mention remember said say talk tell told us write wrote "
     "discuss happen decide agree chat cover conversation speak spoke work go went up over last during past "
     "remind recap summary summarise summarize please give there topic thing "
-    "de qué hablamos dije was haben wir ich habe besprochen gesagt worüber gesprochen quoi a on parlé avons nous",
+    "de qué hablamos dije quoi a on parlé avons nous "
+    "was haben wir ich habe besprochen gesagt worüber gesprochen",
     language="english",
 ).keys()
 

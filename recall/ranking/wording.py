@@ -32,7 +32,8 @@ def _pattern(text: str) -> re.Pattern[str]:
 
 _INTENTS = {
     Intent.PROFILE: _pattern(r"""
-        (?:know|remember|learn(?:ed|t)|recall|have|stored|saved|tell me|told you)(?: \w+){0,2} (?:about|on|of) (?:me|myself)(?=\W*$|\W+so far)
+        (?:know|remember|learn(?:ed|t)|recall)(?: \w+){0,2} (?:about|of) me(?=\W*$|\W+so far)
+        (?:have|stored|saved|tell me|told you)(?: \w+){0,2} (?:about|on) (?:me|myself)(?=\W*$|\W+so far)
         who am i|describe me|my profile(?=\W*$)
         (?:sabes|recuerdas) (?:de|sobre) m[ií]|du (?:\w+ )?über mich|(?:sais-tu|tu sais) (?:de|sur) moi
     """),
@@ -44,16 +45,20 @@ _INTENTS = {
         res[uú]me(?:me|n)|zusammenfass\w+|r[ée]capitul\w+
     """),
     Intent.ASSISTANT: _pattern(r"""
-        (?:did|had) you|your (?:earlier |previous |last )?(?:advice|answer|suggestion|recommendation|list|plan)s?
+        (?:did|had) you
+        your (?:earlier |previous |last )?(?:advice|answer|suggestion|recommendation|list|plan)s?
         you(?:'ve| have| had)? (?:\w+ly )?(?:said|told|gave|given|made|wrote|written|came up|\w{3,}ed)
     """),
 }
 _EMPTY_REMARK = _pattern(r"""
     (?:do not|don.t|did not|didn.t) (?:know|have (?:any|that|this|enough|access|a record)|recall|remember)
-    (?:have|has) no (?:information|record|way|memory|details)|you(?: have not| haven.t| never| didn.t) (?:told|mention\w*|tell|shar\w+)
-    (?:not|unable|n.t) (?:sure|able to (?:find|recall|tell|say))|(?:can.?t|cannot|couldn.t) (?:find|recall|remember)
+    (?:have|has) no (?:information|record|way|memory|details)
+    you(?: have not| haven.t| never| didn.t) (?:told|mention\w*|tell|shar\w+)
+    (?:not|unable|n.t) (?:sure|able to (?:find|recall|tell|say))
+    (?:can.?t|cannot|couldn.t) (?:find|recall|remember)
     (?:could|can|would|if) you (?:please )?(?:tell|remind|share with) me|let me know if|anything else
-    (?:you.re|you are) (?:very |most )?welcome|(?:happy|glad) to help|my pleasure|no lo s[eé]|wei(?:ß|ss) (?:\w+ ){0,2}nicht
+    (?:you.re|you are) (?:very |most )?welcome|(?:happy|glad) to help|my pleasure
+    no lo s[eé]|wei(?:ß|ss) (?:\w+ ){0,2}nicht
 """)
 _COURTESIES = terms(
     "ok okay thanks thank very much lot great good sure yes noted understood got any time no problem sorry "
@@ -61,9 +66,12 @@ _COURTESIES = terms(
     language="english",
 ).keys()
 _CHANGE = _pattern(r"""
-    (?:i|we)(?:'ve| have| just| recently| finally| now){0,2} (?:moved|relocated|switched|changed|upgraded|downgraded|quit|left|stopped|sold|cancell?ed)
-    (?:the|my|our) move to|no longer|any ?more|instead|correction|i meant|got (?:\w+ ){1,3}wrong|actually|scratch that
-    (?:is|are|was|were|been|got) (?:\w+ )?(?:moved|changed|rescheduled|postponed|raised|increased|reduced|cut|updated|extended)
+    (?:i|we)(?:'ve| have| just| recently| finally| now){0,2} (?:moved|relocated|switched|changed)
+    (?:i|we)(?:'ve| have| just| recently| finally| now){0,2} (?:upgraded|downgraded|quit|left|stopped|sold|cancell?ed)
+    (?:the|my|our) move to|no longer|any ?more|instead|correction|i meant|got (?:\w+ ){1,3}wrong
+    actually|scratch that
+    (?:is|are|was|were|been|got) (?:\w+ )?(?:moved|changed|rescheduled|postponed)
+    (?:is|are|was|were|been|got) (?:\w+ )?(?:raised|increased|reduced|cut|updated|extended)
     (?:is|are|am|i.m|we.re|it.s) now|not \W?\d+|ahora|me mud[eé]|jetzt|umgezogen|d[eé]m[eé]nag[eé]
 """)
 CHANGE_WORDS = """

@@ -116,5 +116,5 @@ class Answer:
 
 
 def local_time(moment: datetime, time_zone: str | None) -> datetime:
-    """Return the moment in a time zone. The calendar's first and last years stay in UTC, or would overflow."""
+    """Return the moment in a time zone. The years 1 and 9999 stay in UTC, since they could overflow."""
     return moment.astimezone(ZoneInfo(time_zone) if time_zone and MINYEAR < moment.year < MAXYEAR else UTC)

@@ -84,7 +84,8 @@ def persons_passages(
         # The latest turns all count, and the rest are sampled evenly from the whole history.
         parts.append(f"""
             SELECT {first_passage}, 'other' FROM (
-                SELECT id, row_number() OVER (ORDER BY occurred_at DESC, id DESC) AS age, count(*) OVER () AS total
+                SELECT id, row_number() OVER (ORDER BY occurred_at DESC, id DESC) AS age,
+                    count(*) OVER () AS total
                 FROM ({turns} AND (role <> '{ASSISTANT}' OR length <= {SHORT_REPLY})) version
             ) version
             WHERE age <= 50 OR mod(age, 1 + total / {MAX_TURNS_OF_AN_OVERVIEW - 50}) = 0

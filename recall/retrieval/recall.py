@@ -77,7 +77,7 @@ def _purpose(actor: Actor, request: RecallRequest) -> Receipt.Purpose:
 
 
 def _load_results(selection: Selection, request: RecallRequest) -> tuple[list[Result], list[Result]]:
-    """Return the texts and labels of all that is given, and of the near misses if the request asks for them."""
+    """Load all that is given, and also the near misses if the request asks for them."""
     misses = [score for score, _ in selection.misses[:NEAR_MISSES]] if request.explain else []
     with stage("results"):
         given = results_of([*selection.hits, *selection.extras], as_of=request.as_of)
