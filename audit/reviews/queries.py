@@ -1,4 +1,4 @@
-"""Read coherence reviews and their items."""
+"""Read coherence reviews and their items, which are the sampled chunks that a person checks."""
 
 from uuid import UUID
 

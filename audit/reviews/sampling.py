@@ -1,4 +1,4 @@
-"""Choose the chunks that a coherence review looks at."""
+"""Choose the chunks that a person compares with their originals in a coherence review."""
 
 import random
 from collections.abc import Collection

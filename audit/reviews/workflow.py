@@ -1,4 +1,8 @@
-"""Open, judge and sign off coherence reviews. The service samples and compares, and a person decides."""
+"""Open, judge and sign off coherence reviews, in which a person checks that stored text is still true.
+
+The service picks a sample of chunks, and looks for their text in the originals that the person supplies.
+The person gives each chunk a verdict.
+"""
 
 from uuid import UUID
 

@@ -27,7 +27,8 @@ PRIOR_WEIGHT = 10_000
 HANDICAP = 0.12
 """A shifted vector is closer to every query, not just to its own.
 
-It is shortened by up to this share, so that it does not crowd out the passages that have had no feedback.
+The vector is therefore scaled down by up to this share, so that its passage does not crowd out the passages
+that have had no feedback.
 """
 MAX_CUES, CUES_PER_TEACHER = 20, 2
 MIN_CENTROID_WEIGHT = 1_000

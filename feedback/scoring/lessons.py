@@ -181,7 +181,11 @@ def rewrite(tallies: Mapping[Key, Tally], *, embedder_id: str, policy: Policy) -
 
 
 def shape(tallies: Mapping[Key, Tally], *, embedder_id: str) -> None:
-    """Compute and store the lessons' vectors, which search compares with queries."""
+    """Compute and store the vectors that each passage has learned from feedback.
+
+    They are the passage's shifted vector, the centroid of the queries that gave it credit, and the vectors of
+    its cues (past queries). They go in the passage's `Lesson` row, and search compares them with new queries.
+    """
     _update(_SHAPED, _shaped(tallies, embedder_id=embedder_id))
 
 

@@ -1,4 +1,4 @@
-"""From ASGI to a synchronous Django, with one hop to a thread and back.
+"""Pass each ASGI request to a synchronous Django, with one hop to a thread and back.
 
 Django's own ASGI handler starts a thread, and so a database connection, for each request. A general WSGI
 adapter hops again for the body, the headers and each piece of the answer.
@@ -26,7 +26,7 @@ from recalld_core.api.problems import respond
 from recalld_core.errors import Invalid, Problem
 
 WATCHERS = ("/healthz", "/metrics")
-"""These have threads of their own: a process that is only busy must not be taken for dead."""
+"""These routes have threads of their own, so that a process that is only busy is not taken for dead."""
 
 
 class Gateway:
@@ -58,7 +58,7 @@ class Gateway:
             asyncio.get_running_loop().call_soon(gc.collect)
 
     def _answer(self, scope: HTTPScope, body: Body, visit: RequestLog, reply: Reply) -> HttpResponseBase:
-        """On a thread."""
+        """Have Django answer the request. This runs on a request thread, and not on the event loop."""
         logs.request_id.set(visit.id)
         try:
             request = visit.request = ASGIRequest(scope, body.file)

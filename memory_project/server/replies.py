@@ -1,4 +1,4 @@
-"""Sending Django's response."""
+"""Send Django's response to the client."""
 
 import asyncio
 from collections.abc import Iterator
@@ -26,7 +26,10 @@ class Reply:
         await self._send({"type": "http.response.body", "body": content})
 
     async def file(self, response: FileResponse) -> None:
-        """From the loop. Anyone may ask for a static file and then not read it, so it must hold no thread."""
+        """Send a file from the event loop.
+
+        Anyone may ask for a static file and then not read it, so sending one must not occupy a thread.
+        """
         response.block_size = FILE_PIECE_BYTES
         with closing(response):
             for event in self._events(response):
@@ -34,7 +37,11 @@ class Reply:
                     return
 
     def stream(self, response: StreamingHttpResponse) -> None:
-        """From the request's thread, whose database connection it may be reading from."""
+        """Send a streaming response piece by piece.
+
+        Call this on the request's thread, because the response may read from that thread's database
+        connection.
+        """
         for event in self._events(response):
             if not asyncio.run_coroutine_threadsafe(self._delivered(event), self._loop).result():
                 return
@@ -46,7 +53,7 @@ class Reply:
         yield {"type": "http.response.body", "body": b""}
 
     async def _delivered(self, event: ASGISendEvent) -> bool:
-        """False once the caller has left, or has stopped reading."""
+        """Send one event. Return False if the client has disconnected or has stopped reading."""
         self._hung_up = self._hung_up or asyncio.ensure_future(self._receive())  # the body has been received
         try:
             async with asyncio.timeout(SILENCE_SECONDS):

@@ -40,7 +40,8 @@ class StrictSerializer(serializers.Serializer[Any]):
 class Text(serializers.Field[str, Any, str, Any]):
     """A string, cleaned so that Postgres can store it.
 
-    With `as_sent`, the caller takes a digest first and cleans it.
+    With `as_sent`, the field returns the string uncleaned. The code that receives the string can then hash
+    exactly what the client sent, and must clean the string with `storable` before storing it.
     """
 
     def __init__(self, *, most: int, blank: bool = True, as_sent: bool = False, **options: Any) -> None:
