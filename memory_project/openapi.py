@@ -3,7 +3,7 @@
 from http import HTTPStatus
 from typing import Any
 
-from recall.retrieval.context import PREFACE
+from recall.retrieval.blocks import PREFACE
 from recalld_core.api.problems import PROBLEM_JSON
 from recalld_core.api.schema import error_reference
 from recalld_core.digests import sha256
@@ -15,6 +15,9 @@ POLICY = "Refunds are paid within 14 days of a return."
 QUESTION = "When do I get my money back?"
 
 REQUESTS: dict[str, dict[str, Any]] = {
+    "add_fact": {"user_id": "u1", "text": "Always answer in German.", "category": "instruction"},
+    "correct_fact": {"text": "Always answer in French."},
+    "set_time_zone": {"user_id": "u1", "time_zone": "Europe/Lisbon"},
     "add_source": {"external_id": "refunds.md", "collection": "help", "title": "Refunds", "text": POLICY},
     "add_sources": {
         "sources": [
@@ -41,6 +44,7 @@ REQUESTS: dict[str, dict[str, Any]] = {
     "start_job": {"kind": "scoring"},
     "verify_ledger": {},
     "erase": {"user_id": "u1", "dry_run": True},
+    "forget": {"user_id": "u1", "about": "my diabetes", "dry_run": True},
     "place_hold": {"case_id": "c7", "reason": "A dispute with the carrier"},
     "open_review": {"size": 20},
     "give_verdict": {"verdict": "outdated", "note": "It is 30 days now."},
@@ -88,12 +92,14 @@ ANSWERS: dict[str, dict[str, Any]] = {
     "recall": {
         "recall_id": RECALL_ID,
         "embedder": "local/all-MiniLM-L6-v2",
-        "context": f'<recalled id="{RECALL_ID}">\n{PREFACE}\n'
+        "context": f'<recalled id="{RECALL_ID}">\n{PREFACE} Today is Tuesday, 2026-03-03 (UTC).\n'
         f'<memory source="refunds.md" title="Refunds" version="1" date="2026-03-03">\n{POLICY}\n</memory>\n'
         "</recalled>",
         "degraded": False,
         "empty_reason": None,
         "results": [_RESULT],
+        "quotes": [],
+        "profile": [],
     },
 }
 

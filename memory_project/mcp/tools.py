@@ -1,6 +1,7 @@
 """The four tools. The user and the case come from the connection, and no argument can widen them."""
 
 import json
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,7 +16,8 @@ from feedback.models import Signal
 from feedback.signals import give_feedback
 from recall.models import Receipt, Source, Version, scopes
 from recall.models.scopes import ScopeKey
-from recall.models.sources import latest_versions
+from recall.models.sources import MAX_FACT_CHARS, latest_versions
+from recall.profile.facts import add_fact
 from recall.request import Reach, RecallRequest
 from recall.retrieval.recall import recall
 from recall.sources.drafts import OMITTED, Draft
@@ -31,6 +33,8 @@ from tenants.roles import Actor, Permission
 
 NOTES = "notes"
 """The collection that holds the notes that a model asks to remember."""
+WORD = re.compile(r"\w{1,20}")
+LABEL_WORDS = 5
 INSTRUCTIONS = (
     "Long-term memory for this user. Recall before you answer, remember what will matter later, and "
     "give feedback when the user shows whether a recalled answer was right."
@@ -102,13 +106,24 @@ def _recall(connection: Connection, *, query: str) -> Outcome:
             "text": result.text,
             "occurred_at": result.occurred_at.isoformat(),
         }
-        for result in answer.results
+        for result in answer.given
     ]
+    # The context gives no label to a fact or to a quoted turn, and `forget` needs one.
+    labels = "".join(
+        f"source_id: {each.source_id} {_opening(each.quote)}\n"
+        for each in answer.given
+        if each.kind != Source.Kind.DOCUMENT and each.quote
+    )
     text = answer.context or "Nothing relevant is in memory."
     return Outcome(
-        f"{text}\nrecall_id: {answer.recall_id}",
+        f"{text}\n{labels}recall_id: {answer.recall_id}",
         {"recall_id": str(answer.recall_id), "context": answer.context, "results": results},
     )
+
+
+def _opening(quote: str) -> str:
+    """Return the first words of a quote. They stand outside the context, so they carry no punctuation."""
+    return f"({' '.join(WORD.findall(quote)[:LABEL_WORDS])})"
 
 
 class RememberArguments(StrictSerializer):
@@ -133,17 +148,19 @@ def _remember(connection: Connection, *, text: str) -> Outcome:
             code="would_be_shared",
         )
     whose = [user_id, case_id, audience] if audience else [user_id, case_id]
+    is_fact = user_id is not None and len(text) <= MAX_FACT_CHARS
     draft = Draft(
         text=text,
         collection=NOTES,
         # A host repeats a failed call with no idempotency key, so the note's id is derived from its text.
-        external_id=f"note-{sha256(json.dumps([*whose, text]))[:16]}",
+        external_id=f"{'fact' if is_fact else 'note'}-{sha256(json.dumps([*whose, text]))[:16]}",
         user_id=user_id or OMITTED,
         case_id=case_id or OMITTED,
         audience=audience or OMITTED,
         shared=not (user_id or case_id),
     )
-    [written] = write(actor=connection.actor, drafts=[draft])
+    actor = connection.actor
+    written = add_fact(actor=actor, draft=draft) if is_fact else write(actor=actor, drafts=[draft])[0]
     if written.state == Source.State.BLOCKED:
         raise Conflict("Staff have blocked this text, so it was not remembered.")
     if written.status == Version.Status.FAILED:
@@ -175,7 +192,7 @@ def _feedback(connection: Connection, *, recall_id: UUID, signal: str, comment: 
 
 
 class ForgetArguments(StrictSerializer):
-    source_id = Identifier(help_text="As `remember` gave it, or the `source` label of a recalled block.")
+    source_id = Identifier(help_text="As `remember` or `recall` gave it, or a document's `source` label.")
 
 
 def _forget(connection: Connection, *, source_id: str) -> Outcome:
@@ -200,6 +217,9 @@ def _forget(connection: Connection, *, source_id: str) -> Outcome:
             "source_id", f"Several have that label. Give one of: {', '.join(map(str, own))}."
         )
     withdraw(actor=connection.actor, source_id=own[0])
+    # A noticed fact would otherwise still be recalled in the words of its turn.
+    if turn_id := next(version.source.noticed_in_id for version in seen if version.source_id == own[0]):
+        withdraw(actor=connection.actor, source_id=turn_id)
     return Outcome("Forgotten. It will not be recalled again.", {"source_id": str(own[0])})
 
 

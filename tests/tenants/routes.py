@@ -10,6 +10,7 @@ from tests.feedback.scoring_runs import score
 ROLES = ("owner", "app", "reader", "auditor")
 OPEN_TO_ALL = ("/healthz", "/readyz", "/v1/openapi.json", "/v1/docs")
 
+FACT = {"user_id": "u1", "text": "I live in Lyon."}
 REEMBED = {"kind": "reembed", "embedder": "local/all-MiniLM-L6-v2"}
 
 
@@ -25,14 +26,21 @@ def reviewed(owner):
     return owner.listed(f"/v1/reviews/{review(owner)}/items")[0]
 
 
+def forgetting(owner):
+    [said] = owner.say("I keep bees.", user_id="keeper")
+    return owner.ok("POST", "/v1/forget", {"user_id": "keeper", "source_id": said["id"]})["id"]
+
+
 THINGS = {
     "source": lambda owner: owner.add("A note.")["id"],
+    "fact": lambda owner: owner.ok("POST", "/v1/profile", FACT)["id"],
     "case": lambda owner: owner.ok("POST", "/v1/cases", {"case_id": "known"})["id"],
     "recall": lambda owner: owner.recall("a note")["recall_id"],
     "run": lambda owner: score(owner)["id"],
     "job": lambda owner: owner.ok("POST", "/v1/jobs", REEMBED)["id"],
     "erasure": lambda owner: owner.ok("POST", "/v1/erasures", {"user_id": "gone"})["id"],
     "hold": lambda owner: owner.ok("POST", "/v1/holds", {"source_id": THINGS["source"](owner)})["id"],
+    "forgetting": forgetting,
     "review": review,
     "item": lambda owner: reviewed(owner)["id"],
     "reviewed": lambda owner: reviewed(owner)["source_id"],
@@ -62,6 +70,14 @@ ROUTES = [
     Route("POST",   "/v1/sources/{source}/restore",  (200, 200, 403, 403)),
     Route("POST",   "/v1/turns",                     (201, 201, 403, 403),
           {"user_id": "u1", "turns": [{"role": "user", "content": "Hello"}]}),
+    Route("GET",    "/v1/profile?user_id=u1",        (200, 200, 403, 200)),
+    Route("POST",   "/v1/profile",                   (201, 201, 403, 403), FACT),
+    Route("GET",    "/v1/profile/{fact}",            (200, 200, 403, 200)),
+    Route("PATCH",  "/v1/profile/{fact}",            (200, 200, 403, 403), {"text": "I live in Nice."}),
+    Route("DELETE", "/v1/profile/{fact}",            (204, 204, 403, 403)),
+    Route("GET",    "/v1/profile/time-zone?user_id=u1", (200, 200, 403, 200)),
+    Route("PUT",    "/v1/profile/time-zone",         (200, 200, 403, 403),
+          {"user_id": "u1", "time_zone": "Europe/Lisbon"}),
     Route("GET",    "/v1/cases",                     (200, 200, 403, 200)),
     Route("POST",   "/v1/cases",                     (201, 200, 403, 403), {"case_id": "new"}),
     Route("POST",   "/v1/cases/batch",               (201, 200, 403, 403), {"cases": [{"case_id": "new"}]}),
@@ -96,6 +112,9 @@ ROUTES = [
     Route("GET",    "/v1/erasures",                  (200, 403, 403, 200)),
     Route("POST",   "/v1/erasures",                  (201, 403, 403, 403), {"user_id": "u1"}),
     Route("GET",    "/v1/erasures/{erasure}",        (200, 403, 403, 200)),
+    Route("POST",   "/v1/forget",                    (200, 200, 403, 403), {"user_id": "u1", "about": "tea"}),
+    Route("GET",    "/v1/forgettings",               (200, 403, 403, 200)),
+    Route("POST",   "/v1/forgettings/{forgetting}/undo", (200, 403, 403, 403)),
     Route("GET",    "/v1/holds",                     (200, 403, 403, 200)),
     Route("POST",   "/v1/holds",                     (201, 403, 403, 403), {"source_id": "{source}"}),
     Route("GET",    "/v1/holds/{hold}",              (200, 403, 403, 200)),

@@ -114,7 +114,7 @@ class Erasure(TypedDict):
 
 
 class Event(TypedDict):
-    type: Literal["document", "turn", "recall", "signal"]
+    type: Literal["document", "turn", "fact", "recall", "signal"]
     at: str
     source: Source | None
     recall: Receipt | None
@@ -137,6 +137,8 @@ class ExplainedAnswer(TypedDict):
     degraded: bool
     empty_reason: Literal["no_memory", "below_floor", "below_threshold", "over_budget"] | None
     results: list[ExplainedResult]
+    quotes: list[Quote]
+    profile: list[ProfileItem]
     near_misses: NotRequired[list[NearMiss]]
     """With `explain`. """
 
@@ -146,7 +148,7 @@ class ExplainedResult(TypedDict):
     source_id: str
     external_id: str | None
     collection: str
-    kind: Literal["document", "turn"]
+    kind: Literal["document", "turn", "fact"]
     version: int
     title: str | None
     origin: str | None
@@ -186,6 +188,55 @@ class Exposure(TypedDict):
     """These turns passed the text on. """
 
 
+class Fact(TypedDict):
+    id: str
+    text: str
+    category: Literal["instruction", "safety", "preference", "personal", "private"]
+    source_id: str | None
+    """The turn in which it was noticed, if any. """
+    external_id: str | None
+    """Your id of that turn. """
+    user_id: str | None
+    case_id: str | None
+    audience: str | None
+    collection: str
+    metadata: dict[str, Any]
+    version: int
+    status: Literal["pending", "ready", "failed"]
+    state: Literal["active", "archived", "withdrawn", "blocked"]
+    occurred_at: str
+    """When it was said. """
+    created_at: str
+    updated_at: str
+
+
+class Forgetting(TypedDict):
+    id: str
+    user_id: str | None
+    case_id: str | None
+    """This is set if there is no user. """
+    origin: Literal["api", "spoken", "erasure"]
+    actor: str
+    at: str
+    undone_at: str | None
+    undone_by: str | None
+    sources: list[ForgottenSource]
+
+
+class Forgotten(TypedDict):
+    id: str | None
+    """This is null if nothing was withdrawn. """
+    sources: list[ForgottenSource]
+
+
+class ForgottenSource(TypedDict):
+    source_id: str
+    external_id: str | None
+    role: str
+    text: str
+    reason: Literal["statement", "reply", "echo", "fact", "request"]
+
+
 class Gap(TypedDict):
     id: str
     count: int
@@ -208,7 +259,7 @@ class GivenResult(TypedDict):
     source_id: str
     external_id: str | None
     collection: str | None
-    kind: Literal["document", "turn"] | None
+    kind: Literal["document", "turn", "fact"] | None
     version: int | None
     title: str | None
     origin: str | None
@@ -261,7 +312,7 @@ class HeldVersion(TypedDict):
     """Exclusive. """
     current: bool
     source_id: str
-    kind: Literal["document", "turn"]
+    kind: Literal["document", "turn", "fact"]
     state: Literal["active", "archived", "expired", "deprecated", "unserved"]
     """This was the state at that time. """
 
@@ -297,11 +348,11 @@ class Move(TypedDict):
 
 
 class NearMiss(TypedDict):
-    reason: Literal["below_floor", "below_threshold", "outranked", "over_budget", "outdated"]
+    reason: Literal["below_floor", "below_threshold", "outranked", "over_budget", "outdated", "echo"]
     chunk_id: str
     source_id: str
     external_id: str | None
-    kind: Literal["document", "turn"]
+    kind: Literal["document", "turn", "fact"]
     title: str | None
     similarity: float | None
     score: float
@@ -356,6 +407,8 @@ class Parts(TypedDict):
     """Gained from a better match close by in the session. """
     substance: float
     """Under 1 for a turn that is very short or only asks. """
+    role: NotRequired[float]
+    """This is under 1 for what the assistant said. """
     speaker: float
     """Over 0 when the query names the turn's speaker. """
     date: float
@@ -417,6 +470,10 @@ class Policy(TypedDict):
         "yiddish",
     ]
     """The stemmer for keywords. """
+    time_zone: str
+    """Contexts use this time zone unless the user or the recall names one. """
+    person_tokens: int
+    """A context spends this many tokens on facts and turns. """
     top_k: int
     threshold: float | None
     """For recalls that give none. """
@@ -435,6 +492,12 @@ class Policy(TypedDict):
             "dates",
             "give_way",
             "reserved_place",
+            "user_first",
+            "echoes",
+            "quotes",
+            "profile",
+            "changes",
+            "overview",
         ]
     ]
     """Steps of ranking to leave out. """
@@ -474,6 +537,28 @@ class Problem(TypedDict):
     """By field. """
 
 
+class ProfileItem(TypedDict):
+    fact_id: str
+    source_id: str
+    external_id: str | None
+    text: str
+    category: Literal["instruction", "safety", "preference", "personal", "private"]
+    occurred_at: str
+    changed: bool
+    """A later turn may have changed this fact. """
+
+
+class Quote(TypedDict):
+    source_id: str
+    external_id: str | None
+    chunk_id: str
+    text: str
+    role: str | None
+    occurred_at: str
+    changed: bool
+    """A later turn may have changed this statement. """
+
+
 class Receipt(TypedDict):
     recall_id: str
     at: str
@@ -499,6 +584,10 @@ class Receipt(TypedDict):
     context: str | None
     """Text that has been erased since is left out. """
     results: list[GivenResult]
+    quotes: list[GivenResult]
+    """The context quoted a part of these turns too. """
+    profile: list[GivenResult]
+    """The context held these facts. """
     signals: list[Signal]
 
 
@@ -642,7 +731,7 @@ class Source(TypedDict):
     case_id: str | None
     audience: str | None
     id: str
-    kind: Literal["document", "turn"]
+    kind: Literal["document", "turn", "fact"]
     state: Literal["active", "archived", "withdrawn", "blocked"]
     pinned: bool
     session_id: str | None
@@ -668,6 +757,11 @@ class Stats(TypedDict):
     """The one that the tenant is moving to. """
     embedding_tokens: dict[str, int]
     """By hosted embedder, for all the tenant's writes and recalls. """
+
+
+class TimeZone(TypedDict):
+    user_id: str
+    time_zone: str | None
 
 
 class TurnRequest(TypedDict):
@@ -851,6 +945,27 @@ class GiveFeedbackOptions(TypedDict, total=False):
     idempotency_key: str
 
 
+class ForgetOptions(TypedDict, total=False):
+    source_id: UUID | str
+    """This names one of the user's turns or facts. """
+    about: str
+    """This names a topic in a few words, such as "my diabetes". """
+    dry_run: bool
+    """If true, the sources are only listed. """
+    idempotency_key: str
+
+
+class ListForgettingsOptions(TypedDict, total=False):
+    cursor: str
+    """From a page's `next` or `previous`. """
+    limit: int
+    user_id: str | int
+
+
+class UndoForgettingOptions(TypedDict, total=False):
+    idempotency_key: str
+
+
 class ListGapsOptions(TypedDict, total=False):
     closed: bool
     """If true, list the gaps that memory now answers. """
@@ -906,6 +1021,7 @@ class ListJobsOptions(TypedDict, total=False):
         "index",
         "keywords",
         "mend_turns",
+        "notice_facts",
         "parse",
         "reembed",
         "relearn",
@@ -961,6 +1077,8 @@ class ListLedgerOptions(TypedDict, total=False):
         "versions.erased",
         "version.redacted",
         "erasure.done",
+        "forgetting.done",
+        "forgetting.undone",
         "hold.placed",
         "hold.released",
         "review.opened",
@@ -983,6 +1101,32 @@ class VerifyLedgerOptions(TypedDict, total=False):
     idempotency_key: str
 
 
+class ListFactsOptions(TypedDict, total=False):
+    category: Literal["instruction", "safety", "preference", "personal", "private"]
+    cursor: str
+    """From a page's `next` or `previous`. """
+    limit: int
+
+
+class AddFactOptions(TypedDict, total=False):
+    category: Literal["instruction", "safety", "preference", "personal", "private"]
+    """If it is left out, it is chosen from the text. """
+    case_id: str | int
+    audience: str | int
+    """Only a recall that lists it sees the fact. """
+    collection: str | int
+    metadata: Mapping[str, Any]
+    occurred_at: datetime | str
+    idempotency_key: str
+
+
+class CorrectFactOptions(TypedDict, total=False):
+    text: str
+    category: Literal["instruction", "safety", "preference", "personal", "private"]
+    expected_version: int
+    """The answer is 409 unless this is the latest version. """
+
+
 class RecallOptions(TypedDict, total=False):
     top_k: int | None
     user_id: str | int | None
@@ -995,7 +1139,7 @@ class RecallOptions(TypedDict, total=False):
     scope: Literal["default", "case", "own", "tenant"] | None
     audiences: Sequence[str | int] | None
     collections: Sequence[str | int] | None
-    kind: Literal["document", "turn"] | None
+    kind: Literal["document", "turn", "fact"] | None
     since: datetime | str | None
     """On `occurred_at`; included. """
     until: datetime | str | None
@@ -1008,6 +1152,8 @@ class RecallOptions(TypedDict, total=False):
     as_of: datetime | str | None
     """Recall from what was held at that time. """
     include_archived: bool | None
+    time_zone: str | None
+    """Dates are read and shown in this zone, such as Europe/Lisbon. """
     explain: bool | None
     learn: bool | None
     """False keeps it out of scoring and expiry. """
@@ -1118,6 +1264,10 @@ class ChangeSettingsOptions(TypedDict, total=False):
         "yiddish",
     ]
     """The stemmer for keywords. """
+    time_zone: str
+    """Contexts use this time zone unless the user or the recall names one. """
+    person_tokens: int
+    """A context spends this many tokens on facts and turns. """
     top_k: int
     threshold: float | None
     """For recalls that give none. """
@@ -1136,6 +1286,12 @@ class ChangeSettingsOptions(TypedDict, total=False):
             "dates",
             "give_way",
             "reserved_place",
+            "user_first",
+            "echoes",
+            "quotes",
+            "profile",
+            "changes",
+            "overview",
         ]
     ]
     """Steps of ranking to leave out. """
@@ -1170,7 +1326,7 @@ class ListSourcesOptions(TypedDict, total=False):
     cursor: str
     """From a page's `next` or `previous`. """
     external_id: str | int
-    kind: Literal["document", "turn"]
+    kind: Literal["document", "turn", "fact"]
     limit: int
     session_id: str | int
     state: Literal["active", "archived", "withdrawn", "blocked"]
