@@ -8,7 +8,7 @@ from recalld_core.db.operations import Isolate
 class Migration(migrations.Migration):
     dependencies = [
         ("audit", "0002_derivations"),
-        ("recall", "0017_facts"),
+        ("recall", "0018_facts"),
     ]
 
     operations = [

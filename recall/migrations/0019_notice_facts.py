@@ -17,7 +17,7 @@ def queue_noticing(apps: Any, schema_editor: Any) -> None:
 
 
 class Migration(migrations.Migration):
-    dependencies = [("recall", "0017_facts")]
+    dependencies = [("recall", "0018_facts")]
 
     operations = [
         migrations.AddField(
