@@ -29,6 +29,7 @@ MOST_VECTOR_INDEXES: int = env.int("RECALLD_MOST_VECTOR_INDEXES", 64)
 INDEX_BUILD_MEGABYTES: int = env.int("RECALLD_INDEX_BUILD_MEGABYTES", 1024)
 COPIES_MEGABYTES: int = env.int("RECALLD_COPIES_MEGABYTES", default=96)
 METRICS_TOKEN: str = env.str("RECALLD_METRICS_TOKEN", "")
+OUTBOUND_ALLOW: list[str] = [host.strip() for host in env.list("RECALLD_OUTBOUND_ALLOW", default=[])]
 WORKERS: int = env.int("RECALLD_WORKERS", 2)
 
 # The application

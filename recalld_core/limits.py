@@ -29,5 +29,8 @@ class Limits:
     """A write with more new text than this is queued, and answers `pending`."""
     inline_file_bytes: int = 2 * 1024 * 1024
     """A larger file is parsed by the worker, and answers `pending`."""
+    fetch_bytes: int = 20 * 1024 * 1024
+    """The size of an answer to one of the service's own requests, after decompression."""
+    fetch_seconds: int = 20
     parse_seconds: int = 25
     parse_memory_bytes: int = 1024 * 1024 * 1024
