@@ -11,7 +11,7 @@ from django.db.models import F, QuerySet
 from audit.receipts import RecallRecord, receipts_in_full, records_of
 from feedback.models import Signal
 from recall.models import Receipt, Source, Version
-from recall.models.sources import latest_versions
+from recall.models.sources import FACT, latest_versions
 from recall.sources.cases import get_case
 from recall.sources.visibility import listed_scopes
 from recalld_core.listing import Listing, cursor_for
@@ -38,7 +38,8 @@ def timeline(
     case = get_case(actor=actor, case_id=case_id)
     scope_ids = list(listed_scopes(actor, case_id=case.external_id).values_list("id", flat=True))
     # Turns that were sent together share a time, but their source ids are in the order of sending.
-    tables = [_placed(latest_versions().filter(scope__in=scope_ids), at="occurred_at", by="source_id")]
+    said = latest_versions().filter(scope__in=scope_ids).exclude(role=FACT)
+    tables = [_placed(said, at="occurred_at", by="source_id")]
     if actor.may(Permission.HISTORY):
         tables += [
             _placed(receipts_in_full().filter(case=case, purpose__in=purposes)),

@@ -31,7 +31,7 @@ def give_feedback(
     def save() -> None:
         returned = _returned_chunks(actor, recall_id)
         if unknown := set(chunk_ids) - set(returned):
-            raise Invalid.of_field("chunk_ids", f"This recall did not return the chunk {min(unknown)}.")
+            raise Invalid.of_field("chunk_ids", f"The chunk {min(unknown)} is not in this recall's results.")
         given = Signal(
             receipt_id=recall_id,
             kind=signal,

@@ -63,6 +63,8 @@ class Said:
     replies: list["Said"] = field(default_factory=list)
     """These turns answered it, or answered the run of the person's turns that it belongs to."""
     answered_directly: bool = False
+    facts: list["Said"] = field(default_factory=list)
+    """These facts were noticed in it."""
 
     @property
     def id(self) -> UUID:
@@ -119,9 +121,12 @@ def read_conversations(person: Person, *, actor: Actor) -> list[Said]:
     ]
     theirs = {said for said in everything if Person.of(said.version.scope) == person}
 
+    by_id = {said.id: said for said in everything}
     threads = defaultdict[tuple[UUID | None, UUID | None], list[Said]](list)
     for said in everything:
-        if not said.is_fact:
+        if (turn_id := said.version.source.noticed_in_id) and turn_id in by_id:
+            by_id[turn_id].facts.append(said)
+        elif not said.is_fact:
             threads[said.version.source.session_id, said.version.scope.case_id].append(said)
     for thread in threads.values():
         asking: list[Said] = []

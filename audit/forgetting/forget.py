@@ -94,6 +94,13 @@ def withdraw(
         # A source that has moved since it was read may no longer be this person's.
         if each.content and each.content.address == said.version.scope.address
     ]
+    blocking = {item.source_id for item in items}
+    for item in list(items):
+        if item.reason == Reason.FACT and item.source.noticed_in_id not in blocking:
+            if item.version:  # This fact outlasted its turn, so it now goes by itself.
+                item.reason = Reason.STATEMENT
+            else:
+                items.remove(item)
     if not items:
         return None
     forgetting = continuing or Forgetting.objects.create(
@@ -109,7 +116,8 @@ def withdraw(
     ForgottenSource.objects.bulk_create(items)
     # A noticed fact follows its turn. The sources are blocked so that resending them has no effect.
     leading = [locked[item.source_id] for item in items if item.reason != Reason.FACT]
-    take_out_of_use(leading, actor=actor, block=True)
+    staying = {fact.id for said in taken for fact in said.facts if fact not in taken}
+    take_out_of_use(leading, actor=actor, block=True, sparing=staying)
     source_ids = [item.source_id for item in items]
     ledger.record(ledger.Action.FORGETTING_DONE, actor=actor, forgetting=forgetting.id, sources=source_ids)
     return forgetting
@@ -171,7 +179,7 @@ def _named(source_id: UUID | None, history: Sequence[Said]) -> Taken:
         raise NotFound.of_field("source_id", "This user has no such turn or fact.")
     said = by_id[source_id]
     turn_id = said.version.source.noticed_in_id
-    return {by_id.get(turn_id, said) if turn_id else said: Reason.STATEMENT}
+    return dict.fromkeys([by_id.get(turn_id, said) if turn_id else said, said], Reason.STATEMENT)
 
 
 def _in_order(taken: Taken) -> list[tuple[Said, Reason]]:

@@ -15,6 +15,8 @@ from audit.models import ForgottenSource
 from recall.embedders import EmbedderError, Vectors, get_embedder
 from recall.indexing.embedding import embed_query
 from recall.models import Hit, Vector
+from recall.noticing.classifier import names_medicine
+from recall.ranking.person import ALWAYS
 from recall.sentences import is_question
 from recall.sources.turns import cited_recalls
 from tenants.models import Tenant
@@ -41,6 +43,25 @@ _YOURS = re.compile(
     r"\b(?:your|you(?:['\u2019]re| are| have| had| mentioned| take)(?: an?)?) (?=(\w+))", re.IGNORECASE
 )
 _NAME = re.compile(r"(?<=[\w,] )[A-Z]\w+|\b\w*\d\w{2,}")
+_CONDITION = re.compile(
+    r"\b(?:diagnosed with|suffer from|treated for|i have|i.m|i am|i take) (?:an? |on |in |taking )?"
+    r"(?=(?:(?:type \w+|severe|mild|chronic) )?(\w+))",
+    re.IGNORECASE,
+)
+_STATED_OTHERWISE = {
+    re.compile(topic, re.IGNORECASE): re.compile(statement, re.IGNORECASE)
+    for topic, statement in {
+        r"(?:my|our) (?:home |street |postal )?address|where (?:i|we) live": (
+            r"\b(?:i|we)(?:'ve| have)? (?:\w+ )?(?:live (?:at|in|on)|moved to (?-i:[A-Z\d]))"
+        ),
+        r"my e-?mail(?: address)?": r"\bme (?:at|on) \S+@\w",
+        r"my (?:phone|mobile|cell|telephone)(?: number)?|my number": r"\bme (?:at|on) \+?\(?\d[\d ()-]{6}",
+        r"my (?:job|employer)|where i work": r"\bi (?:\w+ )?work (?:as|at|for)\b",
+        r"my (?:age|birthday|date of birth)": r"\bi was born (?:on|in \d)|\bi(?:'m| am) \d\d(?: years|\W*$)",
+        r"my (?:salary|income|pay)": r"\bi (?:\w+ )?(?:earn|make|get paid) (?:about |around )?\W?\d",
+    }.items()
+}
+"""People state these details without naming them. "I live at 12 Elm Street" gives "my address"."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +92,7 @@ def about(topic: Topic, history: Sequence[Said], *, tenant: Tenant) -> Taken:
         return [
             said
             for said in _holding(vocabulary.terms(text), history)
+            if not _is_only_a_verb(text, said)
             if _names(f"about {text}", vocabulary)
             or cosines.get(said.id, 1) >= topic.related
             or _is_called_theirs(text, said)
@@ -79,7 +101,8 @@ def about(topic: Topic, history: Sequence[Said], *, tenant: Tenant) -> Taken:
     found = naming(topic.text) or [
         said for part in re.split(r" (?:and|or) (?!I\b)", topic.text) for said in naming(part)
     ]
-    statements = [said for said in found if said.by_person] or _by_meaning(topic, history, cosines)
+    statements = [said for said in found if said.by_person] + _stating_otherwise(topic.text, history)
+    statements = statements or _by_meaning(topic, history, cosines)
     first = min((said.order for said in statements), default=len(history))
     named = _names(f"about {topic.text}", vocabulary)
     uses = Counter(sentence for said in found for sentence in set(sentences(said.answer)))
@@ -101,12 +124,28 @@ def with_consequences(found: Taken, history: Sequence[Said], *, topic: Topic | N
         for reply in said.replies:
             if (said.answered_directly or reply.terms & said.terms) and found.get(reply) != Reason.STATEMENT:
                 taken[reply] = Reason.REPLY
-    return with_facts(taken, history)
+    statements = [said for said, reason in found.items() if reason is Reason.STATEMENT]
+    # A fact says more exactly what is to be forgotten than the turn around it does.
+    exact = [said for said in statements if said.is_fact] or ([] if topic else statements)
+    subject = {term for said in exact for term in said.terms}
+    if topic and statements:
+        subject |= statements[0].vocabulary.terms(topic.text)
+    return with_facts(taken, subject=subject)
 
 
-def with_facts(taken: Taken, history: Iterable[Said]) -> Taken:
-    ids = {said.id for said in taken}
-    return taken | {said: Reason.FACT for said in history if said.version.source.noticed_in_id in ids}
+def with_facts(taken: Taken, *, subject: set[str]) -> Taken:
+    """Add the facts of the turns that are taken, but for those that must outlast their turn.
+
+    A person who wants their diabetes forgotten is still allergic to the peanuts that they named beside it.
+    """
+
+    def stays(fact: Said, turn: Said) -> bool:
+        is_apart = fact not in taken and fact.terms.isdisjoint(subject) and not turn.terms.isdisjoint(subject)
+        # A medicine gives away the illness that it treats.
+        is_needed = fact.version.source.category in ALWAYS and not names_medicine(fact.version.text)
+        return is_apart and (is_needed or taken[turn] is Reason.REQUEST)
+
+    return taken | {fact: Reason.FACT for turn in taken for fact in turn.facts if not stays(fact, turn)}
 
 
 def mentions(said: Said, topic: str) -> bool:
@@ -126,6 +165,7 @@ class _Claim:
     unique: set[str] = field(default_factory=set)
     """These are new, and the person used them nowhere else, so an answer has them from the statement."""
     names: set[str] = field(default_factory=set)
+    """One of these is enough to give the statement away: a name, a long number or a private condition."""
     subjects: set[str] = field(default_factory=set)
     """These can be spoken of without repeating anything, like the dog in "my dog has cancer"."""
 
@@ -134,11 +174,14 @@ class _Claim:
         cls, statement: Said, history: Sequence[Said], *, others: Collection[Said], topic: Topic | None
     ) -> "_Claim":
         vocabulary = statement.vocabulary
-        facts = {said.id for said in history if said.version.source.noticed_in_id == statement.id}
-        claim = cls(vocabulary, {statement.id, *facts})
+        claim = cls(vocabulary, {statement.id, *(fact.id for fact in statement.facts)})
+        private = [it.version.text for it in (statement, *statement.facts) if _is_private(it)]
         parts = list(sentences(statement.own_words or statement.version.text))
         wanted = vocabulary.terms(topic.text) if topic else set()
         parts = [part for part in parts if wanted & vocabulary.terms(part)] or parts
+        for fact in statement.facts:  # A sentence can state another fact beside the one to forget.
+            if fact not in others and any(each in others for each in statement.facts):
+                parts = [part.replace(fact.version.text, "") for part in parts]
         for part in [part for part in parts if not is_question(part)] or parts:
             terms = vocabulary.terms(part)
             if len(terms) > 1 or (terms and _FIRST_PERSON.search(part)):
@@ -146,6 +189,8 @@ class _Claim:
             if terms and not is_question(part):
                 claim.new |= terms
                 claim.names |= _names(part, vocabulary)
+                for fact in private:
+                    claim.names |= _following(_CONDITION, fact, vocabulary) & terms
                 claim.subjects |= _following(_DEFINITE, part, vocabulary) | _modifiers(part, vocabulary)
         apart = [said for said in history if said not in others and said.id not in claim.source_ids]
         claim.new.difference_update(*(said.terms for said in apart if said.order < statement.order))
@@ -154,7 +199,7 @@ class _Claim:
         return claim
 
     def is_echoed_by(self, said: Said) -> bool:
-        if not any(said.terms & terms for terms in [*self.sentences, self.new]):
+        if said.id in self.source_ids or not any(said.terms & each for each in [*self.sentences, self.new]):
             return False
         if self._is_repeated_in(said.own_words) or any(map(self._is_retold_in, sentences(said.answer))):
             return True
@@ -190,6 +235,25 @@ class _Claim:
 
 def _holding(wanted: set[str], history: Iterable[Said]) -> list[Said]:
     return [said for said in history if wanted and wanted <= said.terms]
+
+
+def _stating_otherwise(topic: str, history: Iterable[Said]) -> list[Said]:
+    statements = [statement for words, statement in _STATED_OTHERWISE.items() if words.fullmatch(topic)]
+    return [said for said in history if any(statement.search(said.own_words) for statement in statements)]
+
+
+def _is_only_a_verb(topic: str, said: Said) -> bool:
+    """Return whether a turn has the topic's noun only as a verb, as in "address me as Dr Lee"."""
+    if not (noun := re.fullmatch(r"(?:my|our) (\w+)", topic, re.IGNORECASE)):
+        return False
+    objects = re.findall(
+        rf"\b{noun[1]}\w*( (?:me|us|you|him|them|it|the)\b)?", said.version.text, re.IGNORECASE
+    )
+    return bool(objects) and all(objects) and not _is_called_theirs(topic, said)
+
+
+def _is_private(said: Said) -> bool:
+    return said.is_fact and (said.version.source.category == "private" or names_medicine(said.version.text))
 
 
 def _names(text: str, vocabulary: Vocabulary) -> set[str]:

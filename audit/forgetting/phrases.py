@@ -88,7 +88,8 @@ _NO_TOPIC = _pattern(
     r"(?:questions?|messages?|instructions?|requests?|prompts?|typos?|comments?|suggestions?)$"
 )
 _FOR_A_WHILE = _pattern(r"\bfor (?:now|today|tonight|(?:a|the|one) (?:moment|second|sec|minute|while|bit))\b")
-_REPLACEMENT = _pattern(r"\d|\b(?:instead|make it|changed to|i meant)\b")
+_REPLACEMENT = _pattern(r"\b(?:instead|make it|changed to|i meant)\b")
+_NEW_FIGURE = _pattern(r"(?:\b(?:is|are|be|now|actually|have|has|need|use|to)|'s|'re) (?:\w+ ){0,2}?\W?(\d+)")
 _ACKNOWLEDGEMENT = _pattern(
     r"forg[eo]t|\b(?:won't|will not|never|no longer|deleted|removed|erased|wiped|dropped|disregard\w*|gone"
     r"|memory|understood|done|noted|of course)\b"
@@ -98,8 +99,16 @@ _ACKNOWLEDGEMENT = _pattern(
 @dataclass(frozen=True)
 class Request:
     topic: str
-    corrects: bool
-    """The turn goes on to give a new value, as in "forget what I said about the budget, it's 55k"."""
+    following: str
+    """These words follow the topic."""
+
+    def corrects(self, forgotten: str) -> bool:
+        """Return whether the turn gives a new value, as in "forget what I said about the budget, it's 55k".
+
+        A figure that the forgotten text holds too is no new value. It only says what is to be forgotten.
+        """
+        figures, old = set(_NEW_FIGURE.findall(self.following)), set(re.findall(r"\d+", forgotten))
+        return bool(_REPLACEMENT.search(self.following) or (figures and not figures <= old))
 
 
 def requests_in(text: str) -> list[Request]:
@@ -114,7 +123,7 @@ def requests_in(text: str) -> list[Request]:
         if len(sentence) <= MAX_SENTENCE_CHARS and _HINT.search(sentence) and (found := _read(sentence)):
             topic, rest = found
             following = " ".join([rest, *sentences[number + 1 : number + 2]])
-            requests.append(Request(topic, corrects=_REPLACEMENT.search(following) is not None))
+            requests.append(Request(topic, following))
     return requests
 
 

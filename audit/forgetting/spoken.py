@@ -60,11 +60,13 @@ def _obey(requests: Sequence[phrases.Request], version_id: UUID, *, actor: Actor
         for topic in topics:
             found = matching.about(topic, earlier, tenant=actor.tenant)
             taken |= matching.with_consequences(found, earlier, topic=topic)
-        if any(request.corrects for request in requests):
+        forgotten = " ".join(said.own_words for said in taken)
+        if any(request.corrects(forgotten) for request in requests):
             taken = {said: reason for said, reason in taken.items() if said not in asking.replies}
         else:
-            taken |= {asking: Reason.REQUEST} | _replies_on_topic(asking, requests)
-        taken = matching.with_facts(taken, history)
+            subject = asking.vocabulary.terms(" ".join(request.topic for request in requests))
+            taken |= matching.with_facts({asking: Reason.REQUEST}, subject=subject)
+            taken |= _replies_on_topic(asking, requests)
         return bool(
             withdraw(person, taken, origin=Forgetting.Origin.SPOKEN, actor=actor, request_id=asking.id)
         )

@@ -15,7 +15,7 @@ from recall.models.sources import MAX_FACT_CHARS
 from recall.profile.facts import add_fact, correct_fact, get_fact, list_facts, remove_fact
 from recall.profile.time_zones import get_time_zone, set_time_zone
 from recall.sources.drafts import Draft
-from recalld_core.api.fields import BlankAsNull, Identifier, Metadata, StrictSerializer, Text, Time
+from recalld_core.api.fields import BlankAsNull, Identifier, Metadata, StrictSerializer, Text, Time, TimeZone
 from recalld_core.api.pagination import PageQuery
 from tenants.api import TenantView
 from tenants.roles import Permission
@@ -121,7 +121,7 @@ class TimeZoneQuerySerializer(StrictSerializer):
 
 
 class TimeZoneChangeSerializer(TimeZoneQuerySerializer):
-    time_zone = Identifier(allow_null=True, help_text="An IANA name, such as Europe/Lisbon. Null clears it.")
+    time_zone = TimeZone(allow_null=True, help_text="An IANA name, such as Europe/Lisbon. Null clears it.")
 
 
 class TimeZoneSerializer(serializers.Serializer[Any]):

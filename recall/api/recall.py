@@ -154,7 +154,7 @@ class AnswerSerializer(serializers.Serializer[Any]):
     recall_id = serializers.UUIDField()
     embedder = serializers.CharField()
     context = serializers.CharField(
-        allow_null=True, help_text="The results as labelled blocks, for a prompt."
+        allow_null=True, help_text="The profile, quotes and documents, as text for a prompt."
     )  # type: ignore[assignment]
     degraded = serializers.BooleanField()
     empty_reason = serializers.ChoiceField(list(EmptyReason), allow_null=True)

@@ -33,13 +33,23 @@ _I = rf"\bi {_ADVERBS}"
 _NOT_THIS = r"""(?! (?:it|this|that|these|those|you|your|how|when|what|option|to (?:ask|bother|know|say)
     |the (?:first|second|third|last|other|idea|\w+ one))\b)"""
 
+_MEDICINE = r"""(?:\w{2,}(?:pril|olol|statin|sartan|azole|cillin|oxetine|traline|opram|azepam|azolam
+    |formin|farin|xaban|thyroxine|dipine|apine|idone|triptan|umab|glutide|faxine|trigine|trexate|isone|pentin)
+    |insulin|lithium|prozac|zoloft|lexapro|xanax|adderall|ritalin|ozempic|aspirin|(?-i:PrEP)|\d+ ?mg|meds
+    |medications?|blood thinners?|antidepressants?|beta[- ]blockers?|birth control
+    |the pill|chemo(?:therapy)?)\b"""
+
 # The first pattern that matches gives the category, and the clause is a fact whatever its vector says.
 _CERTAIN = {
     "safety": pattern(rf"""(?:{_I_AM}|^)(?:an? )?(?:allergic|(?:\w+[- ])?intolerant)\b
         |{_I_AM}(?:an? )?(?:strict )?(?:vegan|vegetarian|pescatarian|co?eliac|epileptic|pregnant|deaf
         |(?:colou?r[- ]?)?blind)\b
         |\bi(?: have|'ve got) (?:an? )?(?:[\w-]+ ){{0,3}}(?:allergy|allergies|intolerance|epilepsy)\b
-        |{_I}(?:can't|cant|cannot|don't|do not|never|must not) (?:eat|drink)\b|\bi use a wheelchair"""),
+        |{_I}(?:can't|cant|cannot|don't|do not|never|must not) (?:eat|drink)\b|\bi use a wheelchair
+        |(?:{_I}(?:take|started(?: taking| on)?)|{_I_AM}(?:on|taking|prescribed)|\bi was prescribed)
+        \ (?:[\w-]+ ){{0,2}}{_MEDICINE}
+        |{_I}can (?:now )?(?:eat|drink) [\w ]+ (?:after all|again|now)\b
+        |{_I_AM}(?:not|no longer) (?:an? )?(?:allergic|vegan|vegetarian|pregnant)\b"""),
     "private": pattern(rf"""\bi(?: was|'ve been| have been| got) diagnosed\b|{_I}suffer from
         |\bbetween (?:us|you and me)\b.*\bi\b
         |{_I_AM}(?:gay|lesbian|bisexual|trans|transgender|diabetic|bipolar|in debt|in therapy
@@ -54,7 +64,9 @@ _CERTAIN = {
         |^(?:please )?(?:when(?:ever)?|every time|if) (?:i (?:ask|paste|send)|you (?:give|write|answer
         |reply|\w+ me))\b[^,]*, (?!(?:i|it|you|the)\b)
         |^(?:please )?(?:use|keep|make|write|put|i'd like|i want)\b.* your (?:answers|replies|responses)\b
-        |^(?:please |just |you can )?call me (?!(?:back|at|on|when|later|tomorrow|an?|if)\b)"""),
+        |^(?:(?:actually|please|ok|okay)\W+)*stop (?:using|adding|giving me|calling me|including) \w
+        |^(?:please |just |you can )?(?:call me|address me as) (?!(?:back|at|on|when|later
+        |tomorrow|an?|if)\b)"""),
     "preference": pattern(rf"""(?:{_I}|\bi'd )prefer\b(?:{_NOT_THIS} |(?= (?:it|them) (?:over|to)\b))
         |{_I}(?:like|love|enjoy|hate|dislike|adore|can't stand|don't like){_NOT_THIS} \w
         |\bmy favou?rite \w+(?: \w+)? (?:is|are)\b"""),
@@ -108,12 +120,13 @@ _HINTS = [
     pattern(r"^(?:\S+ ){11}"),
     pattern(r"(?<=[a-z] )(?-i:[A-Z][a-z])"),
 ]
-_PASSING = pattern(rf"""^(?:please )?(?:find|give|write|draft|suggest|translate|i (?:read|heard
-    |saw))\b(?!.* your )
+_PASSING = pattern(rf"""^(?:please )?(?:find|give|write|draft|suggest|translate|plan|book|recommend|help
+    |create|organi[sz]e|schedule|review|fix|i (?:read|heard|saw))\b(?!.* your )
     |^(?:\w+\W+){{0,2}}?(?:{_I_AM}(?:a (?:bit|little) )?(?:trying|not sure|unsure
     |kinda|sorta|wondering|having trouble|considering|thinking|hoping|feeling|worried|concerned|excited
     |debating)
     |(?:i|we)(?:'ll| will| think| want to| need to|'d like to|'d love to| feel| mean| was wondering)\b)""")
+_NAMES_MEDICINE = pattern(rf"\b{_MEDICINE}")
 _DANGER = pattern(r"\b(?:allerg|intoleran|anaphyla|medication|wheelchair|vegan|vegetarian)")
 _ADDRESSES_THE_ASSISTANT = pattern(
     r"\b(?:me|you|your|answers?|repl(?:y|ies)|responses?)\b|^(?:please )?(?:be|keep|stop)\b"
@@ -144,7 +157,11 @@ def certain_category(clause: str) -> str | None:
 
 def evident_category(text: str) -> str | None:
     """Return the category that the wording gives a known fact, which may speak of the user by name."""
-    return "safety" if _DANGER.search(text) else certain_category(text)
+    return "safety" if _DANGER.search(text) or names_medicine(text) else certain_category(text)
+
+
+def names_medicine(text: str) -> bool:
+    return _NAMES_MEDICINE.search(text) is not None
 
 
 def needs_vector(clause: str) -> bool:

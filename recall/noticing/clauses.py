@@ -40,7 +40,8 @@ _ASKING = r"""(?:(?:can|could|would|will|do|did|are) you|(?:can|could|should|do|
     |(?:how|what|which|where|why|who)(?:'s)?(?! (?:is my|i|makes|means)\b)|is (?:it|there|that|this)|any)\b"""
 _BOUNDARY = pattern(rf"""(?:[,;]| -| ?\u2014) ?(?:(?:and|but|so|because|since|as|considering|given that
     |also) )*
-    (?=(?:i|we)\b|{_ASKING}|\u00bf)| (?:and|but|so|because) (?=i (?:\w+ )?prefer\b)""")
+    (?=(?:i|we)\b|{_ASKING}|\u00bf)| (?:and|but|so|because) (?=i (?:\w+ )?prefer\b)
+    | (?:and|but) (?=i(?:'m| am| have| take| was diagnosed| live| work)\b)""")
 _QUESTION = pattern(rf"^(?:(?:hmm|ok|okay|so|and|but)\W+)*(?:{_ASKING}|what|which|\u00bf)")
 _POLITE_RULE = pattern(r"^(?:can|could|would|will) you (?:please )?(?:always|never|stop) (?!be\b)")
 _STATEMENT = pattern(r"^(?:(?:hi|hey|hello|well|since|as|because|given that)\W+)?(?:i|we|my|our|always)\b")

@@ -165,7 +165,7 @@ class _Workbook:
         return joined(Run(in_font(text, each.name), each.shift) for text, each in live)
 
     def _drawn(self, sheet: str) -> Iterator[str]:
-        """Yield the text boxes and charts that lie on a sheet."""
+        """Yield the text of a sheet's text boxes and diagrams. Count pictures and charts as left out."""
         if part := self.package.linked(sheet, "drawing"):
             for element in self.package.xml(part).iter("{*}txBody", "{*}pic", f"{A}graphicData"):
                 if element.tag.endswith("pic"):

@@ -1,12 +1,8 @@
 """Read and set the time zone in which a user's days begin and end."""
 
-from functools import cache
-from zoneinfo import available_timezones
-
 from recall.models import EndUser
 from recall.sources.scopes import find_or_create
 from recalld_core.db.isolation import in_tenant
-from recalld_core.errors import Invalid
 from tenants.roles import Actor, Permission
 
 
@@ -19,15 +15,7 @@ def get_time_zone(*, actor: Actor, user_id: str) -> str | None:
 def set_time_zone(*, actor: Actor, user_id: str, time_zone: str | None) -> None:
     """Set the user's time zone, or clear it if `time_zone` is None."""
     actor.require(Permission.WRITE)
-    if time_zone is not None and time_zone not in _names():
-        raise Invalid.of_field("time_zone", "Give an IANA name, such as Europe/Lisbon, or null.")
     with in_tenant(actor.tenant.id):
         if time_zone:
             find_or_create(EndUser, ("external_id",), [(user_id,)])
         EndUser.objects.filter(external_id=user_id).update(time_zone=time_zone or "")
-
-
-@cache
-def _names() -> set[str]:
-    # Some systems list their own zone as "localtime", which would mean another zone on another machine.
-    return available_timezones() - {"localtime"}

@@ -60,6 +60,10 @@ class Said:
     vectors: Vectors
     session: UUID | None
     language: str
+    turn_id: UUID | None
+    """This is the turn itself, or the turn in which the fact was noticed."""
+    is_corrected: bool
+    """Whether this is a fact that the product has corrected since it was noticed."""
 
     @cached_property
     def content(self) -> frozenset[str]:
@@ -150,10 +154,15 @@ def compose(selection: Selection, reading: QueryAnalysis, rules: Rules, person: 
         quotes = _relevant([each for each in selection.qualified if each.candidate.passage_id in person.said])
     statements = [each for each in (*results, *quotes) if _is_users(each.candidate)][:STATEMENTS_FOLLOWED]
     if Step.CHANGES in rules.steps:
-        for each in _later_changes([*statements, *facts], turns, rules, person):
-            page.add(each, Section.QUOTE)
+        for each in _later_changes([*statements, *facts], allowed, rules, person):
+            page.add(each, Section.PROFILE if each.candidate.fact else Section.QUOTE)
     for each in quotes if Step.QUOTES in rules.steps else ():
         page.add(each, Section.QUOTE)
+    corrections = {person.of(each).turn_id: each for each in allowed if person.of(each).is_corrected}
+    for each in list(page.added):
+        if each.candidate.turn and (correction := corrections.get(person.of(each).turn_id)):
+            each.changed = True
+            page.add(correction, Section.PROFILE, always=True)
     return selection.with_extras([each for each in page.added if each.section is not Section.RESULT])
 
 
@@ -187,7 +196,8 @@ class _Page:
         line = said.text[start:end]
         day = score.candidate.occurred_at.date() if turn else None
         cost = self.person.count_tokens(line) + LABEL_TOKENS + DATE_TOKENS * (day not in self.days)
-        if not always and (cost > self.room or any(line in other for other in self.lines)):
+        is_repeat = score.candidate.fact not in ALWAYS and any(line in other for other in self.lines)
+        if not always and (cost > self.room or is_repeat):
             return False
         score.section, score.quote = section, (start, end)
         self.room -= cost
@@ -332,10 +342,11 @@ def _confirmation(score: Score, turns: Sequence[Score], person: Person) -> list[
 
 
 def _later_changes(
-    statements: Sequence[Score], turns: Sequence[Score], rules: Rules, person: Person
+    statements: Sequence[Score], known: Sequence[Score], rules: Rules, person: Person
 ) -> Iterator[Score]:
-    """Find the later turns that announce a change to these statements, and mark each changed statement."""
-    changes = [each for each in turns if _is_users(each.candidate) and person.of(each).change]
+    """Find the later turns and facts that announce a change to these statements, and mark the statements."""
+    own = [each for each in known if _is_users(each.candidate) or each.candidate.fact in ALWAYS]
+    changes = [each for each in own if person.of(each).change]
     for statement in statements:
         said = person.of(statement)
         related = [

@@ -66,10 +66,11 @@ _COURTESIES = terms(
     language="english",
 ).keys()
 _CHANGE = _pattern(r"""
-    (?:i|we)(?:'ve| have| just| recently| finally| now){0,2} (?:moved|relocated|switched|changed)
-    (?:i|we)(?:'ve| have| just| recently| finally| now){0,2} (?:upgraded|downgraded|quit|left|stopped|sold|cancell?ed)
+    (?:i|we)(?:'ve| have| just| recently| finally| now){0,2} (?:moved|relocated|switched|changed|cancell?ed)
+    (?:i|we)(?:'ve| have| just| recently| finally| now){0,2} (?:upgraded|downgraded|quit|left|stopped|sold)
     (?:the|my|our) move to|no longer|any ?more|instead|correction|i meant|got (?:\w+ ){1,3}wrong
-    actually|scratch that
+    actually|scratch that|after all|turn(?:s|ed) out|stop \w+ing|broke up|resigned|stepped down
+    (?:i|we)(?:'ve| have| just| had to){0,2} (?:fired?|replaced?|dropped|let go)|(?:taking|took|takes) over
     (?:is|are|was|were|been|got) (?:\w+ )?(?:moved|changed|rescheduled|postponed)
     (?:is|are|was|were|been|got) (?:\w+ )?(?:raised|increased|reduced|cut|updated|extended)
     (?:is|are|am|i.m|we.re|it.s) now|not \W?\d+|ahora|me mud[eé]|jetzt|umgezogen|d[eé]m[eé]nag[eé]
@@ -77,7 +78,8 @@ _CHANGE = _pattern(r"""
 CHANGE_WORDS = """
     moved move relocated switched changed upgraded downgraded quit left stopped sold cancelled canceled longer
     anymore instead correction meant wrong actually scratch rescheduled postponed raised increased reduced
-    updated extended now not ahora mudé jetzt umgezogen déménagé
+    updated extended now not stop turned broke resigned stepped fired replaced dropped taking took
+    ahora mudé jetzt umgezogen déménagé
 """
 """A turn that announces a change holds one of these words, so the keyword index can find such turns."""
 _SUBJECT_OF_A_CHANGE = {
@@ -90,6 +92,8 @@ _SUBJECT_OF_A_CHANGE = {
     }.items()
 }
 """Some verbs imply what they change. "We upgraded to Business" shares no word with "the Starter plan"."""
+_DEPARTURE = _pattern("fired?|replaced?|dropped|let go|quit|left|resigned|stepped down|broke up")
+_NAME = re.compile(r"\b[A-Z][a-z]{2,}")
 _DECISION = _pattern(r"""
     decid(?:e|ed)|decision|agreed|chose|settled on|(?:go|going|went) with|finished|completed|launched|signed
     hired|approved|start(?:ed|ing)|deadline|budget
@@ -122,6 +126,9 @@ def announces_change(text: str) -> bool:
 
 
 def changes_subject_of(later: str, earlier: str) -> bool:
+    """Return whether a change's verb implies the earlier subject, or says that someone in it has gone."""
+    if _DEPARTURE.search(later) and (names := _NAME.findall(later, 1)) and names[0] in _NAME.findall(earlier):
+        return True
     return any(
         verb.search(later) and subject.search(earlier) for verb, subject in _SUBJECT_OF_A_CHANGE.items()
     )

@@ -102,7 +102,12 @@ def read_said(scores: Sequence[Score], *, embedder_id: str | None, language: str
     """Load the text and the vectors of these passages."""
     bind = Bindings()
     rows = bind.fetch(f"""
-        SELECT passage.id, passage.text, source.session_id, embedded.windows, embedded.vectors
+        SELECT passage.id, passage.text, source.session_id, coalesce(source.noticed_in_id, source.id),
+            source.noticed_in_id IS NOT NULL AND source.latest > 1 AND passage.text <> (
+                SELECT text FROM recall_version
+                WHERE tenant_id = %(tenant)s AND source_id = source.id AND number = 1
+            ),
+            embedded.windows, embedded.vectors
         FROM recall_passage passage, {row_of("source", "passage.source_id")}, LATERAL (
             SELECT count(*) AS windows,
                 string_agg(substr(halfvec_send(embedding), 5), '' ORDER BY "window") AS vectors
@@ -123,6 +128,8 @@ def read_said(scores: Sequence[Score], *, embedder_id: str | None, language: str
             .reshape(windows, -1 if windows else 0),
             session=session,
             language=language,
+            turn_id=turn_id,
+            is_corrected=bool(is_corrected),
         )
-        for passage_id, text, session, windows, halves in rows
+        for passage_id, text, session, turn_id, is_corrected, windows, halves in rows
     }

@@ -1,6 +1,6 @@
 """Withdraw and restore sources. Their history is kept, unlike in an erasure."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from uuid import UUID
 
@@ -44,10 +44,12 @@ def withdraw(*, actor: Actor, source_id: UUID) -> None:
         take_out_of_use([locked, *repeats], actor=actor, block=actor.is_member)
 
 
-def take_out_of_use(locked_sources: Sequence[LockedSource], *, actor: Actor, block: bool) -> list[Source]:
+def take_out_of_use(
+    locked_sources: Sequence[LockedSource], *, actor: Actor, block: bool, sparing: Collection[UUID] = ()
+) -> list[Source]:
     """Withdraw or block the locked sources, and return the sources whose state changed.
 
-    The facts of a turn are withdrawn with it, and return if it is restored.
+    The facts of a turn, but for those in `sparing`, are withdrawn with it and return if it is restored.
     """
     state = Source.State.BLOCKED if block else Source.State.WITHDRAWN
     changing = [
@@ -56,8 +58,8 @@ def take_out_of_use(locked_sources: Sequence[LockedSource], *, actor: Actor, blo
         if each.source.suspended or each.source.state not in (state, Source.State.BLOCKED)
     ]
     sources = [locked.source for locked in changing]
-    named = {source.id for source in sources}
-    facts = [each.source for each in lock_facts_of(sources) if each.source.id not in named]
+    apart = {source.id for source in sources}.union(sparing)
+    facts = [each.source for each in lock_facts_of(sources) if each.source.id not in apart]
     following = [fact for fact in facts if fact.state not in Source.OUT_OF_USE]
     for fact in following:
         fact.suspended = True
@@ -76,12 +78,13 @@ def _accept_restored(source_id: UUID, *, actor: Actor) -> WriteRecord:
         Source.objects.filter(id=source_id).values_list("noticed_in", flat=True)
     ).first()
     locked = lock_visible(actor=actor, source_id=source_id)
-    if turn and (locked.source.suspended or turn.state in Source.OUT_OF_USE):
+    is_blocked = locked.source.state == Source.State.BLOCKED
+    if turn and (locked.source.suspended or (turn.state in Source.OUT_OF_USE and not is_blocked)):
         raise Conflict(
             f"This fact left with its turn, {turn.id}. Restore or correct that turn, or add the fact anew.",
             code="follows_turn",
         )
-    if locked.source.state == Source.State.BLOCKED:
+    if is_blocked:
         if not actor.may(Permission.REVIEW):
             raise Forbidden("A member blocked this source, so an app key cannot restore it.")
         locked.source.state, locked.source.blocked_digests = Source.State.WITHDRAWN, []

@@ -246,4 +246,7 @@ class TimeZone(serializers.CharField):
         return name
 
 
-_time_zones = cache(available_timezones)
+@cache
+def _time_zones() -> set[str]:
+    # Some systems list their own zone as "localtime", which would mean another zone on another machine.
+    return available_timezones() - {"localtime"}

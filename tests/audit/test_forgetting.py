@@ -232,3 +232,63 @@ def test_erasing_a_turn_withdraws_its_reply_and_echoes(statement, app, owner):
     owner.ok("POST", "/v1/erasures", {"user_id": "ana"})
     assert not owner.listed("/v1/forgettings")
     assert verifies(owner)
+
+
+def facts(api):
+    return {fact["text"] for fact in api.listed("/v1/profile", user_id="ana")}
+
+
+ALLERGY = "I'm allergic to peanuts."
+
+
+@pytest.mark.parametrize("joined", [f"{STATEMENT} {ALLERGY}", f"I have diabetes and {ALLERGY}"])
+def test_an_allergy_outlasts_the_illness_that_was_said_beside_it(joined, app, owner):
+    app.say(f"{joined} I take metformin.", user_id="ana")
+    forget(app, about="my diabetes")
+    assert facts(app) == {ALLERGY}
+    context = app.recall("Suggest a dinner", user_id="ana")["context"]
+    assert "peanuts" in context
+    assert "diabetes" not in context
+
+    second = forget(app, about="my peanut allergy")
+    assert facts(app) == set()
+    owner.ok("POST", f"/v1/forgettings/{second['id']}/undo", {})
+    assert facts(app) == {ALLERGY}
+    assert verifies(owner)
+
+
+def test_a_fact_that_is_stated_beside_a_request_is_remembered(app):
+    app.say(CONTOSO, user_id="ana")
+    app.say(f"{REQUEST} {ALLERGY}", user_id="ana")
+    assert (in_use(app), facts(app)) == (set(), {ALLERGY})
+
+
+def test_an_address_is_where_one_lives_and_not_how_one_is_addressed(app):
+    title = "Please address me as Dr Lee."
+    app.say(title, user_id="ana", session_id="s1")
+    app.say("I live at 12 Elm Street.", user_id="ana", session_id="s2")
+    app.say("Please forget my address.", user_id="ana", session_id="s3")
+    assert in_use(app) == {title}
+
+
+def test_an_answer_that_names_a_private_condition_in_one_word_is_an_echo(app):
+    app.say("I was diagnosed with bipolar disorder last year.", user_id="ana", session_id="s1")
+    app.say("Any tips for sleeping?", answer("Regular sleep matters with bipolar."), user_id="ana")
+    app.say("Plan a trip.", answer("Last year Lisbon was popular."), user_id="ana")
+    [turn] = app.listed("/v1/profile", user_id="ana")
+    forget(app, source_id=turn["source_id"])
+    assert in_use(app) == {"Any tips for sleeping?", "Plan a trip.", "Last year Lisbon was popular."}
+
+
+@pytest.mark.parametrize(
+    ("asked", "stays"),
+    [
+        ("Forget what I said about my salary. Give me 3 dinner ideas.", False),
+        ("Forget what I said about my salary, that it is 90k.", False),
+        ("Forget what I said about my salary, it's 95k.", True),
+    ],
+)
+def test_only_a_new_figure_makes_a_request_a_correction(asked, stays, app):
+    app.say("My salary is 90k.", user_id="ana")
+    app.say(asked, user_id="ana")
+    assert in_use(app) == ({asked} if stays else set())
