@@ -45,6 +45,7 @@ REQUESTS: dict[str, dict[str, Any]] = {
     "verify_ledger": {},
     "erase": {"user_id": "u1", "dry_run": True},
     "forget": {"user_id": "u1", "about": "my diabetes", "dry_run": True},
+    "merge_users": {"from": "visitor-7f3a", "into": "u1"},
     "place_hold": {"case_id": "c7", "reason": "A dispute with the carrier"},
     "open_review": {"size": 20},
     "give_verdict": {"verdict": "outdated", "note": "It is 30 days now."},

@@ -2,7 +2,7 @@
 
 from django.urls import path
 
-from audit.api import erasures, forgetting, history, ledger, receipts, reviews
+from audit.api import erasures, forgetting, history, ledger, receipts, reviews, users
 
 urlpatterns = [
     path("recalls", receipts.ReceiptsView.as_view()),
@@ -20,6 +20,8 @@ urlpatterns = [
     path("forget", forgetting.ForgetView.as_view()),
     path("forgettings", forgetting.ForgettingsView.as_view()),
     path("forgettings/<uuid:id>/undo", forgetting.UndoView.as_view()),
+    path("users", users.UsersView.as_view()),
+    path("users/merge", users.MergeView.as_view()),
     path("holds", erasures.HoldsView.as_view()),
     path("holds/<uuid:id>", erasures.HoldView.as_view()),
     path("reviews", reviews.ReviewsView.as_view()),

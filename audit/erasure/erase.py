@@ -1,13 +1,9 @@
 """Erase a user, a case or a source. The deletions, the receipt and the ledger entries commit together."""
 
-from collections.abc import Callable, Collection
-from itertools import count
-from typing import TypeVar
+from collections.abc import Collection
 from uuid import UUID
 
-from django.db import OperationalError
 from django.utils import timezone
-from psycopg.errors import DeadlockDetected
 
 from audit.derivations import keep_derivations
 from audit.erasure.footprint import Footprint, Subject, footprint_of
@@ -19,6 +15,7 @@ from audit.models import Erasure, ErasureKey, Forgetting
 from recall.models import Case, EndUser, Receipt, Scope, Session, Source
 from recalld_core import jobs, ledger
 from recalld_core.db.isolation import in_tenant
+from recalld_core.db.races import retry_if_overtaken
 from recalld_core.erasure import erasure_parts, take_erasure_lock
 from recalld_core.errors import Conflict, NotFound
 from recalld_core.idempotency import Idempotency, once
@@ -26,10 +23,6 @@ from recalld_core.ledger import Action
 from recalld_core.listing import Listing
 from recalld_core.models import Job
 from tenants.roles import Actor, Permission
-
-MAX_ATTEMPTS = 5
-
-_Result = TypeVar("_Result")
 
 
 def preview(*, actor: Actor, subject: Subject) -> Erasure:
@@ -77,9 +70,11 @@ def erase(
             jobs.enqueue(actor=actor, kind="erasure", params=params, priority=Job.Priority.BULK)
         return str(erasure.id)
 
-    return _retry_on_deadlock(
-        actor.tenant.id, lambda: Erasure.objects.get(id=once(actor, idempotency, begin))
-    )
+    def attempt() -> Erasure:
+        with in_tenant(actor.tenant.id):
+            return Erasure.objects.get(id=once(actor, idempotency, begin))
+
+    return retry_if_overtaken(attempt)
 
 
 def finish_queued(*, actor: Actor, erasure_id: UUID, subject_id: UUID | None) -> Erasure:
@@ -164,7 +159,9 @@ def _carry_out(erasure: Erasure, subject_id: UUID | None, *, actor: Actor) -> No
             some = receipt_ids[start : start + RECEIPTS_PER_ENTRY]
             page.append(Action.RECEIPTS_ERASED, actor=by, erasure=erasure.id, receipts=some)
         erasure.status, erasure.erased_at = Erasure.Status.DONE, page.at
-        done = page.append(Action.ERASURE_DONE, actor=by, erasure=erasure.id, digest=erasure.digest())
+        done = page.append(
+            Action.ERASURE_DONE, actor=by, erasure=erasure.id, digest=erasure.digest(), of=subject_id
+        )
         erasure.entry = done.sequence
         erasure.save()
 
@@ -188,18 +185,3 @@ def _locked_footprint(kind: str, subject_id: UUID | None) -> Footprint:
             list(model.objects.filter(id__in=ids).order_by("id").select_for_update().values_list("id"))
         locked, found = found, footprint_of(kind, subject_id)
     return found
-
-
-def _retry_on_deadlock(tenant_id: UUID, work: Callable[[], _Result]) -> _Result:
-    """Run `work` in a transaction, and run it again if Postgres reports a deadlock.
-
-    A write's foreign keys lock rows in an order of their own, so no order of locking here avoids deadlocks.
-    """
-    attempts = count(1)
-    while True:
-        try:
-            with in_tenant(tenant_id):
-                return work()
-        except OperationalError as error:
-            if not isinstance(error.__cause__, DeadlockDetected) or next(attempts) == MAX_ATTEMPTS:
-                raise

@@ -69,7 +69,7 @@ def _redact(footprint: Footprint, *, language: str) -> list[Entry]:
         speaker = "" if version.speaker in users else version.speaker
         Version.objects.filter(id=version.id).update(turn=turn, speaker=speaker)
     for passage in Passage.objects.filter(source_id__in=footprint.moved_sources, speaker__in=users):
-        _forget_speaker(passage, language=language)
+        forget_speaker(passage, language=language)
     left_behind = Source.objects.filter(id__in=footprint.moved_sources, session_id__in=footprint.sessions)
     left_behind.update(session=None, position=None)
 
@@ -83,7 +83,7 @@ def _redact(footprint: Footprint, *, language: str) -> list[Entry]:
     ]
 
 
-def _forget_speaker(passage: Passage, *, language: str) -> None:
+def forget_speaker(passage: Passage, *, language: str) -> None:
     """Remove the speaker's name from a passage, and from the passage's keywords."""
     piece = Piece(0, len(passage.text), PassageText(passage.text, ""))
     terms = keywords.terms(piece.passage.spoken, language=language)

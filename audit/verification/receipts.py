@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
+from uuid import UUID
 
 from audit.models import Erasure
 from audit.receipts import receipts_in_full
@@ -19,11 +20,13 @@ class ReceiptCheck(Check):
     def __init__(self) -> None:
         super().__init__()
         self.sealed = 0
+        self.differing: dict[UUID, tuple[int, str]] = {}
+        """These receipts differ from the digest that an entry gave them. A later merge may explain it."""
 
     def read(self, entries: Sequence[LedgerEntry]) -> None:
         for entry in entries:
-            if entry.action == Action.RECEIPTS_SEALED:
-                self._seal(entry)
+            if entry.action in (Action.RECEIPTS_SEALED, Action.RECEIPTS_MERGED):
+                self._vouch(entry)
             elif entry.action in (Action.RECEIPTS_ERASED, Action.RECEIPTS_EXPIRED):
                 receipt_ids = all_named(entry, "receipts")
                 for receipt_id in receipt_ids:
@@ -33,10 +36,15 @@ class ReceiptCheck(Check):
             elif entry.action == Action.TENANT_CLEARED:
                 self.missing.clear()
 
+    def finish(self, *, next_entry: int) -> None:
+        for receipt_id, (sequence, _) in self.differing.items():
+            self._report_change(receipt_id, sequence)
+        super().finish(next_entry=next_entry)
+
     def has_unrecorded_rows(self) -> bool:
         return Receipt.objects.filter(sealed_in__isnull=False).count() > self.sealed
 
-    def _seal(self, entry: LedgerEntry) -> None:
+    def _vouch(self, entry: LedgerEntry) -> None:
         digests = dict(zip(all_named(entry, "receipts"), entry.details["receipts"].values(), strict=True))
         receipts = receipts_in_full().in_bulk(digests)
         # Hits are read as plain rows, which cost a third as much as model instances.
@@ -49,10 +57,19 @@ class ReceiptCheck(Check):
             if (receipt := receipts.get(receipt_id)) is None:
                 self.missing.setdefault(receipt_id, entry.sequence)
                 continue
-            self.sealed += 1
-            stored = recomputed(receipt_digest, receipt, hits[receipt_id])
-            if (receipt.sealed_in, stored) != (entry.sequence, digest):
-                self.report(entry.sequence, f"The receipt of recall {receipt_id} is not as it was made.")
+            if entry.action == Action.RECEIPTS_SEALED:
+                self.sealed += 1
+                if receipt.sealed_in != entry.sequence:
+                    self._report_change(receipt_id, entry.sequence)
+            elif earlier := self.differing.pop(receipt_id, None):
+                sequence, expected = earlier
+                if entry.details["before"].get(str(receipt_id)) != expected:
+                    self._report_change(receipt_id, sequence)
+            if recomputed(receipt_digest, receipt, hits[receipt_id]) != digest:
+                self.differing[receipt_id] = (entry.sequence, digest)
+
+    def _report_change(self, receipt_id: UUID, sequence: int) -> None:
+        self.report(sequence, f"The receipt of recall {receipt_id} is not as it was made.")
 
 
 class ErasureCheck(Check):

@@ -19,7 +19,8 @@ from recalld_core.models import LedgerEntry
 
 CHARS_AT_ONCE = 2_000_000
 
-_VOUCHING = (Action.VERSION_ACCEPTED, Action.VERSION_READ, Action.VERSION_REDACTED, Action.VERSION_PUBLISHED)
+_REWRITING = (Action.VERSION_REDACTED, Action.VERSION_MERGED)
+_VOUCHING = (Action.VERSION_ACCEPTED, Action.VERSION_READ, *_REWRITING, Action.VERSION_PUBLISHED)
 _ENDING = (Action.VERSION_PUBLISHED, Action.VERSION_RETIRED, Action.SOURCE_WITHDRAWN, Action.SOURCE_BLOCKED)
 
 
@@ -45,7 +46,7 @@ class VersionCheck(SourceCheck):
         self.differing: dict[UUID, LedgerEntry] = {}
         """These versions differ from their recorded digests.
 
-        A later entry that parses or redacts one may explain it.
+        A later entry that parses, redacts or merges one may explain it.
         """
         self.ending: dict[UUID, tuple[datetime, int]] = {}
         """This maps a source to the stored end of its valid version, and the entry that published it."""
@@ -89,9 +90,10 @@ class VersionCheck(SourceCheck):
         else:
             self.accepted += entry.action == Action.VERSION_ACCEPTED
             earlier = self.differing.pop(version_id, None)
-            redacted = entry.action == Action.VERSION_REDACTED
-            if earlier and redacted and entry.details.get("before") != earlier.details.get("digest"):
-                self.report(earlier.sequence, f"Version {version_id} was changed before it was redacted.")
+            rewritten = entry.action in _REWRITING
+            if earlier and rewritten and entry.details.get("before") != earlier.details.get("digest"):
+                how = entry.action.removeprefix("version.")
+                self.report(earlier.sequence, f"Version {version_id} was changed before it was {how}.")
             if version.digest is None or version.digest != entry.details.get("digest"):
                 self.differing[version_id] = entry
 

@@ -5,7 +5,6 @@ from typing import Any
 
 from django import forms
 from django.core.files.uploadedfile import UploadedFile
-from django.db.models import Q
 from django.db.models.functions import Left
 from django.http import HttpResponse
 
@@ -25,7 +24,7 @@ OPENING_CHARS = 200
 
 
 class SourceFilters(Form):
-    q = search("Search", "Title, id or collection")
+    q = search("Search", "Words, title, id or collection")
     kind = forms.ChoiceField(
         label="Kind",
         choices=[("", "Documents"), ("turn", "Turns"), ("all", "Documents and turns"), ("fact", "Facts")],
@@ -64,12 +63,8 @@ class Sources(Screen):
     def read(self) -> Context:
         filters = self.asked(SourceFilters)
         wanted = filters.given
-        query, kind = wanted.pop("q", None), wanted.pop("kind", Source.Kind.DOCUMENT)
+        kind = wanted.pop("kind", Source.Kind.DOCUMENT)
         versions = list_sources(actor=self.actor, kind=None if kind == "all" else kind, **wanted)
-        if query:
-            versions = versions.filter(
-                Q(title__icontains=query) | Q(external_id__icontains=query) | Q(collection=query)
-            )
         versions = versions.defer("text", "turn").annotate(opening=Left("text", OPENING_CHARS))
         return {"filters": filters, "page": page_of(newest_first(versions, "id"), self.request)}
 

@@ -75,6 +75,12 @@ class SourceBatchSerializer(StrictSerializer):
 
 
 class SourceQuerySerializer(PageQuery):
+    q = Text(
+        most=settings.LIMITS.query_chars,
+        blank=False,
+        required=False,
+        help_text="Find sources whose text has all these words, or whose title or id contains them.",
+    )
     external_id = Identifier(required=False)
     collection = Identifier(required=False)
     kind = serializers.ChoiceField(Source.Kind.values, required=False)

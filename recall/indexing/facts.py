@@ -13,6 +13,7 @@ from recall.digests import version_digest
 from recall.embedders import Embedder, EmbedderError, PassageText, TextRejected, Vectors
 from recall.indexing import serving
 from recall.indexing.embedding import embed_round
+from recall.indexing.publish import Stale
 from recall.masking import mask
 from recall.models import Source, Version
 from recall.models.sources import FACT, PAIR, USER, Content, versions_in_full
@@ -161,10 +162,12 @@ def store(noticed: Noticed, *, locking: Iterable[UUID], tenant: Tenant) -> set[U
     if not noticed.facts and not noticed.mistaken:
         return set()
     locked = {source.id: source for source in serving.select_locked([*locking, *noticed.mistaken])}
-    turns = Version.objects.filter(id__in=noticed.facts).values_list("id", "source_id", "number")
+    turns = Version.objects.filter(id__in=noticed.facts).values_list("id", "source_id", "number", "scope_id")
+    if any(fact.scope_id != scope_id for key, _, _, scope_id in turns for fact in noticed.facts[key]):
+        raise Stale
     unchanged = {
         version_id: source_id
-        for version_id, source_id, number in turns
+        for version_id, source_id, number, _ in turns
         if (turn := locked.get(source_id)) and turn.latest == number and turn.state not in Source.OUT_OF_USE
     }
     known = first_texts(unchanged.values())

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cache
+from operator import attrgetter
 from uuid import UUID
 
 import numpy as np
@@ -25,7 +26,7 @@ _Passages = dict[tuple[UUID, UUID, str], Passage]
 
 
 class Stale(Exception):
-    """The tenant changed its embedders or its language while the slice ran."""
+    """While the slice ran, the tenant changed its embedders or its language, or a user was merged."""
 
 
 def publish(prepared: Sequence[PendingVersion], *, tenant: Tenant) -> None:
@@ -74,13 +75,14 @@ def vector_literal(vector: Vectors) -> str:
 
 
 def _still_wanted(prepared: Sequence[PendingVersion]) -> list[PendingVersion]:
-    """Lock the sources, and leave out versions that were meanwhile cut, published, withdrawn or redacted."""
+    """Lock the sources, and leave out versions that were meanwhile cut, published, withdrawn or changed."""
     lock_sources([each.version.source_id for each in prepared])
     pending = Version.objects.filter(
         id__in=[each.version.id for each in prepared], status=Version.Status.PENDING
     )
-    unchanged = set(pending.values_list("id", "chunk_count", "speaker"))
-    return [it for it in prepared if (it.version.id, it.version.chunk_count, it.version.speaker) in unchanged]
+    compared = ("id", "chunk_count", "speaker", "scope_id")
+    unchanged = set(pending.values_list(*compared))
+    return [each for each in prepared if attrgetter(*compared)(each.version) in unchanged]
 
 
 def _stored_passages(versions: Sequence[Version]) -> _Passages:

@@ -185,6 +185,11 @@ class Source(TenantModel):
         return KINDS[self.kind]
 
     @property
+    def is_namesake(self) -> bool:
+        """Return whether a merge of users set this source beside another one that its external id means."""
+        return self.namespace == self.id.hex
+
+    @property
     def session_name(self) -> str | None:
         """Return the caller's id of the session, unless the turn was moved.
 

@@ -22,6 +22,7 @@ from recall.sources.scopes import Owners
 from recalld_core.db import sql
 from recalld_core.db.isolation import in_tenant
 from recalld_core.db.models import new_id
+from recalld_core.db.races import retry_if_overtaken
 from recalld_core.digests import as_json, new_salt
 from recalld_core.errors import NotFound
 from recalld_core.idempotency import Idempotency, once
@@ -35,6 +36,10 @@ NEAR_MISSES = 5
 def recall(*, actor: Actor, request: RecallRequest, idempotency: Idempotency | None = None) -> Answer:
     """Answer a query from memory, and keep a receipt of what was given."""
     _authorize(actor, request)
+    return retry_if_overtaken(lambda: _recall(actor, request, idempotency))
+
+
+def _recall(actor: Actor, request: RecallRequest, idempotency: Idempotency | None) -> Answer:
     tenant, purpose = actor.tenant, _purpose(actor, request)
     started, now = time.perf_counter(), timezone.now()
 

@@ -2,13 +2,16 @@
 
 from uuid import UUID
 
-from django.db.models import F, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
-from recall.models import Source, Version
+from recall import keywords
+from recall.models import Posting, Source, Version
 from recall.models.sources import latest_versions, versions_in_full
 from recall.sources.visibility import granted_scopes, listed_scopes
-from recalld_core.errors import NotFound
+from recalld_core.errors import Invalid, NotFound
 from tenants.roles import Actor, Permission
+
+MAX_TERMS = 32
 
 
 def granted(versions: QuerySet[Version], actor: Actor) -> QuerySet[Version]:
@@ -39,10 +42,11 @@ def list_sources(
     kind: str | None = None,
     status: str | None = None,
     state: str | None = None,
+    q: str | None = None,
 ) -> QuerySet[Version]:
     """Return the sources that the actor may list, oldest first. A session's turns come in their order.
 
-    Facts are listed only when `kind` asks for them.
+    Facts are listed only when `kind` asks for them. `q` holds words to search for.
     """
     actor.require(Permission.READ)
     wanted = {
@@ -57,8 +61,20 @@ def list_sources(
         scope__in=listed_scopes(actor, user_id=user_id, case_id=case_id),
         **{column: value for column, value in wanted.items() if value is not None},
     )
+    if q:
+        versions = versions.filter(_has_words(q, language=actor.tenant.policy.language))
     if kind is None:
         versions = versions.exclude(source__kind=Source.Kind.FACT)
     if session_id:
         return versions.annotate(position=F("source__position")).order_by("position", "source_id")
     return versions.order_by("source_id")
+
+
+def _has_words(words: str, *, language: str) -> Q:
+    """Match a version whose text has all the words in any of their forms, or whose name contains them."""
+    terms = keywords.terms(words, language=language)
+    if len(terms) > MAX_TERMS:
+        raise Invalid.of_field("q", f"Search for at most {MAX_TERMS} words.")
+    postings = Posting.objects.filter(scope_id=OuterRef("scope_id"), passage__chunks__version=OuterRef("id"))
+    in_text = Q(*(Exists(postings.filter(term=term)) for term in terms))
+    return in_text | Q(title__icontains=words) | Q(external_id__icontains=words) | Q(collection=words)

@@ -32,7 +32,7 @@ def find_or_create(model: type[_Row], columns: tuple[str, ...], keys: Iterable[_
 
     found = find()
     # All writers insert in the same order, so that they cannot deadlock.
-    if missing := sorted(wanted - found.keys(), key=repr):
+    while missing := sorted(wanted - found.keys(), key=repr):
         new = [model(**dict(zip(columns, key, strict=True))) for key in missing]
         model.objects.bulk_create(new, ignore_conflicts=True)
         found = find()

@@ -145,7 +145,9 @@ def named_documents(
 
 def by_external_id(documents: Iterable[Version]) -> dict[str, Version]:
     """Map external ids to documents. If several in a case share an id, the one without a user is chosen."""
-    ordered = sorted(documents, key=lambda each: (each.scope.user_id is None, each.source_id))
+    ordered = sorted(
+        documents, key=lambda each: (each.scope.user_id is None, not each.source.is_namesake, each.source_id)
+    )
     return {str(each.external_id): each for each in ordered}
 
 

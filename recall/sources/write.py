@@ -32,6 +32,7 @@ from recall.sources.revise import LockedSource, Revision
 from recall.sources.scopes import Owners
 from recalld_core import jobs
 from recalld_core.db.isolation import in_tenant
+from recalld_core.db.races import retry_if_overtaken
 from recalld_core.errors import Conflict, NotFound, Problem
 from recalld_core.idempotency import Idempotency, once
 from recalld_core.models import Job
@@ -76,10 +77,14 @@ def write(
     `batch` is the name of the request's list, by which an error points to each faulty draft.
     """
     actor.require(Permission.WRITE)
-    with in_tenant(actor.tenant.id):
-        record = once(
-            actor, idempotency, partial(_accept_drafts, drafts, actor=actor, wait=wait, batch=batch)
-        )
+
+    def attempt() -> WriteRecord:
+        with in_tenant(actor.tenant.id):
+            return once(
+                actor, idempotency, partial(_accept_drafts, drafts, actor=actor, wait=wait, batch=batch)
+            )
+
+    record = retry_if_overtaken(attempt)
     index_and_publish(record, actor=actor)
     for hook in after_write:
         hook(drafts, record, actor)

@@ -115,12 +115,14 @@ def holds(entry, *, earlier, later, tables):
             if ended and ended["valid_until"] != at:
                 return False
     match action:
-        case "version.accepted" | "version.read" | "version.redacted" | "version.published":
+        case (
+            "version.accepted" | "version.read" | "version.redacted" | "version.merged" | "version.published"
+        ):
             if not (version := tables.row("recall_version", details["version"])):
                 return source_gone or details["version"] in erased
             if action != "version.published":
                 read_later = having(later, "version.read", version=version["id"])
-                redacted = having(later, "version.redacted", version=version["id"])
+                redacted = having(later, "version.redacted", "version.merged", version=version["id"])
                 found = redacted[0]["details"]["before"] if redacted else version_digest(version, tables)
                 return read_later or found == details["digest"]
             open_ended = not having(later, *ENDINGS, source=details["source"])
@@ -132,11 +134,12 @@ def holds(entry, *, earlier, later, tables):
                 p in erased or tables.rows("recall_archiveperiod", passage_id=p, **edge)
                 for p in details["passages"]
             )
-        case "receipts.sealed":
+        case "receipts.sealed" | "receipts.merged":
             deletions = having(later, "receipts.erased", "receipts.expired")
             deleted = {receipt_id for each in deletions for receipt_id in each["details"]["receipts"]}
             return all(
-                (receipt_digest(receipt, tables), receipt["sealed_in"]) == (sealed, entry["sequence"])
+                digest_before_merges(receipt, later, tables) == sealed
+                and (action == "receipts.merged" or receipt["sealed_in"] == entry["sequence"])
                 if (receipt := tables.row("recall_receipt", receipt_id))
                 else cleared or receipt_id in deleted
                 for receipt_id, sealed in details["receipts"].items()
@@ -216,6 +219,13 @@ def chunks_digest(version, tables):
             return None
     listed = [pick(chunk, "id passage_id start end page heading") for chunk in chunks]
     return digest({"salt": version["salt"], "chunks": listed})
+
+
+def digest_before_merges(receipt, later, tables):
+    for merge in having(later, "receipts.merged"):
+        if receipt["id"] in merge["details"]["before"]:
+            return merge["details"]["before"][receipt["id"]]
+    return receipt_digest(receipt, tables)
 
 
 def receipt_digest(receipt, tables):

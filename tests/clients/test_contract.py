@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import keyword
 import re
 from copy import deepcopy
 from uuid import uuid4
@@ -149,7 +150,8 @@ def test_every_operation_has_a_method_that_sends_its_route_and_required_fields(d
         request = sent.pop()
         assert (request.method, request.url.path) == (verb, path.format(**given))
         assert json.loads(request.content or "{}") == {
-            field: given[field] for field in body_of(operation, description).get("required", ())
+            field: given[f"{field}_" if keyword.iskeyword(field) else field]
+            for field in body_of(operation, description).get("required", ())
         }
         assert ("Idempotency-Key" in request.headers) == (verb != "GET")
 

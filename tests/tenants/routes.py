@@ -78,6 +78,8 @@ ROUTES = [
     Route("GET",    "/v1/profile/time-zone?user_id=u1", (200, 200, 403, 200)),
     Route("PUT",    "/v1/profile/time-zone",         (200, 200, 403, 403),
           {"user_id": "u1", "time_zone": "Europe/Lisbon"}),
+    Route("GET",    "/v1/users",                     (200, 403, 403, 200)),
+    Route("POST",   "/v1/users/merge",               (200, 200, 403, 403), {"from": "v1", "into": "u1"}),
     Route("GET",    "/v1/cases",                     (200, 200, 403, 200)),
     Route("POST",   "/v1/cases",                     (201, 200, 403, 403), {"case_id": "new"}),
     Route("POST",   "/v1/cases/batch",               (201, 200, 403, 403), {"cases": [{"case_id": "new"}]}),

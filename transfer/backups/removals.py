@@ -19,8 +19,11 @@ TENANT_DELETED = "tenant.deleted"
 # These are SQL rather than models, because after a failed upgrade they read a newer release's schema.
 ENTRIES = "SELECT tenant_id, action, at, details::text FROM tenants_ledgerentry WHERE action = ANY(%s)"
 ERASURES = """
-    SELECT tenant_id, erased_at, id::text, subject, subject_hash, actor, requested_at
-    FROM audit_erasure WHERE status = 'done'
+    SELECT erasure.tenant_id, erased_at, erasure.id::text, subject, subject_hash, erasure.actor, requested_at,
+        done.details ->> 'of'
+    FROM audit_erasure erasure
+    LEFT JOIN tenants_ledgerentry done ON done.tenant_id = erasure.tenant_id AND done.sequence = erasure.entry
+    WHERE status = 'done'
 """
 ERASURE_KEYS = "SELECT tenant_id, secret FROM audit_erasurekey"
 DELETED_TENANTS = "SELECT id, deleted_at FROM tenants_deletedtenant"
@@ -28,6 +31,7 @@ DELETED_TENANTS = "SELECT id, deleted_at FROM tenants_deletedtenant"
 FROM_THE_LEDGER = (
     Action.TENANT_CLEARED,
     Action.SOURCE_ERASED,
+    Action.USERS_MERGED,  # A merge decides whom a later erasure or hold covers.
     Action.HOLD_PLACED,
     Action.HOLD_RELEASED,
     Action.KEY_REVOKED,
@@ -66,12 +70,13 @@ def list_removals() -> list[Removal]:
                 "erasure": erasure_id,
                 "subject": subject,
                 "subject_hash": subject_hash,
+                "of": of,
                 "keys": keys[tenant_id],
                 "actor": actor,
                 "requested_at": requested_at.isoformat(),
             },
         )
-        for tenant_id, at, erasure_id, subject, subject_hash, actor, requested_at in _rows(ERASURES)
+        for tenant_id, at, erasure_id, subject, subject_hash, actor, requested_at, of in _rows(ERASURES)
     ]
     entries = [
         Removal(tenant_id=tenant_id, action=action, at=at, details=json.loads(details))

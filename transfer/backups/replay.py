@@ -77,6 +77,12 @@ class _Repetition:
             elif removal.action == Action.ERASURE_DONE:
                 self.older_erasures[UUID(removal.details["erasure"])] = removal.at
         self.released = self._named(Action.HOLD_RELEASED, "hold")
+        self.merged_into: dict[UUID, set[UUID]] = defaultdict(set)
+        """The merges that the backup missed. They are not repeated, because removals hold no user's id."""
+        for merge in self.missed[Action.USERS_MERGED]:
+            visitor, account = UUID(merge.details["from"]), UUID(merge.details["into"])
+            self.merged_into[account] |= {visitor, *self.merged_into[visitor]}
+        self.merged_away = self._named(Action.USERS_MERGED, "from")
 
     def run(self) -> None:
         if self.missed[TENANT_DELETED]:
@@ -111,13 +117,20 @@ class _Repetition:
             erasure, _ = Erasure.objects.get_or_create(id=details["erasure"], defaults=kept)
             if erasure.status != Erasure.Status.QUEUED:
                 continue
-            subject_id = subjects.pop(erasure.subject_hash, None)
+            subject_id, ours = subjects.get(erasure.subject_hash), details.get("of") and UUID(details["of"])
+            # Erasing a visitor's id took nothing that a merge had already given to an account.
+            if subject_id in self.merged_away and subject_id != ours:
+                subject_id = None
+            else:
+                subjects.pop(erasure.subject_hash, None)
             self._release_blocking_holds(erasure.subject, subject_id)
             erasure = finish_queued(actor=self.actor, erasure_id=erasure.id, subject_id=subject_id)
             if erasure.status == Erasure.Status.DONE:
                 self.repeated.erasures += 1
             else:
                 self.repeated.held.append(f"erasure {erasure.id} of {self.tenant}")
+            for name, user_id in _names(Kind.USER).filter(id__in=self.merged_into[ours]):
+                self._erase(Subject(Kind.USER, name), user_id)
 
     def _subjects_by_hash(self, secrets: Collection[str]) -> dict[str, UUID]:
         """Map keyed hashes to the stored subjects, because an erasure names its subject only by a hash."""
@@ -131,10 +144,13 @@ class _Repetition:
     def _erase_sources(self) -> None:
         """Erase the sources that moved to an erased user or case only after the backup was taken."""
         for source_id in list(self._erased_sources().values_list("id", flat=True)):
-            if self._release_blocking_holds(Kind.SOURCE, source_id):
-                erase(actor=self.actor, subject=Subject.of(source_id=source_id))
-            else:
-                self.repeated.held.append(f"source {source_id} of {self.tenant}")
+            self._erase(Subject.of(source_id=source_id), source_id)
+
+    def _erase(self, subject: Subject, subject_id: UUID) -> None:
+        if self._release_blocking_holds(subject.kind, subject_id):
+            erase(actor=self.actor, subject=subject)
+        else:
+            self.repeated.held.append(f"{subject.kind} {subject_id} of {self.tenant}")
 
     def _revoke_access(self) -> None:
         for key in self.tenant.keys.filter(id__in=self._named(Action.KEY_REVOKED, "key"), revoked_at=None):
@@ -158,10 +174,10 @@ class _Repetition:
         Their reasons are lost, because removals hold no text.
         """
         for placed in (removal.details for removal in self.missed[Action.HOLD_PLACED]):
-            kind, ours = Kind(placed["subject"]), placed["of"]
-            if UUID(placed["hold"]) in self.released or Hold.objects.filter(**{f"{kind}_id": ours}).exists():
+            kind, ours = Kind(placed["subject"]), UUID(placed["of"])
+            if UUID(placed["hold"]) in self.released:
                 continue
-            for name, _ in _names(kind).filter(id=ours):
+            for name, _ in _names(kind).filter(id__in={ours, *self.merged_into[ours]}, holds=None):
                 place_hold(actor=self.actor, subject=Subject(kind, str(name)), reason=PLACED_AGAIN)
                 self.repeated.holds_placed += 1
 

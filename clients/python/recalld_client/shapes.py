@@ -341,6 +341,12 @@ class Job(TypedDict):
     finished_at: str | None
 
 
+class Merged(TypedDict):
+    user_id: str
+    """The user who now has everything. """
+    moved: UserCounts
+
+
 class Move(TypedDict):
     passage: Passage
     change: float
@@ -792,6 +798,23 @@ class TurnRequest(TypedDict):
     """Confirms that people may see it whom its audience, or that of what it drew on, would keep out. """
 
 
+class User(TypedDict):
+    user_id: str
+    time_zone: str | None
+    counts: UserCounts
+    last_active_at: str | None
+    """The time of the latest turn, document or recall. """
+
+
+class UserCounts(TypedDict):
+    turns: int
+    documents: int
+    facts: int
+    cases: int
+    sessions: int
+    recalls: int
+
+
 class Verification(TypedDict):
     ok: bool
     first_bad_entry: int | None
@@ -1077,6 +1100,9 @@ class ListLedgerOptions(TypedDict, total=False):
         "versions.erased",
         "version.redacted",
         "erasure.done",
+        "users.merged",
+        "version.merged",
+        "receipts.merged",
         "forgetting.done",
         "forgetting.undone",
         "hold.placed",
@@ -1328,6 +1354,8 @@ class ListSourcesOptions(TypedDict, total=False):
     external_id: str | int
     kind: Literal["document", "turn", "fact"]
     limit: int
+    q: str
+    """Find sources whose text has all these words, or whose title or id contains them. """
     session_id: str | int
     state: Literal["active", "archived", "withdrawn", "blocked"]
     status: Literal["pending", "ready", "failed"]
@@ -1446,4 +1474,18 @@ class AddTurnsOptions(TypedDict, total=False):
     """Confirms that people may see it whom its audience, or that of what it drew on, would keep out. """
     wait: bool
     """False queues the indexing. """
+    idempotency_key: str
+
+
+class ListUsersOptions(TypedDict, total=False):
+    cursor: str
+    """From a page's `next` or `previous`. """
+    limit: int
+    q: str | int
+    """Find the users whose id contains this. """
+    user_id: str | int
+    """An app key without the tenant scope must give this. """
+
+
+class MergeUsersOptions(TypedDict, total=False):
     idempotency_key: str

@@ -213,3 +213,22 @@ def test_the_list_of_erasures_names_nobody():
     assert "erasure.done" in listed
     assert "gone" not in listed
     assert "departed" not in listed
+
+
+def test_a_restore_follows_the_merges_that_its_backup_missed(example, tmp_path):
+    for visitor in ("v-erased", "v-kept", "v-held"):
+        example.say("Where is my parcel?", user_id=visitor)
+        example.recall("parcel", user_id=visitor)
+    recalld("backup", tmp_path / "backup")
+
+    for visitor, account in (("v-erased", "a"), ("a", "b"), ("v-kept", "c"), ("v-held", "d")):
+        example.ok("POST", "/v1/users/merge", {"from": visitor, "into": account})
+    example.ok("POST", "/v1/erasures", {"user_id": "b"})
+    example.ok("POST", "/v1/erasures", {"user_id": "v-kept"})
+    example.ok("POST", "/v1/holds", {"user_id": "d"})
+    stopped_for("restore", tmp_path / "backup", "--replace", "-y")
+
+    turns = {user["user_id"]: user["counts"]["turns"] for user in example.listed("/v1/users", q="v-")}
+    assert turns == {"v-kept": 1, "v-held": 1}
+    assert "v-held" in [hold["user_id"] for hold in example.listed("/v1/holds")]
+    assert example.ok("POST", "/v1/ledger/verify", {})["ok"]

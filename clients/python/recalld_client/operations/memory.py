@@ -131,6 +131,18 @@ class MemoryOperations:
         """Set a user's time zone to an IANA name, or clear it with None."""
         return self._wire.call("PUT", "/v1/profile/time-zone", {"user_id": user_id, "time_zone": time_zone})
 
+    @listing
+    def list_users(self, **options: Unpack[shapes.ListUsersOptions]) -> Pages[shapes.User]:
+        """List the users, newest first, with their counts and last activity."""
+        return Cursor(self._wire, "/v1/users", options)
+
+    @operation
+    def merge_users(
+        self, from_: str | int, into: str | int, **options: Unpack[shapes.MergeUsersOptions]
+    ) -> Flow[shapes.Merged]:
+        """Move everything of one user to another, such as a visitor's memory to their account."""
+        return self._wire.call("POST", "/v1/users/merge", {"from": from_, "into": into, **options})
+
     @operation
     def save_case(self, case_id: str | int, **options: Unpack[shapes.SaveCaseOptions]) -> Flow[shapes.Case]:
         """Add a case, or change the one with this id of yours."""

@@ -1,0 +1,1 @@
+"""List the users of a tenant, and merge one user into another."""
