@@ -133,7 +133,7 @@ class ExplainedAnswer(TypedDict):
     recall_id: str
     embedder: str
     context: str | None
-    """The results as labelled blocks, for a prompt. """
+    """The profile, quotes and documents, as text for a prompt. """
     degraded: bool
     empty_reason: Literal["no_memory", "below_floor", "below_threshold", "over_budget"] | None
     results: list[ExplainedResult]
