@@ -6,6 +6,8 @@ from functools import cached_property
 from tenants.models import Member, Tenant
 from tenants.roles import Actor, ActorKind, Permission
 
+NAMELESS: dict[str, str] = {ActorKind.SYSTEM: "a system key", ActorKind.TOKEN: "the user"}
+
 
 @dataclass(frozen=True)
 class MenuEntry:
@@ -72,7 +74,7 @@ class Names:
         if label not in self._known:
             kind, _, actor_id = label.partition(":")
             former = Member.objects.filter(id=actor_id).first() if kind == ActorKind.MEMBER else None
-            self._known[label] = former.username if former else f"an unknown {kind}"
+            self._known[label] = former.username if former else NAMELESS.get(kind, f"an unknown {kind}")
         return self._known[label]
 
     @cached_property

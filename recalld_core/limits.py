@@ -23,6 +23,8 @@ class Limits:
     """The size of a filter. It is limited because the operands are compared with every source's metadata."""
     top_k: int = 100
     requests_per_minute: int = 30_000
+    token_requests_per_minute: int = 120
+    """This limit is lower than a key's, because a user token is in a stranger's hands."""
     tenant_bytes: int = 0
     """The bytes that each tenant may store. 0 means no limit."""
     inline_chars: int = 100_000

@@ -1,16 +1,18 @@
-"""Authenticate a key, and give every route its base class."""
+"""Authenticate a key or a user token, and give every route its base class."""
 
 import json
 import threading
 import time
-from collections.abc import Mapping
+from collections import OrderedDict
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, ClassVar
+from uuid import UUID
 
 from django.conf import settings
-from django.db.models import QuerySet
+from django.db.models import Model, QuerySet
 from django.http import HttpRequest, HttpResponseBase
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from rest_framework.authentication import BaseAuthentication
@@ -23,23 +25,27 @@ from rest_framework.views import APIView
 
 from recalld_core.api.pagination import Cursor
 from recalld_core.db.isolation import in_tenant
-from recalld_core.errors import Invalid
-from recalld_core.idempotency import Idempotency
+from recalld_core.errors import Forbidden, Invalid
+from recalld_core.idempotency import Idempotency, once
 from recalld_core.listing import Listing
 from recalld_core.timing import server_timing, stage, stopwatch
+from tenants import origins, system, tokens
 from tenants.keys import use_key
-from tenants.roles import Actor, Permission
+from tenants.models import SystemKey
+from tenants.roles import Actor, ActorKind, Permission
 
 
 class KeyAuthentication(BaseAuthentication):
-    def authenticate(self, request: Request) -> tuple[None, Actor]:
-        scheme, _, secret = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
-        if scheme.lower() != "bearer":
+    def authenticate(self, request: Request) -> tuple[None, Actor | SystemKey]:
+        secret = _bearer(request)
+        if secret is None:
             raise NotAuthenticated("Send an API key in the header `Authorization: Bearer KEY`.")
-        actor = use_key(secret.strip())
-        if actor is None:
+        if secret.startswith(tokens.PREFIX):
+            return None, tokens.use_token(secret)
+        caller = system.use_system_key(secret) if secret.startswith(system.PREFIX) else use_key(secret)
+        if caller is None:
             raise AuthenticationFailed("This API key is unknown or revoked.")
-        return None, actor
+        return None, caller
 
     def authenticate_header(self, request: Request) -> str:
         return "Bearer"
@@ -60,44 +66,37 @@ class _Minute:
 
 
 class KeyThrottle(BaseThrottle):
-    """Limits each key's requests per minute.
+    """Limits the requests per minute of each key and each user token.
 
     The count is kept in this process, so that no request writes a row.
     """
 
-    _minutes: dict[str, _Minute] = {}
+    _minutes: OrderedDict[str, _Minute] = OrderedDict()
+    """The minute that ends first comes first."""
     _lock = threading.Lock()
 
     def allow_request(self, request: Request, view: APIView) -> bool:
-        assert isinstance(request.auth, Actor)
-        now = time.monotonic()
+        caller, limits = request.auth, settings.LIMITS
+        assert isinstance(caller, Actor | SystemKey)
+        is_token = isinstance(caller, Actor) and caller.kind is ActorKind.TOKEN
         with self._lock:
-            minute = self._minutes.get(request.auth.label)
-            if minute is None or minute.ends <= now:
-                minute = self._minutes[request.auth.label] = _Minute(ends=now + 60)
+            now = time.monotonic()
+            while self._minutes and next(iter(self._minutes.values())).ends <= now:
+                self._minutes.popitem(last=False)
+            minute = self._minutes.setdefault(caller.label, _Minute(ends=now + 60))
             minute.requests += 1
             self._wait = minute.ends - now
-            return bool(minute.requests <= settings.LIMITS.requests_per_minute)
+            most = limits.token_requests_per_minute if is_token else limits.requests_per_minute
+            return bool(minute.requests <= most)
 
     def wait(self) -> float:
         return self._wait
 
 
-class TenantView(APIView):
+class ApiView(APIView):
     authentication_classes = (KeyAuthentication,)
     throttle_classes = (KeyThrottle,)
     pagination_class = Cursor
-
-    needs: ClassVar[Mapping[str, Permission]]
-    """The permission that each HTTP method needs.
-
-    Actions check it again. It is checked here so that a 403 comes before any complaint about the body.
-    """
-
-    @property
-    def actor(self) -> Actor:
-        assert isinstance(self.request.auth, Actor)
-        return self.request.auth
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
         with stopwatch() as seconds:
@@ -110,11 +109,6 @@ class TenantView(APIView):
     def perform_authentication(self, request: Request) -> None:
         with stage("key"):
             super().perform_authentication(request)
-
-    def check_permissions(self, request: Request) -> None:
-        method = "GET" if request.method == "HEAD" else str(request.method)
-        if method in self.allowed_methods and method != "OPTIONS":
-            self.actor.require(self.needs[method])
 
     def body(self, shape: type[Serializer[Any]], *, partial: bool = False) -> dict[str, Any]:
         if not isinstance(self.request.data, dict):
@@ -140,14 +134,89 @@ class TenantView(APIView):
         request = json.dumps([self.request.path_info, self.request.data], sort_keys=True, default=repr)
         return Idempotency.of(key=key, request=request)
 
-    def reading(self) -> AbstractContextManager[None]:
-        """Open the snapshot transaction in which a GET reads its rows and serializes them."""
-        return in_tenant(self.actor.tenant.id, snapshot=True)
-
     def page(self, rows: QuerySet[Any] | Listing[Any], shape: type[Serializer[Any]]) -> Response:
         paginator = self.pagination_class()
         page = paginator.paginate_queryset(rows, self.request)
         return paginator.get_paginated_response(shape(page, many=True).data)
+
+
+class SystemView(ApiView):
+    """A route that only a system key may call."""
+
+    @property
+    def key(self) -> SystemKey:
+        assert isinstance(self.request.auth, SystemKey)
+        return self.request.auth
+
+    def check_permissions(self, request: Request) -> None:
+        if not isinstance(request.auth, SystemKey):
+            raise Forbidden("This needs a system key, from `recalld key create --system`.")
+
+
+class TenantView(ApiView):
+    needs: ClassVar[Mapping[str, Permission]]
+    """The permission that each HTTP method needs.
+
+    Actions check it again. It is checked here so that a 403 comes before any complaint about the body.
+    """
+
+    for_tokens: ClassVar[tuple[str, ...]] = ()
+    """The HTTP methods that a user token may call. They must keep to `Actor.user_id`."""
+
+    @property
+    def actor(self) -> Actor:
+        assert isinstance(self.request.auth, Actor)
+        return self.request.auth
+
+    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+        origin = request.META.get("HTTP_ORIGIN")
+        if origin and self.for_tokens and request.method == "OPTIONS":
+            return origins.preflight(origin, methods=self.for_tokens)
+        response = super().dispatch(request, *args, **kwargs)
+        # A page may read refusals too, or it could not tell that its token has expired.
+        if origin and (_bearer(request) or "").startswith(tokens.PREFIX):
+            actor = getattr(request, "auth", None)
+            if origins.is_listed(origin, tenant=actor.tenant if actor else None):
+                origins.let_read(response, origin)
+        return response
+
+    def check_permissions(self, request: Request) -> None:
+        if isinstance(request.auth, SystemKey):
+            raise Forbidden(
+                "A system key only manages tenants, at /v1/tenants. Use one of the tenant's keys."
+            )
+        method = "GET" if request.method == "HEAD" else str(request.method)
+        if self.actor.kind is ActorKind.TOKEN:
+            origins.require_listed(request.META.get("HTTP_ORIGIN"), tenant=self.actor.tenant)
+            if method not in self.for_tokens:
+                raise Forbidden("A user token may only read, correct and forget its user's memory.")
+        if method in self.allowed_methods and method != "OPTIONS":
+            self.actor.require(self.needs[method])
+
+    def reading(self) -> AbstractContextManager[None]:
+        """Open the snapshot transaction in which a GET reads its rows and serializes them."""
+        return in_tenant(self.actor.tenant.id, snapshot=True)
+
+    def once_with_secret(self, make: Callable[[], tuple[Model, str]]) -> tuple[UUID, str | None]:
+        """Make a row that has a secret, and return its id and the secret.
+
+        A repeated request gets only the id, because the idempotency record must not hold the secret.
+        """
+        secret = None
+
+        def work() -> str:
+            nonlocal secret
+            row, secret = make()
+            return str(row.pk)
+
+        with in_tenant(self.actor.tenant.id):
+            row_id = once(self.actor, self.idempotency, work)
+        return UUID(row_id), secret
+
+
+def _bearer(request: HttpRequest | Request) -> str | None:
+    scheme, _, secret = str(request.META.get("HTTP_AUTHORIZATION", "")).partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else None
 
 
 @cache

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Sequence
 from datetime import timedelta
+from uuid import UUID
 
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -11,9 +12,8 @@ from recalld_core import ledger
 from recalld_core.db import sql
 from recalld_core.db.isolation import in_tenant
 from recalld_core.digests import sha256
-from recalld_core.errors import Invalid, NotFound
-from recalld_core.models import LedgerEntry
-from tenants.models import KEY_ROLES, ApiKey, Member, Role, Tenant
+from recalld_core.errors import Conflict, Invalid, NotFound
+from tenants.models import KEY_ROLES, ApiKey, Member, Role, SystemKey, Tenant
 from tenants.roles import ROLES_WITH_GRANTED_AUDIENCES, Actor, ActorKind, Permission
 
 PREFIX = "rcd_"
@@ -45,7 +45,7 @@ def create_key(
         raise Invalid.of_field("audiences", f"The {role} role has every audience already.")
     if (tenant_scope or erasure) and role != Role.APP:
         raise Invalid.of_field("role", "The tenant scope and erasure are granted to app keys only.")
-    secret = PREFIX + secrets.token_urlsafe(32)
+    secret = new_secret(PREFIX)
     with in_tenant(actor.tenant.id):
         key = ApiKey.objects.create(
             tenant=actor.tenant,
@@ -56,9 +56,31 @@ def create_key(
             audiences=sorted(set(audiences)),
             tenant_scope=tenant_scope,
             erasure=erasure,
+            created_by=actor.label,
         )
         ledger.record(ledger.Action.KEY_CREATED, actor=actor, key=key.id, role=role)
     return key, secret
+
+
+def first_key(actor: Actor) -> str:
+    """Create a new tenant's owner key, and return its secret."""
+    return create_key(actor=actor, name="first key", role=Role.OWNER)[1]
+
+
+def new_secret(prefix: str) -> str:
+    return prefix + secrets.token_urlsafe(32)
+
+
+def list_keys(*, actor: Actor) -> QuerySet[ApiKey]:
+    actor.require(Permission.MANAGE)
+    return actor.tenant.keys.order_by("id")
+
+
+def get_key(*, actor: Actor, key_id: UUID) -> ApiKey:
+    key = list_keys(actor=actor).filter(id=key_id).first()
+    if key is None:
+        raise NotFound("There is no such key.")
+    return key
 
 
 def revoke_key(*, actor: Actor, key: ApiKey) -> None:
@@ -68,16 +90,31 @@ def revoke_key(*, actor: Actor, key: ApiKey) -> None:
     with in_tenant(actor.tenant.id):
         if ApiKey.objects.filter(id=key.id, revoked_at=None).update(revoked_at=timezone.now()):
             ledger.record(ledger.Action.KEY_REVOKED, actor=actor, key=key.id)
+            refuse_lockout(actor)
+
+
+def refuse_lockout(actor: Actor) -> None:
+    """Undo a key's change if it leaves the tenant with no owner, since no route could give it another.
+
+    Call this after appending to the ledger, whose lock makes concurrent changes take turns.
+    """
+    keys = actor.tenant.keys.filter(role=Role.OWNER, revoked_at=None)
+    members = actor.tenant.memberships.filter(role=Role.OWNER, member__is_active=True)
+    if actor.kind is ActorKind.KEY and not keys.exists() and not members.exists():
+        raise Conflict(
+            "This would leave the tenant with no owner and no owner key. Make another owner key first.",
+            code="last_owner",
+        )
 
 
 def keys_made_by(member: Member, *, tenant: Tenant) -> QuerySet[ApiKey]:
-    """Find the keys that the ledger says this member created, oldest first."""
-    with in_tenant(tenant.id):
-        entries = LedgerEntry.objects.filter(
-            action=ledger.Action.KEY_CREATED, actor=f"{ActorKind.MEMBER}:{member.id}"
-        )
-        key_ids = [details["key"] for details in entries.values_list("details", flat=True)]
-    return tenant.keys.filter(id__in=key_ids).order_by("id")
+    """Find the keys that this member made, and those that were made with them in turn, oldest first."""
+    found: list[UUID] = []
+    makers = [f"{ActorKind.MEMBER}:{member.id}"]
+    while made := list(tenant.keys.filter(created_by__in=makers).values_list("id", flat=True)):
+        found += made
+        makers = [f"{ActorKind.KEY}:{key_id}" for key_id in made]
+    return tenant.keys.filter(id__in=found).order_by("id")
 
 
 def use_key(secret: str) -> Actor | None:
@@ -88,7 +125,11 @@ def use_key(secret: str) -> Actor | None:
     row = iter(rows[0])
     key = sql.instance(ApiKey, row)
     key.tenant = sql.instance(Tenant, row)
+    note_use(key)
+    return Actor.of_key(key)
+
+
+def note_use(key: ApiKey | SystemKey) -> None:
     now = timezone.now()
     if key.last_used_at is None or now - key.last_used_at > LAST_USE_PRECISION:
-        ApiKey.objects.filter(id=key.id).update(last_used_at=now)
-    return Actor.of_key(key)
+        type(key).objects.filter(id=key.id).update(last_used_at=now)

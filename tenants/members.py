@@ -7,7 +7,7 @@ from django.core.exceptions import ValidationError
 from recalld_core import ledger
 from recalld_core.db.isolation import in_tenant
 from recalld_core.errors import Invalid, NotFound
-from tenants.keys import keys_made_by, revoke_key
+from tenants.keys import keys_made_by, refuse_lockout, revoke_key
 from tenants.models import MEMBER_ROLES, Member, Membership, Role, Tenant
 from tenants.roles import Actor, Permission
 
@@ -40,6 +40,7 @@ def add_member(
         elif not was_owner:  # Invitations and keys left from an earlier time as owner must not come back.
             _withdraw_invitations(actor.tenant, member)
         ledger.record(ledger.Action.MEMBER_ADDED, actor=actor, member=member.id, role=role)
+        refuse_lockout(actor)
     return member, password
 
 
@@ -57,6 +58,7 @@ def remove_member(*, actor: Actor, username: str) -> None:
         membership.delete()
         end_ownership(actor=actor, member=membership.member)
         ledger.record(ledger.Action.MEMBER_REMOVED, actor=actor, member=membership.member_id)
+        refuse_lockout(actor)
 
 
 def end_ownership(*, actor: Actor, member: Member) -> None:

@@ -23,6 +23,13 @@ class Tenant(models.Model):
         null=True, blank=True, help_text="In bytes, in place of the installation's."
     )
     clearings = models.IntegerField(default=0, db_default=0, help_text="How often its memory was cleared.")
+    request = models.TextField(
+        blank=True,
+        default="",
+        db_default="",
+        db_index=True,
+        help_text="The digests of the idempotency key and of the request that created it.",
+    )
 
     def __str__(self) -> str:
         return self.name
@@ -58,6 +65,8 @@ class Role(models.TextChoices):
     APP = "app"
     READER = "reader"
     AUDITOR = "auditor"
+    USER = "user"
+    """Only a user token has this role."""
 
 
 MEMBER_ROLES = (Role.OWNER, Role.OPERATOR, Role.AUDITOR)
@@ -95,6 +104,7 @@ class ApiKey(models.Model):
     tenant_scope = models.BooleanField(default=False, help_text="May see every user and case at once.")
     erasure = models.BooleanField(default=False, help_text="May erase.")
     created_at = models.DateTimeField(default=timezone.now)
+    created_by = models.TextField(default="system", db_default="system", help_text="An actor's label.")
     last_used_at = models.DateTimeField(null=True, blank=True)
     revoked_at = models.DateTimeField(null=True, blank=True)
 
@@ -103,3 +113,22 @@ class ApiKey(models.Model):
 
     def __str__(self) -> str:
         return f"{self.name} ({self.prefix}…)"
+
+
+class SystemKey(models.Model):
+    """A key of the installation, which manages tenants and belongs to none."""
+
+    id = models.UUIDField(primary_key=True, default=new_id, editable=False)
+    name = models.TextField()
+    prefix = models.TextField(help_text="The first characters of the secret, to tell keys apart.")
+    digest = models.TextField(unique=True)
+    created_at = models.DateTimeField(default=timezone.now)
+    last_used_at = models.DateTimeField(null=True, blank=True)
+    revoked_at = models.DateTimeField(null=True, blank=True)
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.prefix}…)"
+
+    @property
+    def label(self) -> str:
+        return f"system:{self.id}"

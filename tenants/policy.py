@@ -35,3 +35,6 @@ class Policy:
     review_sample: int = 30
     receipt_retention_days: int | None = None
     """The days for which receipts are kept. None keeps them for ever."""
+
+    allowed_origins: Sequence[str] = field(default_factory=list)
+    """The origins whose pages may call the API with a user token."""

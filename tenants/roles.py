@@ -41,6 +41,7 @@ PERMISSIONS: dict[Role, frozenset[Permission]] = {
     Role.APP: frozenset({Permission.RECALL, Permission.READ, Permission.FEEDBACK, Permission.WRITE}),
     Role.READER: frozenset({Permission.RECALL, Permission.FEEDBACK}),
     Role.AUDITOR: frozenset({*_READS, Permission.LEDGER, Permission.READ_ERASURES, Permission.READ_SETTINGS}),
+    Role.USER: frozenset({Permission.READ, Permission.WRITE}),
 }
 ROLES_WITH_GRANTED_AUDIENCES = (Role.APP, Role.READER)
 
@@ -49,6 +50,7 @@ class ActorKind(StrEnum):
     KEY = "key"
     MEMBER = "member"
     SYSTEM = "system"
+    TOKEN = "token"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,11 +62,16 @@ class Actor:
     grants: frozenset[Permission] = frozenset()
     audiences: frozenset[str] | None = None
     """The audiences that this actor may see. None means all audiences."""
+    user_id: str | None = None
+    """The one user whose memory a user token reaches."""
 
     @classmethod
-    def system(cls, tenant: Tenant) -> Self:
-        """Return the actor that the command line and the service's own jobs use. It has the owner's role."""
-        return cls(tenant=tenant, kind=ActorKind.SYSTEM, id=None, role=Role.OWNER)
+    def system(cls, tenant: Tenant, *, key: UUID | None = None) -> Self:
+        """Return the actor that the command line and the service's own jobs use. It has the owner's role.
+
+        `key` is the id of the system key on whose behalf the service acts.
+        """
+        return cls(tenant=tenant, kind=ActorKind.SYSTEM, id=key, role=Role.OWNER)
 
     @classmethod
     def of_member(cls, membership: Membership) -> Self:
@@ -104,6 +111,10 @@ class Actor:
     def require(self, permission: Permission) -> None:
         if not self.may(permission):
             raise Forbidden(f"The {self.role} role may not {permission.value}.")
+
+    def require_user(self, user_id: str | None) -> None:
+        if self.user_id is not None and user_id not in (None, self.user_id):
+            raise Forbidden.of_field("user_id", "This token was issued for another user.")
 
     def require_audiences(self, audiences: Iterable[str], *, field: str) -> None:
         if self.audiences is not None and (missing := set(audiences) - self.audiences - {""}):

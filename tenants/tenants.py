@@ -7,9 +7,10 @@ from dataclasses import asdict
 from datetime import datetime
 from graphlib import TopologicalSorter
 from typing import Any
+from uuid import UUID
 
 from django.conf import settings
-from django.db import IntegrityError, transaction
+from django.db import IntegrityError, connections, transaction
 from django.db.backends.utils import CursorWrapper
 from django.db.models import F
 
@@ -44,28 +45,33 @@ def check_name(name: str) -> None:
         raise Invalid.of_field("name", "Use up to 63 letters, digits, hyphens and underscores.")
 
 
-def create_tenant(*, name: str, embedder: str | None = None) -> Tenant:
+def create_tenant(
+    *, name: str, embedder: str | None = None, system_key: UUID | None = None, request: str = ""
+) -> Tenant:
     check_name(name)
     embedder = hooks.resolve_embedder(embedder or settings.EMBEDDER)
-    tenant = Tenant(name=name, embedder=embedder)
+    tenant = Tenant(name=name, embedder=embedder, request=request)
     try:
         with in_tenant(tenant.id):
             tenant.save()
             LedgerHead.objects.create(hash=ledger.GENESIS)
-            ledger.record(ledger.Action.TENANT_CREATED, actor=Actor.system(tenant))
+            ledger.record(ledger.Action.TENANT_CREATED, actor=Actor.system(tenant, key=system_key))
     except IntegrityError:
         raise Conflict.of_field("name", f"There is already a tenant named {name}.") from None
     return tenant
 
 
-def limit_storage(tenant: Tenant, *, to: int | None) -> None:
+def limit_storage(tenant: Tenant, *, to: int | None, actor: Actor | None = None) -> None:
     """Set the tenant's storage limit in bytes. 0 means no limit, and None means the installation's limit.
 
     Data that is already stored stays, even if it is over the new limit.
     """
     tenant.own_storage_limit = to
-    tenant.save(update_fields=["own_storage_limit"])
-    StorageTally.objects.filter(tenant=tenant).delete()  # The tally was not updated while there was no limit.
+    with in_tenant(tenant.id):
+        tenant.save(update_fields=["own_storage_limit"])
+        ledger.record(ledger.Action.TENANT_LIMITED, actor=actor or Actor.system(tenant), bytes=to)
+        # The tally was not updated while there was no limit.
+        StorageTally.objects.filter(tenant=tenant).delete()
 
 
 def clear_tenant(tenant: Tenant, *, first_at: datetime | None = None) -> None:
@@ -85,16 +91,25 @@ def clear_tenant(tenant: Tenant, *, first_at: datetime | None = None) -> None:
 
 
 def delete_tenant(tenant: Tenant) -> None:
-    """Delete the tenant with its ledger.
+    """Delete the tenant with all its rows.
 
-    This needs the database's owner, since the service cannot delete entries.
+    Only the database's owner can delete ledger entries. A web process leaves them to the daily clean-up.
     """
-    owner = owner_connection()
-    with _removing(tenant), transaction.atomic(using=OWNER_ALIAS), owner.cursor() as cursor:
+    tables = [model for model in tenant_tables() if not model.append_only]
+    with _removing(tenant), transaction.get_connection().cursor() as cursor:
         # Locking the row first keeps out a job or an invitation that is being added outside `in_tenant`.
-        Tenant.objects.using(OWNER_ALIAS).select_for_update().get(id=tenant.id).delete()
-        _delete_rows(cursor, tenant, tenant_tables())
-        DeletedTenant.objects.using(OWNER_ALIAS).get_or_create(id=tenant.id)
+        Tenant.objects.select_for_update().get(id=tenant.id).delete()
+        _delete_rows(cursor, tenant, tables)
+        DeletedTenant.objects.get_or_create(id=tenant.id)
+    delete_ledgers([tenant.id])
+
+
+def delete_ledgers(tenant_ids: Iterable[UUID]) -> None:
+    """Delete the ledgers of these deleted tenants, if this process can connect as the database's owner."""
+    if OWNER_ALIAS in connections:
+        with owner_connection().cursor() as cursor:
+            for tenant_id in tenant_ids:
+                cursor.execute(f"DELETE FROM {LedgerEntry._meta.db_table} WHERE tenant_id = %s", [tenant_id])
 
 
 @contextmanager

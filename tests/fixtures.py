@@ -21,6 +21,7 @@ from tenants.keys import create_key
 from tenants.members import add_member
 from tenants.models import Member, Membership, Tenant
 from tenants.roles import Actor
+from tenants.system import create_system_key
 from tenants.tenants import create_tenant
 
 APPLICATION = get_wsgi_application()
@@ -29,9 +30,10 @@ APPLICATION = get_wsgi_application()
 class Api(httpx.Client):
     """The API over WSGI, with a new key. The short methods expect success and give the JSON."""
 
-    def __init__(self, tenant, role="owner", **grants):
+    def __init__(self, tenant, role="owner", *, secret=None, **grants):
         self.tenant = tenant
-        self.key, secret = create_key(actor=Actor.system(tenant), name="test", role=role, **grants)
+        if secret is None:
+            self.key, secret = create_key(actor=Actor.system(tenant), name="test", role=role, **grants)
         super().__init__(
             transport=httpx.WSGITransport(APPLICATION),
             base_url="http://localhost",
@@ -78,6 +80,11 @@ class Api(httpx.Client):
     def everything(self, **fields):
         """The texts that a recall with these fields may see."""
         return set(self.texts("anything at all", threshold=-1, top_k=100, **fields))
+
+
+def token_of(api, user_id, **options):
+    """The API with a new user token."""
+    return Api(api.tenant, secret=api.ok("POST", "/v1/user-tokens", {"user_id": user_id, **options})["token"])
 
 
 def problem(response, status):
@@ -176,3 +183,8 @@ def operator(tenant):
 @pytest.fixture
 def outsider(database):
     return Api(new_tenant())
+
+
+@pytest.fixture
+def system(database):
+    return Api(None, secret=create_system_key(name="test")[1])

@@ -62,6 +62,7 @@ class ForgettingSerializer(serializers.Serializer[Any]):
 
 class ForgetView(TenantView):
     needs = {"POST": Permission.WRITE}
+    for_tokens = ("POST",)
 
     @extend_schema("forget", request=ForgetSerializer, responses=ForgottenSerializer)
     def post(self, request: Request) -> Response:

@@ -15,7 +15,7 @@ from recall.models import EndUser, Source, Version
 from recall.models.sources import latest_versions
 from recall.sources.lifecycle import restore, take_out_of_use
 from recall.sources.locks import lock_with_content
-from recall.sources.queries import granted
+from recall.sources.queries import granted, shown
 from recalld_core import ledger
 from recalld_core.db.isolation import in_tenant
 from recalld_core.errors import Invalid, NotFound
@@ -48,6 +48,7 @@ def forget(
 ) -> Outcome:
     """Withdraw one of a user's statements, or those on a topic, with all that follows from them."""
     actor.require(Permission.WRITE)
+    actor.require_user(user_id)
     if (source_id is None) == (about is None):
         raise Invalid("Give exactly one of source_id and about.", code="one_subject")
     topic = Topic.embedded(about, tenant=actor.tenant) if about else None
@@ -66,7 +67,10 @@ def forget(
     with in_tenant(actor.tenant.id):
         if dry_run:
             # Sources that are blocked already are listed too, so that a caller can go on to erase them.
-            return Outcome(None, [Item(said.version, reason) for said, reason in _in_order(find()[1])])
+            items = [Item(said.version, reason) for said, reason in _in_order(find()[1])]
+            readable = shown(Version.objects.filter(id__in=[item.version.id for item in items]), actor)
+            version_ids = set(readable.values_list("id", flat=True))
+            return Outcome(None, [item for item in items if item.version.id in version_ids])
         done = once(actor, idempotency, carry_out)
         outcomes = _outcomes(list(Forgetting.objects.filter(id=done)), actor=actor) if done else []
         return outcomes[0] if outcomes else Outcome(None, [])

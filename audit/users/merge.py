@@ -245,7 +245,9 @@ def _move_external_ids(source_ids: Collection[UUID], account: EndUser) -> None:
     for version, address in zip(moved, addresses, strict=True):
         source, session = version.source, version.source.session
         source.home = owners.home(address)
-        namespace = owners.namespace(address, kind=source.kind, session_id=session and session.external_id)
+        namespace = owners.namespace(
+            address, kind=source.kind, session_id=session.external_id if session else None
+        )
         name = (source.collection, source.external_id, source.home)
         # Older sources of any user or session have the empty namespace.
         clashes = source.external_id and not taken.isdisjoint({(*name, namespace), (*name, "")})

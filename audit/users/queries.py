@@ -1,9 +1,10 @@
 """List users with their counts and last activity. Call these functions inside `in_tenant`."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
+from typing import Any
 from uuid import UUID
 
 from django.db.models import Count, F, Max, Q
@@ -55,7 +56,7 @@ def summarise(users: Sequence[EndUser], *, actor: Actor) -> list[UserSummary]:
     counts, active = defaultdict[UUID, Counter[str]](Counter), defaultdict[UUID, list[datetime]](list)
     in_use = ~Q(source__state__in=Source.OUT_OF_USE)
     latest = granted(Version.objects.filter(scope__user__in=users, number=F("source__latest")), actor)
-    written = latest.values("scope__user_id").annotate(
+    written = latest.values(user_id=F("scope__user_id")).annotate(
         turns=Count("id", filter=in_use & Q(source__kind=Source.Kind.TURN)),
         documents=Count("id", filter=in_use & Q(source__kind=Source.Kind.DOCUMENT)),
         facts=Count("id", filter=in_use & Q(source__kind=Source.Kind.FACT)),
@@ -65,10 +66,10 @@ def summarise(users: Sequence[EndUser], *, actor: Actor) -> list[UserSummary]:
     )
     receipts = Receipt.objects.filter(user__in=users, purpose=Receipt.Purpose.LIVE)
     asked = receipts.values("user_id").annotate(recalls=Count("id"), last=Max("at"))
-    for column, rows in (("scope__user_id", written), ("user_id", asked)):
-        for row in map(dict, rows):
-            counts[row[column]].update({each.name: row.get(each.name, 0) for each in fields(Counts)})
-            active[row[column]] += filter(None, [row["last"]])
+    rows: list[Mapping[str, Any]] = [*written, *asked]
+    for row in rows:
+        counts[row["user_id"]].update({each.name: row.get(each.name, 0) for each in fields(Counts)})
+        active[row["user_id"]] += filter(None, [row["last"]])
     return [
         UserSummary(
             id=user.id,

@@ -38,6 +38,8 @@ def furnish(memory):
         "/v1/cases/": {"path.id": next(memory.list_cases())["id"]},
         "/v1/recalls/": {"path.id": chat.recall_ids[0]},
         "/v1/feedback": {"body.recall_id": chat.recall_ids[0]},
+        "/v1/keys/": {"path.id": memory.create_key("spare")["id"]},  # Never the key that is in use.
+        "/v1/members/": {"path.id": memory.invite_member("spare", "auditor")["id"]},
         "/v1/jobs/": {"path.id": job},
         "/v1/runs/": {"path.id": next(memory.list_runs())["id"]},
         "/v1/erasures/": {"path.id": memory.erase(source_id=memory.add_source("Gone.")["id"])["id"]},

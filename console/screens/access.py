@@ -12,7 +12,7 @@ from console import invitations
 from console.forms import Form, choice, line, our_id, words
 from console.screen import Context, Screen, command
 from recalld_core.errors import Conflict, NotFound
-from tenants.keys import create_key, revoke_key
+from tenants.keys import create_key, get_key, revoke_key
 from tenants.members import add_member, notice_of_keys, remove_member
 from tenants.models import KEY_ROLES, MEMBER_ROLES, Membership, Role
 from tenants.roles import Permission
@@ -50,7 +50,7 @@ class Members(Screen):
     @command(InviteForm, Permission.MANAGE)
     def invite(self, name: str, role: str) -> HttpResponse:
         def make() -> None:
-            secret = invitations.invite(actor=self.actor, name=name, role=role)
+            _, secret = invitations.invite(actor=self.actor, name=name, role=role)
             link = self.request.build_absolute_uri(reverse("console:join", args=[secret]))
             messages.info(self.request, link, extra_tags="secret link")
 
@@ -125,8 +125,5 @@ class Keys(Screen):
 
     @command(RevokeForm, Permission.MANAGE)
     def revoke(self, key: UUID) -> HttpResponse:
-        found = self.actor.tenant.keys.filter(id=key).first()
-        if found is None:
-            raise NotFound("There is no such key.")
-        revoke_key(actor=self.actor, key=found)
+        revoke_key(actor=self.actor, key=get_key(actor=self.actor, key_id=key))
         return self.done("The key is revoked.")

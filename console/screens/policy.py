@@ -19,6 +19,7 @@ GROUPS = {
     "Recall": ("top_k", "person", "time", "threshold", "floor", "recency", "often", "ranking"),
     "Chunks and keywords": ("chunk", "language"),
     "Learning": ("rephrase", "usage"),
+    "Browsers": ("allowed",),
     "Expiry, review and retention": ("",),
 }
 """Each setting goes under the first heading that has the start of its name."""
@@ -89,7 +90,8 @@ def _field(name: str, rule: serializers.Field[Any, Any, Any, Any]) -> Checked:
     label = name.replace("_", " ").capitalize()
     if isinstance(rule, serializers.ListField):
         offered = ", ".join(getattr(rule.child, "choices", ()))
-        return Listed(rule, label=label, help_text=f"{about} Any of: {offered}.", required=False)
+        about += f" Any of: {offered}." if offered else " Separate them with commas."
+        return Listed(rule, label=label, help_text=about, required=False)
     widget: forms.Widget = forms.TextInput()
     if isinstance(rule, serializers.ChoiceField):
         widget = forms.Select(choices=[(value, value) for value in rule.choices])

@@ -6,7 +6,7 @@ import click
 
 from console import demo
 from console.demo.building import USERNAMES, ensure_demo
-from tenants.keys import create_key
+from tenants.keys import first_key
 from tenants.members import add_member
 from tenants.models import Member, Role, Tenant
 from tenants.roles import Actor
@@ -24,12 +24,7 @@ class Credentials:
 
 def create_tenant_with_key(name: str) -> tuple[Tenant, str]:
     tenant = create_tenant(name=name)
-    return tenant, first_key(tenant)
-
-
-def first_key(tenant: Tenant) -> str:
-    _, secret = create_key(actor=Actor.system(tenant), name="first key", role=Role.OWNER)
-    return secret
+    return tenant, first_key(Actor.system(tenant))
 
 
 def set_up_if_new() -> Credentials | None:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import click
+from click.core import ParameterSource
 from rest_framework.exceptions import ValidationError
 from rest_framework.serializers import Serializer
 
@@ -28,7 +29,11 @@ def find_tenant(name: str | None) -> Tenant:
     raise click.ClickException(f"{fault} The tenants are: {choices}")
 
 
-def _system_actor(_context: click.Context, _option: click.Parameter, name: str | None) -> Actor:
+def _system_actor(context: click.Context, _option: click.Parameter, name: str | None) -> Actor | None:
+    if context.params.get("system"):
+        if context.get_parameter_source("actor") is ParameterSource.COMMANDLINE:
+            raise click.UsageError("A system key belongs to no tenant. Leave out --tenant.")
+        return None
     return Actor.system(find_tenant(name))
 
 
@@ -41,6 +46,11 @@ tenant_option = click.option(
     help="Needed when there is more than one.",
 )
 """This option passes the command an `actor`, whose `tenant` is the chosen tenant."""
+
+system_option = click.option(
+    "--system", is_flag=True, is_eager=True, help="A system key, which manages tenants and reads no memory."
+)
+"""With this option, `tenant_option` passes None as the `actor`."""
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 

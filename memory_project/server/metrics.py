@@ -15,6 +15,8 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
 from memory_project.server import worker_health
+from recall.retrieval.answers import Answer, EmptyReason
+from recall.retrieval.recall import after_recall
 from recalld_core.api.problems import respond
 from recalld_core.errors import NotFound, Unauthorized
 from recalld_core.jobs import KINDS
@@ -42,6 +44,27 @@ request_seconds = Histogram(
 queued_requests = Counter(
     "recalld_queued_requests", "Requests that found every thread taken.", registry=_of_this_process
 )
+recalls = Counter("recalld_recalls", "Recalls by applications.", registry=_of_this_process)
+empty_recalls = Counter(
+    "recalld_empty_recalls", "Recalls with no result.", ["reason"], registry=_of_this_process
+)
+degraded_recalls = Counter(
+    "recalld_degraded_recalls",
+    "Recalls by keywords alone, for lack of an embedder.",
+    registry=_of_this_process,
+)
+_empty_by_reason = {reason: empty_recalls.labels(reason.value) for reason in EmptyReason}
+
+
+def _count_recall(answer: Answer) -> None:
+    recalls.inc()
+    if answer.empty_reason:
+        _empty_by_reason[EmptyReason(answer.empty_reason)].inc()
+    if answer.degraded:
+        degraded_recalls.inc()
+
+
+after_recall.append(_count_recall)
 
 
 def scrape(request: HttpRequest) -> HttpResponse:

@@ -11,6 +11,7 @@ from django.http import HttpRequest
 from prometheus_client import Counter, Histogram
 
 from memory_project.server import metrics
+from tenants.models import SystemKey
 from tenants.roles import Actor
 
 METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
@@ -47,6 +48,8 @@ class RequestLog:
             facts = {"request_id": self.id, "method": self._method, "route": route, "status": status}
             if isinstance(actor := getattr(self.request, "auth", None), Actor):
                 facts |= {"tenant_id": str(actor.tenant.id), "actor": actor.label}
+            elif isinstance(actor, SystemKey):
+                facts["actor"] = actor.label
             logger.log(level, "Answered.", extra={"facts": {**facts, "ms": round(seconds * 1000, 1)}})
 
 

@@ -18,7 +18,7 @@ from recall.sources.drafts import Draft
 from recalld_core.api.fields import BlankAsNull, Identifier, Metadata, StrictSerializer, Text, Time, TimeZone
 from recalld_core.api.pagination import PageQuery
 from tenants.api import TenantView
-from tenants.roles import Permission
+from tenants.roles import Actor, Permission
 
 
 class FactQuerySerializer(PageQuery):
@@ -74,15 +74,26 @@ class FactSerializer(serializers.Serializer[Version]):
     updated_at = Time(source="accepted_at")
 
 
+class _UsersFactSerializer(FactSerializer):
+    def to_representation(self, instance: Version) -> dict[str, Any]:
+        return {**super().to_representation(instance), "metadata": {}}
+
+
+def _shape_for(actor: Actor) -> type[FactSerializer]:
+    """A user token is not given the product's metadata."""
+    return FactSerializer if actor.user_id is None else _UsersFactSerializer
+
+
 class ProfileView(TenantView):
     needs = {"GET": Permission.READ, "POST": Permission.WRITE}
+    for_tokens = ("GET",)
 
     @extend_schema("list_facts", parameters=[FactQuerySerializer], responses=FactSerializer(many=True))
     def get(self, request: Request) -> Response:
         """List the facts about a user, oldest first. A fact that was stated several times is listed once."""
         wanted = self.query(FactQuerySerializer)
         with self.reading():
-            return self.page(list_facts(actor=self.actor, **wanted), FactSerializer)
+            return self.page(list_facts(actor=self.actor, **wanted), _shape_for(self.actor))
 
     @extend_schema("add_fact", request=NewFactSerializer, responses=dict.fromkeys((201, 202), FactSerializer))
     def post(self, request: Request) -> Response:
@@ -90,15 +101,16 @@ class ProfileView(TenantView):
         draft = Draft(**self.body(NewFactSerializer))
         written = add_fact(actor=self.actor, draft=draft, idempotency=self.idempotency)
         fact = get_fact(actor=self.actor, fact_id=written.id)
-        return Response(FactSerializer(fact).data, status=status_of([written]))
+        return Response(_shape_for(self.actor)(fact).data, status=status_of([written]))
 
 
 class FactView(TenantView):
     needs = {"GET": Permission.READ, "PATCH": Permission.WRITE, "DELETE": Permission.WRITE}
+    for_tokens = ("GET", "PATCH", "DELETE")
 
     @extend_schema("get_fact", responses=FactSerializer)
     def get(self, request: Request, id: UUID) -> Response:
-        return Response(FactSerializer(get_fact(actor=self.actor, fact_id=id)).data)
+        return Response(_shape_for(self.actor)(get_fact(actor=self.actor, fact_id=id)).data)
 
     @extend_schema(
         "correct_fact", request=FactChangeSerializer, responses=dict.fromkeys((200, 202), FactSerializer)
@@ -107,7 +119,7 @@ class FactView(TenantView):
         """Correct a fact's text or category, as a new version."""
         written = correct_fact(actor=self.actor, fact_id=id, draft=Draft(**self.body(FactChangeSerializer)))
         fact = get_fact(actor=self.actor, fact_id=id)
-        return Response(FactSerializer(fact).data, status=status_of([written]))
+        return Response(_shape_for(self.actor)(fact).data, status=status_of([written]))
 
     @extend_schema("remove_fact", responses={204: None})
     def delete(self, request: Request, id: UUID) -> Response:

@@ -14,11 +14,21 @@ from recall.keywords import LANGUAGES
 from recall.ranking import Step
 from recall.sources.stats import stats
 from recalld_core.api.fields import Batch, Identifier, Number, StrictSerializer, TimeZone
+from tenants import origins
 from tenants.api import TenantView
 from tenants.models import Tenant
 from tenants.roles import Permission
 
 A_CENTURY = 36_500
+
+
+class Origin(serializers.CharField):
+    def to_internal_value(self, data: Any) -> str:
+        if (origin := origins.normalised(super().to_internal_value(data))) is None:
+            raise serializers.ValidationError(
+                "Give an origin such as https://shop.example, with no path or *."
+            )
+        return origin
 
 
 class PolicySerializer(StrictSerializer):
@@ -64,6 +74,11 @@ class PolicySerializer(StrictSerializer):
     )
     receipt_retention_days = serializers.IntegerField(
         min_value=1, max_value=A_CENTURY, allow_null=True, help_text="Null keeps receipts for ever."
+    )
+    allowed_origins = Batch(
+        child=Origin(),
+        max_length=origins.MAX_ORIGINS,
+        help_text="Pages of these origins, such as https://shop.example, may call with a user token.",
     )
 
 

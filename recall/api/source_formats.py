@@ -31,6 +31,7 @@ from recalld_core.api.fields import (
 from recalld_core.api.pagination import PageQuery
 from recalld_core.errors import Invalid, TooLarge
 from recalld_core.text import storable
+from tenants.roles import Actor
 
 WIDEN = "Confirms that people may see it whom its audience, or that of what it drew on, would keep out."
 WARNINGS = "What was left out of the file, or may be misread. A queued file has none until it is parsed."
@@ -125,6 +126,16 @@ class SourceSerializer(ContentSerializer):
     session_id = serializers.CharField(source="source.session_name", allow_null=True)
     created_at = Time(source="source.created_at")
     updated_at = Time(source="accepted_at")
+
+
+class _UsersSourceSerializer(SourceSerializer):
+    def to_representation(self, instance: Version) -> dict[str, Any]:
+        return {**super().to_representation(instance), "turn": None, "metadata": {}}
+
+
+def shape_for(actor: Actor) -> type[SourceSerializer]:
+    """A user token gets a source's text, without the product's metadata, tool calls or reasoning."""
+    return SourceSerializer if actor.user_id is None else _UsersSourceSerializer
 
 
 class VersionSerializer(ContentSerializer):

@@ -37,6 +37,7 @@ SHA256 = re.compile(r"\A[0-9a-fA-F]{64}\Z")
 
 class SourcesView(TenantView):
     needs = {"GET": Permission.READ, "POST": Permission.WRITE}
+    for_tokens = ("GET",)
     parser_classes = (JsonParser, FormParser)
 
     @extend_schema("list_sources", parameters=[SourceQuerySerializer], responses=SourceSerializer(many=True))
@@ -44,7 +45,7 @@ class SourcesView(TenantView):
         """List sources, oldest first. A session's turns come in order."""
         wanted = self.query(SourceQuerySerializer)
         with self.reading():
-            return self.page(list_sources(actor=self.actor, **wanted), SourceSerializer)
+            return self.page(list_sources(actor=self.actor, **wanted), source_formats.shape_for(self.actor))
 
     @extend_schema(
         "add_source",
@@ -100,11 +101,13 @@ class SourceBatchView(TenantView):
 
 class SourceView(TenantView):
     needs = {"GET": Permission.READ, "PATCH": Permission.WRITE, "DELETE": Permission.WRITE}
+    for_tokens = ("GET", "PATCH", "DELETE")
 
     @extend_schema("get_source", responses=SourceSerializer)
     def get(self, request: Request, id: UUID) -> Response:
         with self.reading():
-            return Response(SourceSerializer(get_source(actor=self.actor, source_id=id)).data)
+            source = get_source(actor=self.actor, source_id=id)
+            return Response(source_formats.shape_for(self.actor)(source).data)
 
     @extend_schema("change_source", request=SourceChangeSerializer, responses=source_formats.WRITTEN)
     def patch(self, request: Request, id: UUID) -> Response:

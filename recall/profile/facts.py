@@ -16,7 +16,7 @@ from recall.noticing.classifier import evident_category
 from recall.noticing.repeats import wording
 from recall.sources.drafts import OMITTED, Draft
 from recall.sources.lifecycle import withdraw
-from recall.sources.queries import granted
+from recall.sources.queries import shown
 from recall.sources.visibility import listed_scopes
 from recall.sources.write import INLINE_REPLY_SECONDS, Written, amend, write
 from recalld_core.db.isolation import in_tenant
@@ -34,19 +34,19 @@ def list_facts(*, actor: Actor, user_id: str, category: str | None = None) -> Qu
         .exclude(source__state__in=Source.OUT_OF_USE)
         .exclude(expires_at__lte=timezone.now())
     )
-    shown: dict[str, UUID] = {}
+    listed: dict[str, UUID] = {}
     for key, text, turn_id in in_use.order_by("source_id").values_list("id", "text", "source__noticed_in"):
         # Among repeats the first is shown, unless a product added a later one itself.
-        if wording(text) not in shown or turn_id is None:
-            shown[wording(text)] = key
-    facts = _facts().filter(id__in=shown.values()).order_by("source_id")
+        if wording(text) not in listed or turn_id is None:
+            listed[wording(text)] = key
+    facts = _facts().filter(id__in=listed.values()).order_by("source_id")
     return facts.filter(source__category=category) if category else facts
 
 
 def get_fact(*, actor: Actor, fact_id: UUID) -> Version:
     actor.require(Permission.READ)
     with in_tenant(actor.tenant.id):
-        fact = granted(_facts(), actor).filter(source_id=fact_id).first()
+        fact = shown(_facts(), actor).filter(source_id=fact_id).first()
     if fact is None:
         raise NotFound("There is no such fact.")
     return fact

@@ -1,7 +1,7 @@
 """Answer a recall: resolve the scopes, embed, gather, rank, load the results, and write the receipt."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 
 from django.utils import timezone
@@ -31,6 +31,9 @@ from tenants.models import Role, Tenant
 from tenants.roles import Actor, ActorKind, Permission
 
 NEAR_MISSES = 5
+
+after_recall: list[Callable[[Answer], None]] = []
+"""Other apps add functions here, which are given each new answer to an application."""
 
 
 def recall(*, actor: Actor, request: RecallRequest, idempotency: Idempotency | None = None) -> Answer:
@@ -63,6 +66,9 @@ def _recall(actor: Actor, request: RecallRequest, idempotency: Idempotency | Non
             )
     if answer.from_archive and given is answer and request.learn and purpose is Receipt.Purpose.LIVE:
         restore_from_archive(answer.from_archive, actor=actor)
+    if given is answer and purpose is Receipt.Purpose.LIVE:
+        for hook in after_recall:
+            hook(answer)
     return given
 
 

@@ -15,12 +15,22 @@ MAX_TERMS = 32
 
 
 def granted(versions: QuerySet[Version], actor: Actor) -> QuerySet[Version]:
+    """Keep the versions that the actor may read by id."""
+    if actor.user_id is not None:
+        # A turn that is not indexed, such as a system prompt, is the product's and not the user's memory.
+        versions = versions.filter(scope__user__external_id=actor.user_id, indexed=True)
     return versions if actor.audiences is None else versions.filter(scope__in=granted_scopes(actor))
+
+
+def shown(versions: QuerySet[Version], actor: Actor) -> QuerySet[Version]:
+    """Keep the granted versions. A user token is not shown what staff or the product have withdrawn."""
+    versions = granted(versions, actor)
+    return versions if actor.user_id is None else versions.exclude(source__state__in=Source.OUT_OF_USE)
 
 
 def get_source(*, actor: Actor, source_id: UUID) -> Version:
     actor.require(Permission.READ)
-    version = granted(latest_versions(), actor).filter(source_id=source_id).first()
+    version = shown(latest_versions(), actor).filter(source_id=source_id).first()
     if version is None:
         raise NotFound("There is no such source.")
     return version
@@ -61,6 +71,8 @@ def list_sources(
         scope__in=listed_scopes(actor, user_id=user_id, case_id=case_id),
         **{column: value for column, value in wanted.items() if value is not None},
     )
+    if actor.user_id is not None:
+        versions = shown(versions, actor)
     if q:
         versions = versions.filter(_has_words(q, language=actor.tenant.policy.language))
     if kind is None:

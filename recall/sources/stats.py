@@ -1,13 +1,17 @@
 """Count the memory that a tenant, a user or a case holds."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 
 from django.db.models import Count, Q
+from django.utils import timezone
 
 from recall.indexing.reembed import tokens_used
-from recall.models import Chunk, Source, Version
+from recall.models import Chunk, EndUser, Receipt, Source, Version
 from recall.models.sources import latest_versions
+from recall.sources.accept import stored_bytes
 from recall.sources.visibility import granted_scopes, listed_scopes
+from tenants.models import Tenant
 from tenants.roles import Actor, Permission
 
 
@@ -52,4 +56,30 @@ def stats(*, actor: Actor, user_id: str | None = None, case_id: str | None = Non
         embedder=actor.tenant.embedder,
         next_embedder=actor.tenant.next_embedder or None,
         embedding_tokens=tokens_used(),
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Usage:
+    stored_bytes: int
+    users: int
+    documents: int
+    turns: int
+    chunks: int
+    recalls_in_30_days: int
+    embedding_tokens: dict[str, int]
+
+
+def usage(tenant: Tenant) -> Usage:
+    """Count what a whole tenant stores and uses, for a system key. The counts hold no text and no id."""
+    held = stats(actor=Actor.system(tenant))
+    recent = Receipt.objects.filter(purpose=Receipt.Purpose.LIVE, at__gt=timezone.now() - timedelta(days=30))
+    return Usage(
+        stored_bytes=stored_bytes(),
+        users=EndUser.objects.count(),
+        documents=held.documents,
+        turns=held.turns,
+        chunks=held.chunks,
+        recalls_in_30_days=recent.count(),
+        embedding_tokens=held.embedding_tokens,
     )

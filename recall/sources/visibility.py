@@ -65,7 +65,10 @@ def listed_scopes(actor: Actor, *, user_id: str | None = None, case_id: str | No
     Only scopes whose audience the actor may see are returned. If a user or a case is named, the scopes must
     belong to that user or case. If neither is named, an actor with the `WHOLE_TENANT` permission gets the
     scopes of every user and case, and any other actor gets only the scopes that have no user and no case.
+    A user token always gets its own user's.
     """
+    actor.require_user(user_id)
+    user_id = actor.user_id or user_id
     reach = Reach.TENANT if actor.may(Permission.WHOLE_TENANT) else Reach.DEFAULT
     scopes = visible_scopes(reach=reach, user_id=user_id, case_id=case_id, audiences=actor.audiences)
     if user_id:

@@ -16,13 +16,14 @@ from functools import partial
 from typing import TypeVar
 from uuid import UUID
 
+from django.conf import settings
 from django.utils import timezone
 
 from recall.embedders import EmbedderError
 from recall.indexing import pipeline
 from recall.models import NOBODY, Source, Version, scopes
 from recall.models.scopes import ScopeKey
-from recall.models.sources import DEFAULT_COLLECTION, KINDS, Content, latest_versions
+from recall.models.sources import DEFAULT_COLLECTION, FACT, KINDS, USER, Content, latest_versions
 from recall.sources.accept import WriteRecord, accept
 from recall.sources.drafts import OMITTED, Draft
 from recall.sources.facts import lock_with_repeats
@@ -33,7 +34,7 @@ from recall.sources.scopes import Owners
 from recalld_core import jobs
 from recalld_core.db.isolation import in_tenant
 from recalld_core.db.races import retry_if_overtaken
-from recalld_core.errors import Conflict, NotFound, Problem
+from recalld_core.errors import Conflict, Forbidden, NotFound, Problem, TooLarge
 from recalld_core.idempotency import Idempotency, once
 from recalld_core.models import Job
 from tenants.roles import Actor, Permission
@@ -96,6 +97,8 @@ def amend(*, actor: Actor, source_id: UUID, draft: Draft, wait: bool = True) -> 
     actor.require(Permission.WRITE)
     with in_tenant(actor.tenant.id):
         locked, repeats = lock_with_repeats(actor=actor, source_id=source_id)
+        if actor.user_id is not None:
+            _check_own_correction(locked, draft)
         # Sending its text brings back a document that a key withdrew. Anything else needs a restore.
         can_return = locked.source.rules.editable and locked.source.state == Source.State.WITHDRAWN
         if draft.text is OMITTED or not can_return:
@@ -109,6 +112,16 @@ def amend(*, actor: Actor, source_id: UUID, draft: Draft, wait: bool = True) -> 
         record = accept(revisions, actor=actor, now=now, wait=wait)
     index_and_publish(record, actor=actor)
     return report(record, actor=actor)[0]
+
+
+def _check_own_correction(locked: LockedSource, draft: Draft) -> None:
+    """Let a user correct their facts and their own words, but not what the product said or wrote."""
+    if not locked.content or locked.content.role not in (USER, FACT):
+        raise Forbidden("A user token may correct only facts and the user's own turns.")
+    if draft != Draft(text=draft.text, category=draft.category, expected_version=draft.expected_version):
+        raise Forbidden("A user token may change only a text, and the category of a fact.")
+    if isinstance(draft.text, str) and len(draft.text) > settings.LIMITS.query_chars:
+        raise TooLarge.of_field("text", f"A user token may send {settings.LIMITS.query_chars:,} characters.")
 
 
 def index_and_publish(record: WriteRecord, *, actor: Actor) -> None:

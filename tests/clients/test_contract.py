@@ -177,7 +177,7 @@ def test_every_json_body_and_error_has_an_example_that_fits_its_schema(descripti
                     assert media != "application/problem+json"
 
 
-def test_the_service_accepts_each_example_request(description, owner):
+def test_the_service_accepts_each_example_request(description, owner, system):
     ids = {openapi.RECALL_ID: owner.recall("anything")["recall_id"]}
     things = {
         "sources": owner.add("A note.")["id"],
@@ -188,8 +188,9 @@ def test_the_service_accepts_each_example_request(description, owner):
             continue
         body = re.sub(openapi.RECALL_ID, lambda found: ids[found[0]], json.dumps(example))
         thing = things.get(path.split("/")[2])
+        caller = system if path.startswith("/v1/tenants") else owner
 
-        response = owner.request(verb, re.sub("{.*?}", thing or str(uuid4()), path), json=json.loads(body))
+        response = caller.request(verb, re.sub("{.*?}", thing or str(uuid4()), path), json=json.loads(body))
 
         # With no such thing to name, a 404 shows that the body was found in order.
         assert response.is_success or (response.status_code == 404 and "{" in path and not thing), (

@@ -30,7 +30,7 @@ def site(furnished):
 
 @pytest.fixture(scope="session")
 def paths(furnished):
-    secret = invitations.invite(actor=furnished.owner.actor, name=MARKUP, role="auditor")
+    _, secret = invitations.invite(actor=furnished.owner.actor, name=MARKUP, role="auditor")
     return [
         *map(furnished.url, SCREENS),
         f"{furnished.url('source')}?changes=1",

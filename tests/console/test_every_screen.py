@@ -36,7 +36,7 @@ MOST_QUERIES = {
     "erasure-receipt": 7,
     "holds": 7,
     "policy": 4,
-    "keys": 5,
+    "keys": 7,
     "members": 6,
     "embedder": 6,
     "jobs": 7,

@@ -26,6 +26,7 @@ OUR_SHARED_TABLES = {
     "tenants_member_user_permissions",
     "tenants_membership",
     "tenants_storagetally",
+    "tenants_systemkey",
     "tenants_tenant",
 }
 FRAMEWORK_TABLES = ("auth_", "axes_", "django_")

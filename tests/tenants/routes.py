@@ -1,11 +1,13 @@
-"""Every route of the API, and the status that each role of key gets from it.
+"""Every route of the API, and the status that each role of key, a system key and a user token get.
 
 A name in braces, in a path or as a value in a body, stands for something that `THINGS` makes afresh.
 """
 
+import uuid
 from typing import Any, NamedTuple
 
 from tests.feedback.scoring_runs import score
+from tests.fixtures import Api, new_member, new_tenant
 
 ROLES = ("owner", "app", "reader", "auditor")
 OPEN_TO_ALL = ("/healthz", "/readyz", "/v1/openapi.json", "/v1/docs")
@@ -40,6 +42,10 @@ THINGS = {
     "job": lambda owner: owner.ok("POST", "/v1/jobs", REEMBED)["id"],
     "erasure": lambda owner: owner.ok("POST", "/v1/erasures", {"user_id": "gone"})["id"],
     "hold": lambda owner: owner.ok("POST", "/v1/holds", {"source_id": THINGS["source"](owner)})["id"],
+    "name": lambda owner: uuid.uuid4().hex,
+    "tenant": lambda owner: new_tenant().id,
+    "key": lambda owner: Api(owner.tenant, "reader").key.id,
+    "member": lambda owner: new_member(owner.tenant, "operator").id,
     "forgetting": forgetting,
     "review": review,
     "item": lambda owner: reviewed(owner)["id"],
@@ -52,29 +58,33 @@ class Route(NamedTuple):
     path: str
     statuses: tuple[int, int, int, int]
     body: Any = None
+    system: int = 403
+    token: int = 403
+    """The token is that of the user `u1`."""
 
 
 # fmt: off
 ROUTES = [
     #                                                owner app reader auditor
     Route("POST",   "/v1/recall",                    (200, 200, 200, 200), {"query": "a note"}),
-    Route("GET",    "/v1/sources",                   (200, 200, 403, 200)),
+    Route("GET",    "/v1/sources",                   (200, 200, 403, 200), token=200),
     Route("POST",   "/v1/sources",                   (201, 201, 403, 403), {"text": "A note."}),
     Route("POST",   "/v1/sources/batch",             (201, 201, 403, 403), {"sources": [{"text": "Note"}]}),
     Route("POST",   "/v1/sources/sync",              (200, 200, 403, 403),
           {"collection": "c", "manifest": {}}),
-    Route("GET",    "/v1/sources/{source}",          (200, 200, 403, 200)),
-    Route("PATCH",  "/v1/sources/{source}",          (200, 200, 403, 403), {"title": "A title"}),
-    Route("DELETE", "/v1/sources/{source}",          (204, 204, 403, 403)),
+    Route("GET",    "/v1/sources/{source}",          (200, 200, 403, 200), token=404),
+    Route("PATCH",  "/v1/sources/{source}",          (200, 200, 403, 403), {"title": "A title"}, token=404),
+    Route("DELETE", "/v1/sources/{source}",          (204, 204, 403, 403), token=404),
     Route("GET",    "/v1/sources/{source}/versions", (200, 200, 403, 200)),
     Route("POST",   "/v1/sources/{source}/restore",  (200, 200, 403, 403)),
     Route("POST",   "/v1/turns",                     (201, 201, 403, 403),
           {"user_id": "u1", "turns": [{"role": "user", "content": "Hello"}]}),
-    Route("GET",    "/v1/profile?user_id=u1",        (200, 200, 403, 200)),
+    Route("GET",    "/v1/profile?user_id=u1",        (200, 200, 403, 200), token=200),
     Route("POST",   "/v1/profile",                   (201, 201, 403, 403), FACT),
-    Route("GET",    "/v1/profile/{fact}",            (200, 200, 403, 200)),
-    Route("PATCH",  "/v1/profile/{fact}",            (200, 200, 403, 403), {"text": "I live in Nice."}),
-    Route("DELETE", "/v1/profile/{fact}",            (204, 204, 403, 403)),
+    Route("GET",    "/v1/profile/{fact}",            (200, 200, 403, 200), token=200),
+    Route("PATCH",  "/v1/profile/{fact}",            (200, 200, 403, 403), {"text": "I live in Nice."},
+          token=200),
+    Route("DELETE", "/v1/profile/{fact}",            (204, 204, 403, 403), token=204),
     Route("GET",    "/v1/profile/time-zone?user_id=u1", (200, 200, 403, 200)),
     Route("PUT",    "/v1/profile/time-zone",         (200, 200, 403, 403),
           {"user_id": "u1", "time_zone": "Europe/Lisbon"}),
@@ -89,6 +99,21 @@ ROUTES = [
     Route("GET",    "/v1/export",                    (200, 403, 403, 403)),
     Route("GET",    "/v1/settings",                  (200, 403, 403, 200)),
     Route("PATCH",  "/v1/settings",                  (200, 403, 403, 403), {"top_k": 8}),
+    Route("GET",    "/v1/tenants",                   (403, 403, 403, 403), system=200),
+    Route("POST",   "/v1/tenants",                   (403, 403, 403, 403), {"name": "{name}"}, system=201),
+    Route("GET",    "/v1/tenants/{tenant}",          (403, 403, 403, 403), system=200),
+    Route("PATCH",  "/v1/tenants/{tenant}",          (403, 403, 403, 403), {"storage_limit": 9}, system=200),
+    Route("DELETE", "/v1/tenants/{tenant}",          (403, 403, 403, 403), system=204),
+    Route("GET",    "/v1/tenants/{tenant}/usage",    (403, 403, 403, 403), system=200),
+    Route("GET",    "/v1/keys",                      (200, 403, 403, 403)),
+    Route("POST",   "/v1/keys",                      (201, 403, 403, 403), {"name": "chat"}),
+    Route("GET",    "/v1/keys/{key}",                (200, 403, 403, 403)),
+    Route("DELETE", "/v1/keys/{key}",                (204, 403, 403, 403)),
+    Route("POST",   "/v1/user-tokens",               (201, 201, 403, 403), {"user_id": "u1"}),
+    Route("GET",    "/v1/members",                   (200, 403, 403, 403)),
+    Route("POST",   "/v1/members",                   (201, 403, 403, 403), {"name": "Bo", "role": "auditor"}),
+    Route("PATCH",  "/v1/members/{member}",          (200, 403, 403, 403), {"role": "auditor"}),
+    Route("DELETE", "/v1/members/{member}",          (204, 403, 403, 403)),
     Route("POST",   "/v1/feedback",                  (201, 201, 201, 403),
           {"recall_id": "{recall}", "signal": "helpful"}),
     Route("GET",    "/v1/jobs",                      (200, 403, 403, 403)),
@@ -114,7 +139,8 @@ ROUTES = [
     Route("GET",    "/v1/erasures",                  (200, 403, 403, 200)),
     Route("POST",   "/v1/erasures",                  (201, 403, 403, 403), {"user_id": "u1"}),
     Route("GET",    "/v1/erasures/{erasure}",        (200, 403, 403, 200)),
-    Route("POST",   "/v1/forget",                    (200, 200, 403, 403), {"user_id": "u1", "about": "tea"}),
+    Route("POST",   "/v1/forget",                    (200, 200, 403, 403), {"user_id": "u1", "about": "tea"},
+          token=200),
     Route("GET",    "/v1/forgettings",               (200, 403, 403, 200)),
     Route("POST",   "/v1/forgettings/{forgetting}/undo", (200, 403, 403, 403)),
     Route("GET",    "/v1/holds",                     (200, 403, 403, 200)),

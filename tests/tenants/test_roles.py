@@ -8,7 +8,7 @@ from django.urls import URLResolver, get_resolver, resolve
 from tenants.keys import revoke_key
 from tenants.models import ApiKey
 from tenants.roles import Actor
-from tests.fixtures import Api, problem
+from tests.fixtures import Api, problem, token_of
 from tests.tenants.routes import OPEN_TO_ALL, ROLES, ROUTES, THINGS
 
 THING = re.compile(r"\{(\w+)\}")
@@ -49,17 +49,19 @@ def test_the_table_holds_every_route():
 
 
 @pytest.mark.parametrize("route", ROUTES, ids=name_of)
-def test_each_role_gets_its_status_and_no_key_gets_401(route, owner):
-    callers = [Api(owner.tenant, role) for role in ROLES]
+def test_each_role_gets_its_status_and_no_key_gets_401(route, owner, system):
+    callers = [*(Api(owner.tenant, role) for role in ROLES), system, token_of(owner, "u1")]
 
     statuses = tuple(send(route, caller=caller, owner=owner).status_code for caller in callers)
 
-    assert statuses == route.statuses
+    assert statuses == (*route.statuses, route.system, route.token)
     del callers[0].headers["Authorization"]
     problem(send(route, caller=callers[0], owner=owner), 401)
 
 
-@pytest.mark.parametrize("route", [route for route in ROUTES if THING.search(route.path)], ids=name_of)
+@pytest.mark.parametrize(
+    "route", [route for route in ROUTES if THING.search(route.path) and route.system == 403], ids=name_of
+)
 def test_another_tenants_id_is_not_found(route, owner, outsider):
     problem(send(route, caller=outsider, owner=owner), 404)
 

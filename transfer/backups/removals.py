@@ -15,6 +15,8 @@ from recalld_core.ledger import Action
 
 TENANT_DELETED = "tenant.deleted"
 """No ledger has an entry with this action, because a ledger is deleted with its tenant."""
+SYSTEM_KEY_REVOKED = "system_key.revoked"
+"""A system key belongs to no tenant, so its removal has the key's id in place of a tenant's."""
 
 # These are SQL rather than models, because after a failed upgrade they read a newer release's schema.
 ENTRIES = "SELECT tenant_id, action, at, details::text FROM tenants_ledgerentry WHERE action = ANY(%s)"
@@ -27,6 +29,7 @@ ERASURES = """
 """
 ERASURE_KEYS = "SELECT tenant_id, secret FROM audit_erasurekey"
 DELETED_TENANTS = "SELECT id, deleted_at FROM tenants_deletedtenant"
+REVOKED_SYSTEM_KEYS = "SELECT id, revoked_at FROM tenants_systemkey WHERE revoked_at IS NOT NULL"
 
 FROM_THE_LEDGER = (
     Action.TENANT_CLEARED,
@@ -86,7 +89,12 @@ def list_removals() -> list[Removal]:
         Removal(tenant_id=tenant_id, action=TENANT_DELETED, at=at, details={})
         for tenant_id, at in _rows(DELETED_TENANTS)
     ]
-    return [*erasures, *entries, *deletions]
+    has_system_keys = "tenants_systemkey" in owner_connection().introspection.table_names()
+    revocations = [
+        Removal(tenant_id=key_id, action=SYSTEM_KEY_REVOKED, at=at, details={})
+        for key_id, at in (_rows(REVOKED_SYSTEM_KEYS) if has_system_keys else ())
+    ]
+    return [*erasures, *entries, *deletions, *revocations]
 
 
 def _rows(query: str, *values: Any) -> list[tuple[Any, ...]]:

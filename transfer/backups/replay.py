@@ -22,8 +22,9 @@ from tenants.keys import revoke_key
 from tenants.members import add_member, remove_member
 from tenants.models import DeletedTenant, Tenant
 from tenants.roles import Actor
+from tenants.system import revoke_system_key
 from tenants.tenants import clear_tenant, delete_tenant
-from transfer.backups.removals import TENANT_DELETED, Removal
+from transfer.backups.removals import SYSTEM_KEY_REVOKED, TENANT_DELETED, Removal
 
 PLACED_AGAIN = "Placed again by a restore."
 PERMANENT = (TENANT_DELETED, Action.KEY_REVOKED)
@@ -55,6 +56,8 @@ def repeat(removals: Iterable[Removal]) -> Repeated:
         # The deletion is recorded even if this backup lacks the tenant, because another backup may have it.
         if removal.action == TENANT_DELETED:
             DeletedTenant.objects.get_or_create(id=removal.tenant_id, defaults={"deleted_at": removal.at})
+        elif removal.action == SYSTEM_KEY_REVOKED:
+            repeated.keys_revoked += revoke_system_key(removal.tenant_id)
     if by_tenant:
         # Everyone is signed out, because nothing records which sessions were ended after the backup.
         SignIn.objects.all().delete()
@@ -129,7 +132,7 @@ class _Repetition:
                 self.repeated.erasures += 1
             else:
                 self.repeated.held.append(f"erasure {erasure.id} of {self.tenant}")
-            for name, user_id in _names(Kind.USER).filter(id__in=self.merged_into[ours]):
+            for name, user_id in _names(Kind.USER).filter(id__in=self.merged_into[ours] if ours else ()):
                 self._erase(Subject(Kind.USER, name), user_id)
 
     def _subjects_by_hash(self, secrets: Collection[str]) -> dict[str, UUID]:

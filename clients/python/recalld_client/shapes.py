@@ -68,6 +68,36 @@ class Comparison(TypedDict):
     results: list[ReviewItem]
 
 
+class CreatedKey(TypedDict):
+    id: str
+    name: str
+    prefix: str
+    """The first characters of the secret. """
+    role: Literal["owner", "app", "reader", "auditor"]
+    audiences: list[str]
+    tenant_scope: bool
+    erasure: bool
+    created_at: str
+    created_by: str
+    """The actor who made it, as the ledger names them. """
+    last_used_at: str | None
+    """This is right to within five minutes. """
+    revoked_at: str | None
+    api_key: str | None
+    """The secret. It is shown once, so a repeated request gets null. """
+
+
+class CreatedTenant(TypedDict):
+    id: str
+    name: str
+    embedder: str
+    storage_limit: int
+    """The limit in force, in bytes. 0 means no limit. """
+    created_at: str
+    api_key: str | None
+    """The first owner key. It is shown once, so a repeated request gets null. """
+
+
 class Differences(TypedDict):
     missing: list[str]
     changed: list[str]
@@ -327,6 +357,19 @@ class Hold(TypedDict):
     created_at: str
 
 
+class InvitedMember(TypedDict):
+    id: str
+    """An invitation has an id of its own, which ends when it is used. """
+    name: str
+    """A member's username, or whom an invitation is for. """
+    role: Literal["owner", "operator", "auditor"]
+    status: Literal["active", "inactive", "invited"]
+    expires_at: str | None
+    """Only an invitation expires. """
+    link: str | None
+    """Pass this on. It is shown once, so a repeated request gets null. """
+
+
 class Job(TypedDict):
     id: str
     kind: str
@@ -339,6 +382,34 @@ class Job(TypedDict):
     actor: str
     created_at: str
     finished_at: str | None
+
+
+class Key(TypedDict):
+    id: str
+    name: str
+    prefix: str
+    """The first characters of the secret. """
+    role: Literal["owner", "app", "reader", "auditor"]
+    audiences: list[str]
+    tenant_scope: bool
+    erasure: bool
+    created_at: str
+    created_by: str
+    """The actor who made it, as the ledger names them. """
+    last_used_at: str | None
+    """This is right to within five minutes. """
+    revoked_at: str | None
+
+
+class Member(TypedDict):
+    id: str
+    """An invitation has an id of its own, which ends when it is used. """
+    name: str
+    """A member's username, or whom an invitation is for. """
+    role: Literal["owner", "operator", "auditor"]
+    status: Literal["active", "inactive", "invited"]
+    expires_at: str | None
+    """Only an invitation expires. """
 
 
 class Merged(TypedDict):
@@ -530,6 +601,8 @@ class Policy(TypedDict):
     """Chunks in a coherence review. """
     receipt_retention_days: int | None
     """Null keeps receipts for ever. """
+    allowed_origins: list[str]
+    """Pages of these origins, such as https://shop.example, may call with a user token. """
 
 
 class Problem(TypedDict):
@@ -765,6 +838,28 @@ class Stats(TypedDict):
     """By hosted embedder, for all the tenant's writes and recalls. """
 
 
+class Tenant(TypedDict):
+    id: str
+    name: str
+    embedder: str
+    storage_limit: int
+    """The limit in force, in bytes. 0 means no limit. """
+    created_at: str
+
+
+class TenantUsage(TypedDict):
+    stored_bytes: int
+    """This is what `storage_limit` limits. """
+    users: int
+    documents: int
+    turns: int
+    chunks: int
+    recalls_in_30_days: int
+    """Those by applications whose receipts are kept. """
+    embedding_tokens: dict[str, int]
+    """By hosted embedder. """
+
+
 class TimeZone(TypedDict):
     user_id: str
     time_zone: str | None
@@ -813,6 +908,13 @@ class UserCounts(TypedDict):
     cases: int
     sessions: int
     recalls: int
+
+
+class UserToken(TypedDict):
+    token: str
+    """A browser sends this in place of an API key. """
+    user_id: str
+    expires_at: str
 
 
 class Verification(TypedDict):
@@ -1069,16 +1171,36 @@ class CancelJobOptions(TypedDict, total=False):
     idempotency_key: str
 
 
+class ListKeysOptions(TypedDict, total=False):
+    cursor: str
+    """From a page's `next` or `previous`. """
+    limit: int
+
+
+class CreateKeyOptions(TypedDict, total=False):
+    role: Literal["owner", "app", "reader", "auditor"]
+    audiences: Sequence[str | int]
+    tenant_scope: bool
+    """An app key may see every user at once. """
+    erasure: bool
+    """An app key may erase. """
+    idempotency_key: str
+
+
 class ListLedgerOptions(TypedDict, total=False):
     action: Literal[
         "tenant.created",
         "tenant.cleared",
         "tenant.exported",
         "tenant.imported",
+        "tenant.limited",
         "settings.changed",
         "embedder.changed",
         "key.created",
         "key.revoked",
+        "token.issued",
+        "invitation.made",
+        "invitation.withdrawn",
         "member.added",
         "member.removed",
         "case.saved",
@@ -1125,6 +1247,20 @@ class VerifyLedgerOptions(TypedDict, total=False):
     checkpoint: CheckpointRequest
     """Give a checkpoint that you kept elsewhere. """
     idempotency_key: str
+
+
+class ListMembersOptions(TypedDict, total=False):
+    cursor: str
+    """From a page's `next` or `previous`. """
+    limit: int
+
+
+class InviteMemberOptions(TypedDict, total=False):
+    idempotency_key: str
+
+
+class ChangeMemberOptions(TypedDict, total=False):
+    role: Literal["owner", "operator", "auditor"]
 
 
 class ListFactsOptions(TypedDict, total=False):
@@ -1344,6 +1480,8 @@ class ChangeSettingsOptions(TypedDict, total=False):
     """Chunks in a coherence review. """
     receipt_retention_days: int | None
     """Null keeps receipts for ever. """
+    allowed_origins: Sequence[str]
+    """Pages of these origins, such as https://shop.example, may call with a user token. """
 
 
 class ListSourcesOptions(TypedDict, total=False):
@@ -1464,6 +1602,24 @@ class GetStatsOptions(TypedDict, total=False):
     user_id: str | int
 
 
+class ListTenantsOptions(TypedDict, total=False):
+    cursor: str
+    """From a page's `next` or `previous`. """
+    limit: int
+    name: str | int
+
+
+class CreateTenantOptions(TypedDict, total=False):
+    storage_limit: int | None
+    """In bytes. 0 means no limit, and null means the installation's limit. """
+    idempotency_key: str
+
+
+class LimitTenantOptions(TypedDict, total=False):
+    storage_limit: int | None
+    """In bytes. 0 means no limit, and null means the installation's limit. """
+
+
 class AddTurnsOptions(TypedDict, total=False):
     user_id: str | int | None
     case_id: str | int | None
@@ -1474,6 +1630,12 @@ class AddTurnsOptions(TypedDict, total=False):
     """Confirms that people may see it whom its audience, or that of what it drew on, would keep out. """
     wait: bool
     """False queues the indexing. """
+    idempotency_key: str
+
+
+class CreateUserTokenOptions(TypedDict, total=False):
+    expires_in: int
+    """In seconds. """
     idempotency_key: str
 
 

@@ -14,13 +14,14 @@ import click
 from rich.console import Console
 from rich.progress import Progress
 
-from memory_project.cli.first_run import create_tenant_with_key, first_key
+from memory_project.cli.first_run import create_tenant_with_key
 from memory_project.cli.options import encoding_option, find_tenant, json_option, validated
 from memory_project.cli.output import echo_json, printable
 from recall.api.turns import Placing
 from recall.parsers import UnreadableFile
 from recall.sources.drafts import Draft
 from recalld_core.errors import Problem
+from tenants.keys import first_key
 from tenants.models import Tenant
 from tenants.roles import Actor
 from transfer.chats.ffai import read_ffai
@@ -97,7 +98,7 @@ def _import_export(file: Path, *, name: str | None, as_json: bool) -> None:
         if rows
         else f"{tenant.name} has this export already, so nothing was added."
     )
-    api_key = first_key(tenant) if imported.created else None
+    api_key = first_key(Actor.system(tenant)) if imported.created else None
     _report(tenant, api_key=api_key, summary=summary, details={"rows": rows}, as_json=as_json)
 
 

@@ -4,6 +4,7 @@ import pytest
 from django.test import override_settings
 from prometheus_client.parser import text_string_to_metric_families
 
+from recall.embedders import EmbedderError
 from recalld_core.models import Job
 from tests.fixtures import problem
 
@@ -54,3 +55,22 @@ def test_the_workers_backlog_shows_in_any_web_process(owner, scrape):
     assert after["recalld_job_wait_seconds", "index"] >= timedelta(days=5000).total_seconds()
     assert after[("recalld_database_up",)] == 1
     waiting.delete()
+
+
+def test_empty_and_degraded_recalls_are_counted(app, scrape, monkeypatch):
+    def fail(*_, **__):
+        raise EmbedderError("It is out of service.")
+
+    before = scrape()
+    reason = app.recall("parking")["empty_reason"]
+    app.add("Parking is free.")
+    app.recall("parking")
+    monkeypatch.setattr("recall.retrieval.search.get_embedder", fail)
+    assert app.recall("is parking free?")["degraded"]
+
+    grown = {name: value - before[name] for name, value in scrape().items() if "recalls" in name[0]}
+    assert {name: value for name, value in grown.items() if value} == {
+        ("recalld_recalls_total",): 3,
+        ("recalld_empty_recalls_total", reason): 1,
+        ("recalld_degraded_recalls_total",): 1,
+    }

@@ -25,6 +25,7 @@ from recall.models import Passage, Receipt
 from recalld_core.db.isolation import in_tenant
 from tenants.members import add_member
 from tenants.roles import Actor
+from tenants.system import create_system_key
 from tenants.tenants import create_tenant, delete_tenant
 from tests.fixtures import Api
 from tests.memory_project.cli.running import recalld, recalld_json
@@ -44,6 +45,7 @@ def test_keep_this_release():
     before = memories.build(owner)
     add_a_large_scope(Api(create_tenant(name="neighbour")))
     delete_tenant(create_tenant(name="departed"))
+    create_system_key(name="sign-up")
     member, password = add_member(actor=Actor.system(owner.tenant), username="admin", role="owner")
     add_rarer_rows(owner, member)
     add_the_frameworks_rows(member)

@@ -10,6 +10,7 @@ from tenants.keys import revoke_key
 from tenants.members import add_member, remove_member
 from tenants.models import Tenant
 from tenants.roles import Actor
+from tenants.system import create_system_key, revoke_system_key
 from tenants.tenants import clear_tenant, delete_tenant
 from tests.fixtures import Api, new_tenant, problem
 from tests.memory_project.cli.running import recalld
@@ -65,8 +66,10 @@ def test_what_was_removed_after_the_backup_stays_removed(example, tmp_path):
     add_member(actor=actor, username="deputy", role="owner")
     [old_hold] = example.listed("/v1/holds")
     deleted.ok("POST", "/v1/holds", {"source_id": deleted.add("Evidence.")["id"]})
+    system_key, system_secret = create_system_key(name="leaked")
     recalld("backup", tmp_path / "backup")
 
+    revoke_system_key(system_key.id)
     example.ok("PATCH", f"/v1/sources/{moved['id']}", {"user_id": "bo"})
     receipt = example.ok("POST", "/v1/erasures", {"user_id": "bo"})
     example.ok("POST", "/v1/erasures", {"source_id": wrong["id"]})
@@ -87,7 +90,7 @@ def test_what_was_removed_after_the_backup_stays_removed(example, tmp_path):
     said = stopped_for("restore", tmp_path / "backup", "--replace", "-y", "--erasures", tmp_path / "erasures")
 
     assert (
-        "erasures 3, tenants cleared 1, tenants deleted 1, keys revoked 1, members changed 2" in said.stdout
+        "erasures 3, tenants cleared 1, tenants deleted 1, keys revoked 2, members changed 2" in said.stdout
     )
     assert [hold["user_id"] for hold in example.listed("/v1/holds")] == ["gone"]
     assert [*example.tenant.memberships.values_list("member__username", "role")] == [("deputy", "auditor")]
@@ -98,6 +101,7 @@ def test_what_was_removed_after_the_backup_stays_removed(example, tmp_path):
     assert [each["id"] for each in example.listed("/v1/erasures", user_id="bo")] == [receipt["id"]]
     assert cleared.listed("/v1/sources") == []
     problem(leaked.get("/v1/stats"), 401)
+    problem(Api(None, secret=system_secret).get("/v1/tenants"), 401)
     problem(deleted.get("/v1/stats"), 401)
     for name in ("example", "neighbour"):
         recalld("verify", "--tenant", name)

@@ -7,11 +7,14 @@ from recalld_client.flows import Deferring
 from recalld_client.operations.audit import AuditOperations
 from recalld_client.operations.learning import LearningOperations
 from recalld_client.operations.memory import MemoryOperations
+from recalld_client.operations.provisioning import ProvisioningOperations
 from recalld_client.operations.reviews import ReviewOperations
 from recalld_client.wire import Wire
 
 
-class Operations(MemoryOperations, LearningOperations, AuditOperations, ReviewOperations):
+class Operations(
+    MemoryOperations, LearningOperations, AuditOperations, ProvisioningOperations, ReviewOperations
+):
     pass
 
 
