@@ -18,7 +18,7 @@ from recall.keywords import terms
 from recall.ranking import wording
 from recall.ranking.candidates import Candidate, Rules, Step
 from recall.ranking.query import QueryAnalysis
-from recall.ranking.quotes import USUAL_QUOTE, best_span
+from recall.ranking.quotes import USUAL_QUOTE, best_span, without_closing_request
 from recall.ranking.scoring import Score, Section
 from recall.ranking.selection import Selection, select
 from recall.ranking.wording import Intent
@@ -41,6 +41,8 @@ BRIEF_CHANGE = 160
 REPEATED_SESSION = 0.97
 """In an overview, each further quote from one session counts for this much of the one before."""
 DECISION_BONUS = 0.12
+OVERVIEW_ROLE_POWER = 0.5
+"""An overview also needs the assistant's conclusions, so the cut to an assistant's turn is milder."""
 EXACT_MATCH = 0.97
 SHORT_REPLY = 60
 
@@ -219,9 +221,10 @@ class _Page:
             length = 0  # One sentence from each of many turns tells more of a whole than a few long quotes.
         if said.change and len(said.change) <= BRIEF_CHANGE and _is_users(score.candidate):
             length = USUAL_QUOTE  # The change itself must not be cut off.
-        return best_span(
+        span = best_span(
             said.text, weights=person.weights, window=window, language=said.language, length=length
         )
+        return without_closing_request(said.text, span) if self.reading.intent is Intent.OVERVIEW else span
 
 
 def _is_exact_echo(candidate: Candidate) -> bool:
@@ -313,7 +316,7 @@ def _overview(turns: Sequence[Score], person: Person) -> list[Score]:
         if _is_users(each.candidate) and wording.records_decision(said.text):
             # "Let's go with the second one" takes its subject from its session.
             worth = max(worth, 0.7 * sessions[said.session] if said.session else 0.0) + DECISION_BONUS
-        worths[id(each)] = worth * each.role
+        worths[id(each)] = worth * each.role**OVERVIEW_ROLE_POWER
 
     taken: Counter[UUID | None] = Counter()
     for each in sorted(turns, key=lambda each: -worths[id(each)]):

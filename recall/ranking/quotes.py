@@ -9,10 +9,15 @@ from recall.sentences import Span, sentence_spans
 # These lengths are in characters, and were chosen on BEAM.
 SHORT_TURN = 200
 """A turn up to this length is quoted whole."""
-USUAL_QUOTE, LONGEST_SENTENCE = 260, 420
+SHORTEST_STATEMENT, USUAL_QUOTE, LONGEST_SENTENCE = 50, 260, 420
 NEAR_BEST_WINDOW = 0.12
 """A sentence gains this much, as a share of the query's terms, for being in the window nearest in meaning."""
 
+_CLOSING_REQUEST = re.compile(
+    r"[,;] (?:and |so |but )?(?:(?:can|could|would|will|do) you|(?:how|what|which) (?:can|do|should|would)"
+    r"|should i|any )[^.!?]*\?$",
+    re.IGNORECASE,
+)
 _CODE_SIGN = re.compile(r"[{}\[\];=<>_]")
 
 
@@ -32,7 +37,8 @@ def best_span(text: str, *, weights: Mapping[str, float], window: Span, language
         substance = min(1.0, held.total() / 6)
         if len(_CODE_SIGN.findall(text, *span)) >= 3:  # A chunk can start inside a code block.
             substance /= 3
-        return (sum(weights.get(term, 0.0) for term in held) + NEAR_BEST_WINDOW * is_near) * substance
+        matched = sum(weights.get(term, 0.0) for term in held) + NEAR_BEST_WINDOW * is_near
+        return max(matched, 0.001) * substance  # Where nothing matches, substance alone decides.
 
     worths = [worth(span) for span in spans]
     first = last = worths.index(max(worths))
@@ -44,6 +50,13 @@ def best_span(text: str, *, weights: Mapping[str, float], window: Span, language
         place = max(fitting, key=worths.__getitem__)
         first, last = min(first, place), max(last, place)
     return spans[first][0], spans[last][1]
+
+
+def without_closing_request(text: str, span: Span) -> Span:
+    """Shorten "We launch on 3 May, can you help me prepare?" to the statement that it makes."""
+    start, end = span
+    request = _CLOSING_REQUEST.search(text, start + SHORTEST_STATEMENT, end)
+    return (start, request.start()) if request else span
 
 
 def _units(text: str) -> list[Span]:

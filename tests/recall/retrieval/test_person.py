@@ -175,3 +175,9 @@ def test_a_medicine_reaches_every_recall_even_beside_its_turn(fact, app):
     for query in ("What helps a headache?", fact):
         assert [each["text"] for each in app.recall(query, user_id="ana")["profile"]] == [fact]
     assert len(app.listed("/v1/profile", user_id="ana")) == 1
+
+
+def test_an_overview_quotes_a_statement_without_the_request_that_closes_it(app):
+    statement = "We decided to launch the garden project in Leeds on the third of May"
+    say(app, f"{statement}, can you help me prepare?", days_ago=3)
+    assert f"user: {statement}\n" in context(app, "Where are we on the garden project?")
