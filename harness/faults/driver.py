@@ -201,14 +201,16 @@ class Driver:
         query = f"what happened to the {self._random.choice(THINGS)} of {self._user}?"
         answer = self.caller.post("/v1/recall", query=query, user_id=self._user, **options)
         results: list[dict[str, Any]] = answer["results"]
-        recall = Recall(id=answer["recall_id"], user=self._user, chunk_ids=[r["chunk_id"] for r in results])
+        chunk_ids = [each["chunk_id"] for each in (*results, *answer["quotes"])]
+        recall = Recall(id=answer["recall_id"], user=self._user, chunk_ids=chunk_ids)
         self.record.recalls.append(recall)
         self._recalls.append(recall)
         for result in results:
             if options.get("scope") != "tenant" and result["user_id"] not in (None, self._user):
                 raise WrongAnswer(f"{self._user} was given {result}.")
-            if self._gone.intersection(MARKER.findall(result["text"] or "")):
-                raise WrongAnswer(f"A recall returned what was erased: {result}.")
+        for given in (*results, *answer["quotes"], *answer["profile"]):
+            if self._gone.intersection(MARKER.findall(given["text"] or "")):
+                raise WrongAnswer(f"A recall returned what was erased: {given}.")
         return results
 
     def _erase(self, sources: Sequence[Source], **subject: Any) -> None:

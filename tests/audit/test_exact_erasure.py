@@ -68,7 +68,7 @@ def test_erasing_a_visitor_leaves_the_turns_that_were_moved_to_their_account(own
     assert owner.texts("walnuts", user_id="ana") == ["I am allergic to walnuts."]
     assert columns_holding(name) == set()
     assert preview["counts"] == receipt["counts"]
-    assert (receipt["counts"]["sources"], receipt["counts"]["versions"]) == (1, 2)
+    assert (receipt["counts"]["sources"], receipt["counts"]["versions"]) == (1, 3)  # One is the fact's.
     assert owner.everything(scope="tenant", as_of=before_the_move) == set()
     assert owner.listed("/v1/history", at=before_the_move) == []
     assert len(owner.listed("/v1/history/changes")) > 1
@@ -77,7 +77,7 @@ def test_erasing_a_visitor_leaves_the_turns_that_were_moved_to_their_account(own
 
     owner.ok("PATCH", f"/v1/sources/{moved['id']}", {"text": "I am allergic to pecans."})
     assert owner.everything(user_id="ana") == {"I am allergic to pecans."}
-    assert erase(owner, user_id="ana")["counts"]["sources"] == 1
+    assert erase(owner, user_id="ana")["counts"]["sources"] == 3  # The turn, and a fact for each allergy.
     assert first_bad(owner) is None
 
 

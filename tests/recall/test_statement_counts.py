@@ -47,7 +47,7 @@ def test_a_write_takes_a_fixed_number_of_statements_however_many_turns_it_has(ch
 
 
 @pytest.mark.parametrize("top_k", [1, 20])
-@pytest.mark.parametrize(("fields", "expected"), [({}, 12), ({"collections": ["default"]}, 19)])
+@pytest.mark.parametrize(("fields", "expected"), [({}, 14), ({"collections": ["default"]}, 21)])
 def test_a_recall_takes_a_fixed_number_of_statements_with_or_without_the_cache(chat, top_k, fields, expected):
     with statements() as executed:
         assert chat.texts("where is my parcel?", top_k=top_k, **ANA, **fields)

@@ -158,7 +158,7 @@ def test_langchains_and_geminis_messages_are_recalled_and_can_be_corrected(app, 
     [turn] = app.say(message, user_id="u1")
 
     assert app.everything(user_id="u1") == {OLD}
-    assert f'role="{role}"' in app.recall(OLD, user_id="u1")["context"]
+    assert f"\n{role}: {OLD}" in app.recall(OLD, user_id="u1")["context"]
     assert app.read(f"/v1/sources/{turn['id']}")["turn"] == message
 
     app.ok("PATCH", f"/v1/sources/{turn['id']}", {"text": NEW})

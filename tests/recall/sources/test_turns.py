@@ -30,9 +30,9 @@ def test_a_chat_sdks_messages_are_kept_whole_and_only_the_spoken_ones_are_recall
         "It is in Leeds.",
         "Q: And when will it come?\nA: On Friday.",
     }
-    answer = app.recall("where is the parcel?", user_id="u1", top_k=1)
+    answer = app.recall("Did I ask where my parcel is?", user_id="u1", top_k=1)
     assert answer["results"][0]["turn"] == CHAT[1]
-    assert 'role="user" speaker="Ana"' in answer["context"]
+    assert "Ana (user): Where is my parcel?" in answer["context"]
 
 
 def test_index_and_index_text_override_what_is_recalled(app):
