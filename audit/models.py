@@ -119,6 +119,13 @@ class ReviewItem(TenantModel):
         LONG_UNVERIFIED = "long_unverified", "long unverified"
         BADLY_RECEIVED = "badly_received", "badly received"
 
+    class OriginCheck(models.TextChoices):
+        PENDING = "pending"
+        SAME = "same"
+        CHANGED = "changed"
+        GONE = "gone"
+        FAILED = "failed"
+
     BLOCKING = (Verdict.OUTDATED, Verdict.WRONG)
 
     review = TenantForeignKey(Review, related_name="items")
@@ -131,6 +138,16 @@ class ReviewItem(TenantModel):
 
     in_original = models.BooleanField(null=True, help_text="Null until the original has been given.")
     closest = models.TextField(blank=True, help_text="The stretch of the original that is most like it.")
+    origin_check = models.TextField(
+        choices=OriginCheck,
+        blank=True,
+        default="",
+        db_default="",
+        help_text="Empty if nothing can be fetched.",
+    )
+    origin_detail = models.TextField(
+        blank=True, default="", db_default="", help_text="The lines that differ, or why the fetch failed."
+    )
 
     verdict = models.TextField(choices=Verdict, blank=True)
     note = models.TextField(blank=True)

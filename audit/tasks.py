@@ -8,7 +8,7 @@ from audit import ledger
 from audit.erasure import erase, holds, retention
 from audit.forgetting.spoken import obey_requests
 from audit.models import Erasure, Review
-from audit.reviews import workflow
+from audit.reviews import origins, workflow
 from recall.models import Passage
 from recall.sources.write import after_write
 from recalld_core import jobs
@@ -81,6 +81,7 @@ jobs.register(
     JobKind(name="seal", run_slice=_seal, kept=False),
     JobKind(name="retention", run_slice=_expire, kept=False),
     JobKind(name="review", run_slice=_review, request=workflow.request_review),
+    JobKind(name="check_origins", run_slice=origins.run_slice, give_up=origins.give_up, kept=False),
     # An erasure is one transaction, so its only slice may be long.
     JobKind(name="erasure", run_slice=_erase, give_up=_fail_erasure, hung_after=jobs.LONGEST_SLICE),
 )

@@ -31,6 +31,9 @@ MENU = {
             "M7 2.5a4.5 4.5 0 1 0 0 9 4.5 4.5 0 0 0 0-9M10.4 10.4 14 14",
         ),
         MenuEntry("sources", "Sources", Permission.READ, "M3.5 2h6l3 3v9h-9zM6 8h4M6 11h4"),
+        MenuEntry(
+            "feeds", "Feeds", Permission.READ_FEEDS, "M3 3a10 10 0 0 1 10 10M3 7a6 6 0 0 1 6 6M3 11v2h2"
+        ),
     ),
     "Quality": (
         MenuEntry("reviews", "Review", Permission.READ_LEARNING, "M2.5 2.5h11v11h-11zM5.2 8.2l2 2 3.6-4.2"),

@@ -9,6 +9,7 @@ from console.screens import (
     accounts,
     cases,
     erasure,
+    feeds,
     forgettings,
     history,
     inspector,
@@ -22,6 +23,7 @@ from console.screens import (
     sources,
     timeline,
     upkeep,
+    webhooks,
 )
 
 SCREENS: dict[str, tuple[str, type[Screen]]] = {
@@ -33,6 +35,8 @@ SCREENS: dict[str, tuple[str, type[Screen]]] = {
     "sources": ("sources/", sources.Sources),
     "source": ("sources/<uuid:id>/", source.SourceScreen),
     "exposure": ("sources/<uuid:id>/exposure/", source.ExposureScreen),
+    "feeds": ("feeds/", feeds.Feeds),
+    "feed": ("feeds/<uuid:id>/", feeds.FeedScreen),
     "reviews": ("reviews/", review.Reviews),
     "review": ("reviews/<uuid:id>/", review.ReviewScreen),
     "learning": ("learning/", learning.Runs),
@@ -52,6 +56,8 @@ SCREENS: dict[str, tuple[str, type[Screen]]] = {
     "policy": ("settings/", policy.PolicyScreen),
     "keys": ("settings/keys/", access.Keys),
     "members": ("settings/members/", access.Members),
+    "webhooks": ("settings/webhooks/", webhooks.Webhooks),
+    "webhook": ("settings/webhooks/<uuid:id>/", webhooks.WebhookScreen),
     "embedder": ("settings/embedder/", upkeep.Embedder),
     "jobs": ("settings/jobs/", upkeep.Jobs),
     "export": ("settings/export/", upkeep.Export),

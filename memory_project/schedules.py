@@ -28,6 +28,8 @@ ROUTINES = (
     Routine(
         "Archive what nobody uses", "feedback.tasks.expire_for_every_tenant", Schedule.DAILY, first_in_days=1
     ),
+    Routine("Fetch feeds that are due", "integrations.tasks.fetch_due_feeds", Schedule.MINUTES),
+    Routine("Drop old deliveries", "integrations.tasks.tidy", Schedule.DAILY, first_in_days=1),
     Routine("Seal receipts", "audit.tasks.seal_receipts", Schedule.MINUTES),
     Routine(
         "Delete receipts past their retention", "audit.tasks.expire_receipts", Schedule.DAILY, first_in_days=1

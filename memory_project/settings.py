@@ -30,6 +30,7 @@ INDEX_BUILD_MEGABYTES: int = env.int("RECALLD_INDEX_BUILD_MEGABYTES", 1024)
 COPIES_MEGABYTES: int = env.int("RECALLD_COPIES_MEGABYTES", default=96)
 METRICS_TOKEN: str = env.str("RECALLD_METRICS_TOKEN", "")
 OUTBOUND_ALLOW: list[str] = [host.strip() for host in env.list("RECALLD_OUTBOUND_ALLOW", default=[])]
+FETCH_PAUSE_SECONDS: float = env.float("RECALLD_FETCH_PAUSE_SECONDS", 0.25)
 WORKERS: int = env.int("RECALLD_WORKERS", 2)
 
 # The application
@@ -37,6 +38,7 @@ WORKERS: int = env.int("RECALLD_WORKERS", 2)
 INSTALLED_APPS = [
     "console",
     "audit",
+    "integrations",
     "feedback",
     "recall",
     "tenants",

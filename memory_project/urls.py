@@ -21,6 +21,7 @@ urlpatterns = [
     path("v1/", include("feedback.api.urls")),
     path("v1/", include("audit.api.urls")),
     path("v1/", include("memory_project.provisioning.urls")),
+    path("v1/", include("integrations.api.urls")),
     path("favicon.ico", RedirectView.as_view(url=f"{settings.STATIC_URL}console/icon.svg")),
     path("admin/system/", admin.site.urls),
     path("admin/", include("console.urls")),

@@ -1,4 +1,4 @@
-"""The worker's processes: several run jobs, one runs the schedules, and one maintains large scopes.
+"""The worker's processes: several run jobs, and one each runs schedules, sends webhooks and maintains scopes.
 
 The processes share nothing but the database, so any of them can be killed and replaced without the others.
 """
@@ -22,6 +22,7 @@ from django_q.models import OrmQ
 from django_q.monitor import save_task
 from django_q.scheduler import scheduler
 
+from integrations.webhooks.dispatcher import Dispatcher
 from recall.indexing.ann import maintenance
 from recalld_core import jobs
 
@@ -46,7 +47,8 @@ class Worker:
         # Each fork inherits this handler, which then sets the fork's own copy of the flag.
         for stop in (signal.SIGTERM, signal.SIGINT):
             signal.signal(stop, self._stop)
-        loops = [self._maintain_large_scopes, self._run_schedules, *[self._run_jobs] * settings.WORKERS]
+        loops = [self._maintain_large_scopes, self._run_schedules, self._send_webhooks]
+        loops += [self._run_jobs] * settings.WORKERS
         processes = [_fork(loop) for loop in loops]
         try:
             while self._sleep(POLL_SECONDS):
@@ -74,6 +76,15 @@ class Worker:
         while self._sleep(SCHEDULE_SECONDS):
             with _surviving_errors():
                 run_due_schedules()
+
+    def _send_webhooks(self) -> None:
+        dispatcher = Dispatcher()
+        while self._should_go_on():
+            with _surviving_errors():
+                if not dispatcher.step():
+                    time.sleep(POLL_SECONDS)
+        with _surviving_errors():
+            dispatcher.finish()
 
     def _maintain_large_scopes(self) -> None:
         """Run the maintenance threads, in their own process because forking beside threads is unsafe."""

@@ -43,6 +43,7 @@ class Action(models.TextChoices):
     VERSION_ACCEPTED = "version.accepted", _KEEPS, "sent a version of a source"
     VERSION_READ = "version.read", _KEEPS, "read the text of an uploaded file"
     VERSION_PUBLISHED = "version.published", _KEEPS, "made a version current, in place of any before it"
+    VERSION_FAILED = "version.failed", _KEEPS, "sent a version that could not be read or indexed"
     VERSION_RETIRED = "version.retired", _KEEPS, "took a version out of use by moving its source"
     SOURCE_WITHDRAWN = "source.withdrawn", _KEEPS, "withdrew a source"
     SOURCE_BLOCKED = "source.blocked", _KEEPS, "blocked a source"
@@ -51,6 +52,15 @@ class Action(models.TextChoices):
     PASSAGES_RESTORED = "passages.restored", _INVALIDATES, "brought archived passages back"
     RUN_ACTIVATED = "run.activated", _KEEPS, "put a scoring run in force"
     RUN_ROLLED_BACK = "run.rolled_back", _KEEPS, "rolled back a scoring run"
+    GAP_OPENED = "gap.opened", _KEEPS, "found a new knowledge gap"
+
+    FEED_CREATED = "feed.created", _KEEPS, "added a feed"
+    FEED_CHANGED = "feed.changed", _KEEPS, "changed a feed"
+    FEED_DELETED = "feed.deleted", _KEEPS, "deleted a feed"
+    WEBHOOK_CREATED = "webhook.created", _KEEPS, "added a webhook"
+    WEBHOOK_CHANGED = "webhook.changed", _KEEPS, "changed a webhook"
+    WEBHOOK_DELETED = "webhook.deleted", _KEEPS, "deleted a webhook"
+    WEBHOOK_REPLAYED = "webhook.replayed", _KEEPS, "sent an event to a webhook again"
 
     RECEIPTS_SEALED = "receipts.sealed", _KEEPS, "sealed receipts"
     RECEIPTS_EXPIRED = "receipts.expired", _KEEPS, "deleted receipts at the end of their retention"

@@ -34,5 +34,6 @@ class Limits:
     fetch_bytes: int = 20 * 1024 * 1024
     """The size of an answer to one of the service's own requests, after decompression."""
     fetch_seconds: int = 20
+    feed_pages: int = 10_000
     parse_seconds: int = 25
     parse_memory_bytes: int = 1024 * 1024 * 1024

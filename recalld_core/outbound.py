@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cache
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import Any
@@ -20,6 +21,7 @@ from typing import Any
 import httpcore2
 import httpx2
 from django.conf import settings
+from django.utils.http import parse_http_date_safe
 
 from recalld_core.errors import Invalid
 
@@ -28,11 +30,16 @@ MAX_REDIRECTS = 5
 MAX_URL_CHARS = 2_000
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _HOST = re.compile(rb"[\w.:-]+")
+_NEVER_RESOLVED = (".example", ".invalid")  # RFC 2606
 _NAT64 = ip_network("64:ff9b::/96")
 
 
 class OutboundError(Exception):
     """A request got no usable answer. The message gives the cause, and may be shown to the tenant."""
+
+
+class Unreachable(OutboundError):
+    """The host could not be found or connected to, or did not answer in time."""
 
 
 class Refused(OutboundError):
@@ -51,6 +58,15 @@ class Reply:
     def ok(self) -> bool:
         return 200 <= self.status < 300
 
+    @property
+    def retry_after(self) -> timedelta | None:
+        """Return how long a busy server asks to be left alone, up to a day."""
+        given = self.headers.get("retry-after", "")
+        if self.status not in (429, 503) or not given:
+            return None
+        seconds = float(given) if given.isdecimal() else (parse_http_date_safe(given) or 0) - time.time()
+        return timedelta(seconds=min(seconds, 24 * 3600)) if seconds > 0 else None
+
 
 def get(
     url: str,
@@ -58,7 +74,7 @@ def get(
     headers: Mapping[str, str] | None = None,
     seconds: float | None = None,
     max_bytes: int | None = None,
-    before_redirect: Callable[[str], None] = lambda url: None,
+    before_redirect: Callable[[str], object] = lambda url: None,
 ) -> Reply:
     """Fetch an address and follow its redirects, all within `seconds`. An error status is returned as it is.
 
@@ -126,6 +142,14 @@ def parse(url: str, *, relative_to: httpx2.URL | None = None) -> httpx2.URL:
     return parsed.copy_with(fragment=None)
 
 
+def is_web_address(text: str) -> bool:
+    """Return whether a text is an address that could be fetched. Names kept for examples never can be."""
+    try:
+        return not parse(text).host.endswith(_NEVER_RESOLVED)
+    except Refused:
+        return False
+
+
 def is_public(address: IPv4Address | IPv6Address) -> bool:
     """Return whether an address is on the internet. One that wraps an IPv4 address is judged by that one."""
     if isinstance(address, IPv6Address):
@@ -152,7 +176,7 @@ class _Deadline:
         return left
 
     def missed(self) -> OutboundError:
-        return OutboundError(f"No complete answer came within {self._seconds:g} seconds.")
+        return Unreachable(f"No complete answer came within {self._seconds:g} seconds.")
 
 
 def _send(
@@ -177,7 +201,7 @@ def _send(
     except httpcore2.TimeoutException:
         raise deadline.missed() from None
     except httpcore2.NetworkError as error:
-        raise OutboundError(f"The connection failed: {error}") from None
+        raise Unreachable(f"The connection failed: {error}") from None
     except (httpcore2.ProtocolError, httpx2.DecodingError):
         raise OutboundError("The answer was cut short, or was not valid HTTP.") from None
     return Reply(url=str(url), status=response.status_code, headers=response.headers, content=body)
@@ -247,6 +271,8 @@ def _allowed_addresses(host: str, port: int, deadline: _Deadline) -> list[str]:
 
 def _resolve_in_time(host: str, deadline: _Deadline) -> list[str]:
     """Resolve a host on a thread of its own, because the system's resolver takes no time limit."""
+    if host.endswith(_NEVER_RESOLVED):
+        raise Unreachable(f"The host {host} could not be found.")
     found = Future[list[str]]()
 
     def look_up() -> None:
@@ -261,7 +287,7 @@ def _resolve_in_time(host: str, deadline: _Deadline) -> list[str]:
     except TimeoutError:
         raise deadline.missed() from None
     if not addresses:
-        raise OutboundError(f"The host {host} could not be found.")
+        raise Unreachable(f"The host {host} could not be found.")
     return addresses
 
 

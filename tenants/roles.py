@@ -20,6 +20,8 @@ class Permission(Enum):
     WRITE = "write, withdraw or restore"
     READ_LEARNING = "read reviews, gaps and runs"
     REVIEW = "judge what is stored"
+    READ_FEEDS = "read feeds"
+    MANAGE_FEEDS = "add, change or fetch feeds"
     HISTORY = "read history and receipts"
     LEDGER = "read the ledger"
     READ_ERASURES = "read erasure receipts"
@@ -33,11 +35,14 @@ _READS = {
     Permission.READ,
     Permission.WHOLE_TENANT,
     Permission.READ_LEARNING,
+    Permission.READ_FEEDS,
     Permission.HISTORY,
 }
 PERMISSIONS: dict[Role, frozenset[Permission]] = {
     Role.OWNER: frozenset(Permission),
-    Role.OPERATOR: frozenset({*_READS, Permission.FEEDBACK, Permission.WRITE, Permission.REVIEW}),
+    Role.OPERATOR: frozenset(
+        {*_READS, Permission.FEEDBACK, Permission.WRITE, Permission.REVIEW, Permission.MANAGE_FEEDS}
+    ),
     Role.APP: frozenset({Permission.RECALL, Permission.READ, Permission.FEEDBACK, Permission.WRITE}),
     Role.READER: frozenset({Permission.RECALL, Permission.FEEDBACK}),
     Role.AUDITOR: frozenset({*_READS, Permission.LEDGER, Permission.READ_ERASURES, Permission.READ_SETTINGS}),

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import UTC, datetime
 from threading import Barrier
+from unittest.mock import patch
 
 import httpx
 import pytest
@@ -16,7 +17,7 @@ from django.core.wsgi import get_wsgi_application
 from django.db import connections
 from django.test import override_settings
 
-from recalld_core import jobs
+from recalld_core import jobs, outbound
 from tenants.keys import create_key
 from tenants.members import add_member
 from tenants.models import Member, Membership, Tenant
@@ -139,6 +140,13 @@ def limited(**limits):
 def open_access(django_db_blocker):
     """Let threads and commands reach the database too. pytest-django's `db` would wrap or flush each test."""
     with django_db_blocker.unblock():
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_outside_hosts():
+    """Only this machine's own names resolve, so that no origin, feed or webhook of a test leaves it."""
+    with patch.object(outbound, "resolve", lambda host: ["127.0.0.1"] * (host in ("127.0.0.1", "localhost"))):
         yield
 
 

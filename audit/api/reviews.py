@@ -78,9 +78,13 @@ class ReviewItemSerializer(serializers.Serializer[Any]):
     unverified_days = serializers.IntegerField()
     reasons = serializers.ListField(child=serializers.ChoiceField(ReviewItem.Reason.values))
     in_original = serializers.BooleanField(
-        allow_null=True, help_text="This is null until the original is given."
+        allow_null=True, help_text="This is null until the original is fetched or given."
     )
     closest = BlankAsNull(help_text="If the original lacks the chunk, this is its most similar stretch.")
+    origin_check = BlankAsNull(
+        help_text="What fetching the origin found: `pending`, `same`, `changed`, `gone` or `failed`."
+    )
+    origin_detail = BlankAsNull(help_text="The lines of the origin that differ, or why it was not fetched.")
     verdict = BlankAsNull()
     note = BlankAsNull()
     judged_by = BlankAsNull()

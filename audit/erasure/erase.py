@@ -12,6 +12,7 @@ from audit.erasure.redact import erase_from_moved_sources
 from audit.forgetting.forget import consequences_of_erasing, withdraw
 from audit.ledger import RECEIPTS_PER_ENTRY
 from audit.models import Erasure, ErasureKey, Forgetting
+from integrations.feeds.manage import forget_sources
 from recall.models import Case, EndUser, Receipt, Scope, Session, Source
 from recalld_core import jobs, ledger
 from recalld_core.db.isolation import in_tenant
@@ -143,6 +144,7 @@ def _carry_out(erasure: Erasure, subject_id: UUID | None, *, actor: Actor) -> No
     keep_derivations(receipt_ids=footprint.receipts, version_ids=version_ids)
     delete_receipts(footprint.receipts)
     of_moved_sources = erase_from_moved_sources(footprint, language=actor.tenant.policy.language)
+    forget_sources(footprint.sources)
     Source.objects.filter(id__in=footprint.sources).delete()
     Session.objects.filter(id__in=footprint.sessions).delete()
     Scope.objects.filter(id__in=footprint.scopes).delete()

@@ -12,6 +12,10 @@ def appears(text: str, *, within: str) -> bool:
     return re.search(rf"(?<![0-9]){re.escape(_plain(text))}(?![0-9])", _plain(within)) is not None
 
 
+def is_same(text: str, other: str) -> bool:
+    return _plain(text) == _plain(other)
+
+
 def closest_passage(text: str, *, within: str) -> str:
     """Return the stretch of `within` that is as long as `text` and shares most words with it, or ""."""
     lacking = Counter(word.casefold() for word in _WORD.findall(text))

@@ -1,7 +1,7 @@
 """Open, judge and sign off coherence reviews, in which a person checks that stored text is still true.
 
-The service picks a sample of chunks, and looks for their text in the originals that the person supplies.
-The person gives each chunk a verdict.
+The service picks a sample of chunks, and looks for their text in the originals that it fetches or that the
+person supplies. The person gives a verdict to each chunk that the service could not confirm.
 """
 
 from uuid import UUID
@@ -16,14 +16,14 @@ from recall.models import Source
 from recall.sources.lifecycle import restore, take_out_of_use
 from recall.sources.locks import lock_visible
 from recall.sources.revise import LockedSource
-from recalld_core import jobs, ledger
+from recalld_core import jobs, ledger, outbound
 from recalld_core.db.isolation import in_tenant
 from recalld_core.erasure import take_erasure_lock
 from recalld_core.errors import Conflict, Invalid, NotFound
 from recalld_core.idempotency import Idempotency, once
 from recalld_core.ledger import Action
 from recalld_core.models import Job
-from tenants.roles import Actor, Permission
+from tenants.roles import Actor, ActorKind, Permission
 
 
 def request_review(*, actor: Actor) -> Job:
@@ -55,6 +55,7 @@ def open_review(
             for position, item in enumerate(items):
                 item.review, item.position = review, position
             ReviewItem.objects.bulk_create(items)
+            _queue_origin_checks(review, actor=actor)
             ledger.record(
                 Action.REVIEW_OPENED, actor=actor, review=review.id, chunks=[i.chunk_id for i in items]
             )
@@ -98,14 +99,11 @@ def compare(
         return list(of_source.order_by("position"))
 
     def mark() -> None:
-        _lock_open(review_id)
+        lock_open(review_id)
         if not (items := sampled()):
             raise NotFound.of_field("source_id", "This review has no chunk of that source.")
         for item in items:
-            item.in_original = matching.appears(item.chunk.passage.text, within=text)
-            item.closest = (
-                "" if item.in_original else matching.closest_passage(item.chunk.passage.text, within=text)
-            )
+            mark_against(item, text)
         ReviewItem.objects.bulk_update(items, ["in_original", "closest"])
 
     with in_tenant(actor.tenant.id):
@@ -113,11 +111,18 @@ def compare(
         return sampled()
 
 
+def mark_against(item: ReviewItem, original: str) -> None:
+    """Set whether the item's chunk appears in the original, and else what stands in its place."""
+    text = item.chunk.passage.text
+    item.in_original = matching.appears(text, within=original)
+    item.closest = "" if item.in_original else matching.closest_passage(text, within=original)
+
+
 def sign_off(*, actor: Actor, review_id: UUID, idempotency: Idempotency | None = None) -> Review:
     actor.require(Permission.REVIEW)
 
     def sign() -> None:
-        review = _lock_open(review_id)
+        review = lock_open(review_id)
         tally = get_review(actor=actor, review_id=review_id).tally
         if tally[UNJUDGED]:
             raise Conflict(
@@ -135,13 +140,21 @@ def sign_off(*, actor: Actor, review_id: UUID, idempotency: Idempotency | None =
         return get_review(actor=actor, review_id=review_id)
 
 
-def _lock_open(review_id: UUID) -> Review:
+def lock_open(review_id: UUID) -> Review:
     review = Review.objects.select_for_update(no_key=True).filter(id=review_id).first()
     if review is None:
         raise NotFound("There is no such review.")
     if review.signed_off_at:
         raise Conflict("This review has been signed off.", code="signed_off")
     return review
+
+
+def _queue_origin_checks(review: Review, *, actor: Actor) -> None:
+    documents = review.items.filter(chunk__version__source__kind=Source.Kind.DOCUMENT)
+    origins = documents.values_list("id", "chunk__version__origin")
+    if fetchable := [item_id for item_id, origin in origins if outbound.is_web_address(origin)]:
+        review.items.filter(id__in=fetchable).update(origin_check=ReviewItem.OriginCheck.PENDING)
+        jobs.enqueue(actor=actor, kind="check_origins", params={"review": str(review.id)})
 
 
 def _set_verdict(
@@ -151,12 +164,13 @@ def _set_verdict(
     to_restore: list[UUID] = []
 
     def record() -> None:
-        _lock_open(review_id)
+        lock_open(review_id)
         item = get_item(actor=actor, review_id=review_id, item_id=item_id)
         locked = lock_visible(actor=actor, source_id=item.chunk.passage.source_id)
         if not (verdict or item.verdict):
             return
-        if verdict and item.verdict not in ("", ReviewItem.Verdict.SKIPPED) and item.judged_by != actor.label:
+        is_anothers = item.judged_by not in (actor.label, ActorKind.SYSTEM)
+        if verdict and item.verdict not in ("", ReviewItem.Verdict.SKIPPED) and is_anothers:
             raise Conflict(
                 f"Someone else has judged it {item.verdict}. Undo that first.", code="already_judged"
             )

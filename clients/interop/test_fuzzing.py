@@ -44,6 +44,8 @@ def furnish(memory):
         "/v1/runs/": {"path.id": next(memory.list_runs())["id"]},
         "/v1/erasures/": {"path.id": memory.erase(source_id=memory.add_source("Gone.")["id"])["id"]},
         "/v1/holds/": {"path.id": memory.place_hold(source_id=source)["id"]},
+        # The worker would send to whatever address was made up, but it never looks up an example's host.
+        "/v1/(feeds|webhooks)": {"body.url": "https://shop.example/recalld"},
         "/v1/reviews/": {
             "path.id": review,
             "path.item_id": next(memory.list_review_items(review))["id"],

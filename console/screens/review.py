@@ -16,7 +16,7 @@ from console.screen import Context, Screen, command
 from recall.sources.queries import get_source
 from recall.sources.uploads import text_of
 from recalld_core.errors import Invalid
-from tenants.roles import Permission
+from tenants.roles import ActorKind, Permission
 
 MARKS = {"right": "✓", "outdated": "!", "wrong": "✕", "skipped": "→"}
 
@@ -101,7 +101,8 @@ class ReviewScreen(Screen):
             same, closest = item.in_original, item.closest
         return {
             "item": item,
-            "undecided": item.verdict in ("", ReviewItem.Verdict.SKIPPED),
+            "undecided": item.verdict in ("", ReviewItem.Verdict.SKIPPED)
+            or item.judged_by == ActorKind.SYSTEM,
             "reasons": [ReviewItem.Reason(reason).label for reason in item.reasons],
             "current": current,
             "same": same,

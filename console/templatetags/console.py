@@ -15,7 +15,18 @@ from django.utils.html import format_html, format_html_join
 register = template.Library()
 
 TONES = {
-    "good": ("active", "ready", "done", "current", "open", "helpful", "follow_up", "right", "added"),
+    "good": (
+        "active",
+        "ready",
+        "done",
+        "current",
+        "open",
+        "helpful",
+        "follow_up",
+        "right",
+        "added",
+        "delivered",
+    ),
     "warn": ("pending", "queued", "running", "stale", "rephrase", "abandoned", "outdated", "replaced"),
     "bad": ("failed", "blocked", "unhelpful", "correction", "wrong", "erased"),
 }

@@ -18,8 +18,10 @@ from recall.models import Chunk, Hit, Passage, Receipt
 from recall.retrieval.backends.ann.backend import AnnBackend
 from recall.retrieval.learning import Lessons
 from recall.retrieval.search import Search
+from recalld_core import ledger
 from recalld_core.db.sql import insert_rows
 from tenants.models import Tenant
+from tenants.roles import ActorKind
 
 JOINABLE = 2_000
 """A query is compared with this many open gaps, starting with the gap that was asked most recently."""
@@ -58,6 +60,10 @@ def add_to_gaps(outcomes: Sequence[Outcome], *, embedder_id: str) -> None:
     Gap.objects.bulk_create(new_gaps)
     insert_rows(GapQuery, ("receipt_id", "gap_id", "at", "only_echoes"), members)
     _recount({gap_id for _, gap_id, *_ in members})
+    if new_gaps:
+        with ledger.new_page() as page:
+            for gap in new_gaps:
+                page.append(ledger.Action.GAP_OPENED, actor=ActorKind.SYSTEM.value, gap=gap.id)
 
 
 def remove_from_gaps(recall_ids: Collection[UUID]) -> None:

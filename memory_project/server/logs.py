@@ -23,6 +23,7 @@ OUR_PACKAGES = {
     "audit",
     "console",
     "feedback",
+    "integrations",
     "memory_project",
     "recall",
     "recalld_core",

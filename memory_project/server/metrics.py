@@ -9,11 +9,12 @@ from django.db import Error, connection, transaction
 from django.http import HttpRequest, HttpResponse
 from django.utils.crypto import constant_time_compare
 from prometheus_client import CollectorRegistry, Counter, Histogram, disable_created_metrics, generate_latest
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
+from integrations import outcomes
 from memory_project.server import worker_health
 from recall.retrieval.answers import Answer, EmptyReason
 from recall.retrieval.recall import after_recall
@@ -90,10 +91,21 @@ class _Database(Collector):
         try:
             with closing(connection), transaction.atomic(), connection.cursor() as cursor:
                 cursor.execute("SET LOCAL statement_timeout = '2s'")
-                gauges = list(_gauges())
+                gauges = [*_gauges(), *_worker_counters()]
         except Error:
             gauges = []
         return [GaugeMetricFamily("recalld_database_up", "Whether it answered.", int(bool(gauges))), *gauges]
+
+
+def _worker_counters() -> Iterator[Metric]:
+    for name, meaning, kind in (
+        ("recalld_deliveries", "Attempts to deliver an event to a webhook.", outcomes.DeliveryOutcome),
+        ("recalld_fetches", "Pages and sitemaps that feeds and reviews asked for.", outcomes.FetchOutcome),
+    ):
+        counter = CounterMetricFamily(name, meaning, labels=["outcome"])
+        for outcome, total in outcomes.totals(kind).items():
+            counter.add_metric([outcome], total)
+        yield counter
 
 
 def _gauges() -> Iterator[Metric]:

@@ -7,7 +7,7 @@ from django.db.models import Q
 
 from recall.digests import version_digest
 from recall.indexing.backlog import queue_indexing
-from recall.indexing.serving import lock_sources
+from recall.indexing.serving import lock_sources, record_failures
 from recall.models import Upload, Version
 from recall.models.sources import versions_in_full
 from recall.parsers import Document, UnreadableFile, parser_id
@@ -82,6 +82,7 @@ def _settle(job: Job, outcome: Document | str, *, parser: str = "") -> None:
         if isinstance(outcome, str):
             version.status, version.error = Version.Status.FAILED, outcome
             version.save(update_fields=["status", "error"])
+            record_failures([version])
             return
         version.text, version.length, version.outline = outcome.text, len(outcome.text), outcome.outline
         version.parser, version.warnings = parser, list(outcome.warnings)

@@ -18,7 +18,7 @@ from recall.indexing import facts
 from recall.indexing.chunks import PendingVersion, Piece, next_pending
 from recall.indexing.embedding import embed_round
 from recall.indexing.publish import Stale, publish
-from recall.indexing.serving import lock_sources
+from recall.indexing.serving import lock_sources, record_failures
 from recall.models import Vector, Version
 from recalld_core.db.isolation import in_tenant
 from tenants.models import Tenant
@@ -143,7 +143,9 @@ def _explain(version_ids: Collection[UUID], *, status: Version.Status, cause: st
     pending = Version.objects.filter(id__in=version_ids, status=Version.Status.PENDING)
     changing = pending.exclude(status=status, error=cause)
     lock_sources(list(changing.values_list("source_id", flat=True)))
+    failing = list(changing.only("source_id", "actor")) if status == Version.Status.FAILED else []
     changing.update(status=status, error=cause)
+    record_failures(failing)
 
 
 def _count_pending(version_ids: Collection[UUID]) -> int:

@@ -32,6 +32,7 @@ class Stale(Exception):
 def publish(prepared: Sequence[PendingVersion], *, tenant: Tenant) -> None:
     prepared = _still_wanted(prepared)
     _record_errors(prepared)
+    rejected = [each.version for each in prepared if isinstance(each.error, TextRejected)]
     prepared = [each for each in prepared if each.is_worth_storing]
     passages = _stored_passages([each.version for each in prepared])
     had_passages = {source_id for source_id, _, _ in passages}
@@ -45,6 +46,7 @@ def publish(prepared: Sequence[PendingVersion], *, tenant: Tenant) -> None:
     whole = [each.version for each in prepared if each.whole]
     serving.serve([version.id for version in whole], of_sources={v.source_id for v in whole} & had_passages)
     _make_current(whole, new_chunks=chunks, tenant=tenant)
+    serving.record_failures(rejected)
 
 
 def add_postings(passages: Mapping[Passage, Counter[str]]) -> None:

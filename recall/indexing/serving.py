@@ -72,6 +72,20 @@ def take_out(sources: Collection[Source], *, state: Source.State, actor: Actor) 
             page.append(action, actor=actor.label, source=source.id, version=current.get(source.id))
 
 
+def record_failures(versions: Collection[Version]) -> None:
+    """Record in the ledger that these versions have just failed. Take every other lock first."""
+    if not versions:
+        return
+    with ledger.new_page() as page:
+        for version in versions:
+            page.append(
+                ledger.Action.VERSION_FAILED,
+                actor=version.actor,
+                source=version.source_id,
+                version=version.id,
+            )
+
+
 def archive(passages: Collection[Passage], *, actor: Actor) -> int:
     """Archive the passages, and any source that is left with no live passage.
 

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from html import unescape
 from itertools import groupby
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from recall.parsers.css import styles_of
-from recall.parsers.document import Block, Document, Omission, Omissions, one_line
+from recall.parsers.document import Block, Document, Omission, Omissions, UnreadableFile, one_line
 from recall.parsers.equations import mathml
 from recall.parsers.tables import Cell, Grid
 from recall.parsers.text import decode
@@ -51,6 +52,19 @@ def parse(content: bytes, encoding: str | None = None) -> Document:
     page = _Page(decoded.text)
     blocks = [block for root in page.content() for block in page.blocks(root)]
     return Document.of_blocks(blocks, warnings=(*decoded.warnings, *page.left_out.warnings()))
+
+
+def title_of(content: bytes, encoding: str | None = None) -> str:
+    """Return a page's title, or "". It builds no tree, so it is safe to call outside the child process."""
+    found = re.search(rb"<title[^<>]{0,200}>([^<]{1,4000})</title", content[:262_144], re.IGNORECASE)
+    declared = _CHARSET.search(content[:8192])
+    try:
+        title = (
+            decode(found[1], encoding, declared=declared[1].decode() if declared else None) if found else None
+        )
+    except UnreadableFile:
+        return ""
+    return one_line(unescape(title.text)) if title else ""
 
 
 def read_message(markup: str) -> Document:

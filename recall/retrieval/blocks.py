@@ -41,10 +41,11 @@ def in_reading_order(results: Sequence[Result]) -> list[Result]:
     return ordered
 
 
-def block(result: Result, *, day: date) -> str:
+def block(result: Result, *, day: date, origin: str = "") -> str:
     labels = {
         "source": result.external_id or result.source_id,
         "title": result.title,
+        "origin": origin,
         "version": result.version,
         "date": day.isoformat(),
         "page": result.page,

@@ -45,7 +45,7 @@ def _pieces(given: Sequence[Result], recall_id: UUID, now: datetime) -> Iterator
     today = f"Today is {_WEEKDAYS[now.weekday()]}, {now.date()} ({now.tzinfo})."
     yield f'<recalled id="{recall_id}">\n{blocks.PREFACE} {today}\n'
     for document in blocks.in_reading_order(documents):
-        yield blocks.block(document, day=_local(document, now).date())
+        yield blocks.block(document, day=_local(document, now).date(), origin=document.origin)
     if facts:
         yield f'<memory source="profile" note="{PROFILE_NOTE}">\n'
         for fact in sorted(facts, key=_order):

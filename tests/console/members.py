@@ -18,6 +18,7 @@ from console.urls import SCREENS
 from tenants.keys import create_key
 from tenants.models import Member
 from tests.fixtures import Api, new_member, new_tenant, run_jobs
+from tests.integrations.outside import add_delivery, add_feed
 
 MARKUP = "\"'></textarea></title><script>window.ran=1</script><img src=x onerror=window.ran=1>{{7*7}}"
 
@@ -40,7 +41,7 @@ class Seat(Client):
     def read(self, screen, *ids, **query):
         return words(self.open(screen, *ids, **query))
 
-    def do(self, command, url, **fields):
+    def do(self, command, url, /, **fields):
         """Send a form, and follow it to the screen that comes next."""
         return self.post(url, {"do": command, "once": uuid.uuid4().hex, **fields}, follow=True)
 
@@ -91,6 +92,7 @@ class Furnished:
         api.ok("POST", "/v1/feedback", {"recall_id": self.recall, "signal": "helpful", "comment": MARKUP})
         api.recall(f"Zebras, number {n} {MARKUP}", threshold=0.99, user_id=f"u{n}")
         api.add(f"Refunds take {n} weeks. {MARKUP}", **policy)
+        self.feed = add_feed(api, collection=MARKUP, audience=MARKUP)["id"]
         api.ok("POST", "/v1/jobs", {"kind": "scoring"})
         run_jobs(api.tenant)
         self.review = api.ok("POST", "/v1/reviews", {})["id"]
@@ -98,6 +100,7 @@ class Furnished:
         api.ok("POST", "/v1/holds", {"user_id": f"u{n}", "reason": MARKUP})
         [secret] = api.say(f"I keep {n} bees. {MARKUP}", user_id=f"keeper {MARKUP}")
         api.ok("POST", "/v1/forget", {"user_id": f"keeper {MARKUP}", "source_id": secret["id"]})
+        self.webhook = add_delivery(api, query=MARKUP)["webhook"]
         create_key(actor=self.owner.actor, name=MARKUP, role="app", audiences=[MARKUP])
         invitations.invite(actor=self.owner.actor, name=MARKUP, role="auditor")
         new_member(api.tenant, "operator")
@@ -108,6 +111,8 @@ class Furnished:
         ids = {
             **dict.fromkeys(("case", "related"), self.case),
             **dict.fromkeys(("source", "exposure"), self.source),
+            "feed": self.feed,
+            "webhook": self.webhook,
             "review": self.review,
             "receipt": self.recall,
             "erasure-receipt": self.erasure,

@@ -19,6 +19,8 @@ MOST_QUERIES = {
     "sources": 5,
     "source": 12,
     "exposure": 13,
+    "feeds": 6,
+    "feed": 9,
     "reviews": 7,
     "review": 8,
     "learning": 6,
@@ -38,6 +40,8 @@ MOST_QUERIES = {
     "policy": 4,
     "keys": 7,
     "members": 6,
+    "webhooks": 6,
+    "webhook": 9,
     "embedder": 6,
     "jobs": 7,
     "export": 4,
@@ -98,6 +102,7 @@ def test_the_markup_is_shown_as_it_was_stored(furnished):
         "gaps",
         "keys",
         "holds",
+        "feeds",
     ):
         assert MARKUP in words(furnished.owner.get(furnished.url(screen))), screen
 

@@ -18,6 +18,9 @@ from tests.fixtures import new_tenant, problem
 
 OUR_SHARED_TABLES = {
     "console_invitation",
+    "integrations_outbox",
+    "integrations_outcomecount",
+    "integrations_sitevisit",
     "tenants_apikey",
     "tenants_deletedtenant",
     "tenants_job",

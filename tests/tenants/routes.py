@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 
 from tests.feedback.scoring_runs import score
 from tests.fixtures import Api, new_member, new_tenant
+from tests.integrations.outside import add_delivery, add_feed
 
 ROLES = ("owner", "app", "reader", "auditor")
 OPEN_TO_ALL = ("/healthz", "/readyz", "/v1/openapi.json", "/v1/docs")
 
 FACT = {"user_id": "u1", "text": "I live in Lyon."}
+NOWHERE = {"url": "https://shop.example/recalld"}
 REEMBED = {"kind": "reembed", "embedder": "local/all-MiniLM-L6-v2"}
 
 
@@ -33,6 +35,14 @@ def forgetting(owner):
     return owner.ok("POST", "/v1/forget", {"user_id": "keeper", "source_id": said["id"]})["id"]
 
 
+def delivery(owner):
+    """The one delivery of the tenant's oldest webhook."""
+    if not owner.listed("/v1/webhooks"):
+        add_delivery(owner)
+    webhook = owner.listed("/v1/webhooks")[-1]["id"]
+    return {**owner.listed(f"/v1/webhooks/{webhook}/deliveries")[0], "webhook": webhook}
+
+
 THINGS = {
     "source": lambda owner: owner.add("A note.")["id"],
     "fact": lambda owner: owner.ok("POST", "/v1/profile", FACT)["id"],
@@ -47,6 +57,10 @@ THINGS = {
     "key": lambda owner: Api(owner.tenant, "reader").key.id,
     "member": lambda owner: new_member(owner.tenant, "operator").id,
     "forgetting": forgetting,
+    "feed": lambda owner: add_feed(owner)["id"],
+    "webhook": lambda owner: owner.ok("POST", "/v1/webhooks", NOWHERE)["id"],
+    "used_webhook": lambda owner: delivery(owner)["webhook"],
+    "delivery": lambda owner: delivery(owner)["id"],
     "review": review,
     "item": lambda owner: reviewed(owner)["id"],
     "reviewed": lambda owner: reviewed(owner)["source_id"],
@@ -147,6 +161,21 @@ ROUTES = [
     Route("POST",   "/v1/holds",                     (201, 403, 403, 403), {"source_id": "{source}"}),
     Route("GET",    "/v1/holds/{hold}",              (200, 403, 403, 200)),
     Route("DELETE", "/v1/holds/{hold}",              (204, 403, 403, 403)),
+    Route("GET",    "/v1/feeds",                     (200, 403, 403, 200)),
+    Route("POST",   "/v1/feeds",                     (201, 403, 403, 403), NOWHERE),
+    Route("GET",    "/v1/feeds/{feed}",              (200, 403, 403, 200)),
+    Route("PATCH",  "/v1/feeds/{feed}",              (200, 403, 403, 403), {"paused": True}),
+    Route("DELETE", "/v1/feeds/{feed}",              (204, 403, 403, 403)),
+    Route("POST",   "/v1/feeds/{feed}/fetch",        (202, 403, 403, 403)),
+    Route("GET",    "/v1/feeds/{feed}/pages",        (200, 403, 403, 200)),
+    Route("GET",    "/v1/webhooks",                  (200, 403, 403, 403)),
+    Route("POST",   "/v1/webhooks",                  (201, 403, 403, 403), NOWHERE),
+    Route("GET",    "/v1/webhooks/{webhook}",        (200, 403, 403, 403)),
+    Route("PATCH",  "/v1/webhooks/{webhook}",        (200, 403, 403, 403), {"paused": True}),
+    Route("DELETE", "/v1/webhooks/{webhook}",        (204, 403, 403, 403)),
+    Route("POST",   "/v1/webhooks/{webhook}/secret", (200, 403, 403, 403)),
+    Route("GET",    "/v1/webhooks/{webhook}/deliveries", (200, 403, 403, 403)),
+    Route("POST",   "/v1/webhooks/{used_webhook}/deliveries/{delivery}/replay", (202, 403, 403, 403)),
     Route("GET",    "/v1/reviews",                   (200, 403, 403, 200)),
     Route("POST",   "/v1/reviews",                   (201, 403, 403, 403), {}),
     Route("GET",    "/v1/reviews/{review}",          (200, 403, 403, 200)),

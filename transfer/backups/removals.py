@@ -40,6 +40,8 @@ FROM_THE_LEDGER = (
     Action.KEY_REVOKED,
     Action.MEMBER_ADDED,  # This action also records that a role was lowered.
     Action.MEMBER_REMOVED,
+    Action.WEBHOOK_CHANGED,
+    Action.WEBHOOK_DELETED,
 )
 
 

@@ -14,6 +14,8 @@ from audit.erasure.erase import erase, finish_queued
 from audit.erasure.footprint import Kind, Subject, footprint_of
 from audit.erasure.holds import place_hold, release_hold
 from audit.models import Erasure, ErasureKey
+from integrations.models import Webhook
+from integrations.webhooks.manage import change_webhook, delete_webhook
 from recall.models import Case, EndUser, Hold, Source
 from recalld_core.db.isolation import in_tenant
 from recalld_core.ledger import Action
@@ -103,6 +105,7 @@ class _Repetition:
         # Holds are placed after the erasures, because they did not stop those erasures at the time.
         self._place_holds()
         self._revoke_access()
+        self._stop_webhooks()
         self._report_overtaken()
 
     def _erase_subjects(self) -> None:
@@ -170,6 +173,14 @@ class _Repetition:
             elif role != membership.role:
                 add_member(actor=self.actor, username=username, role=role)
             self.repeated.members_changed += role != membership.role
+
+    def _stop_webhooks(self) -> None:
+        """Delete the deleted webhooks, and pause the changed ones, whose new address or secret is lost."""
+        for webhook in Webhook.objects.filter(id__in=self._named(Action.WEBHOOK_DELETED, "webhook")):
+            delete_webhook(actor=self.actor, webhook_id=webhook.id)
+        for webhook in Webhook.objects.filter(id__in=self._named(Action.WEBHOOK_CHANGED, "webhook")):
+            change_webhook(actor=self.actor, webhook_id=webhook.id, paused=True)
+            webhook.secrets.all().delete()
 
     def _place_holds(self) -> None:
         """Place the holds that are still in force again.

@@ -11,6 +11,8 @@ from django.db.models import Q
 
 from audit.derivations import complete_relays
 from audit.models import Erasure, Review
+from integrations.feeds.manage import pause_imported_feeds
+from integrations.webhooks.manage import pause_imported_webhooks
 from recall import keywords
 from recall.embedders import PassageText, resolve_embedder_id
 from recall.indexing.parse import resume_pending
@@ -76,6 +78,9 @@ def import_export(*, path: Path, name: str | None = None) -> Imported:
             if "derivations" not in rows:
                 complete_relays()
             _rebuild_postings(language=tenant.policy.language)
+            # Otherwise a copy of a tenant would send events to its product, and crawl its sites twice.
+            pause_imported_webhooks()
+            pause_imported_feeds()
             _resume_work(actor=Actor.system(tenant))
             ledger.record(Action.TENANT_IMPORTED, actor=Actor.system(tenant), export=manifest.id)
     return Imported(tenant=tenant, created=known is None, rows=rows)

@@ -98,6 +98,31 @@ class CreatedTenant(TypedDict):
     """The first owner key. It is shown once, so a repeated request gets null. """
 
 
+class Delivery(TypedDict):
+    id: str
+    event_id: str
+    """This is sent in the header `webhook-id`. """
+    type: Literal[
+        "source.ready",
+        "source.failed",
+        "source.withdrawn",
+        "fact.changed",
+        "erasure.done",
+        "run.activated",
+        "gap.opened",
+        "review.due",
+    ]
+    timestamp: str
+    sequence: int
+    payload: dict[str, Any]
+    """This is sent as the event's `data`. """
+    status: Literal["pending", "delivered", "failed"]
+    attempts: int
+    error: str | None
+    last_attempt_at: str | None
+    next_attempt_at: str | None
+
+
 class Differences(TypedDict):
     missing: list[str]
     changed: list[str]
@@ -238,6 +263,42 @@ class Fact(TypedDict):
     """When it was said. """
     created_at: str
     updated_at: str
+
+
+class Feed(TypedDict):
+    id: str
+    url: str
+    collection: str
+    audience: str | None
+    interval_minutes: int
+    paused: bool
+    kind: str | None
+    """This is `page` or `sitemap`, or null until the address has been read. """
+    status: Literal["fetching", "ready", "failed", "paused"]
+    error: str | None
+    """What went wrong in the last pass. The last good versions go on serving. """
+    counts: FeedCounts
+    created_at: str
+    fetched_at: str | None
+    """When the last pass ended. """
+    next_fetch_at: str | None
+
+
+class FeedCounts(TypedDict):
+    pages: int
+    """The feed lists this many pages. """
+    stored: int
+    """This many pages have a source. """
+    failed: int
+    """This many addresses have an error. """
+
+
+class FeedPage(TypedDict):
+    url: str
+    is_sitemap: bool
+    source_id: str | None
+    error: str | None
+    checked_at: str | None
 
 
 class Forgetting(TypedDict):
@@ -711,9 +772,13 @@ class ReviewItem(TypedDict):
     unverified_days: int
     reasons: list[Literal["high_usage", "long_unverified", "badly_received"]]
     in_original: bool | None
-    """This is null until the original is given. """
+    """This is null until the original is fetched or given. """
     closest: str | None
     """If the original lacks the chunk, this is its most similar stretch. """
+    origin_check: str | None
+    """What fetching the origin found: `pending`, `same`, `changed`, `gone` or `failed`. """
+    origin_detail: str | None
+    """The lines of the origin that differ, or why it was not fetched. """
     verdict: str | None
     note: str | None
     judged_by: str | None
@@ -772,6 +837,29 @@ class Said(TypedDict):
 
 class SavedCases(TypedDict):
     results: list[Case]
+
+
+class SavedWebhook(TypedDict):
+    id: str
+    url: str
+    events: list[
+        Literal[
+            "source.ready",
+            "source.failed",
+            "source.withdrawn",
+            "fact.changed",
+            "erasure.done",
+            "run.activated",
+            "gap.opened",
+            "review.due",
+        ]
+    ]
+    paused: bool
+    error: str | None
+    """Why the delivery that is being retried last failed. """
+    created_at: str
+    secret: str | None
+    """The signing secret. It is shown once, by the request that made it. """
 
 
 class Signal(TypedDict):
@@ -959,6 +1047,27 @@ class Version(TypedDict):
     current: bool
 
 
+class Webhook(TypedDict):
+    id: str
+    url: str
+    events: list[
+        Literal[
+            "source.ready",
+            "source.failed",
+            "source.withdrawn",
+            "fact.changed",
+            "erasure.done",
+            "run.activated",
+            "gap.opened",
+            "review.due",
+        ]
+    ]
+    paused: bool
+    error: str | None
+    """Why the delivery that is being retried last failed. """
+    created_at: str
+
+
 class Written(TypedDict):
     id: str
     external_id: str | None
@@ -1070,6 +1179,44 @@ class GiveFeedbackOptions(TypedDict, total=False):
     idempotency_key: str
 
 
+class ListFeedsOptions(TypedDict, total=False):
+    cursor: str
+    """From a page's `next` or `previous`. """
+    limit: int
+
+
+class CreateFeedOptions(TypedDict, total=False):
+    interval_minutes: int
+    """The time between two passes. The default is a day. """
+    collection: str | int
+    audience: str | int | None
+    """Without it, every user sees the pages. """
+    idempotency_key: str
+
+
+class ChangeFeedOptions(TypedDict, total=False):
+    interval_minutes: int
+    """The time between two passes. The default is a day. """
+    paused: bool
+
+
+class DeleteFeedOptions(TypedDict, total=False):
+    withdraw: bool
+    """Also withdraw the feed's sources. """
+
+
+class FetchFeedOptions(TypedDict, total=False):
+    idempotency_key: str
+
+
+class ListFeedPagesOptions(TypedDict, total=False):
+    cursor: str
+    """From a page's `next` or `previous`. """
+    failed: bool
+    """Whether the page has an error. """
+    limit: int
+
+
 class ForgetOptions(TypedDict, total=False):
     source_id: UUID | str
     """This names one of the user's turns or facts. """
@@ -1140,9 +1287,11 @@ class ListJobsOptions(TypedDict, total=False):
     cursor: str
     """From a page's `next` or `previous`. """
     kind: Literal[
+        "check_origins",
         "drop_vectors",
         "erasure",
         "expiry",
+        "feed",
         "index",
         "keywords",
         "mend_turns",
@@ -1207,6 +1356,7 @@ class ListLedgerOptions(TypedDict, total=False):
         "version.accepted",
         "version.read",
         "version.published",
+        "version.failed",
         "version.retired",
         "source.withdrawn",
         "source.blocked",
@@ -1215,6 +1365,14 @@ class ListLedgerOptions(TypedDict, total=False):
         "passages.restored",
         "run.activated",
         "run.rolled_back",
+        "gap.opened",
+        "feed.created",
+        "feed.changed",
+        "feed.deleted",
+        "webhook.created",
+        "webhook.changed",
+        "webhook.deleted",
+        "webhook.replayed",
         "receipts.sealed",
         "receipts.expired",
         "receipts.erased",
@@ -1650,4 +1808,61 @@ class ListUsersOptions(TypedDict, total=False):
 
 
 class MergeUsersOptions(TypedDict, total=False):
+    idempotency_key: str
+
+
+class ListWebhooksOptions(TypedDict, total=False):
+    cursor: str
+    """From a page's `next` or `previous`. """
+    limit: int
+
+
+class CreateWebhookOptions(TypedDict, total=False):
+    events: Sequence[
+        Literal[
+            "source.ready",
+            "source.failed",
+            "source.withdrawn",
+            "fact.changed",
+            "erasure.done",
+            "run.activated",
+            "gap.opened",
+            "review.due",
+        ]
+    ]
+    """If it is empty, all types are sent. """
+    idempotency_key: str
+
+
+class ChangeWebhookOptions(TypedDict, total=False):
+    url: str
+    events: Sequence[
+        Literal[
+            "source.ready",
+            "source.failed",
+            "source.withdrawn",
+            "fact.changed",
+            "erasure.done",
+            "run.activated",
+            "gap.opened",
+            "review.due",
+        ]
+    ]
+    """If it is empty, all types are sent. """
+    paused: bool
+    """Events wait while a webhook is paused. """
+
+
+class ListDeliveriesOptions(TypedDict, total=False):
+    cursor: str
+    """From a page's `next` or `previous`. """
+    limit: int
+    status: Literal["pending", "delivered", "failed"]
+
+
+class ReplayDeliveryOptions(TypedDict, total=False):
+    idempotency_key: str
+
+
+class ReplaceWebhookSecretOptions(TypedDict, total=False):
     idempotency_key: str

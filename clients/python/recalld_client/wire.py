@@ -77,14 +77,14 @@ class Wire:
     retries: int
 
     def call(self, method: str, path: str, fields: Mapping[str, Any] | None = None) -> Flow[Any]:
-        """Call a route and return its JSON. `fields` are the query of a GET, and otherwise the JSON body."""
+        """Call a route and return its JSON. `fields` are the query of a GET or DELETE, or else the body."""
         fields = dict(fields or {})
         headers = self._headers(method, fields.pop("idempotency_key", None))
-        if method == "GET":
+        if method in ("GET", "DELETE"):
             request = self._request(method, path, headers=headers, params=_as_strings(fields))
         else:
             # ASCII escapes can carry a lone surrogate, which UTF-8 cannot.
-            body = None if method == "DELETE" else json.dumps(fields, default=plain)
+            body = json.dumps(fields, default=plain)
             headers["Content-Type"] = "application/json"
             request = self._request(method, path, headers=headers, content=body)
         return self._json_of((yield from self._send(request)))

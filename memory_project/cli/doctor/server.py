@@ -73,7 +73,7 @@ def _unsafe(values: dict[str, str]) -> Iterator[Finding]:
 def _connections(allowed: int) -> Finding:
     # Each web process has two more connections for monitoring. A job uses a second one to renew its lease.
     web = env.int("RECALLD_WEB_PROCESSES", 1) * (settings.WEB_THREADS + 2)
-    needed = web + 2 * settings.WORKERS + 8
+    needed = web + 2 * settings.WORKERS + 9
     detail = f"One `serve` with these settings can open about {needed}, and Postgres allows {allowed}."
     if needed > allowed:
         return warning("connections", detail, fix="Raise max_connections, or lower RECALLD_WEB_THREADS.")

@@ -54,6 +54,7 @@ def test_the_workers_backlog_shows_in_any_web_process(owner, scrape):
     assert after["recalld_jobs", "index", "queued"] == before + 1
     assert after["recalld_job_wait_seconds", "index"] >= timedelta(days=5000).total_seconds()
     assert after[("recalld_database_up",)] == 1
+    assert {("recalld_deliveries_total", "retried"), ("recalld_fetches_total", "gone")} <= after.keys()
     waiting.delete()
 
 

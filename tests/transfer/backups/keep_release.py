@@ -27,7 +27,8 @@ from tenants.members import add_member
 from tenants.roles import Actor
 from tenants.system import create_system_key
 from tenants.tenants import create_tenant, delete_tenant
-from tests.fixtures import Api
+from tests.fixtures import Api, run_jobs
+from tests.integrations.outside import add_delivery, add_feed
 from tests.memory_project.cli.running import recalld, recalld_json
 from tests.recall.parsers.samples import pdf
 from tests.transfer import memories
@@ -96,6 +97,10 @@ def add_rarer_rows(owner, member):
     owner.say("I prefer aisle seats.", user_id="bo")
     owner.ok("POST", "/v1/profile", {"user_id": "bo", "text": "Always answer in French."})
     owner.ok("PUT", "/v1/profile/time-zone", {"user_id": "bo", "time_zone": "Europe/Paris"})
+    feed, webhook = add_feed(owner)["id"], add_delivery(owner)["webhook"]
+    run_jobs(owner.tenant)
+    for path in (f"/v1/feeds/{feed}", f"/v1/webhooks/{webhook}"):
+        owner.ok("PATCH", path, {"paused": True})
     seal(owner.tenant.id)
     Invitation.objects.create(
         tenant=owner.tenant,

@@ -5,6 +5,7 @@ An operation's required fields are parameters of its method. The rest are keywor
 
 from recalld_client.flows import Deferring
 from recalld_client.operations.audit import AuditOperations
+from recalld_client.operations.integrations import IntegrationOperations
 from recalld_client.operations.learning import LearningOperations
 from recalld_client.operations.memory import MemoryOperations
 from recalld_client.operations.provisioning import ProvisioningOperations
@@ -13,7 +14,12 @@ from recalld_client.wire import Wire
 
 
 class Operations(
-    MemoryOperations, LearningOperations, AuditOperations, ProvisioningOperations, ReviewOperations
+    MemoryOperations,
+    LearningOperations,
+    AuditOperations,
+    IntegrationOperations,
+    ProvisioningOperations,
+    ReviewOperations,
 ):
     pass
 

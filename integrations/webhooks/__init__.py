@@ -1,0 +1,1 @@
+"""Webhooks, which send the events of a tenant's ledger to its product."""
