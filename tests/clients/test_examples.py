@@ -6,14 +6,23 @@ import re
 import runpy
 import shutil
 import subprocess
+import threading
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
+from django.db import connections
 
 from feedback.models import Signal
 from harness.service import CHECKOUT
+from harness.sites import Site
 from recalld_core.db.isolation import in_tenant
+from recalld_core.errors import TENANT_REMOVED
+from tenants.models import Tenant
 from tests.clients.loopback import secret_of
 from tests.clients.snippets import snippets
+from tests.fixtures import run_jobs
 
 needs_curl = pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
 
@@ -100,6 +109,48 @@ def test_the_folder_sync_sends_what_changed_and_names_what_is_refused(example, o
     assert output.startswith("1 sent, 1 withdrawn, 1 refused.\nbroken.pdf: ")
     assert "No such file" in example("sync_folder.py", tmp_path / "unmounted", "help")[0]
     assert owner.everything() == {"The text of policies/refunds.md", "Open until six."}
+
+
+def test_a_customers_whole_life_runs_over_http(example, system, settings, monkeypatch):
+    name = uuid.uuid4().hex
+    monkeypatch.setenv("RECALLD_SYSTEM_KEY", secret_of(system))
+    ended = threading.Event()
+
+    def work():
+        while not ended.wait(0.1):
+            for tenant in Tenant.objects.filter(name=name):
+                with suppress(*TENANT_REMOVED):
+                    run_jobs(tenant)
+        connections.close_all()
+
+    with Site() as site, ThreadPoolExecutor(1) as pool:
+        settings.OUTBOUND_ALLOW, settings.FETCH_PAUSE_SECONDS = [site.host], 0
+        site.publish("/refunds", "Refunds are paid within 14 days of a return.")
+        site.publish("/delivery", "Parcels are delivered within three working days.")
+        site.publish_sitemap(["/refunds", "/delivery"])
+        worker = pool.submit(work)
+        try:
+            status, output = example(
+                "customer_life.py", name, f"{site.url}/sitemap.xml", "When is my refund paid?"
+            )
+        finally:
+            ended.set()
+        worker.result()
+
+    assert status == 0
+    assert output.splitlines() == [
+        f"Signed up {name}.",
+        "Read 2 pages of the help centre.",
+        f"This page should help: {site.url}/refunds",
+        "The visitor signed in, and 2 turns moved to their account.",
+        "Their page shows: I am allergic to walnuts.",
+        "Erasing the visitor took 0 sources.",
+        "Erasing the account took 3 sources.",
+        "The ledger verifies: True.",
+        f"{name} has 2 documents and 0 users.",
+        f"Deleted {name}.",
+    ]
+    assert system.listed("/v1/tenants", name=name) == []
 
 
 @needs_curl
