@@ -14,6 +14,7 @@ from recall.sources import turns
 from recall.sources.accept import WriteRecord
 from recall.sources.drafts import Draft
 from recalld_core.db.isolation import in_tenant
+from recalld_core.db.races import take_merge_lock
 from tenants.roles import Actor
 
 
@@ -44,6 +45,7 @@ def obey_requests(drafts: Sequence[Draft], record: WriteRecord, actor: Actor) ->
 def _obey(requests: Sequence[phrases.Request], version_id: UUID, *, actor: Actor) -> bool:
     topics = [Topic.embedded(request.topic, tenant=actor.tenant) for request in requests]
     with in_tenant(actor.tenant.id):
+        take_merge_lock(shared=True)
         version = versions_in_full().filter(id=version_id).first()
         if version is None or Forgetting.objects.filter(request_id=version.source_id).exists():
             return False
@@ -75,6 +77,7 @@ def _obey(requests: Sequence[phrases.Request], version_id: UUID, *, actor: Actor
 def _take_late_reply(version_id: UUID, *, actor: Actor) -> bool:
     """Withdraw a reply that names a forgotten topic, where the request came in an earlier write."""
     with in_tenant(actor.tenant.id):
+        take_merge_lock(shared=True)
         reply = versions_in_full().filter(id=version_id).first()
         if reply is None:
             return False

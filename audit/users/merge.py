@@ -29,6 +29,7 @@ from recall.models.sources import latest_versions, versions_in_full
 from recall.sources.scopes import Owners
 from recalld_core import ledger
 from recalld_core.db.isolation import in_tenant
+from recalld_core.db.races import take_merge_lock
 from recalld_core.erasure import take_erasure_lock
 from recalld_core.errors import Conflict, Invalid, Unavailable
 from recalld_core.idempotency import Idempotency, once
@@ -62,6 +63,7 @@ def merge_users(
         if visitor is None:
             return {}
         _refuse_if_being_erased({"from": from_id, "into": into_id})
+        take_merge_lock(shared=False)
         for _ in range(MAX_ATTEMPTS):
             try:
                 with transaction.atomic():

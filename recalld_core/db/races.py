@@ -1,10 +1,12 @@
-"""Run work again after it has lost a race with an erasure or with a merge of users."""
+"""Settle races with an erasure or a merge of users, by running work again or by keeping merges out."""
 
 from collections.abc import Callable
 from typing import TypeVar
 
 from django.db import DatabaseError, connection
 from psycopg.errors import DeadlockDetected, ForeignKeyViolation
+
+from recalld_core.db.isolation import current_tenant
 
 MAX_ATTEMPTS = 5
 
@@ -25,3 +27,13 @@ def retry_if_overtaken(work: Callable[[], _Result]) -> _Result:
             if connection.in_atomic_block or not overtaken:
                 raise
     return work()
+
+
+def take_merge_lock(*, shared: bool) -> None:
+    """Take the tenant's merge lock until the transaction ends. Take it before any lock on a row.
+
+    A merge holds it alone. Work that reads a user's memory and then acts on it shares the lock.
+    """
+    function = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT {function}(hashtextextended(%s, 0))", [f"merge {current_tenant()}"])

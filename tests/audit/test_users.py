@@ -3,6 +3,7 @@ import threading
 
 import pytest
 
+from audit.forgetting import spoken
 from audit.users.merge import IN_A_SCOPE, OF_A_USER, REBUILT
 from recall.indexing import facts
 from recall.models import EndUser, Receipt, Scope, Session, Version
@@ -199,6 +200,28 @@ def test_a_turn_that_is_being_indexed_during_the_merge_arrives_with_its_fact(own
     assert owner.everything(user_id="ann") == {NUTS}
     assert [fact["text"] for fact in owner.listed("/v1/profile", user_id="ann")] == [NUTS]
     assert first_bad(owner) is None
+
+
+def test_a_request_to_forget_is_obeyed_though_a_merge_arrives_meanwhile(owner, monkeypatch):
+    owner.say("I keep bees.", user_id="visitor")
+    read, merging = (
+        spoken.read_conversations,
+        threading.Thread(target=at_once, args=[1, lambda _: merge(owner)]),
+    )
+
+    def read_and_let_a_merge_try(*arguments, **options):
+        history = read(*arguments, **options)
+        merging.start()
+        merging.join(timeout=1)
+        return history
+
+    monkeypatch.setattr(spoken, "read_conversations", read_and_let_a_merge_try)
+
+    owner.say("Forget what I told you about bees.", user_id="visitor")
+    merging.join()
+
+    assert owner.everything(user_id="ann") == set()
+    assert [each["user_id"] for each in owner.listed("/v1/forgettings")] == ["ann"]
 
 
 def test_a_merge_under_concurrent_writes_loses_nothing(owner):
