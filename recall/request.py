@@ -27,6 +27,7 @@ class RecallRequest:
 
     top_k: int | None = None
     skip_recent: int = 0
+    in_prompt: tuple[str, ...] = ()
     scope: Reach = Reach.DEFAULT
     audiences: tuple[str, ...] = ()
     collections: tuple[str, ...] = ()
@@ -49,8 +50,10 @@ class RecallRequest:
     def options(self) -> dict[str, Any]:
         """Return the options that differ from their defaults and have no column of their own in a receipt."""
         columns = ("query", "user_id", "case_id", "session_id", "exchange_id", "learn")
+        not_kept = ("in_prompt",)  # A copy of these texts would outlive the erasure of their turns.
         return {
             option.name: value
             for option in fields(self)
-            if option.name not in columns and (value := getattr(self, option.name)) != option.default
+            if option.name not in columns + not_kept
+            and (value := getattr(self, option.name)) != option.default
         }

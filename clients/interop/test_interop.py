@@ -1,22 +1,14 @@
 import re
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
+from clients.interop.programs import HERE, compile_strictly, run
 from harness.service import CHECKOUT
 from tests.clients.loopback import Model, serving
 from tests.clients.snippets import snippets
 
-HERE = Path(__file__).parent
 OPENAPI = CHECKOUT / "clients" / "openapi.json"
-
-
-def run(*command, **options):
-    result = subprocess.run(command, capture_output=True, text=True, **options)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
 
 
 def test_the_quick_start_runs_as_written_in_an_environment_without_django(environment, tmp_path):
@@ -46,16 +38,7 @@ def test_a_generated_typescript_client_compiles_writes_and_recalls(node_project,
     generate = [OPENAPI, "--default-non-nullable=false", "--output", "recalld.d.ts"]
 
     run(tools / "openapi-typescript", *generate, cwd=node_project)
-    run(
-        tools / "tsc",
-        "--strict",
-        "--module",
-        "nodenext",
-        "--target",
-        "es2022",
-        "generated.ts",
-        cwd=node_project,
-    )
+    compile_strictly(node_project, "generated.ts", cwd=node_project)
     run("node", "generated.js", cwd=node_project, env=environment)
 
 

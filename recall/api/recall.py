@@ -49,6 +49,11 @@ class RecallSerializer(StrictSerializer):
         help_text="Leave out this many of the session's latest turns.",
         **OPTIONAL,
     )
+    in_prompt = Batch(
+        child=Text(most=settings.LIMITS.text_chars),
+        help_text="The texts of the messages that your prompt has. Turns with these texts are left out.",
+        **OPTIONAL,
+    )
     scope = serializers.ChoiceField(list(Reach), **OPTIONAL)
     audiences = Batch(child=Identifier(), **OPTIONAL)
     collections = Batch(child=Identifier(), **OPTIONAL)

@@ -95,7 +95,7 @@ def _check_shape(turn: Mapping[str, Any]) -> None:
             raise ValidationError({"content": ["Give either content, or a prompt and its response."]})
         return
     message, role = turns.unwrapped(turn), turns.role_of(turn)
-    has_content = bool(message.keys() & {"content", "parts", "index_text"})
+    has_content = bool(message.keys() & {"content", "parts", "index_text", "audio", "transcript"})
     misnamed = not has_content and any(message.get(name) for name in MISNAMED_CONTENT)
     if not role:
         if not isinstance(message.get("type"), str):

@@ -9,7 +9,9 @@ from recall.request import RecallRequest
 from recall.retrieval.conditions import SearchConditions, expired_sources
 from recall.retrieval.learning import Lessons
 from recall.retrieval.sessions import sessions_named
+from recall.sources import reasoning, turns
 from recall.sources.visibility import owner_sql, visible_scopes_sql
+from recalld_core import digests
 from recalld_core.db.sql import Bindings
 from tenants.policy import Policy
 
@@ -67,6 +69,9 @@ def resolve_scopes(request: RecallRequest, *, policy: Policy, now: datetime) -> 
     """)
     user_id, case_id, session_id, scope_ids, personal, large, some_expired, archived, zone, *run = row
     own_scope_ids = personal if request.session_id else []
+    hidden = _already_in_the_prompt(request, own_scope_ids) if own_scope_ids else []
+    if request.in_prompt and personal:
+        hidden += _turns_with_texts(request.in_prompt, personal)
     # The receipt keeps the time zone with the request, so that its context can be rendered again.
     zone = request.time_zone or zone or policy.time_zone
     request = replace(request, time_zone=None if zone == "UTC" else zone)
@@ -80,7 +85,7 @@ def resolve_scopes(request: RecallRequest, *, policy: Policy, now: datetime) -> 
             scope_ids=scope_ids,
             own_scope_ids=own_scope_ids,
             personal_scope_ids=personal,
-            hidden_sources=_already_in_the_prompt(request, own_scope_ids) if own_scope_ids else [],
+            hidden_sources=hidden,
             some_expired=some_expired,
             has_archive=archived and not (request.as_of or request.include_archived),
         ),
@@ -108,5 +113,18 @@ def _already_in_the_prompt(request: RecallRequest, own_scope_ids: list[UUID]) ->
                 AND turn.session_id = ANY({sessions_named(request.session_id, bind)})
         ) turns
         WHERE is_the_query OR from_the_end <= {bind(request.skip_recent)}
+    """)
+    return [source_id for (source_id,) in rows]
+
+
+def _turns_with_texts(texts: tuple[str, ...], scope_ids: list[UUID]) -> list[UUID]:
+    """Return the turns, of any session, that were stored from messages with these texts."""
+    as_stored = {turns.without_references(turns.blocks_to_references(text)) for text in texts}
+    as_stored |= {reasoning.removed_from_text(text) for text in as_stored}
+    bind = Bindings()
+    rows = bind.fetch(f"""
+        SELECT source_id FROM recall_version
+        WHERE tenant_id = %(tenant)s AND scope_id = ANY({bind.ids(scope_ids)}) AND valid_until IS NULL
+            AND turn IS NOT NULL AND sha256 = ANY({bind(list(map(digests.sha256, as_stored)))}::text[])
     """)
     return [source_id for (source_id,) in rows]

@@ -21,7 +21,7 @@ OTHER_ROLE_NAMES = {"human": USER, "ai": ASSISTANT, "model": ASSISTANT}
 WRAPPERS = ("data", "kwargs")
 """LangChain's `messages_to_dict` and `dumpd` put a message's fields under one of these."""
 TEXT_PARTS = ("text", "input_text", "output_text")
-TEXT_FIELDS = ("content", "parts", "prompt", "response", "index_text")
+TEXT_FIELDS = ("content", "parts", "prompt", "response", "index_text", "audio", "transcript")
 PLACE_FIELDS = ("user_id", "case_id", "session_id")
 
 
@@ -123,7 +123,15 @@ def _known_role(name: str) -> str:
 
 def _content(turn: Mapping[str, Any]) -> Any:
     message = unwrapped(turn)
-    return message.get("content") or message.get("parts")
+    return message.get("content") or message.get("parts") or _transcript(message)
+
+
+def _transcript(holder: Mapping[str, Any]) -> str | None:
+    """Return the words of a spoken message or part. OpenAI puts them beside the sound, or under `audio`."""
+    for place in (holder, holder.get("audio"), holder.get("input_audio")):
+        if isinstance(place, Mapping) and isinstance(words := place.get("transcript"), str):
+            return words
+    return None
 
 
 def _words(content: Any) -> str:
@@ -134,6 +142,8 @@ def _words(content: Any) -> str:
             content
         ):
             return _words(text)
+        case {"type": "audio" | "input_audio" | "output_audio"}:
+            return _words(_transcript(content))
         case list():
             return "\n".join(words for part in content if (words := _words(part)))
     return ""

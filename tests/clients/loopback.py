@@ -6,6 +6,7 @@ from collections import deque
 from contextlib import contextmanager
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from uuid import uuid4
 
 LOSE_THE_ANSWER = "lose the answer"
 
@@ -68,7 +69,10 @@ class Gate:
 
 
 class Model:
-    """OpenAI's chat completions. It gives its `replies` in turn: a text, a call of a tool, or a status."""
+    """A model behind chat completions, the Responses API and Anthropic's messages.
+
+    It gives its `replies` in turn. Each is a text, a call of a tool, a status, or a list of events to stream.
+    """
 
     def __init__(self):
         self.replies = deque()
@@ -76,41 +80,98 @@ class Model:
         self.breaks_off = False
 
     def respond(self, request, body):
-        asked = json.loads(body)
-        self.prompts.append(asked["messages"])
+        if request.command != "POST":
+            return 404, {}, b""
+        asked, path = json.loads(body), request.path.partition("?")[0]
+        self.prompts.append(asked.get("messages") or asked.get("input"))
         reply = self.replies.popleft() if self.replies else "I see."
         if isinstance(reply, int):
             return reply, {"Content-Type": "application/json"}, b'{"error": {"message": "It failed."}}'
-        if isinstance(reply, str):
-            message, finish = {"content": reply}, "stop"
+        if isinstance(reply, list):
+            events = reply
         else:
-            message, finish = (
-                {"tool_calls": [{"id": "call_1", "type": "function", "function": reply}]},
-                "tool_calls",
-            )
-        if not asked.get("stream"):
-            choice = {"index": 0, "message": {"role": "assistant", **message}, "finish_reason": finish}
-            return 200, {"Content-Type": "application/json"}, _json("chat.completion", [choice])
-        choices = [[{"index": 0, "delta": delta}] for delta in _deltas(reply)]
-        if not self.breaks_off:
-            choices += [[{"index": 0, "delta": {}, "finish_reason": finish}], []]
-        events = [_json("chat.completion.chunk", each) for each in choices] + [b"[DONE]"] * (
-            not self.breaks_off
-        )
-        return 200, {"Content-Type": "text/event-stream"}, b"".join(b"data: %b\n\n" % each for each in events)
+            whole, events = {"responses": _response, "messages": _message}.get(
+                path.split("/")[-1], _completion
+            )(reply)
+            if not asked.get("stream"):
+                return 200, {"Content-Type": "application/json"}, json.dumps(whole).encode()
+        lines = list(map(_sent, events))
+        headers = {"Content-Type": "text/event-stream", "Content-Length": str(sum(map(len, lines)))}
+        return 200, headers, b"".join(lines[: len(lines) // 2] if self.breaks_off else lines)
 
 
-def _deltas(reply):
-    yield {"role": "assistant"}
+def chunk(delta, **choice):
+    return _chat("chat.completion.chunk", [{"index": 0, "delta": delta, **choice}])
+
+
+def _sent(event):
+    if event == "[DONE]":
+        return b"data: [DONE]\n\n"
+    name = f"event: {event['type']}\n" if "type" in event else ""
+    return f"{name}data: {json.dumps(event, ensure_ascii=False)}\n\n".encode()
+
+
+def _pieces(text):
+    return [text[at : at + 3] for at in range(0, len(text), 3)]
+
+
+def _chat(kind, choices):
+    return {"id": "c1", "object": kind, "created": 1, "model": "m", "choices": choices}
+
+
+def _completion(reply):
     if isinstance(reply, str):
-        yield from ({"content": reply[at : at + 3]} for at in range(0, len(reply), 3))
-        return
-    yield {
-        "tool_calls": [{"index": 0, "id": "call_1", "type": "function", "function": {"name": reply["name"]}}]
-    }
-    for character in reply["arguments"]:
-        yield {"tool_calls": [{"index": 0, "function": {"arguments": character}}]}
+        message, finish = {"content": reply}, "stop"
+        deltas = [{"content": piece} for piece in _pieces(reply)]
+    else:
+        call = {"id": "call_1", "type": "function", "function": reply}
+        message, finish = {"tool_calls": [call]}, "tool_calls"
+        calls = [call | {"function": {"name": reply["name"]}}]
+        calls += [{"function": {"arguments": piece}} for piece in _pieces(reply["arguments"])]
+        deltas = [{"tool_calls": [{"index": 0, **each}]} for each in calls]
+    choice = {"index": 0, "message": {"role": "assistant", **message}, "finish_reason": finish}
+    ending = [chunk({}, finish_reason=finish), _chat("chat.completion.chunk", []), "[DONE]"]
+    return _chat("chat.completion", [choice]), [*map(chunk, [{"role": "assistant"}, *deltas]), *ending]
 
 
-def _json(kind, choices):
-    return json.dumps({"id": "c1", "object": kind, "created": 1, "model": "m", "choices": choices}).encode()
+def _response(reply):
+    place = {"item_id": f"item_{uuid4().hex}", "output_index": 0}
+    if isinstance(reply, str):
+        part = {"type": "output_text", "text": reply, "annotations": []}
+        item, empty = {"type": "message", "role": "assistant", "content": [part]}, {"content": []}
+        steps = [{"type": "response.content_part.added", "part": part | {"text": ""}}]
+        steps += [{"type": "response.output_text.delta", "delta": piece} for piece in _pieces(reply)]
+    else:
+        item, empty = {"type": "function_call", "call_id": "call_1", **reply}, {"arguments": ""}
+        steps = [{"type": "response.function_call_arguments.delta", "delta": reply["arguments"]}]
+    item |= {"id": place["item_id"], "status": "completed"}
+    whole = {"id": "r1", "object": "response", "created_at": 1, "model": "m", "status": "completed"}
+    whole["output"] = [item]
+    events = [
+        {"type": "response.created", "response": whole | {"output": [], "status": "in_progress"}},
+        {"type": "response.output_item.added", "output_index": 0, "item": item | empty},
+        *(step | place | {"content_index": 0, "logprobs": []} for step in steps),
+        {"type": "response.output_item.done", "output_index": 0, "item": item},
+        {"type": "response.completed", "response": whole},
+    ]
+    return whole, [event | {"sequence_number": number} for number, event in enumerate(events)]
+
+
+def _message(reply):
+    if isinstance(reply, str):
+        block, empty, stop = {"type": "text", "text": reply}, {"text": ""}, "end_turn"
+        deltas = [{"type": "text_delta", "text": piece} for piece in _pieces(reply)]
+    else:
+        block = {"type": "tool_use", "id": "call_1", "name": reply["name"]}
+        block["input"], empty, stop = json.loads(reply["arguments"]), {"input": {}}, "tool_use"
+        deltas = [{"type": "input_json_delta", "partial_json": it} for it in _pieces(reply["arguments"])]
+    usage = {"input_tokens": 1, "output_tokens": 1}
+    start = {"id": "m1", "type": "message", "role": "assistant", "model": "m", "content": [], "usage": usage}
+    return start | {"content": [block], "stop_reason": stop}, [
+        {"type": "message_start", "message": start},
+        {"type": "content_block_start", "index": 0, "content_block": block | empty},
+        *({"type": "content_block_delta", "index": 0, "delta": delta} for delta in deltas),
+        {"type": "content_block_stop", "index": 0},
+        {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": usage},
+        {"type": "message_stop"},
+    ]

@@ -20,3 +20,16 @@ def test_the_retriever_gives_its_users_documents_with_the_recall_to_rate(memory,
     assert len(retriever.invoke("Am I allergic to peanuts?")) == 2
     with pytest.raises(pydantic.ValidationError, match="userid"):
         RecalldRetriever(client=memory, userid="u1")
+
+
+def test_the_retriever_also_gives_the_profile_and_the_further_quotes(memory, app):
+    memory.add_fact("Always answer in Portuguese.", "u1", category="instruction")
+    for part in ("lid", "spout", "handle", "cable", "switch", "base", "filter"):
+        app.say(f"The kettle arrived with a broken {part}.", user_id="u1")
+    answer = memory.recall("What was broken on the kettle?", user_id="u1", top_k=2)
+
+    documents = RecalldRetriever(client=memory, user_id="u1", k=2).invoke("What was broken on the kettle?")
+
+    for part in ("results", "profile", "quotes"):
+        found = [each.page_content for each in documents if each.metadata["part"] == part]
+        assert found == [entry["text"] for entry in answer[part]] != []

@@ -1,6 +1,7 @@
 """The real openai SDK, talking to a model on the loopback address."""
 
 import asyncio
+import base64
 import json
 
 import openai
@@ -9,9 +10,10 @@ import pytest
 
 from recall.models import Receipt
 from recalld_client import AsyncRecalld, Recalld
+from recalld_client.exchanges import warn_once
 from recalld_client.openai import with_memory
 from recalld_core.db.isolation import in_tenant
-from tests.clients.loopback import secret_of
+from tests.clients.loopback import chunk, secret_of
 
 FACT = "I am allergic to peanuts."
 QUESTION = "What allergies do I have?"
@@ -52,6 +54,15 @@ def raw_and_with_options(llm, request):
     return response.parse().choices[0].message.content
 
 
+def by_the_beta_resource(llm, request):
+    return llm.beta.chat.completions.create(**request).choices[0].message.content
+
+
+def as_a_streaming_response(llm, request):
+    with llm.chat.completions.with_streaming_response.create(**request) as response:
+        return response.parse().choices[0].message.content
+
+
 def check_two_conversations(model, app):
     assert model.prompts[0] == asking(FACT)["messages"]
     system, user = model.prompts[1]
@@ -64,7 +75,17 @@ def check_two_conversations(model, app):
     assert turns[3]["recall_ids"][0] in user["content"]
 
 
-@pytest.mark.parametrize("ask", [whole, streamed, by_the_stream_helper, raw_and_with_options])
+@pytest.mark.parametrize(
+    "ask",
+    [
+        whole,
+        streamed,
+        by_the_stream_helper,
+        raw_and_with_options,
+        by_the_beta_resource,
+        as_a_streaming_response,
+    ],
+)
 def test_the_second_conversations_prompt_holds_a_fact_from_the_first(ask, model, memory, app):
     for text in (FACT, QUESTION):
         request = asking(text)
@@ -130,7 +151,7 @@ def test_a_growing_history_is_recorded_once_and_not_recalled_into_its_own_prompt
         chat.flush()
 
     assert [turn["role"] for turn in stored(app)] == ["user", "assistant"] * 2
-    assert "<recalled" not in json.dumps(model.prompts)
+    assert f"user: {FACT}" not in json.dumps(model.prompts)
 
 
 def test_a_block_that_the_model_repeats_is_not_stored_as_memory(model, memory, app):
@@ -168,7 +189,8 @@ def test_a_failed_or_unfinished_call_records_nothing_and_nor_does_the_plain_clie
         with llm.chat.completions.create(**asking(FACT), stream=True) as abandoned:
             next(abandoned)
         model.breaks_off = True
-        streamed(llm, asking(FACT))
+        with pytest.raises(openai.APIConnectionError):
+            streamed(llm, asking(FACT))
         whole(plain, asking(FACT))
 
     assert stored(app) == []
@@ -194,14 +216,12 @@ def test_a_recall_that_hangs_is_given_up_and_the_exchange_is_still_recorded(mode
     assert len(stored(app)) == 2
 
 
-def test_a_message_that_only_the_sdk_can_send_does_not_cost_the_reply(model, memory, caplog):
-    llm = with_memory(sdk(model), memory.conversation(user_id="u1"))
+def test_a_field_that_only_the_sdk_can_send_costs_neither_the_reply_nor_the_record(model, memory, app):
+    request = {"model": "m", "messages": [{"role": "user", "content": FACT, "name": openai.omit}]}
+    with memory.conversation(user_id="u1") as chat:
+        assert whole(with_memory(sdk(model), chat), request) == "I see."
 
-    assert (
-        whole(llm, {"model": "m", "messages": [{"role": "user", "content": FACT, "name": openai.omit}]})
-        == "I see."
-    )
-    assert "not recorded" in caplog.text
+    assert [turn["content"] for turn in stored(app)] == [FACT, "I see."]
 
 
 def test_a_mistake_in_the_one_line_is_refused_at_once(model, memory):
@@ -210,3 +230,184 @@ def test_a_mistake_in_the_one_line_is_refused_at_once(model, memory):
         with_memory(sdk(model, openai.AsyncOpenAI), chat)
     with pytest.raises(TypeError, match="'topk'"):
         with_memory(sdk(model), chat, topk=3)
+    with pytest.raises(TypeError, match="a client of openai or anthropic, and not a Completions"):
+        with_memory(sdk(model).chat.completions, chat)
+
+
+@pytest.fixture
+def llm(model, memory):
+    return with_memory(sdk(model), memory.conversation(user_id="u1"), recall_timeout=60)
+
+
+def texts(memory):
+    memory.flush()
+    return [source["text"] for source in memory.list_sources(user_id="u1")]
+
+
+def test_a_prefill_is_recorded_as_the_start_of_the_reply_and_a_continuation_repeats_nothing(
+    llm, model, memory
+):
+    model.replies += [" no peanuts", " or sesame."]
+    question = {"role": "user", "content": FACT}
+
+    for start in ("Noted:", "Noted: no peanuts"):
+        whole(llm, {"model": "m", "messages": [question, {"role": "assistant", "content": start}]})
+
+    assert texts(memory) == [FACT, "Noted: no peanuts", " or sesame."]
+
+
+def call(name, arguments, **fields):
+    return {"function": {"name": name, "arguments": arguments}, **fields}
+
+
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        [call("a", '{"n":', id="1"), call(None, "1}"), call("b", "{}", id="2")],
+        [
+            call("a", '{"n":', id="1", index=0),
+            call("a", "1}", id="1", index=0),
+            call("b", "{}", id="2", index=0),
+        ],
+        [call("a", '{"n":', id="1", index=0), call("b", "{}", id="2", index=1), call(None, "1}", index=0)],
+        [call("a", '{"n":1}'), call("b", "{}")],
+    ],
+    ids=["no index", "one index", "interleaved", "no id"],
+)
+def test_streamed_tool_calls_stay_apart(pieces, llm, model, memory, app):
+    model.replies.append([*(chunk({"tool_calls": [piece]}) for piece in pieces), "[DONE]"])
+
+    streamed(llm, asking(FACT))
+
+    memory.flush()
+    assert [each["function"] for each in stored(app)[1]["tool_calls"]] == [
+        {"name": "a", "arguments": '{"n":1}'},
+        {"name": "b", "arguments": "{}"},
+    ]
+
+
+THINKING = {"type": "thinking", "thinking": [{"type": "text", "text": "Hmm."}]}
+
+
+@pytest.mark.parametrize(
+    "events",
+    [
+        [
+            chunk({"content": [THINKING, {"type": "text", "text": "No "}]}),
+            chunk({"content": "satay."}),
+            "[DONE]",
+        ],
+        [chunk({"content": "No satay."}), "[DONE]"],
+        [chunk({"content": "No satay."})],
+        [
+            chunk({"audio": {"id": "a1", "transcript": "No ", "data": "AAAA"}}),
+            chunk({"audio": {"transcript": "satay."}}),
+        ],
+    ],
+    ids=["content is a list", "no finish_reason", "no ending at all", "audio"],
+)
+def test_an_unusual_stream_is_recorded_and_can_be_recalled(events, llm, model, memory):
+    model.replies.append(events)
+
+    list(llm.chat.completions.create(**asking(FACT), stream=True))
+
+    assert texts(memory) == [FACT, "No satay."]
+    assert "No satay." in memory.recall("No satay?", user_id="u1", threshold=-1)["context"]
+
+
+def test_a_stream_that_ends_in_an_error_records_nothing(llm, model, memory):
+    model.replies.append([chunk({"content": "No"}), {"error": {"message": "Overloaded."}}])
+
+    with pytest.raises(openai.APIError):
+        streamed(llm, asking(FACT))
+
+    assert texts(memory) == []
+
+
+def test_pictures_and_sound_reach_the_model_but_their_bytes_are_not_stored(llm, model, memory, app):
+    data = base64.b64encode(bytes(3_000_000)).decode()
+    linked = {"type": "image_url", "image_url": {"url": "https://example.com/rash.png"}}
+    parts = [
+        {"type": "text", "text": "Is this a rash?"},
+        {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{data}"}},
+        {"type": "input_audio", "input_audio": {"data": data, "format": "wav"}},
+        {"type": "file", "file": {"filename": "notes.pdf", "file_data": data}},
+        linked,
+    ]
+
+    whole(llm, asking(parts))
+
+    assert model.prompts[0][1]["content"] == parts
+    assert texts(memory) == ["Is this a rash?", "I see."]
+    assert len(json.dumps(stored(app))) < 2000
+    assert stored(app)[0]["content"][-1] == linked
+
+
+def test_a_conversation_made_for_each_request_recalls_nothing_that_its_prompt_has(model, memory, app):
+    app.say("The blue kettle came with a dented lid.", user_id="u1")
+    model.replies.append("<think>Be kind.</think>Sorry that the kettle leaks.")
+    messages = []
+    for text in ("The blue kettle leaks at the spout.", "What is wrong with the blue kettle?"):
+        messages.append({"role": "user", "content": text})
+        with memory.conversation(user_id="u1") as chat:
+            llm = with_memory(sdk(model), chat, recall_timeout=60, threshold=-1)
+            messages.append(llm.chat.completions.create(model="m", messages=messages).choices[0].message)
+
+    assert "dented lid" in model.prompts[1][-1]["content"]
+    assert "leaks" not in model.prompts[1][-1]["content"]
+    with in_tenant(app.tenant.id):
+        assert "leaks" not in str([receipt.request for receipt in Receipt.objects.all()])
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_the_responses_api_remembers_through_a_tool_call_that_the_provider_holds(
+    stream, llm, model, memory, app
+):
+    def respond(**request):
+        if not stream:
+            return llm.responses.create(model="m", **request)
+        with llm.responses.stream(model="m", **request) as events:
+            return events.get_final_response()
+
+    app.say(FACT, user_id="u1")
+    model.replies += [LOOK_UP, "No satay."]
+    result = {"type": "function_call_output", "call_id": "call_1", "output": "Peanut sauce"}
+
+    respond(input=[result], previous_response_id=respond(input=QUESTION).id)
+
+    assert FACT in model.prompts[0][0]["content"]
+    assert model.prompts[1] == [result]
+    assert texts(memory) == [FACT, QUESTION, "", "", "No satay."]
+    assert stored(app)[-1]["recall_ids"][0] in model.prompts[0][0]["content"]
+
+
+def test_words_before_a_function_call_do_not_take_the_recall_from_the_answer(memory, app):
+    chat = memory.conversation(user_id="u1")
+    recall_id = chat.recall(QUESTION)["recall_id"]
+
+    chat.record({"role": "assistant", "content": "Let me look."}, {"type": "function_call", **LOOK_UP})
+    chat.record({"role": "assistant", "content": [{"type": "tool_use", "id": "t2", "name": "look_up"}]})
+    chat.record({"role": "assistant", "content": "Peanuts."})
+
+    assert [turn.get("recall_ids") for turn in stored(app)] == [[recall_id], None, [recall_id], [recall_id]]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_call_that_gets_no_memory_says_so_once(llm, caplog):
+    warn_once.cache_clear()
+    for _ in range(2):
+        llm.completions.create(model="m", prompt="Once upon a time")
+        with pytest.raises(Exception, match="HTTP"), llm.responses.connect():  # The model has no WebSocket.
+            pass
+
+    assert [message.partition(" gets no memory")[0] for message in caplog.messages] == [
+        "A call of /completions",
+        "A WebSocket, such as the Realtime API's,",
+    ]
+
+
+def test_wrapping_a_wrapped_client_replaces_its_conversation(llm, memory, app):
+    whole(with_memory(llm, memory.conversation(user_id="u2")), asking(FACT))
+
+    assert texts(memory) == []
+    assert len(app.listed("/v1/sources", user_id="u2")) == 2

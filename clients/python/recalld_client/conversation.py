@@ -9,14 +9,13 @@ from uuid import uuid4
 
 from recalld_client import shapes
 from recalld_client.flows import Awaiting, Blocking, Flow, operation
+from recalld_client.messages import answers, latest_reply
 from recalld_client.operations import Flows
 from recalld_client.recorder import Recorder
 from recalld_client.wire import Id, Message, Wire, plain
 
 RECALLS_OF_AN_ANSWER = 20
 CATCH_UP_SECONDS = 1.0
-ASKING_ROLES = ("user", "human")
-ANSWERING_ROLES = ("assistant", "ai", "aimessagechunk", "model", "agent", "bot")
 PARTIES = ("user_id", "case_id")
 
 
@@ -94,7 +93,7 @@ class BaseConversation:
         """Count the turns and documents in use for this user and case. Shared sources are not counted."""
         yield self._recorder.flush
         if session_only:
-            return len(_in_use((yield from self._api.list_sources(**self._placing, limit=1000))))
+            return len(in_use((yield from self._api.list_sources(**self._placing, limit=1000))))
         return (yield from self._api.get_stats(**self._parties))["sources"]
 
     @operation
@@ -103,20 +102,7 @@ class BaseConversation:
 
         With `erase`, these sources and any withdrawn earlier are gone for good. That needs the erasure grant.
         """
-        yield self._recorder.flush
-        where = self._placing if session_only else self._parties
-        sources = yield from self._api.list_sources(**where, limit=1000)
-        if not erase:
-            for source in _in_use(sources):
-                yield from self._api.withdraw_source(source["id"])
-        elif len(where) == 1:  # Erasing a whole user or case also erases its recalls and signals.
-            yield from self._api.erase(**where)
-        else:
-            for source in sources:
-                yield from self._api.erase(source_id=source["id"])
-        self._answered = []
-        self.new_exchange()
-        return len(_in_use(sources))
+        return self._clear(session_only=session_only, erase=erase)
 
     @operation
     def flush(self, timeout: float | None = None) -> Flow[bool]:
@@ -127,6 +113,22 @@ class BaseConversation:
     def close(self) -> Flow[None]:
         """Flush the background turns. The client stays open."""
         yield self._recorder.flush
+
+    def _clear(self, *, session_only: bool, erase: bool) -> Flow[int]:
+        yield self._recorder.flush
+        where = self._placing if session_only else self._parties
+        sources = yield from self._api.list_sources(**where, limit=1000)
+        if not erase:
+            for source in in_use(sources):
+                yield from self._api.withdraw_source(source["id"])
+        elif len(where) == 1:  # Erasing a whole user or case also erases its recalls and signals.
+            yield from self._api.erase(**where)
+        else:
+            for source in sources:
+                yield from self._api.erase(source_id=source["id"])
+        self._answered = []
+        self.new_exchange()
+        return len(in_use(sources))
 
     def _recall(self, api: Flows, query: str, options: Mapping[str, Any]) -> Flow[shapes.ExplainedAnswer]:
         if bound := options.keys() & {*PARTIES, "session_id"}:
@@ -162,12 +164,12 @@ class BaseConversation:
     def _turns(self, messages: Iterable[Message]) -> list[dict[str, Any]]:
         turns = [{**as_dict(message), **self._placing} for message in messages]
         if self._unanswered:
-            for turn in _latest_reply(turns):
+            for turn in latest_reply(turns):
                 turn.setdefault("recall_ids", list(self._unanswered))
         return turns
 
     def _note_answers(self, turns: Sequence[Mapping[str, Any]]) -> None:
-        for turn in filter(is_answer, turns):
+        for turn in answers(turns):
             # A thumb on an answer that drew on no recall must not go to the previous answer's recalls.
             self._answered = [str(recall_id) for recall_id in turn.get("recall_ids") or ()]
             self.new_exchange()
@@ -197,37 +199,5 @@ def as_dict(message: Message) -> dict[str, Any]:
     return cast("dict[str, Any]", plain(message))
 
 
-def is_answer(turn: Mapping[str, Any]) -> bool:
-    """Return whether a turn is an answer.
-
-    A tool call is not one, since it is only a step towards an answer.
-    """
-    message = _unwrapped(turn)
-    calls_a_tool = message.get("tool_calls") or message.get("function_call")
-    return "response" in turn or (_role(turn) in ANSWERING_ROLES and not calls_a_tool)
-
-
-def _latest_reply(turns: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Return the last answer and the model's turns that led to it. Any of them may repeat recalled text."""
-    reply: list[dict[str, Any]] = []
-    for turn in reversed(turns):
-        if is_answer(turn) or (_role(turn) in ANSWERING_ROLES and _unwrapped(turn).get("content")):
-            reply.append(turn)
-        if reply and ("prompt" in turn or _role(turn) in ASKING_ROLES):
-            break
-    return reply
-
-
-def _unwrapped(turn: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Return the message inside a turn. LangChain's dumps hold it under `data` or `kwargs`."""
-    wrapped = (turn.get(name) for name in ("data", "kwargs") if "role" not in turn)
-    return next((inner for inner in wrapped if isinstance(inner, Mapping)), turn)
-
-
-def _role(turn: Mapping[str, Any]) -> str:
-    message = _unwrapped(turn)
-    return str(message.get("role") or message.get("type") or turn.get("type")).lower()
-
-
-def _in_use(sources: Iterable[shapes.Source]) -> list[shapes.Source]:
+def in_use(sources: Iterable[shapes.Source]) -> list[shapes.Source]:
     return [source for source in sources if source["state"] in ("active", "archived")]

@@ -1,5 +1,6 @@
 """Use recalld as a LangChain retriever. This module needs the `langchain` extra."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from langchain_core.callbacks import CallbackManagerForRetrieverRun
@@ -12,13 +13,16 @@ from recalld_client.client import Recalld
 
 
 class RecalldRetriever(BaseRetriever):
-    """This retriever returns each result as a document, with the other fields and `recall_id` as metadata."""
+    """This retriever returns a recall's results, then the user's profile, and then the further quotes.
+
+    A document's metadata has the entry's other fields, the `recall_id`, and the `part` that it came from.
+    """
 
     model_config = ConfigDict(extra="forbid")  # A mistyped `user_id` must not pass unnoticed.
 
     client: Recalld = Field(default_factory=Recalld, exclude=True)
     k: int | None = None
-    """This is the number of results. The default is the tenant's `top_k`."""
+    """This is the number of results, which the profile and quotes follow. The default is the tenant's."""
     user_id: str | int | None = None
     case_id: str | int | None = None
     options: dict[str, Any] = Field(default_factory=dict)
@@ -37,14 +41,20 @@ class RecalldRetriever(BaseRetriever):
             "case_id": self.case_id,
         }
         answer = self.client.recall(query, **bound | self.options | options)
+        listed: dict[str, Sequence[Mapping[str, Any]]] = {
+            "results": answer["results"],
+            "profile": answer["profile"],
+            "quotes": answer["quotes"],
+        }
         return [
             Document(
-                id=result["chunk_id"],
-                page_content=result["text"],
-                metadata={name: value for name, value in result.items() if name != "text"}
-                | {"recall_id": answer["recall_id"]},
+                id=entry.get("chunk_id") or entry["fact_id"],
+                page_content=entry["text"],
+                metadata={name: value for name, value in entry.items() if name != "text"}
+                | {"recall_id": answer["recall_id"], "part": part},
             )
-            for result in answer["results"]
+            for part, entries in listed.items()
+            for entry in entries
         ]
 
     async def _aget_relevant_documents(

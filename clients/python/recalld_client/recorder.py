@@ -106,6 +106,16 @@ class Recorder:
             goal = self._finished + len(self._queue)
             return self._changed.wait_for(lambda: self._finished >= goal, timeout)
 
+    def flush_session(self, session_id: object, timeout: float) -> bool:
+        """Wait until a session has no turn queued. Return False on a timeout, or at once in an outage."""
+
+        def is_sent() -> bool:
+            return all(item.session_id != session_id for item in self._queue)
+
+        with self._changed:
+            self._changed.wait_for(lambda: self._failing_since is not None or is_sent(), timeout)
+            return is_sent()
+
     def is_sending_other_sessions(self, *, user_id: object, case_id: object, session_id: object) -> bool:
         """Return whether this user's or case's other sessions have turns on the way.
 

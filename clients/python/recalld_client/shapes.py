@@ -1456,6 +1456,8 @@ class RecallOptions(TypedDict, total=False):
     """Shared by the recalls that serve one answer. """
     skip_recent: int | None
     """Leave out this many of the session's latest turns. """
+    in_prompt: Sequence[str] | None
+    """The texts of the messages that your prompt has. Turns with these texts are left out. """
     scope: Literal["default", "case", "own", "tenant"] | None
     audiences: Sequence[str | int] | None
     collections: Sequence[str | int] | None

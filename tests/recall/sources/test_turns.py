@@ -132,3 +132,16 @@ def test_a_context_of_ours_inside_a_turn_is_not_stored_as_memory(app):
         f'{{"context": "{reference}"}}',
     ]
     assert app.everything(user_id="u1", scope="own") == {"How long is that in weeks?", "See"}
+
+
+@pytest.mark.parametrize(
+    "spoken",
+    [
+        {"role": "assistant", "content": None, "audio": {"id": "a1", "transcript": "It is in Leeds."}},
+        {"role": "user", "content": [{"type": "input_audio", "transcript": "It is in Leeds."}]},
+    ],
+)
+def test_a_spoken_turn_is_recalled_by_its_transcript(spoken, app):
+    app.say(spoken, user_id="u1")
+
+    assert app.everything(user_id="u1") == {"It is in Leeds."}
