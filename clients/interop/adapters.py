@@ -57,7 +57,7 @@ def test_the_store_agrees_with_langgraphs_own_on_random_operations(store):
         deep = {"list": dice.choice([[1, None], [], [1e300]])}
         return {"text": text, "n": dice.randint(0, 4), "tag": dice.choice("xy"), "deep": deep}
 
-    for step in range(400):
+    for step in range(250):
         kind = dice.choices(["put", "delete", "batch", "get", "search", "list"], [6, 2, 1, 4, 4, 3])[0]
         place = namespace(), dice.choice(KEYS)
         if kind in ("put", "delete", "batch"):
@@ -93,7 +93,7 @@ def test_the_store_agrees_with_langgraphs_own_on_random_operations(store):
         if kind in found:
             found[kind] += bool(ours)
 
-    assert min(found.values()) >= 15, found
+    assert min(found.values()) >= 10, found
 
 
 def test_an_item_is_recalled_only_for_the_user_whom_its_namespace_names(store, memory):

@@ -1,6 +1,7 @@
 """One table of scenarios drives every stack, with its real SDK and a model on the loopback address."""
 
 import json
+import re
 import socket
 import subprocess
 from contextlib import contextmanager
@@ -165,8 +166,11 @@ def test_the_typescript_client_passes_its_own_tests(typescript_programs, environ
     run("node", "client.test.js", cwd=typescript_programs, env=environment)
 
 
-def test_the_langgraph_and_agents_adapters_pass_their_own_tests(python_tools, service, model, environment):
-    environment |= model_variables(model) | {
+def test_the_langgraph_and_agents_adapters_pass_their_own_tests(python_tools, service, variables):
+    # An app's key cannot list every user's sources, and the store must work with it all the same.
+    created = service.command("key", "create", "app", "--erasure", "--tenant", service.new_tenant().tenant)
+    environment = variables | {
+        "RECALLD_API_KEY": re.findall(r"rcd_[\w-]+", created)[-1],
         "PYTHONPATH": str(CHECKOUT / "clients" / "python"),
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
     }
