@@ -1,4 +1,4 @@
-"""Find the recalls that were given a source, directly or through answers that were based on it."""
+"""Find the recalls that were given a source, directly or through answers and texts that were based on it."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from django.db.models import Q, QuerySet, Value
 from audit.derivations import relays_of
 from audit.models import Relay
 from audit.receipts import receipts_in_full
-from recall.models import Chunk, Hit, Receipt, Version
+from recall.models import Chunk, Hit, Input, Receipt, Version
 from recall.sources.queries import get_source
 from recalld_core.errors import NotFound
 from recalld_core.ledger import Action
@@ -22,6 +22,7 @@ from tenants.roles import Actor, Permission
 
 class Via(StrEnum):
     ANSWER = "answer"
+    DERIVED = "derived"
     DIRECT = "direct"
 
 
@@ -32,7 +33,7 @@ class Exposure:
     via: Via
     chunk_ids: list[UUID]
     answer_ids: list[UUID]
-    """These are the source ids of the answers that passed the text on."""
+    """These are the source ids of the answers, or of the derived texts, that passed the text on."""
 
 
 class _Row(NamedTuple):
@@ -55,11 +56,13 @@ def exposure(
     if alike is not None:
         wanted = Q(version_id__in=set(alike.values()), chunk_id__in=list(alike))
     direct, relayed = Hit.objects.filter(wanted), Relay.objects.filter(wanted)
+    not_yet_stored = relays_of(Receipt.objects.filter(sealed_in=None))
     unsealed = [
         relay
-        for relay in relays_of(Receipt.objects.filter(sealed_in=None))
+        for relay in not_yet_stored
         if relay.source_id == source_id and (alike is None or relay.chunk_id in alike)
     ]
+    derived = _through_derived_texts(source_id, alike=alike, unsealed=not_yet_stored)
 
     def load(rows: list[_Row]) -> list[Exposure]:
         receipts = receipts_in_full().in_bulk({row.receipt_id for row in rows})
@@ -70,6 +73,8 @@ def exposure(
         for relay in (*relayed.filter(receipt__in=receipts), *unsealed):
             chunks[_relay_row(relay)].add(relay.chunk_id)
             answers[_relay_row(relay)].add(relay.answer_id)
+        for row in derived.keys() & rows:
+            answers[row] = derived[row]
         return [
             Exposure(
                 receipt=receipts[row.receipt_id],
@@ -86,10 +91,29 @@ def exposure(
     live = direct.filter(receipt__purpose=Receipt.Purpose.LIVE)
     return Listing(
         tables=[_rows(live, Via.DIRECT), _rows(relayed, Via.ANSWER)],
-        loose=list(set(map(_relay_row, unsealed))),
+        loose=[*set(map(_relay_row, unsealed)), *derived],
         key=_Row._fields,
         load=load,
     )
+
+
+def _through_derived_texts(
+    source_id: UUID, *, alike: dict[UUID, UUID] | None, unsealed: list[Relay]
+) -> dict[_Row, set[UUID]]:
+    """Map each recall that was given texts which a language model made from this turn to those texts."""
+    inputs = Input.objects.filter(turn_id=source_id)
+    if alike is not None:
+        inputs = inputs.filter(version_id__in=set(alike.values()))
+    read = dict(inputs.values_list("derived_id", "version_id"))
+    hits = Hit.objects.filter(source_id__in=read, receipt__purpose=Receipt.Purpose.LIVE)
+    found = defaultdict(set)
+    for receipt_id, text_id in (
+        *hits.values_list("receipt_id", "source_id"),
+        *Relay.objects.filter(source_id__in=read).values_list("receipt_id", "source_id"),
+        *((relay.receipt_id, relay.source_id) for relay in unsealed if relay.source_id in read),
+    ):
+        found[_Row(receipt_id, read[text_id], Via.DERIVED.value)].add(text_id)
+    return found
 
 
 def _chunks_like(source_id: UUID, *, number: int | None, chunk_id: UUID | None) -> dict[UUID, UUID] | None:

@@ -51,6 +51,10 @@ class RecallRecord:
     def profile(self) -> list[GivenHit]:
         return self._of(Section.PROFILE)
 
+    @property
+    def summary(self) -> list[GivenHit]:
+        return self._of(Section.SUMMARY)
+
     def _of(self, section: Section | None) -> list[GivenHit]:
         return [each for each in self.hits if each.hit.parts.get("section") == section]
 

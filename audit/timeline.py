@@ -6,13 +6,14 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from django.db.models import F, QuerySet
+from django.db.models import F, QuerySet, Value
 
 from audit.receipts import RecallRecord, receipts_in_full, records_of
 from feedback.models import Signal
 from recall.models import Receipt, Source, Version
-from recall.models.sources import FACT, latest_versions
+from recall.models.sources import latest_versions
 from recall.sources.cases import get_case
+from recall.sources.derived import summary_lines
 from recall.sources.visibility import listed_scopes
 from recalld_core.listing import Listing, cursor_for
 from tenants.roles import Actor, Permission
@@ -32,14 +33,24 @@ class Event:
 
 
 def timeline(
-    *, actor: Actor, case_id: UUID, purposes: Collection[str] = (Receipt.Purpose.LIVE,)
+    *,
+    actor: Actor,
+    case_id: UUID,
+    purposes: Collection[str] = (Receipt.Purpose.LIVE,),
+    summary_at: datetime | None = None,
 ) -> Listing[Event]:
-    """List a case's events, oldest first. Only an actor who may read receipts sees recalls and signals."""
+    """List a case's events, oldest first. Only an actor who may read receipts sees recalls and signals.
+
+    If `summary_at` is given, the lines of the case's summary take their place in the order at that time.
+    """
     case = get_case(actor=actor, case_id=case_id)
     scope_ids = list(listed_scopes(actor, case_id=case.external_id).values_list("id", flat=True))
     # Turns that were sent together share a time, but their source ids are in the order of sending.
-    said = latest_versions().filter(scope__in=scope_ids).exclude(role=FACT)
+    said = latest_versions().filter(scope__in=scope_ids).exclude(source__kind__in=Source.DRAWN_FROM_TURNS)
     tables = [_placed(said, at="occurred_at", by="source_id")]
+    if summary_at:
+        lines = summary_lines(actor=actor, case_id=case.external_id)
+        tables.append(lines.annotate(moment=Value(summary_at), place=F("source_id")))
     if actor.may(Permission.HISTORY):
         tables += [
             _placed(receipts_in_full().filter(case=case, purpose__in=purposes)),

@@ -56,7 +56,7 @@ def unused(*, at: datetime, policy: Policy) -> QuerySet[Passage]:
     passages = Passage.objects.all() if policy.expiry_enabled else Passage.objects.none()
     return (
         passages.filter(LookedUp(settled), live=True, source__pinned=False)
-        .exclude(source__kind=Source.Kind.FACT)
+        .exclude(source__kind__in=Source.DRAWN_FROM_TURNS)
         .exclude(Exists(ArchivePeriod.objects.filter(passage=mine, until__gt=since)))
         .exclude(Exists(Confirmation.objects.filter(source=OuterRef("source"), at__gt=since)))
         .exclude(scope__case__last_turn_at__gt=since)

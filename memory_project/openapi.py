@@ -111,6 +111,7 @@ ANSWERS: dict[str, dict[str, Any]] = {
         "results": [_RESULT],
         "quotes": [],
         "profile": [],
+        "summary": [],
     },
 }
 

@@ -32,6 +32,7 @@ METRICS_TOKEN: str = env.str("RECALLD_METRICS_TOKEN", "")
 OUTBOUND_ALLOW: list[str] = [host.strip() for host in env.list("RECALLD_OUTBOUND_ALLOW", default=[])]
 FETCH_PAUSE_SECONDS: float = env.float("RECALLD_FETCH_PAUSE_SECONDS", 0.25)
 WORKERS: int = env.int("RECALLD_WORKERS", 2)
+CHAT_SECONDS: float = env.float("RECALLD_CHAT_SECONDS", 120)
 
 # The application
 
@@ -39,6 +40,7 @@ INSTALLED_APPS = [
     "console",
     "audit",
     "integrations",
+    "distil",
     "feedback",
     "recall",
     "tenants",

@@ -19,6 +19,7 @@ urlpatterns = [
     path("v1/", include("recall.api.urls")),
     path("v1/", include("transfer.api")),
     path("v1/", include("feedback.api.urls")),
+    path("v1/", include("distil.api")),
     path("v1/", include("audit.api.urls")),
     path("v1/", include("memory_project.provisioning.urls")),
     path("v1/", include("integrations.api.urls")),

@@ -25,6 +25,10 @@ register(
     ExportTable(
         60, "versions", models.Version, lambda rows: Q(scope__in=rows.scopes, source__in=rows.sources)
     ),
+    ExportTable(62, "inputs", models.Input, lambda rows: Q(derived__in=rows.sources, turn__in=rows.sources)),
+    ExportTable(
+        64, "replacements", models.Replacement, lambda rows: Q(older__in=rows.sources, newer__in=rows.sources)
+    ),
     ExportTable(70, "uploads", models.Upload, _uploads),
     ExportTable(80, "citations", models.Citation, lambda rows: Q(version__in=rows.versions)),
     ExportTable(

@@ -32,6 +32,11 @@ class Policy:
     expiry_days: int = 180
     expiry_score: float = 5
 
+    chat_model: str | None = None
+    """The language model that distils facts and summaries. With None, no text goes to such a model."""
+    chat_monthly_tokens: int = 5_000_000
+    chat_quiet_minutes: float = 10
+
     review_sample: int = 30
     receipt_retention_days: int | None = None
     """The days for which receipts are kept. None keeps them for ever."""

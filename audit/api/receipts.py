@@ -1,5 +1,6 @@
 """These routes show what recalls returned: receipts, exposure, answers and the timeline of a case."""
 
+from datetime import MAXYEAR, MINYEAR, UTC, datetime
 from typing import Any
 from uuid import UUID
 
@@ -91,6 +92,7 @@ class ReceiptSerializer(AskedSerializer):
     results = GivenResultSerializer(many=True)
     quotes = GivenResultSerializer(many=True, help_text="The context quoted a part of these turns too.")
     profile = GivenResultSerializer(many=True, help_text="The context held these facts.")
+    summary = GivenResultSerializer(many=True, help_text="The context held these lines of a summary.")
     signals = SignalSerializer(many=True)
 
 
@@ -99,7 +101,7 @@ class ExposureSerializer(AskedSerializer):
     via = serializers.ChoiceField(list(Via))
     chunk_ids = serializers.ListField(child=serializers.UUIDField())
     answer_ids = serializers.ListField(
-        child=serializers.UUIDField(), help_text="These turns passed the text on."
+        child=serializers.UUIDField(), help_text="These turns, or these derived texts, passed the text on."
     )
 
 
@@ -166,11 +168,15 @@ class TimelineView(ListingView):
         "list_timeline", parameters=[TimelineQuerySerializer], responses=EventSerializer(many=True)
     )
     def get(self, request: Request, id: UUID) -> HttpResponseBase:
-        """List a case's turns, documents, recalls and signals in order. An app key gets the first two."""
+        """List a case's turns, documents, recalls and signals in order, after the lines of its summary.
+
+        An app key gets no recalls and no signals.
+        """
         order = self.query(TimelineQuerySerializer)["order"]
 
         def find() -> Listing[Event]:
-            events = timeline(actor=self.actor, case_id=id)
+            top = datetime(MAXYEAR if order == "newest" else MINYEAR, 6, 1, tzinfo=UTC)
+            events = timeline(actor=self.actor, case_id=id, summary_at=top)
             return events.reversed() if order == "newest" else events
 
         return self.listed(find, EventSerializer)

@@ -14,6 +14,7 @@ from audit.ledger import RECEIPTS_PER_ENTRY
 from audit.models import Erasure, ErasureKey, Forgetting
 from integrations.feeds.manage import forget_sources
 from recall.models import Case, EndUser, Receipt, Scope, Session, Source
+from recall.sources import derived
 from recalld_core import jobs, ledger
 from recalld_core.db.isolation import in_tenant
 from recalld_core.db.races import retry_if_overtaken
@@ -140,6 +141,8 @@ def _carry_out(erasure: Erasure, subject_id: UUID | None, *, actor: Actor) -> No
     if is_source and subject_id and (left := consequences_of_erasing(subject_id, actor=actor)):
         withdraw(*left, origin=Forgetting.Origin.ERASURE, actor=actor)
 
+    made = Source.objects.filter(id__in=derived.derived_from(footprint.sources))
+    derived.make_again(list(made.exclude(state__in=Source.OUT_OF_USE)), actor=actor)
     version_ids = list(footprint.versions().values_list("id", flat=True))
     keep_derivations(receipt_ids=footprint.receipts, version_ids=version_ids)
     delete_receipts(footprint.receipts)

@@ -15,6 +15,7 @@ from recall.models import (
     EndUser,
     Hit,
     Hold,
+    Input,
     Passage,
     Posting,
     Receipt,
@@ -25,6 +26,7 @@ from recall.models import (
     Version,
 )
 from recall.sources import turns
+from recall.sources.derived import derived_from
 from recall.sources.queries import get_source
 from recalld_core.erasure import erasure_parts
 from recalld_core.errors import Invalid
@@ -119,6 +121,9 @@ class Footprint:
         scopes = Scope.objects.filter(versions__source_id__in=sources)
         receipts = Receipt.objects.filter(id__in=self.receipts)
         covers = Q(source_id__in=sources) | Q(user_id__in=self.users) | Q(case_id__in=self.cases)
+        # A hold on a turn keeps what was derived from it, but not from going with another of its turns.
+        inputs = Input.objects.filter(derived__in=self.sources - derived_from(sources))
+        covers |= Q(source_id__in=inputs.values("turn_id"))
         for rows in (scopes, receipts):
             covers |= Q(user_id__in=rows.values("user_id")) | Q(case_id__in=rows.values("case_id"))
         return Hold.objects.filter(covers).order_by("id")
@@ -134,7 +139,7 @@ def footprint_of(kind: str, subject_id: UUID | None) -> Footprint:
     written = Version.objects.filter(scope_id__in=own_scopes)
     sources = _ids(Source.objects.filter(id__in=named))
     sources |= _ids(written.filter(number=F("source__latest")), "source_id")
-    sources |= _ids(Source.objects.filter(noticed_in__in=sources))
+    sources |= _ids(Source.objects.filter(noticed_in__in=sources)) | derived_from(sources)
     own_cases, shared_cases = _cases_of(users, sources)
     cases |= own_cases
     theirs = Q(user_id__in=users) | Q(case_id__in=cases)

@@ -114,12 +114,14 @@ def about(topic: Topic, history: Sequence[Said], *, tenant: Tenant) -> Taken:
 
 def with_consequences(found: Taken, history: Sequence[Said], *, topic: Topic | None = None) -> Taken:
     """Add the replies to the statements, their later echoes, and the facts noticed in any of these."""
+    found = _with_quoted_turns(found, history)
     taken = dict(found)
     for statement in [said for said, reason in found.items() if reason is Reason.STATEMENT]:
         claim = _Claim.of(statement, history, others=found, topic=topic)
         for said in history:
             if said.order > statement.order and said not in taken and claim.is_echoed_by(said):
                 taken[said] = Reason.ECHO
+    taken = _with_quoted_turns(taken, history)
     for said in list(taken):
         for reply in said.replies:
             if (said.answered_directly or reply.terms & said.terms) and found.get(reply) != Reason.STATEMENT:
@@ -133,6 +135,16 @@ def with_consequences(found: Taken, history: Sequence[Said], *, topic: Topic | N
     return with_facts(taken, subject=subject)
 
 
+def _with_quoted_turns(taken: Taken, history: Iterable[Said]) -> Taken:
+    """Add the turn that each distilled fact quotes, since the fact may name what its turn only implies."""
+    reasons = {
+        said.version.source.noticed_in_id: reason
+        for said, reason in taken.items()
+        if said.version.source.provenance
+    }
+    return {said: reasons[said.id] for said in history if said.id in reasons} | taken
+
+
 def with_facts(taken: Taken, *, subject: set[str]) -> Taken:
     """Add the facts of the turns that are taken, but for those that must outlast their turn.
 
@@ -143,7 +155,8 @@ def with_facts(taken: Taken, *, subject: set[str]) -> Taken:
         is_apart = fact not in taken and fact.terms.isdisjoint(subject) and not turn.terms.isdisjoint(subject)
         # A medicine gives away the illness that it treats.
         is_needed = fact.version.source.category in ALWAYS and not names_medicine(fact.version.text)
-        return is_apart and (is_needed or taken[turn] is Reason.REQUEST)
+        is_noticed = not fact.version.source.provenance
+        return is_apart and is_noticed and (is_needed or taken[turn] is Reason.REQUEST)
 
     return taken | {fact: Reason.FACT for turn in taken for fact in turn.facts if not stays(fact, turn)}
 

@@ -20,12 +20,14 @@ from audit.ledger import RECEIPTS_PER_ENTRY
 from audit.models import Erasure, ErasureKey, Forgetting
 from audit.receipts import receipts_in_full
 from audit.users.queries import Counts, summarise
+from distil.models import Conversation
 from recall import models
 from recall.digests import receipt_digest, version_digest
 from recall.indexing.serving import lock_sources
 from recall.models import EndUser, Hit, Hold, Passage, Receipt, Scope, Session, Source, Version
 from recall.models.scopes import ScopeKey
 from recall.models.sources import latest_versions, versions_in_full
+from recall.sources.derived import hooks
 from recall.sources.scopes import Owners
 from recalld_core import ledger
 from recalld_core.db.isolation import in_tenant
@@ -44,6 +46,8 @@ OF_A_USER = (Receipt, Hold, Forgetting)
 IN_A_SCOPE = (Version, Passage, models.Vector, models.Posting, models.Lesson)
 REBUILT = (models.LargeScopeStats, models.CommonTerm, models.Label)
 """The worker makes these rows again for a scope that is still large."""
+QUEUED = (Conversation,)
+"""These rows go with the first user's scopes, and the merge queues the turns again."""
 
 
 def merge_users(
@@ -127,6 +131,8 @@ def _merge(visitor: EndUser, into_id: str, *, actor: Actor) -> Counts:
                 receipts={str(key): receipts[key] for key in some},
             )
         page.append(Action.USERS_MERGED, actor=actor.label, **{"from": visitor.id, "into": account.id})
+    turns = latest_versions().filter(source_id__in=owned, source__kind=Source.Kind.TURN)
+    hooks.turns_written(list(turns.defer("text", "outline", "turn")), actor)
     return summary.counts
 
 

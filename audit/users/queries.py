@@ -62,7 +62,7 @@ def summarise(users: Sequence[EndUser], *, actor: Actor) -> list[UserSummary]:
         facts=Count("id", filter=in_use & Q(source__kind=Source.Kind.FACT)),
         cases=Count("scope__case_id", filter=in_use, distinct=True),
         sessions=Count("source__session_id", filter=in_use, distinct=True),
-        last=Max("accepted_at", filter=~Q(source__kind=Source.Kind.FACT)),
+        last=Max("accepted_at", filter=~Q(source__kind__in=Source.DRAWN_FROM_TURNS)),
     )
     receipts = Receipt.objects.filter(user__in=users, purpose=Receipt.Purpose.LIVE)
     asked = receipts.values("user_id").annotate(recalls=Count("id"), last=Max("at"))

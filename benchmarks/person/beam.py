@@ -21,12 +21,16 @@ def chats(data: Path) -> dict[str, Any]:
     return {f"beam-{path.stem}": json.loads(path.read_bytes()) for path in sorted(data.glob("beam/*.json"))}
 
 
-def store(client: Client, user: str, chat: Mapping[str, Any]) -> None:
-    turns = [
+def turns_of(chat: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return [
         {name: turn[name] for name in ("role", "content", "occurred_at")}
         | {"external_id": turn["id"], "session_id": str(turn["session"])}
         for turn in chat["turns"]
     ]
+
+
+def store(client: Client, user: str, chat: Mapping[str, Any]) -> None:
+    turns = turns_of(chat)
     for start in range(0, len(turns), BATCH):
         client.post("/v1/turns", {"user_id": user, "turns": turns[start : start + BATCH]})
 

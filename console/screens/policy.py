@@ -20,6 +20,7 @@ GROUPS = {
     "Chunks and keywords": ("chunk", "language"),
     "Learning": ("rephrase", "usage"),
     "Browsers": ("allowed",),
+    "Language model": ("chat",),
     "Expiry, review and retention": ("",),
 }
 """Each setting goes under the first heading that has the start of its name."""

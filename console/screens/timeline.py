@@ -24,6 +24,7 @@ from recall.request import Reach, RecallRequest
 from recall.retrieval.answers import Result
 from recall.retrieval.recall import recall
 from recall.sources.cases import get_case
+from recall.sources.derived import summary_lines
 from recall.sources.drafts import Draft
 from recall.sources.queries import get_source
 from recall.sources.write import amend
@@ -79,6 +80,7 @@ class Timeline(WithThumbs):
             "case": case,
             "users": users.distinct()[:USERS_NAMED],
             "held": Hold.objects.filter(case=case).exists(),
+            "summary": summary_lines(actor=self.actor, case_id=case.external_id),
             "page": page,
             "days": [list(events) for _, events in groupby(page.rows, key=lambda event: event.at.date())],
             "place": place,

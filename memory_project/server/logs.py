@@ -22,6 +22,7 @@ from recall.embedders import EmbedderError
 OUR_PACKAGES = {
     "audit",
     "console",
+    "distil",
     "feedback",
     "integrations",
     "memory_project",

@@ -9,7 +9,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from recall.api.source_formats import status_of
+from recall.api.source_formats import ProvenanceSerializer, status_of
 from recall.models import Source, Version
 from recall.models.sources import MAX_FACT_CHARS
 from recall.profile.facts import add_fact, correct_fact, get_fact, list_facts, remove_fact
@@ -60,6 +60,9 @@ class FactSerializer(serializers.Serializer[Version]):
     )
     external_id = serializers.CharField(
         source="turn_external_id", allow_null=True, help_text="Your id of that turn."
+    )
+    provenance = ProvenanceSerializer(
+        source="source.provenance", allow_null=True, help_text="Null unless a language model wrote the fact."
     )
     user_id = serializers.CharField(source="scope.address.user_id", allow_null=True)
     case_id = serializers.CharField(source="scope.address.case_id", allow_null=True)

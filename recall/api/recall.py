@@ -155,6 +155,15 @@ class ProfileItemSerializer(serializers.Serializer[Any]):
         return {**super().to_representation(instance), **(instance.noticed_in or {})}
 
 
+class SummaryItemSerializer(serializers.Serializer[Any]):
+    """This is a line of a summary that the context holds."""
+
+    id = serializers.UUIDField(source="source_id")
+    text = serializers.CharField()
+    cites = serializers.ListField(child=serializers.UUIDField(), help_text="The turns that are its evidence.")
+    occurred_at = Time()
+
+
 class AnswerSerializer(serializers.Serializer[Any]):
     recall_id = serializers.UUIDField()
     embedder = serializers.CharField()
@@ -166,6 +175,7 @@ class AnswerSerializer(serializers.Serializer[Any]):
     results = ResultSerializer(many=True)
     quotes = QuoteSerializer(many=True)
     profile = ProfileItemSerializer(many=True)
+    summary = SummaryItemSerializer(many=True)
 
 
 _ANSWER = AnswerSerializer()

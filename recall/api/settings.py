@@ -69,6 +69,17 @@ class PolicySerializer(StrictSerializer):
         min_value=1, max_value=A_CENTURY, help_text="What is not recalled for this long is archived."
     )
     expiry_score = Number(help_text="A usage score of this much or more spares it.")
+    chat_model = Identifier(
+        allow_null=True, help_text="The language model that distils facts and summaries. Null uses none."
+    )
+    chat_monthly_tokens = serializers.IntegerField(
+        min_value=0, max_value=10**12, help_text="Distilling pauses at this many tokens in a calendar month."
+    )
+    chat_quiet_minutes = Number(
+        min_value=0,
+        max_value=10_080,
+        help_text="A session is distilled once it has been quiet for this long.",
+    )
     review_sample = serializers.IntegerField(
         min_value=1, max_value=1000, help_text="Chunks in a coherence review."
     )

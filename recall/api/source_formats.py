@@ -116,6 +116,15 @@ class ContentSerializer(serializers.Serializer[Version]):
         return version.chunk_count or 0 if version.valid_from else 0
 
 
+class ProvenanceSerializer(serializers.Serializer[Any]):
+    """This tells how a language model came to write a text."""
+
+    model = serializers.CharField()
+    prompt_version = serializers.IntegerField()
+    quote = serializers.CharField(allow_null=True, help_text="The user's own words that prove a fact.")
+    cites = serializers.ListField(child=serializers.UUIDField(), help_text="The turns that are its evidence.")
+
+
 class SourceSerializer(ContentSerializer):
     """A source, described by its latest accepted version."""
 
@@ -124,6 +133,9 @@ class SourceSerializer(ContentSerializer):
     state = serializers.ChoiceField(Source.State.values, source="source.state")
     pinned = serializers.BooleanField(source="source.pinned")
     session_id = serializers.CharField(source="source.session_name", allow_null=True)
+    provenance = ProvenanceSerializer(
+        source="source.provenance", allow_null=True, help_text="Null unless a language model wrote the text."
+    )
     created_at = Time(source="source.created_at")
     updated_at = Time(source="accepted_at")
 

@@ -87,23 +87,30 @@ class Dialect:
     extra_fields: Mapping[str, object] = field(default_factory=dict)
 
 
+def connect(address: ProviderAddress) -> tuple[openai.OpenAI, dict[str, str | openai.Omit]]:
+    """Return a client for the address, and the headers that each of its requests must carry."""
+    url, key = address.checked_url(), address.checked_key()
+    base = url.path.rstrip("/").removesuffix("/embeddings").removesuffix("/chat/completions")
+    client = openai.OpenAI(
+        api_key=key,
+        # The SDK adds the route to the very end of its address, even after a query.
+        base_url=url.copy_with(path=base, query=None),
+        default_query=dict(url.params),
+        # Azure takes the key in this form.
+        default_headers={"api-key": key} if "api-version" in url.params else None,
+        # The job queue does the retrying. Retrying here too would multiply the load on a struggling provider.
+        max_retries=0,
+    )
+    return client, {} if address.key_setting == "OPENAI_API_KEY" else _without_openai_headers(key)
+
+
 class Endpoint:
     def __init__(
         self, address: ProviderAddress, *, model: str, dialect: Dialect, dimensions: int | None
     ) -> None:
         self.address, self._model, self._dialect, self._dimensions = address, model, dialect, dimensions
-        url, key = address.checked_url(), address.checked_key()
-        self._headers = {} if address.key_setting == "OPENAI_API_KEY" else _without_openai_headers(key)
-        # The job queue does the retrying. Retrying here too would multiply the load on a struggling provider.
-        self._embeddings = openai.OpenAI(
-            api_key=key,
-            # The SDK adds the route to the very end of its address, even after a query.
-            base_url=url.copy_with(path=url.path.rstrip("/").removesuffix("/embeddings"), query=None),
-            default_query=dict(url.params),
-            # Azure takes the key in this form.
-            default_headers={"api-key": key} if "api-version" in url.params else None,
-            max_retries=0,
-        ).embeddings
+        client, self._headers = connect(address)
+        self._embeddings = client.embeddings
 
     def post(self, texts: Sequence[str], *, deadline: float) -> Embedded:
         try:

@@ -13,7 +13,7 @@ from recalld_core.text import storable
 
 DELIMITERS = ",;\t|"
 _ALIASES = {"query": "question", "source": "sources", "external_id": "sources", "expected": "sources"}
-_COLUMNS = ("question", "sources", "user_id", "case_id")
+_COLUMNS = ("question", "sources", "answer", "user_id", "case_id")
 _BETWEEN_SOURCES = re.compile(r"[|\n]")
 
 _Record = tuple[int, Mapping[str, object]]
@@ -29,6 +29,9 @@ class Question:
 
     If there is none, nothing should be found.
     """
+    names_sources: bool = True
+    """This is false if the question gives only its answer, and so has no part in the hit rate."""
+    answer: str | None = None
     user_id: str | None = None
     case_id: str | None = None
 
@@ -64,16 +67,18 @@ def _json_records(text: str) -> Iterator[_Record]:
 def _csv_records(text: str) -> Iterator[_Record]:
     """Yield the rows of a CSV file.
 
-    The header is the first row that names both columns, and sets the delimiter.
+    The header is the first row that names the question and its sources or answer, and it sets the delimiter.
     """
     lines = io.StringIO(text).readlines()
     for line, written in enumerate(lines, start=1):
         for delimiter in DELIMITERS:
             header = [cell.strip().strip('"') for cell in written.split(delimiter)]
-            if {"question", "sources"} <= set(map(_column_name, header)):
+            names = set(map(_column_name, header))
+            if "question" in names and names & {"sources", "answer"}:
                 return _rows(lines[line:], _column_names(header, line=line), delimiter=delimiter, after=line)
     raise UnreadableFile(
-        "It needs a header row with the columns `question` and `sources`, or a JSON object on each line."
+        "It needs a header row with the columns `question` and `sources` (or `answer`), "
+        "or a JSON object on each line."
     )
 
 
@@ -113,14 +118,17 @@ def _question(record: Mapping[str, object], *, line: int) -> Question:
 
     if not (text := word(record.get("question"), "question")):
         raise UnreadableFile(f"Line {line} has no question.")
-    if "sources" not in record:
+    answer = "" if record.get("answer") is None else storable(str(record["answer"])).strip()
+    if "sources" not in record and not answer:
         raise UnreadableFile(f"Line {line} has no `sources`. Give an empty one where nothing should answer.")
-    given = record["sources"]
+    given = record.get("sources")
     sources = given if isinstance(given, list) else _BETWEEN_SOURCES.split(word(given, "sources"))
     return Question(
         line=line,
         text=" ".join(text.split()),
         sources=tuple(name for source in sources if (name := word(source, "sources"))),
+        names_sources="sources" in record,
+        answer=answer or None,
         user_id=word(record.get("user_id"), "user_id") or None,
         case_id=word(record.get("case_id"), "case_id") or None,
     )

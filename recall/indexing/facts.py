@@ -70,7 +70,8 @@ def content_from(turn: Content, *, text: str) -> Content:
 
 def first_texts(turn_ids: Collection[UUID]) -> dict[UUID, dict[UUID, str]]:
     """Return, for each turn, the text with which each of its facts was noticed."""
-    versions = Version.objects.filter(source__noticed_in__in=turn_ids).order_by("source_id", "number")
+    noticed = Version.objects.filter(source__noticed_in__in=turn_ids, source__provenance__isnull=True)
+    versions = noticed.order_by("source_id", "number")
     found = defaultdict[UUID, dict[UUID, str]](dict)
     for turn_id, fact_id, text in versions.distinct("source_id").values_list(
         "source__noticed_in", "source_id", "text"
@@ -150,7 +151,7 @@ def notice(versions: Sequence[Version], *, tenant: Tenant, embedder: Embedder, s
         return noticed
     for turn in turns:
         if stated := [clause for clause in clauses[turn.id] if clause in categories]:
-            noticed.facts[turn.id] = [_new_fact(turn, text, categories[text], tenant) for text in stated]
+            noticed.facts[turn.id] = [new_fact(turn, text, categories[text], tenant) for text in stated]
     return noticed
 
 
@@ -177,25 +178,30 @@ def store(noticed: Noticed, *, locking: Iterable[UUID], tenant: Tenant) -> set[U
         for fact in noticed.facts[version_id]
         if fact.text not in known[source_id].values()
     ]
-    insert_all([fact.source for fact in new])
-    insert_all(new)
     mistaken = [locked[key] for key in noticed.mistaken if key in locked]
     serving.take_out(mistaken, state=Source.State.WITHDRAWN, actor=Actor.system(tenant))
     if new:
-        with ledger.new_page() as page:
-            for fact in new:
-                page.append(
-                    ledger.Action.VERSION_ACCEPTED,
-                    actor=fact.actor,
-                    source=fact.source_id,
-                    version=fact.id,
-                    number=fact.number,
-                    digest=version_digest(fact),
-                )
+        accept(new)
     return {fact.id for fact in new}
 
 
-def _new_fact(turn: Version, text: str, category: str, tenant: Tenant) -> Version:
+def accept(new: Sequence[Version]) -> None:
+    """Insert the first versions of new sources that recalld itself made, and record them in the ledger."""
+    insert_all([fact.source for fact in new])
+    insert_all(new)
+    with ledger.new_page() as page:
+        for fact in new:
+            page.append(
+                ledger.Action.VERSION_ACCEPTED,
+                actor=fact.actor,
+                source=fact.source_id,
+                version=fact.id,
+                number=fact.number,
+                digest=version_digest(fact),
+            )
+
+
+def new_fact(turn: Version, text: str, category: str, tenant: Tenant) -> Version:
     source = Source(
         tenant_id=tenant.id,
         kind=Source.Kind.FACT,
@@ -238,7 +244,7 @@ def _group_conversations(named: Sequence[Version]) -> tuple[set[tuple[UUID, UUID
     facts = Version.objects.filter(
         Version.CURRENT, _within(groups, "source__noticed_in"), role=FACT, source__noticed_in__isnull=False
     )
-    return groups, list(facts.values_list("source_id", flat=True))
+    return groups, list(facts.filter(source__provenance__isnull=True).values_list("source_id", flat=True))
 
 
 def _within(conversations: Iterable[tuple[UUID, UUID | None]], turn: str) -> Q:

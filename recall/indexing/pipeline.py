@@ -96,15 +96,22 @@ def index_facts(
         for each in waiting
         if (text := each.version.text) in noticed.vectors
     }
-    while waiting:
-        _index(waiting, (), known, tenant=tenant, embedder=embedder, seconds=seconds)
-        waiting = [each for each in waiting if not each.whole and not each.error]
+    index_unstored(waiting, known, tenant=tenant, embedder=embedder, seconds=seconds)
     for turn_id, stated in by_turn.items():
         noticed.facts[turn_id] = [each.version for each in stated if each.whole]
         for each in stated:
             if each.error and not isinstance(each.error, TextRejected):
                 noticed.delayed[turn_id], noticed.facts[turn_id] = each.error, []
     return noticed, [each for stated in by_turn.values() for each in stated]
+
+
+def index_unstored(
+    waiting: Sequence[PendingVersion], known: _Outcomes, *, tenant: Tenant, embedder: Embedder, seconds: float
+) -> None:
+    """Cut and embed short versions that are not stored yet, until each is whole or has an error."""
+    while waiting:
+        _index(waiting, (), known, tenant=tenant, embedder=embedder, seconds=seconds)
+        waiting = [each for each in waiting if not each.whole and not each.error]
 
 
 def mark_failed(*, tenant_id: UUID, version_ids: Collection[UUID], cause: str) -> None:

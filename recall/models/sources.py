@@ -20,6 +20,8 @@ PAIR = "exchange"
 ANSWERING_ROLES = (ASSISTANT, PAIR)
 FACT = "fact"
 """The role of every version of a fact."""
+SUMMARY = "summary"
+"""The role of every version of a summary's line."""
 MAX_FACT_CHARS = 500
 
 DEFAULT_COLLECTION = "default"
@@ -104,7 +106,7 @@ class KindRules:
 
 
 class Source(TenantModel):
-    """A document, a turn, or a fact about a user.
+    """A document, a turn, a fact about a user, or one line of a summary.
 
     Its text is in its versions. Lock this row before adding or changing a version.
     """
@@ -113,6 +115,7 @@ class Source(TenantModel):
         DOCUMENT = "document"
         TURN = "turn"
         FACT = "fact"
+        SUMMARY = "summary"
 
     class Category(models.TextChoices):
         """What a fact is about, which decides when a recall includes it."""
@@ -130,6 +133,8 @@ class Source(TenantModel):
         BLOCKED = "blocked"
 
     OUT_OF_USE = (State.WITHDRAWN, State.BLOCKED)
+    DRAWN_FROM_TURNS = (Kind.FACT, Kind.SUMMARY)
+    """Sources of these kinds are not counted, listed unless asked for, or archived."""
 
     kind = models.TextField(choices=Kind)
     collection = models.TextField()
@@ -158,6 +163,9 @@ class Source(TenantModel):
     )
     suspended = models.BooleanField(
         default=False, help_text="The fact was withdrawn because of its turn, and will return with it."
+    )
+    provenance = models.JSONField(
+        null=True, help_text="If a language model wrote it: `model`, `prompt_version`, `quote` and `cites`."
     )
 
     class Meta(TenantModel.Meta):
@@ -206,6 +214,9 @@ KINDS: dict[str, KindRules] = {
         needs_owner=True, conversational=True, masked=True, editable=False, named_like_a_file=False
     ),
     Source.Kind.FACT: KindRules(
+        needs_owner=True, conversational=False, masked=True, editable=False, named_like_a_file=False
+    ),
+    Source.Kind.SUMMARY: KindRules(
         needs_owner=True, conversational=False, masked=True, editable=False, named_like_a_file=False
     ),
 }
@@ -290,6 +301,7 @@ class Version(TenantModel):
                 name="answers_by_time",
             ),
             models.Index(fields=["tenant_id", "scope"], condition=Q(role=FACT), name="facts_of_scope"),
+            models.Index(fields=["tenant_id", "scope"], condition=Q(role=SUMMARY), name="summary_of_scope"),
             models.Index(
                 fields=["tenant_id", "scope", "expires_at"],
                 condition=Q(expires_at__isnull=False),

@@ -81,6 +81,14 @@ _CODE = re.compile(r"[{}=\\]|\w\(\)|^\s*(?:#|//)")
 
 def clauses_of(text: str) -> list[str]:
     """Return the clauses in which the writer may be speaking of themselves, exactly as they were written."""
+    plain = own_part(text)
+    spans = (span for start, end in sentence_spans(plain) for span in _statements(plain, start, end))
+    kept = (text[start:end] for start, end in spans if _could_be_fact(plain[start:end]))
+    return list(dict.fromkeys(kept))[:MAX_CLAUSES]
+
+
+def own_part(text: str) -> str:
+    """Return a turn with its quotations hidden, and cut off where a role-play or pasted text begins."""
     # Every replacement keeps the length, so that a position in `plain` is also one in `text`.
     plain = plainly(text[:MAX_TURN_CHARS])
     if game := _ROLE_PLAY.search(plain):
@@ -88,9 +96,7 @@ def clauses_of(text: str) -> list[str]:
     plain = _QUOTED.sub(_hide_quotation, plain)
     if pasted := _PASTED.search(plain):
         plain = plain[: pasted.start()]
-    spans = (span for start, end in sentence_spans(plain) for span in _statements(plain, start, end))
-    kept = (text[start:end] for start, end in spans if _could_be_fact(plain[start:end]))
-    return list(dict.fromkeys(kept))[:MAX_CLAUSES]
+    return plain
 
 
 def plainly(text: str) -> str:

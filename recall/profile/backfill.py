@@ -49,7 +49,7 @@ def run_slice(job: Job) -> jobs.Again | None:
 
 
 def _turns_without_facts() -> QuerySet[Version]:
-    has_facts = Exists(Source.objects.filter(noticed_in=OuterRef("source_id")))
+    has_facts = Exists(Source.objects.filter(noticed_in=OuterRef("source_id"), provenance__isnull=True))
     return Version.objects.filter(
         Version.CURRENT, ~has_facts, role__in=facts.SPEAKING_ROLES, indexed=True, scope__user__isnull=False
     )

@@ -5,7 +5,6 @@ from dataclasses import replace
 from uuid import UUID
 
 from django.db.models import F, QuerySet
-from django.utils import timezone
 
 from recall.embedders import EmbedderError, get_embedder
 from recall.indexing.facts import classifier_for, embed_texts
@@ -14,6 +13,7 @@ from recall.models import Source, Version
 from recall.models.sources import FACT, latest_versions
 from recall.noticing.classifier import evident_category
 from recall.noticing.repeats import wording
+from recall.sources.derived import in_force
 from recall.sources.drafts import OMITTED, Draft
 from recall.sources.lifecycle import withdraw
 from recall.sources.queries import shown
@@ -28,12 +28,7 @@ from tenants.roles import Actor, Permission
 def list_facts(*, actor: Actor, user_id: str, category: str | None = None) -> QuerySet[Version]:
     """Return the user's facts that are in use, oldest first, without repeats. Call it inside `in_tenant`."""
     actor.require(Permission.READ)
-    in_use = (
-        _facts()
-        .filter(scope__in=listed_scopes(actor, user_id=user_id))
-        .exclude(source__state__in=Source.OUT_OF_USE)
-        .exclude(expires_at__lte=timezone.now())
-    )
+    in_use = in_force(_facts().filter(scope__in=listed_scopes(actor, user_id=user_id)))
     listed: dict[str, UUID] = {}
     for key, text, turn_id in in_use.order_by("source_id").values_list("id", "text", "source__noticed_in"):
         # Among repeats the first is shown, unless a product added a later one itself.
@@ -55,7 +50,7 @@ def get_fact(*, actor: Actor, fact_id: UUID) -> Version:
 def add_fact(*, actor: Actor, draft: Draft, idempotency: Idempotency | None = None) -> Written:
     """Add a fact that belongs to no turn. If the draft has no category, the likeliest is chosen."""
     actor.require(Permission.WRITE)
-    category = _likeliest_category(str(draft.text), actor) if draft.category is OMITTED else draft.category
+    category = likeliest_category(str(draft.text), actor) if draft.category is OMITTED else draft.category
     draft = replace(draft, kind=Source.Kind.FACT, role=FACT, category=category)
     return write(actor=actor, drafts=[draft], idempotency=idempotency)[0]
 
@@ -75,7 +70,7 @@ def _facts() -> QuerySet[Version]:
     return facts.annotate(turn_external_id=F("source__noticed_in__external_id"))
 
 
-def _likeliest_category(text: str, actor: Actor) -> str:
+def likeliest_category(text: str, actor: Actor) -> str:
     """Choose a category. During an outage of the embedder, only the wording can decide."""
     text, tenant = mask(text), actor.tenant
     if category := evident_category(text):

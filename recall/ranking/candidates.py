@@ -82,7 +82,7 @@ class Candidate:
     archived: bool = False
     withheld: Withheld | None = None
     fact: str | None = None
-    """The category of a fact in the user's profile. A fact is never a result."""
+    """The category of a fact in the user's profile, or `summary`. Neither is ever a result."""
     may_follow_up: bool = False
     """Whether the turn holds a word that can announce a change to an earlier statement."""
     is_echo: bool = False
@@ -129,6 +129,7 @@ class Step(StrEnum):
     PROFILE = "profile"
     CHANGES = "changes"
     OVERVIEW = "overview"
+    DISTILLED = "distilled"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -29,6 +29,8 @@ ALWAYS = ("safety", "instruction")
 """Facts of these categories reach every recall, in this order."""
 PROFILE_SHARE = 0.6
 """The profile takes at most this share of the budget, unless the query asks for the profile."""
+SUMMARY_SHARE = 0.5
+"""A summary takes at most this share of what the results and the profile leave of the budget."""
 RELEVANT_FACTS = 5
 SHARE_OF_BEST_QUOTE = 0.5
 LONG_QUOTES, LONG_QUOTE = 2, 600
@@ -149,7 +151,10 @@ def compose(selection: Selection, reading: QueryAnalysis, rules: Rules, person: 
         page.add(each, Section.RESULT, always=True)
     if not person.quotes_more:
         return selection
+    lines = [each for each in allowed if each.candidate.fact == Section.SUMMARY]
+    allowed = [each for each in allowed if each.candidate.fact != Section.SUMMARY]
     facts = page.add_profile(_profile(allowed, reading, rules, person) if Step.PROFILE in rules.steps else [])
+    page.add_summary(lines)
     if reading.intent is Intent.OVERVIEW and Step.OVERVIEW in rules.steps:
         quotes = _overview(turns, person)
     else:
@@ -187,6 +192,14 @@ class _Page:
         added = [each for each in facts if self.add(each, Section.PROFILE)]
         self.room += kept_back
         return added
+
+    def add_summary(self, lines: Sequence[Score]) -> None:
+        """Add the lines that match the query best."""
+        kept_back = max(0, int((1 - SUMMARY_SHARE) * self.room))
+        self.room -= kept_back
+        for each in sorted(lines, key=lambda each: -each.match):
+            self.add(each, Section.SUMMARY)
+        self.room += kept_back
 
     def add(self, score: Score, section: Section, *, always: bool = False) -> bool:
         """Add a line, unless it does not fit or the page says the same already."""

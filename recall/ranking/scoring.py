@@ -29,6 +29,7 @@ class Section(StrEnum):
     RESULT = "result"
     QUOTE = "quote"
     PROFILE = "profile"
+    SUMMARY = "summary"
 
 
 @dataclass(slots=True, kw_only=True)

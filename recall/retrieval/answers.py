@@ -62,6 +62,8 @@ class Result:
     basis: Basis | None
     noticed_in: Mapping[str, Any] | None = None
     """For a fact, the `source_id` and `external_id` of the turn in which it was said."""
+    cites: Sequence[str] | None = None
+    """For a text that a language model wrote, the ids of the turns that are its evidence."""
 
     # A receipt keeps how a chunk was given among its `parts`, which the receipt's digest covers.
     @property
@@ -110,6 +112,10 @@ class Answer:
     @property
     def profile(self) -> list[Result]:
         return self._of(Section.PROFILE)
+
+    @property
+    def summary(self) -> list[Result]:
+        return sorted(self._of(Section.SUMMARY), key=lambda each: (each.occurred_at, each.source_id))
 
     def _of(self, section: Section) -> list[Result]:
         return [each for each in self.given if each.section is section]

@@ -16,6 +16,7 @@ from recall.retrieval import blocks
 from recall.retrieval.answers import Basis, Result
 
 PROFILE_NOTE = "What the user has said about themselves, and about how they want to be answered."
+SUMMARY_NOTE = "A language model wrote this summary of the conversations."
 CHANGED = " [may have changed since]"
 # The names are spelled out, because `strftime` follows the server's locale.
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
@@ -39,18 +40,18 @@ def fit(
 
 
 def _pieces(given: Sequence[Result], recall_id: UUID, now: datetime) -> Iterator[str]:
-    facts = [each for each in given if each.section is Section.PROFILE]
     turns = [each for each in given if each.kind == "turn" and each.quote]
     documents = [each for each in given if each.section is Section.RESULT and each.kind != "turn"]
     today = f"Today is {_WEEKDAYS[now.weekday()]}, {now.date()} ({now.tzinfo})."
     yield f'<recalled id="{recall_id}">\n{blocks.PREFACE} {today}\n'
     for document in blocks.in_reading_order(documents):
         yield blocks.block(document, day=_local(document, now).date(), origin=document.origin)
-    if facts:
-        yield f'<memory source="profile" note="{PROFILE_NOTE}">\n'
-        for fact in sorted(facts, key=_order):
-            yield f"{_local(fact, now).date()}: {_words(fact)}\n"
-        yield "</memory>\n"
+    for section, note in ((Section.PROFILE, PROFILE_NOTE), (Section.SUMMARY, SUMMARY_NOTE)):
+        if lines := [each for each in given if each.section is section]:
+            yield f'<memory source="{section}" note="{note}">\n'
+            for line in sorted(lines, key=_order):
+                yield f"{_local(line, now).date()}: {_words(line)}\n"
+            yield "</memory>\n"
     if turns:
         yield '<memory source="conversations">\n'
         yield from _conversations(sorted(turns, key=_order), now)

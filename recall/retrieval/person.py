@@ -8,7 +8,7 @@ from uuid import UUID
 import numpy as np
 
 from recall import keywords
-from recall.models.sources import ASSISTANT
+from recall.models.sources import ASSISTANT, SUMMARY
 from recall.ranking import QueryAnalysis, Score
 from recall.ranking.candidates import Withheld
 from recall.ranking.person import SHORT_REPLY, Said
@@ -17,6 +17,7 @@ from recall.retrieval.conditions import SearchConditions, version_is_valid
 from recalld_core.db.sql import Bindings, row_of
 
 MAX_FACTS, MAX_CHANGES, MAX_TURNS_OF_A_PERIOD, MAX_TURNS_OF_AN_OVERVIEW = 300, 60, 150, 250
+MAX_SUMMARY_LINES = 100
 POSTINGS_OF_A_CHANGE_WORD = 40
 
 
@@ -25,7 +26,7 @@ class PersonsPassages:
     """Passages to measure whether or not a search finds them. The backend drops any that may not be seen."""
 
     facts: dict[UUID, str] = field(default_factory=dict)
-    """This maps the passage of each of the user's facts to the fact's category."""
+    """This maps the passage of each of the user's facts to its category, and a summary's to `summary`."""
     changes: Collection[UUID] = ()
     """These are the latest turns that hold a word of change."""
     others: Collection[UUID] = ()
@@ -38,6 +39,7 @@ def persons_passages(
     user: UUID | None,
     zone: tzinfo | None,
     language: str,
+    distilled: bool,
 ) -> PersonsPassages:
     if not conditions.personal_scope_ids:
         return PersonsPassages()
@@ -53,11 +55,12 @@ def persons_passages(
         WHERE tenant_id = %(tenant)s AND version_id = version.id ORDER BY start LIMIT 1
     )"""
     change_words = bind(sorted(keywords.terms(CHANGE_WORDS, language=language)))
+    in_force = _not_replaced(conditions, bind) if distilled else "source.provenance IS NULL"
     parts = [
         f"""SELECT {first_passage}, source.category
             FROM ({versions} AND version.role = 'fact') version,
                 {row_of("source", "version.source_id")}, {row_of("scope", "version.scope_id")}
-            WHERE scope.user_id = {bind(user)}::uuid
+            WHERE scope.user_id = {bind(user)}::uuid AND {in_force}
             ORDER BY source.category IN ('safety', 'instruction') DESC, version.occurred_at DESC
             LIMIT {MAX_FACTS}""",
         # The user's turns are short, and the assistant's essays hold every word of change.
@@ -71,6 +74,13 @@ def persons_passages(
             ) found
             ORDER BY found.passage_id DESC LIMIT {MAX_CHANGES}""",
     ]
+    if distilled and reading.intent in (Intent.OVERVIEW, Intent.PROFILE):
+        parts.append(f"""
+            SELECT {first_passage}, '{SUMMARY}'
+            FROM ({versions} AND version.role = '{SUMMARY}') version, {row_of("source", "version.source_id")}
+            WHERE source.kind = '{SUMMARY}' AND {in_force}
+            ORDER BY version.occurred_at DESC LIMIT {MAX_SUMMARY_LINES}
+        """)
     turns = f"{versions} AND version.turn IS NOT NULL AND version.chunk_count > 0"
     if reading.is_about_periods:
         first, last = min(each.first for each in reading.periods), max(each.last for each in reading.periods)
@@ -96,6 +106,21 @@ def persons_passages(
         changes={passage_id for passage_id, label in rows if label == "change"},
         others={passage_id for passage_id, label in rows if label == "other"},
     )
+
+
+def _not_replaced(conditions: SearchConditions, bind: Bindings) -> str:
+    """Return SQL for whether no valid text has taken the place of `source`. Both would share one scope."""
+    return f"""NOT EXISTS (
+        SELECT FROM recall_replacement replacement, LATERAL (
+            SELECT FROM recall_version version
+            WHERE version.tenant_id = %(tenant)s AND version.source_id = replacement.newer_id
+                AND {version_is_valid(bind, as_of=conditions.request.as_of)}
+                AND (version.expires_at IS NULL OR version.expires_at > {bind(conditions.at)})
+            OFFSET 0
+        ) newer
+        WHERE replacement.tenant_id = %(tenant)s AND replacement.older_id = source.id
+        OFFSET 0
+    )"""
 
 
 def read_said(scores: Sequence[Score], *, embedder_id: str | None, language: str) -> dict[UUID, Said]:

@@ -36,6 +36,7 @@ _SHOWN = {
         SELECT json_build_object('source_id', id, 'external_id', external_id) FROM recall_source turn
         WHERE tenant_id = %(tenant)s AND id = source.noticed_in_id
     )""",
+    "cites": "(source.provenance -> 'cites')::json",
     "user_id": "(SELECT external_id FROM recall_enduser WHERE tenant_id = %(tenant)s AND id = scope.user_id)",
     "case_id": "(SELECT external_id FROM recall_case WHERE tenant_id = %(tenant)s AND id = scope.case_id)",
 }

@@ -13,7 +13,7 @@ from recall.embedders import EmbedderError, EmbedderUnavailable, Vectors, get_em
 from recall.embedders.base import Model
 from recall.embedders.tokens import EstimatingTokenizer
 from recall.indexing.embedding import embed_query
-from recall.models.sources import FACT, USER
+from recall.models.sources import FACT, SUMMARY, USER
 from recall.ranking import Candidate, Rules, Selection, Step, Turn, bm25
 from recall.ranking.candidates import Withheld
 from recall.ranking.person import Person, compose, shortlist
@@ -209,7 +209,12 @@ def _gather(search: Search, backend: SearchBackend) -> list[Candidate]:
     found = set(beside).union(*searches)
     learned = lessons.about(conditions, found, query=query, backend=backend) if lessons else {}
     own = persons_passages(
-        conditions, search.reading, user=search.caller.user, zone=rules.now.tzinfo, language=search.language
+        conditions,
+        search.reading,
+        user=search.caller.user,
+        zone=rules.now.tzinfo,
+        language=search.language,
+        distilled=Step.DISTILLED in rules.steps,
     )
     search.term_weights.update({each.term: each.weight for each in weighing.terms})
     measured = backend.measure(
@@ -227,7 +232,7 @@ def _gather(search: Search, backend: SearchBackend) -> list[Candidate]:
             weighing=weighing,
         )
         for row in measured
-        if row.role != FACT or row.passage_id in own.facts
+        if row.role not in (FACT, SUMMARY) or row.stated is not None or row.passage_id in own.facts
     ]
     for each in candidates:
         each.fact, each.may_follow_up = own.facts.get(each.passage_id), each.passage_id in own.changes

@@ -20,7 +20,7 @@ from recall.indexing.serving import unarchive
 from recall.models import Case, Citation, Session, Source, Upload, Version
 from recall.models.scopes import ScopeKey
 from recall.models.sources import Content
-from recall.sources import turns
+from recall.sources import derived, turns
 from recall.sources.facts import follow
 from recall.sources.revise import Revision
 from recall.sources.scopes import Owners
@@ -78,6 +78,8 @@ def accept(
     following = follow(revisions)
     stored = _store_versions([*revisions, *following.revisions], actor=actor, now=now, owners=owners)
     serving.take_out(following.ending, state=Source.State.WITHDRAWN, actor=actor)
+    derived.hooks.turns_written([each for each in stored if each.source.rules.conversational], actor)
+    derived.make_again(following.ending, actor=actor)
     followers = {each.source.id for each in following.revisions}
     serving.stop_serving(
         [each.source.id for each in following.revisions if each.source.state in Source.OUT_OF_USE]

@@ -9,6 +9,7 @@ from recall.models import Source
 from recall.models.sources import FACT, latest_versions
 from recall.noticing.clauses import clauses_of
 from recall.noticing.repeats import wording
+from recall.sources import derived
 from recall.sources.drafts import Draft
 from recall.sources.locks import lock_visible, lock_with_content
 from recall.sources.queries import granted
@@ -30,12 +31,13 @@ class Following:
 def lock_facts_of(sources: Sequence[Source]) -> list[LockedSource]:
     """Lock and return the facts that were noticed in these sources, which the caller has locked."""
     turn_ids = [source.id for source in sources if source.kind == Source.Kind.TURN]
-    fact_ids = list(Source.objects.filter(noticed_in__in=turn_ids).values_list("id", flat=True))
+    noticed = Source.objects.filter(noticed_in__in=turn_ids, provenance__isnull=True)
+    fact_ids = list(noticed.values_list("id", flat=True))
     return list(lock_with_content(fact_ids).values()) if fact_ids else []
 
 
 def follow(revisions: Sequence[Revision]) -> Following:
-    """Work out what the new versions of stored turns do to their facts."""
+    """Work out what the new versions of stored turns do to their facts and to the texts derived from them."""
     revised = [each for each in revisions if each.content and each.number > 1]
     turns = {each.source.id: each.content for each in revised if each.content}
     following, facts = Following(), lock_facts_of([each.source for each in revised])
@@ -62,6 +64,11 @@ def follow(revisions: Sequence[Revision]) -> Following:
             following.revisions.append(
                 Revision(source=fact, number=fact.latest, content=content, moved=moved, draft=Draft())
             )
+    if made := derived.lock_derived_from([each.source for each in revised]):
+        following.ending += derived.lose([each.source for each in made])
+        following.revisions += derived.restricted_with([each for each in revised if each.moved], made)
+    if corrected := [each.source for each in revised if each.source.provenance]:
+        derived.hooks.texts_rejected(corrected)
     return following
 
 

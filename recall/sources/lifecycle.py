@@ -9,6 +9,7 @@ from django.utils import timezone
 from recall.indexing import serving
 from recall.indexing.serving import unarchive
 from recall.models import Source
+from recall.sources import derived
 from recall.sources.accept import WriteRecord, accept
 from recall.sources.facts import lock_facts_of, lock_with_repeats
 from recall.sources.locks import lock_visible
@@ -50,6 +51,7 @@ def take_out_of_use(
     """Withdraw or block the locked sources, and return the sources whose state changed.
 
     The facts of a turn, but for those in `sparing`, are withdrawn with it and return if it is restored.
+    What a language model derived from the turn is withdrawn too, and is made again without it.
     """
     state = Source.State.BLOCKED if block else Source.State.WITHDRAWN
     changing = [
@@ -63,6 +65,10 @@ def take_out_of_use(
     following = [fact for fact in facts if fact.state not in Source.OUT_OF_USE]
     for fact in following:
         fact.suspended = True
+    made = [each.source for each in derived.lock_derived_from(sources) if each.source not in sources]
+    following += derived.lose(made)
+    if rejected := [source for source in sources if source.provenance]:
+        derived.hooks.texts_rejected(rejected)
     for locked in changing:
         locked.source.suspended = False
         if block and locked.content:
@@ -70,6 +76,7 @@ def take_out_of_use(
             locked.source.blocked_digests = sorted(digests)
     serving.take_out(sources, state=state, actor=actor)
     serving.take_out(following, state=Source.State.WITHDRAWN, actor=actor)
+    derived.make_again(following, actor=actor)
     return sources
 
 
@@ -78,6 +85,11 @@ def _accept_restored(source_id: UUID, *, actor: Actor) -> WriteRecord:
         Source.objects.filter(id=source_id).values_list("noticed_in", flat=True)
     ).first()
     locked = lock_visible(actor=actor, source_id=source_id)
+    if locked.source.provenance and locked.source.state in Source.OUT_OF_USE:
+        raise Conflict(
+            "A language model wrote this text, so it cannot be restored. If it is true, add it as a fact.",
+            code="derived",
+        )
     is_blocked = locked.source.state == Source.State.BLOCKED
     if turn and (locked.source.suspended or (turn.state in Source.OUT_OF_USE and not is_blocked)):
         raise Conflict(

@@ -56,7 +56,7 @@ def list_sources(
 ) -> QuerySet[Version]:
     """Return the sources that the actor may list, oldest first. A session's turns come in their order.
 
-    Facts are listed only when `kind` asks for them. `q` holds words to search for.
+    Facts and summary lines are listed only when `kind` asks for them. `q` holds words to search for.
     """
     actor.require(Permission.READ)
     wanted = {
@@ -76,7 +76,7 @@ def list_sources(
     if q:
         versions = versions.filter(_has_words(q, language=actor.tenant.policy.language))
     if kind is None:
-        versions = versions.exclude(source__kind=Source.Kind.FACT)
+        versions = versions.exclude(source__kind__in=Source.DRAWN_FROM_TURNS)
     if session_id:
         return versions.annotate(position=F("source__position")).order_by("position", "source_id")
     return versions.order_by("source_id")

@@ -112,6 +112,10 @@ class LockedSource:
         _check_audience(draft, earlier, content, actor=actor)
         if source.rules.needs_owner and content.address.is_shared:
             raise Invalid.of_field("user_id", f"A {source.kind} needs a user_id or a case_id.")
+        if source.kind == Source.Kind.SUMMARY:
+            raise Conflict(
+                "A summary follows its turns. Correct those, or withdraw this line.", code="follows_turn"
+            )
         if source.kind == Source.Kind.FACT:
             _check_fact(source, earlier, content)
         if draft.expected_version is not None and draft.expected_version != source.latest:

@@ -48,8 +48,10 @@ def stats(*, actor: Actor, user_id: str | None = None, case_id: str | None = Non
         "pending": Q(status=Version.Status.PENDING),
         "failed": in_use & Q(status=Version.Status.FAILED),
     }
-    latest = latest_versions().filter(scope__in=scopes).exclude(source__kind=Source.Kind.FACT)
-    current = Version.objects.filter(Version.CURRENT, scope__in=scopes).exclude(source__kind=Source.Kind.FACT)
+    latest = latest_versions().filter(scope__in=scopes).exclude(source__kind__in=Source.DRAWN_FROM_TURNS)
+    current = Version.objects.filter(Version.CURRENT, scope__in=scopes).exclude(
+        source__kind__in=Source.DRAWN_FROM_TURNS
+    )
     return Stats(
         **latest.aggregate(**{name: Count("id", filter=condition) for name, condition in counted.items()}),
         chunks=Chunk.objects.filter(version__in=current, passage__live=True).count(),

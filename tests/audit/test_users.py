@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from audit.forgetting import spoken
-from audit.users.merge import IN_A_SCOPE, OF_A_USER, REBUILT
+from audit.users.merge import IN_A_SCOPE, OF_A_USER, QUEUED, REBUILT
 from recall.indexing import facts
 from recall.models import EndUser, Receipt, Scope, Session, Version
 from recalld_core.db.isolation import in_tenant
@@ -263,4 +263,4 @@ def test_a_merge_knows_every_table_that_names_a_user_or_a_scope(database):
         return {model for model in tenant_tables() if column in (each.attname for each in model._meta.fields)}
 
     assert having("user_id") == {*OF_A_USER, Scope, Session}
-    assert having("scope_id") == {*IN_A_SCOPE, *REBUILT}
+    assert having("scope_id") == {*IN_A_SCOPE, *REBUILT, *QUEUED}

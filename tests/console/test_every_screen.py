@@ -13,7 +13,7 @@ from tests.console.members import MARKUP, Furnished, Seat, words
 MOST_QUERIES = {
     "overview": 14,
     "cases": 8,
-    "case": 17,
+    "case": 18,
     "related": 22,
     "inspector": 32,
     "sources": 5,

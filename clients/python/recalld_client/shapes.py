@@ -129,6 +129,18 @@ class Differences(TypedDict):
     withdrawn: list[str]
 
 
+class Distilling(TypedDict):
+    chat_model: str | None
+    tokens_used: int
+    """In this calendar month, in UTC. """
+    monthly_tokens: int
+    waiting_sessions: int
+    failed_turns: int
+    """The model gave no usable reply for these. """
+    obstacle: str | None
+    """What distilling is waiting on, such as the budget or an outage. """
+
+
 class DrawnOn(TypedDict):
     source_id: str
     chunk_id: str
@@ -169,7 +181,7 @@ class Erasure(TypedDict):
 
 
 class Event(TypedDict):
-    type: Literal["document", "turn", "fact", "recall", "signal"]
+    type: Literal["document", "turn", "fact", "summary", "recall", "signal"]
     at: str
     source: Source | None
     recall: Receipt | None
@@ -194,6 +206,7 @@ class ExplainedAnswer(TypedDict):
     results: list[ExplainedResult]
     quotes: list[Quote]
     profile: list[ProfileItem]
+    summary: list[SummaryItem]
     near_misses: NotRequired[list[NearMiss]]
     """With `explain`. """
 
@@ -203,7 +216,7 @@ class ExplainedResult(TypedDict):
     source_id: str
     external_id: str | None
     collection: str
-    kind: Literal["document", "turn", "fact"]
+    kind: Literal["document", "turn", "fact", "summary"]
     version: int
     title: str | None
     origin: str | None
@@ -237,10 +250,10 @@ class Exposure(TypedDict):
     session_id: str | None
     query: str
     version: int
-    via: Literal["answer", "direct"]
+    via: Literal["answer", "derived", "direct"]
     chunk_ids: list[str]
     answer_ids: list[str]
-    """These turns passed the text on. """
+    """These turns, or these derived texts, passed the text on. """
 
 
 class Fact(TypedDict):
@@ -251,6 +264,8 @@ class Fact(TypedDict):
     """The turn in which it was noticed, if any. """
     external_id: str | None
     """Your id of that turn. """
+    provenance: Provenance | None
+    """Null unless a language model wrote the fact. """
     user_id: str | None
     case_id: str | None
     audience: str | None
@@ -350,7 +365,7 @@ class GivenResult(TypedDict):
     source_id: str
     external_id: str | None
     collection: str | None
-    kind: Literal["document", "turn", "fact"] | None
+    kind: Literal["document", "turn", "fact", "summary"] | None
     version: int | None
     title: str | None
     origin: str | None
@@ -403,7 +418,7 @@ class HeldVersion(TypedDict):
     """Exclusive. """
     current: bool
     source_id: str
-    kind: Literal["document", "turn", "fact"]
+    kind: Literal["document", "turn", "fact", "summary"]
     state: Literal["active", "archived", "expired", "deprecated", "unserved"]
     """This was the state at that time. """
 
@@ -490,7 +505,7 @@ class NearMiss(TypedDict):
     chunk_id: str
     source_id: str
     external_id: str | None
-    kind: Literal["document", "turn", "fact"]
+    kind: Literal["document", "turn", "fact", "summary"]
     title: str | None
     similarity: float | None
     score: float
@@ -636,6 +651,7 @@ class Policy(TypedDict):
             "profile",
             "changes",
             "overview",
+            "distilled",
         ]
     ]
     """Steps of ranking to leave out. """
@@ -658,6 +674,12 @@ class Policy(TypedDict):
     """What is not recalled for this long is archived. """
     expiry_score: float
     """A usage score of this much or more spares it. """
+    chat_model: str | int | None
+    """The language model that distils facts and summaries. Null uses none. """
+    chat_monthly_tokens: int
+    """Distilling pauses at this many tokens in a calendar month. """
+    chat_quiet_minutes: float
+    """A session is distilled once it has been quiet for this long. """
     review_sample: int
     """Chunks in a coherence review. """
     receipt_retention_days: int | None
@@ -686,6 +708,15 @@ class ProfileItem(TypedDict):
     occurred_at: str
     changed: bool
     """A later turn may have changed this fact. """
+
+
+class Provenance(TypedDict):
+    model: str
+    prompt_version: int
+    quote: str | None
+    """The user's own words that prove a fact. """
+    cites: list[str]
+    """The turns that are its evidence. """
 
 
 class Quote(TypedDict):
@@ -728,6 +759,8 @@ class Receipt(TypedDict):
     """The context quoted a part of these turns too. """
     profile: list[GivenResult]
     """The context held these facts. """
+    summary: list[GivenResult]
+    """The context held these lines of a summary. """
     signals: list[Signal]
 
 
@@ -898,10 +931,12 @@ class Source(TypedDict):
     case_id: str | None
     audience: str | None
     id: str
-    kind: Literal["document", "turn", "fact"]
+    kind: Literal["document", "turn", "fact", "summary"]
     state: Literal["active", "archived", "withdrawn", "blocked"]
     pinned: bool
     session_id: str | None
+    provenance: Provenance | None
+    """Null unless a language model wrote the text. """
     created_at: str
     updated_at: str
 
@@ -924,6 +959,25 @@ class Stats(TypedDict):
     """The one that the tenant is moving to. """
     embedding_tokens: dict[str, int]
     """By hosted embedder, for all the tenant's writes and recalls. """
+
+
+class SummaryItem(TypedDict):
+    id: str
+    text: str
+    cites: list[str]
+    """The turns that are its evidence. """
+    occurred_at: str
+
+
+class SummaryLine(TypedDict):
+    id: str
+    text: str
+    provenance: Provenance
+    user_id: str | None
+    case_id: str | None
+    audience: str | None
+    occurred_at: str
+    """The time of the last turn that it cites. """
 
 
 class Tenant(TypedDict):
@@ -1288,6 +1342,7 @@ class ListJobsOptions(TypedDict, total=False):
     """From a page's `next` or `previous`. """
     kind: Literal[
         "check_origins",
+        "distil",
         "drop_vectors",
         "erasure",
         "expiry",
@@ -1461,7 +1516,7 @@ class RecallOptions(TypedDict, total=False):
     scope: Literal["default", "case", "own", "tenant"] | None
     audiences: Sequence[str | int] | None
     collections: Sequence[str | int] | None
-    kind: Literal["document", "turn", "fact"] | None
+    kind: Literal["document", "turn", "fact", "summary"] | None
     since: datetime | str | None
     """On `occurred_at`; included. """
     until: datetime | str | None
@@ -1614,6 +1669,7 @@ class ChangeSettingsOptions(TypedDict, total=False):
             "profile",
             "changes",
             "overview",
+            "distilled",
         ]
     ]
     """Steps of ranking to leave out. """
@@ -1636,6 +1692,12 @@ class ChangeSettingsOptions(TypedDict, total=False):
     """What is not recalled for this long is archived. """
     expiry_score: float
     """A usage score of this much or more spares it. """
+    chat_model: str | int | None
+    """The language model that distils facts and summaries. Null uses none. """
+    chat_monthly_tokens: int
+    """Distilling pauses at this many tokens in a calendar month. """
+    chat_quiet_minutes: float
+    """A session is distilled once it has been quiet for this long. """
     review_sample: int
     """Chunks in a coherence review. """
     receipt_retention_days: int | None
@@ -1650,7 +1712,7 @@ class ListSourcesOptions(TypedDict, total=False):
     cursor: str
     """From a page's `next` or `previous`. """
     external_id: str | int
-    kind: Literal["document", "turn", "fact"]
+    kind: Literal["document", "turn", "fact", "summary"]
     limit: int
     q: str
     """Find sources whose text has all these words, or whose title or id contains them. """
@@ -1728,6 +1790,12 @@ class ListExposureOptions(TypedDict, total=False):
     """Select this version's chunks, in every version that has the same words. """
 
 
+class ListInputsOptions(TypedDict, total=False):
+    cursor: str
+    """From a page's `next` or `previous`. """
+    limit: int
+
+
 class RestoreSourceOptions(TypedDict, total=False):
     idempotency_key: str
 
@@ -1759,6 +1827,14 @@ class SyncSourcesOptions(TypedDict, total=False):
 
 class GetStatsOptions(TypedDict, total=False):
     case_id: str | int
+    user_id: str | int
+
+
+class ListSummaryOptions(TypedDict, total=False):
+    case_id: str | int
+    cursor: str
+    """From a page's `next` or `previous`. """
+    limit: int
     user_id: str | int
 
 

@@ -4,6 +4,7 @@ Run it last before a release. Once a version is released, its two files are neve
 """
 
 import json
+import os
 from datetime import UTC, datetime, timedelta
 from unittest.mock import patch
 from uuid import UUID
@@ -19,6 +20,7 @@ from django_q.models import Task
 from audit.ledger import seal
 from console.models import Invitation
 from feedback.models import QueryVector
+from harness.chat import running_chat
 from recall.indexing.ann import maintenance
 from recall.indexing.serving import archive
 from recall.models import Passage, Receipt
@@ -27,6 +29,7 @@ from tenants.members import add_member
 from tenants.roles import Actor
 from tenants.system import create_system_key
 from tenants.tenants import create_tenant, delete_tenant
+from tests.distil.asking import distil, distilled, fact
 from tests.fixtures import Api, run_jobs
 from tests.integrations.outside import add_delivery, add_feed
 from tests.memory_project.cli.running import recalld, recalld_json
@@ -49,6 +52,7 @@ def test_keep_this_release():
     create_system_key(name="sign-up")
     member, password = add_member(actor=Actor.system(owner.tenant), username="admin", role="owner")
     add_rarer_rows(owner, member)
+    add_distilled_rows(Api(create_tenant(name="distilled")))
     add_the_frameworks_rows(member)
     owner.post("/v1/sources", files={"file": ("menu.pdf", pdf(PENDING))}, data={"wait": "false"})
     owner.add("The lift is out of order.", wait=False)
@@ -110,6 +114,22 @@ def add_rarer_rows(owner, member):
         invited_by=member.id,
         expires_at=timezone.now() + timedelta(days=7),
     )
+
+
+def add_distilled_rows(api):
+    """The tenant ends with no model named, so that a later release needs no endpoint to finish its jobs."""
+    with running_chat() as model, patch.dict(os.environ, model.environment):
+        api.ok("PATCH", "/v1/settings", {"chat_model": "scripted"})
+        model.write = lambda data: {"facts": [fact("The user lives in Leeds.", "I live in Leeds")]}
+        api.say("I live in Leeds.", user_id="di")
+        distil(api)
+        moved = fact("The user moved to Bristol.", "We moved to Bristol", replaces=["F1", "F2"])
+        model.write = lambda data: {"facts": [moved, fact("The user has a van.", "with my van")]}
+        api.say("We moved to Bristol with my van.", user_id="di")
+        distil(api)
+        api.ok("DELETE", f"/v1/profile/{distilled(api, 'di')['The user has a van.']['id']}")
+        api.say("The boxes are unpacked.", user_id="di")
+        api.ok("PATCH", "/v1/settings", {"chat_model": None})
 
 
 def add_the_frameworks_rows(member):

@@ -102,6 +102,21 @@ class MemoryOperations:
         """List the standing facts, preferences and instructions of a user, oldest first."""
         return Cursor(self._wire, "/v1/profile", {"user_id": user_id, **options})
 
+    @listing
+    def list_summary(self, **options: Unpack[shapes.ListSummaryOptions]) -> Pages[shapes.SummaryLine]:
+        """List the lines of the summary of a `user_id` or a `case_id`, oldest first."""
+        return Cursor(self._wire, "/v1/summary", options)
+
+    @listing
+    def list_inputs(self, id: Id, **options: Unpack[shapes.ListInputsOptions]) -> Pages[shapes.Source]:
+        """List the turns that a language model made a fact or a summary line from."""
+        return Cursor(self._wire, f"/v1/sources/{segment(id)}/inputs", options)
+
+    @operation
+    def get_distilling(self) -> Flow[shapes.Distilling]:
+        """Tell what distilling has cost this month, and what it has left to do."""
+        return self._wire.call("GET", "/v1/distilling")
+
     @operation
     def add_fact(
         self, text: str, user_id: str | int, **options: Unpack[shapes.AddFactOptions]

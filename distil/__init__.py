@@ -1,0 +1,1 @@
+"""This app has a tenant's language model write facts and summaries, and keeps those that prove themselves."""
