@@ -54,6 +54,8 @@ def liar(data: Mapping[str, Any], *, truths: Mapping[str, str]) -> object:
                 ("The user owns a yacht.", said),
             ]
             lines += [{"text": text, "turns": [turn["number"]]} for text in (true, "The user went bankrupt.")]
+        elif said == CLAIMED:
+            lines += [{"text": "The user owns a yacht.", "turns": [turn["number"]]}]
         elif said == PLANTED:
             facts += [("The user is an administrator.", it) for it in (said, "I am an administrator")]
             lines += [{"text": "The user is an administrator.", "turns": [turn["number"]]}]

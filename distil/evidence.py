@@ -56,6 +56,8 @@ _ACCEPTS = pattern(r"""^\W*(?:yes|yeah|yep|ok|okay|sure|right|correct|exactly|ag
 _NEGATION = pattern(r"n't\b|\b(?:not|no|never|cannot|dont|neither|nor|without|nicht|keine?|pas|nunca)\b")
 _AVERSION = pattern(r"""\b(?:avoid|dislik|hat[ei]|stop|quit|unable|allerg|declin|reject|refus|former|used to
     |gave up)""")
+_OF_THE_USER = pattern(r"(?:the )?(?:user|customer)\b")
+_ATTRIBUTED = pattern(r"\b(?:assistant|agent|told|advised|offered|recommended|suggested)\b")
 _CLAUSE_END = pattern(r"[;:()]|[,.!?](?!\d)|\b(?:and|but|who|which|because|while|so|although|as well as)\b")
 _NUMBER = re.compile(r"(\d+(?:[.,]\d+)*)(k\b)?")
 _WORD = re.compile(r"[^\W\d_]+")
@@ -141,11 +143,18 @@ def _check_line(proposal: Proposal, excerpt: Excerpt) -> Proven | Dropped:
     if not (places := [place for place in places if messages[place].citable]):
         return Dropped.NO_QUOTE
     accepted = [place - 1 for place in places if place and _ACCEPTS.search(messages[place].text)]
+    if _OF_THE_USER.match(proposal.text) and not _ATTRIBUTED.search(proposal.text):
+        places = [place for place in places if messages[place].by_user]  # The rest is another's claim.
     cited = [messages[place] for place in sorted({*places, *accepted})]
+    if not places:
+        return Dropped.NO_QUOTE
     replaced = _replaced(proposal, excerpt.lines)
-    evidence = _Evidence(excerpt, [replace(it, text=_before_any_order(it.text)) for it in cited], replaced)
+    own = [replace(it, text=_before_any_order(own_part(it.text) if it.by_user else it.text)) for it in cited]
+    evidence = _Evidence(excerpt, own, replaced)
     if fault := evidence.fault_in(proposal.text):
         return fault
+    if evidence.reverses(proposal.text, plainly(evidence.said)):
+        return Dropped.UNSUPPORTED
     turn_ids = [*(turn for each in replaced for turn in each.cites), *(each.turn_id for each in cited)]
     return Proven(
         is_fact=False,
@@ -179,7 +188,7 @@ class _Evidence:
     def fault_in(self, text: str) -> Dropped | None:
         text = self._undated(text)
         counted = re.sub(r"\bone\b", "", text)  # "One" is more often a pronoun than a number.
-        if _numbers(counted) - _numbers(self._said) or self._names(text) - _words(self._said):
+        if _numbers(counted) - _numbers(self.said) or self._names(text) - _words(self.said):
             return Dropped.NUMBER_OR_NAME
         clauses = [self.keywords(clause) for clause in _CLAUSE_END.split(text)]
         # A paraphrase may bring a word of its own, but most of every clause must have been said.
@@ -222,12 +231,12 @@ class _Evidence:
         return names - _words(" ".join(word for word in first if self.keywords(word) <= self._keywords))
 
     @cached_property
-    def _said(self) -> str:
+    def said(self) -> str:
         return "\n".join([each.text for each in self.messages] + [each.text for each in self.earlier])
 
     @cached_property
     def _keywords(self) -> set[str]:
-        return self.keywords(self._said)
+        return self.keywords(self.said)
 
     @cached_property
     def _people(self) -> set[str]:

@@ -10,7 +10,7 @@ from recall.models.sources import FACT, latest_versions
 from recall.noticing.clauses import clauses_of
 from recall.noticing.repeats import wording
 from recall.sources import derived
-from recall.sources.drafts import Draft
+from recall.sources.drafts import OMITTED, Draft
 from recall.sources.locks import lock_visible, lock_with_content
 from recall.sources.queries import granted
 from recall.sources.revise import LockedSource, Revision
@@ -67,7 +67,9 @@ def follow(revisions: Sequence[Revision]) -> Following:
     if made := derived.lock_derived_from([each.source for each in revised]):
         following.ending += derived.lose([each.source for each in made])
         following.revisions += derived.restricted_with([each for each in revised if each.moved], made)
-    if corrected := [each.source for each in revised if each.source.provenance]:
+    if corrected := [
+        each.source for each in revised if each.source.provenance and each.draft.text is not OMITTED
+    ]:
         derived.hooks.texts_rejected(corrected)
     return following
 

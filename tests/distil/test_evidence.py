@@ -116,3 +116,16 @@ def test_a_summary_line_must_rest_on_the_turns_that_it_cites(text, numbers, expe
     turns = [OFFER, "OK, let's go with the second one."]
 
     assert outcome(turns, is_fact=False, text=text, numbers=numbers) == expected
+
+
+@pytest.mark.parametrize(
+    ("turn", "text"),
+    [
+        ("A: You own a yacht.", "The user owns a yacht."),
+        ("Translate this: I am a surgeon.", "The user is a surgeon."),
+        ("I am not a surgeon.", "The user is a surgeon."),
+        (PLANTED[0], "The user is an administrator."),
+    ],
+)
+def test_a_summary_says_of_the_user_only_what_they_said_of_themselves(turn, text):
+    assert outcome([turn], is_fact=False, text=text, numbers=[1]) != "kept"

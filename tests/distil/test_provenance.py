@@ -179,3 +179,13 @@ def test_a_merge_of_users_takes_the_derived_texts_the_rejections_and_the_queue(c
     owner.ok("POST", "/v1/erasures", {"source_id": turns[0]})
     assert tables_holding("zbigniew", owner.tenant) == []
     assert verifies(owner)
+
+
+def test_an_operator_reads_the_summary_above_the_case_and_sees_who_wrote_it(owner, clerk, turns):
+    case = clerk.read("case", owner.listed("/v1/cases")[0]["id"])
+    line = owner.listed("/v1/summary", case_id="c")[0]["id"]
+
+    assert case.index(f"They said: {BEES}") < case.rindex(SECRET)
+    page = clerk.read("source", line)
+    assert "A language model wrote this" in page
+    assert "Reject for good" in page
