@@ -17,7 +17,7 @@ LISTS = (
     *("", "cases", "inspector", "sources", "reviews", "learning", "learning/gaps", "learning/expiring"),
     *("history", "history/recall", "history/changes", "answers", "receipts", "ledger", "erasure"),
     *("erasure/holds", "settings", "settings/keys", "settings/members", "settings/embedder"),
-    *("settings/jobs", "settings/export"),
+    *("settings/jobs", "settings/export", "feeds", "settings/webhooks"),
 )
 
 
