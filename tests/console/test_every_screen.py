@@ -18,7 +18,7 @@ MOST_QUERIES = {
     "inspector": 32,
     "sources": 5,
     "source": 12,
-    "exposure": 13,
+    "exposure": 14,
     "feeds": 6,
     "feed": 9,
     "reviews": 7,
