@@ -1,10 +1,14 @@
 """Build the screens' form fields. They validate with the API's own fields, so that the two never disagree."""
 
 import json
+from datetime import tzinfo
 from typing import Any
 
 from django import forms
 from django.conf import settings
+from django.utils import timezone
+from django.utils.functional import lazy
+from django.utils.text import format_lazy
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError as ApiError
 
@@ -53,6 +57,11 @@ class Checked(forms.CharField):
 
     def read(self, text: str) -> Any:
         return self.rule.run_validation(text) if text else None
+
+
+class LocalTime(api.Time):
+    def assumed_zone(self) -> tzinfo:
+        return timezone.get_current_timezone()
 
 
 class JsonObject(forms.CharField):
@@ -116,7 +125,8 @@ def search(label: str, hint: str) -> Checked:
 
 def moment(label: str) -> Checked:
     widget = forms.TextInput({"type": "datetime-local", "step": "any"})
-    return Checked(api.Time(), label=f"{label} (UTC)", widget=widget, required=False)
+    zone = lazy(timezone.get_current_timezone_name, str)()
+    return Checked(LocalTime(), label=format_lazy("{} ({})", label, zone), widget=widget, required=False)
 
 
 def choice(label: str, values: Any, *, blank: str | None = None, **options: Any) -> forms.ChoiceField:

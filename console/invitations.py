@@ -55,11 +55,15 @@ def open_invitations(tenant: Tenant) -> QuerySet[Invitation]:
 
 
 def find_invitation(secret: str) -> Invitation:
-    """Return the open invitation with this secret.
+    return by_digest(sha256(secret))
+
+
+def by_digest(digest: str) -> Invitation:
+    """Return the open invitation whose secret has this digest.
 
     An invitation lapses when its author stops being an owner, or when the key that made it is revoked.
     """
-    found = Invitation.objects.select_related("tenant").filter(digest=sha256(secret)).first()
+    found = Invitation.objects.select_related("tenant").filter(digest=digest).first()
     if found is None or not open_invitations(found.tenant).filter(id=found.id).exists():
         raise NotFound(GONE)
     return found

@@ -1,8 +1,12 @@
-"""Set the security headers of the HTML pages."""
+"""Set the security headers of the HTML pages, and hold each session to what it may open."""
+
+from typing import Any
 
 from django.http import HttpRequest, HttpResponseBase
 from django.utils.cache import add_never_cache_headers
+from django.utils.deprecation import MiddlewareMixin
 
+from console.signin import sessions
 from recalld_core.api.middleware import Handler
 
 _ALWAYS = (
@@ -27,3 +31,10 @@ def page_headers(handler: Handler) -> Handler:
         return response
 
     return middleware
+
+
+class SessionLimits(MiddlewareMixin):
+    def process_view(self, request: HttpRequest, *view: Any) -> HttpResponseBase | None:
+        if not (request.path_info.startswith("/admin") and request.resolver_match):
+            return None
+        return sessions.detour(request, screen=request.resolver_match.view_name)

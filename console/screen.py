@@ -16,18 +16,23 @@ from django.db import IntegrityError, InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseRedirect
 from django.shortcuts import render
 from django.urls import reverse
+from django.utils import timezone
 from django.views import View
 from psycopg.errors import ForeignKeyViolation
 
 from console.demo import TENANT as DEMO_TENANT
 from console.forms import Form
 from console.frame import Names, menu_for
+from console.signin import sessions
 from recalld_core.api.problems import RETRY_SECONDS
 from recalld_core.db.isolation import in_tenant
 from recalld_core.errors import Conflict, Forbidden, Invalid, NotFound, Problem, Unavailable
 from recalld_core.idempotency import Idempotency, once
 from tenants.models import Membership
 from tenants.roles import Actor, Permission
+
+SHOWS_UTC = "shows_utc"
+"""This key of the session is set while a member has switched the screens to UTC."""
 
 Context = dict[str, Any]
 _Form = TypeVar("_Form", bound=Form)
@@ -80,9 +85,13 @@ class Screen(View):
         if mine is None:
             return refusal(request, NotFound("There is no such tenant, or you are not one of its members."))
         self.actor = Actor.of_member(mine)
+        if mine.tenant.requires_second_factor and not sessions.has_given_code(request):
+            return sessions.ask_for_code(request)
+        zone = request.user.time_zone or mine.tenant.policy.time_zone
         try:
             self.actor.require(self.needs)
-            return super().dispatch(request)
+            with timezone.override("UTC" if request.session.get(SHOWS_UTC) else zone):
+                return super().dispatch(request)
         except Problem as problem:
             return refusal(request, problem, self._frame())
 
@@ -162,6 +171,7 @@ class Screen(View):
             "tenant": self.actor.tenant,
             "me": self.actor.label,
             "role": self.actor.role,
+            "zone": timezone.get_current_timezone_name(),
             "memberships": self.memberships,
             "menu": menu_for(self.actor),
             "section": self.section,
@@ -173,6 +183,8 @@ class Screen(View):
 
 def memberships_of(request: HttpRequest) -> list[Membership]:
     theirs = Membership.objects.filter(member__id=str(request.user.pk))
+    if tenant_id := sessions.only_tenant(request):
+        theirs = theirs.filter(tenant__id=tenant_id)
     return list(theirs.select_related("tenant").order_by("tenant__name"))
 
 

@@ -6,6 +6,7 @@ from django.urls import include, path, re_path
 from console.screen import Screen
 from console.screens import (
     access,
+    account,
     accounts,
     cases,
     erasure,
@@ -19,6 +20,7 @@ from console.screens import (
     policy,
     receipts,
     review,
+    sign_in,
     source,
     sources,
     timeline,
@@ -56,6 +58,7 @@ SCREENS: dict[str, tuple[str, type[Screen]]] = {
     "policy": ("settings/", policy.PolicyScreen),
     "keys": ("settings/keys/", access.Keys),
     "members": ("settings/members/", access.Members),
+    "sign-in-settings": ("settings/sign-in/", sign_in.SignInSettings),
     "webhooks": ("settings/webhooks/", webhooks.Webhooks),
     "webhook": ("settings/webhooks/<uuid:id>/", webhooks.WebhookScreen),
     "embedder": ("settings/embedder/", upkeep.Embedder),
@@ -67,6 +70,11 @@ app_name = "console"
 urlpatterns = [
     path("", accounts.home, name="home"),
     path("sign-in/", accounts.SignIn.as_view(), name="sign-in"),
+    path("sign-in/company/", sign_in.start, name="provider"),
+    path("sign-in/company/<slug:tenant>/callback/", sign_in.callback, name="callback"),
+    path("second-factor/", account.code, name="second-factor"),
+    path("account/", account.account, name="account"),
+    path("account/clock/", account.switch_clock, name="clock"),
     path("sign-out/", LogoutView.as_view(next_page="console:sign-in"), name="sign-out"),
     path("password/", accounts.ChangePassword.as_view(), name="password"),
     path("join/<slug:secret>/", accounts.join, name="join"),

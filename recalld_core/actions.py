@@ -38,6 +38,8 @@ class Action(models.TextChoices):
     INVITATION_WITHDRAWN = "invitation.withdrawn", _KEEPS, "withdrew an invitation"
     MEMBER_ADDED = "member.added", _KEEPS, "gave a member a role"
     MEMBER_REMOVED = "member.removed", _KEEPS, "removed a member"
+    MEMBER_LINKED = "member.linked", _KEEPS, "linked their account to the company's sign-in"
+    SIGN_IN_CHANGED = "sign_in.changed", _KEEPS, "changed how members sign in"
 
     CASE_SAVED = "case.saved", _KEEPS, "saved a case's details"
     VERSION_ACCEPTED = "version.accepted", _KEEPS, "sent a version of a source"

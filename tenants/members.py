@@ -96,10 +96,15 @@ def _withdraw_invitations(tenant: Tenant, member: Member) -> None:
     tenant.invitations.filter(invited_by=member.id).delete()
 
 
-def reset_password(*, username: str) -> str:
+def get_member(username: str) -> Member:
     member = Member.objects.filter(username=username).first()
     if member is None:
         raise NotFound(f"There is no member named {username}.")
+    return member
+
+
+def reset_password(*, username: str) -> str:
+    member = get_member(username)
     password = _set_new_password(member)
     member.save(update_fields=["password"])
     return password

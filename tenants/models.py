@@ -1,5 +1,6 @@
 """Tenants, their members and their API keys."""
 
+from axes.utils import reset as lift_lockouts
 from django.conf import settings
 from django.contrib.auth.models import AbstractUser
 from django.contrib.postgres.fields import ArrayField
@@ -23,6 +24,7 @@ class Tenant(models.Model):
         null=True, blank=True, help_text="In bytes, in place of the installation's."
     )
     clearings = models.IntegerField(default=0, db_default=0, help_text="How often its memory was cleared.")
+    requires_second_factor = models.BooleanField(default=False, db_default=False)
     request = models.TextField(
         blank=True,
         default="",
@@ -75,9 +77,16 @@ KEY_ROLES = (Role.OWNER, Role.APP, Role.READER, Role.AUDITOR)
 
 class Member(AbstractUser):
     id = models.UUIDField(primary_key=True, default=new_id, editable=False)
+    time_zone = models.TextField(blank=True, default="", db_default="")
 
     class Meta:
         verbose_name = "member"
+
+    def set_password(self, raw_password: str | None) -> None:
+        """Set the password, and lift any lockout that wrong passwords have caused."""
+        super().set_password(raw_password)
+        if not self._state.adding:
+            lift_lockouts(username=self.username)
 
 
 class Membership(models.Model):

@@ -188,7 +188,7 @@ class _Claim:
     ) -> "_Claim":
         vocabulary = statement.vocabulary
         claim = cls(vocabulary, {statement.id, *(fact.id for fact in statement.facts)})
-        private = [it.version.text for it in (statement, *statement.facts) if _is_private(it)]
+        private = "\n".join(it.version.text for it in (statement, *statement.facts) if _is_private(it))
         parts = list(sentences(statement.own_words or statement.version.text))
         wanted = vocabulary.terms(topic.text) if topic else set()
         parts = [part for part in parts if wanted & vocabulary.terms(part)] or parts
@@ -202,8 +202,7 @@ class _Claim:
             if terms and not is_question(part):
                 claim.new |= terms
                 claim.names |= _names(part, vocabulary)
-                for fact in private:
-                    claim.names |= _following(_CONDITION, fact, vocabulary) & terms
+                claim.names |= _following(_CONDITION, private, vocabulary) & terms
                 claim.subjects |= _following(_DEFINITE, part, vocabulary) | _modifiers(part, vocabulary)
         apart = [said for said in history if said not in others and said.id not in claim.source_ids]
         claim.new.difference_update(*(said.terms for said in apart if said.order < statement.order))

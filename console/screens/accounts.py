@@ -1,10 +1,11 @@
 """These screens belong to no tenant. They sign members in, change passwords and accept invitations."""
 
+import re
 from typing import Any
 
 from django.conf import settings
 from django.contrib import messages
-from django.contrib.auth import login, views
+from django.contrib.auth import views
 from django.contrib.auth.decorators import login_required
 from django.contrib.auth.forms import UserCreationForm
 from django.db import IntegrityError
@@ -13,13 +14,24 @@ from django.shortcuts import redirect, render
 from django.urls import reverse_lazy
 
 from console import invitations
+from console.models import IdentityProvider
 from console.screen import memberships_of, refusal
+from console.screens.sign_in import leave_for, provider_of
+from console.signin import sessions
 from recalld_core.errors import Conflict, Forbidden, NotFound, Problem
 from tenants.models import Member
 
 
 class SignIn(views.LoginView):
     template_name = "console/accounts/sign_in.html"
+
+    def get_context_data(self, **context: Any) -> dict[str, Any]:
+        wanted = re.match(r"/admin/t/([\w-]+)/", self.get_redirect_url())
+        return super().get_context_data(
+            has_providers=IdentityProvider.objects.exists(),
+            tenant_name=wanted[1] if wanted else "",
+            **context,
+        )
 
 
 class ChangePassword(views.PasswordChangeView):
@@ -49,12 +61,16 @@ def join(request: HttpRequest, secret: str) -> HttpResponse:
     try:
         invitation = invitations.find_invitation(secret)
         form = AccountForm(request.POST or None)
+        if request.POST.get("do") == "provider":
+            return leave_for(provider_of(invitation.tenant.name), request, invitation=invitation.digest)
         if request.method == "POST" and request.user.is_authenticated:
+            if sessions.only_tenant(request):
+                raise Forbidden("A company's sign-in opens only its own tenant. Sign out to use this link.")
             invitations.accept(invitation, member=request.user)
         elif form.is_valid():
             member = form.save(commit=False)
             invitations.accept(invitation, member=member)
-            login(request, member, backend=settings.AUTHENTICATION_BACKENDS[-1])
+            sessions.sign_in(request, member)
         else:
             context = {"invitation": invitation, "form": form}
             return render(request, "console/accounts/join.html", context, status=400 if form.errors else 200)

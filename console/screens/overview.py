@@ -101,7 +101,7 @@ class Percentile(Aggregate):
 
 def recent_days() -> list[Day]:
     """Return the daily figures for live recalls and for signals, from the oldest day up to today."""
-    start = timezone.now().replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(days=DAYS - 1)
+    start = timezone.localtime().replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(days=DAYS - 1)
     recalls = _by_day(
         Receipt.objects.filter(at__gte=start, purpose=Receipt.Purpose.LIVE),
         recalls=Count("*"),

@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from datetime import UTC, datetime
+from datetime import MAXYEAR, MINYEAR, UTC, datetime
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -10,6 +10,7 @@ from django import template
 from django.core.serializers.json import DjangoJSONEncoder
 from django.template import Context
 from django.urls import reverse
+from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 
 register = template.Library()
@@ -70,13 +71,18 @@ def who(context: Context, label: str) -> str:
 
 @register.filter
 def when(moment: datetime | None, shown: str = "both") -> str:
-    """Render a moment in UTC. `shown` can limit the text to the "day" or the "time"."""
+    """Render a moment in the member's zone, with UTC as its tooltip.
+
+    `shown` can limit the text to the "day" or the "time".
+    """
     if not moment:
         return ""
     moment = moment.astimezone(UTC)
-    day, time = f"{moment.day} {moment:%b %Y}", f"{moment:%H:%M} UTC"
+    # The first and last days of the calendar have no local time in some zones.
+    local = timezone.localtime(moment) if MINYEAR < moment.year < MAXYEAR else moment
+    day, time = f"{local.day} {local:%b %Y}", f"{local:%H:%M %Z}"
     text = {"both": f"{day}, {time}", "day": day, "time": time}[shown]
-    exact = f"{day}, {moment:%H:%M:%S} UTC"
+    exact = f"{moment.day} {moment:%b %Y}, {moment:%H:%M:%S} UTC"
     return format_html('<time datetime="{}" title="{}">{}</time>', moment.isoformat(), exact, text)
 
 

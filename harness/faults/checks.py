@@ -41,7 +41,8 @@ _SERVED = """
 _RECEIPTS = """
     SELECT id::text, array_to_string(ARRAY(
         SELECT chunk_id FROM recall_hit
-        WHERE (tenant_id, receipt_id) = (receipt.tenant_id, receipt.id) AND parts->>'section' IS DISTINCT FROM 'profile'
+        WHERE (tenant_id, receipt_id) = (receipt.tenant_id, receipt.id)
+            AND parts->>'section' IS DISTINCT FROM 'profile'
         ORDER BY rank
     ), ' ')
     FROM recall_receipt receipt WHERE tenant_id = %(tenant)s

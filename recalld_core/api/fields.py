@@ -4,7 +4,7 @@ import heapq
 import json
 import math
 from collections.abc import Iterable, Mapping
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from functools import cache
 from typing import Any
 from zoneinfo import available_timezones
@@ -129,11 +129,14 @@ class Time(serializers.DateTimeField):
     def to_internal_value(self, value: Any) -> datetime:
         try:
             moment = datetime.fromisoformat(value)
-            return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+            return moment.replace(tzinfo=moment.tzinfo or self.assumed_zone()).astimezone(UTC)
         except (TypeError, ValueError, OverflowError):
             raise ValidationError(
                 "Give an ISO 8601 time, such as 2026-03-01T09:30:00Z. In a URL, write + as %2B."
             ) from None
+
+    def assumed_zone(self) -> tzinfo:
+        return UTC
 
 
 class PointInTime(Time):
@@ -241,12 +244,12 @@ class TimeZone(serializers.CharField):
 
     def to_internal_value(self, data: Any) -> str:
         name = super().to_internal_value(data)
-        if name not in _time_zones():
+        if name not in time_zones():
             raise ValidationError("Give the IANA name of a time zone, such as Europe/Lisbon.")
         return name
 
 
 @cache
-def _time_zones() -> set[str]:
+def time_zones() -> set[str]:
     # Some systems list their own zone as "localtime", which would mean another zone on another machine.
     return available_timezones() - {"localtime"}

@@ -52,7 +52,7 @@ def words(response):
 
 
 def secret_in(response):
-    return html.unescape(re.search(r'<pre id="secret">(.*?)</pre>', response.text)[1])
+    return html.unescape(re.search(r'<pre id="secret">(.*?)</pre>', response.text, re.DOTALL)[1])
 
 
 @dataclass

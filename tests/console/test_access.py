@@ -44,6 +44,7 @@ TABLE = {
     "policy": (AUDIT, {"save": OWNER}),
     "keys": (OWNER, {"create": OWNER, "revoke": OWNER}),
     "members": (OWNER, {"invite": OWNER, "withdraw": OWNER, "change_role": OWNER, "remove": OWNER}),
+    "sign-in-settings": (OWNER, {"save": OWNER, "remove": OWNER, "require": OWNER}),
     "webhooks": (OWNER, {"create": OWNER}),
     "webhook": (OWNER, dict.fromkeys(("replay", "pause", "resume", "replace_secret", "remove"), OWNER)),
     "embedder": (OWNER, {"move": OWNER, "cancel": OWNER}),
@@ -51,7 +52,12 @@ TABLE = {
     "export": (OWNER, {"download": OWNER}),
 }
 # What someone who has not signed in gets from the addresses outside any tenant.
-OUTSIDE = {"home": 302, "sign-in": 200, "sign-out": 405, "password": 302, "join": 404}
+OUTSIDE = {
+    **dict.fromkeys(("home", "password", "account", "second-factor"), 302),
+    **dict.fromkeys(("join", "provider", "callback"), 404),
+    **dict.fromkeys(("sign-out", "clock"), 405),
+    "sign-in": 200,
+}
 
 
 @pytest.fixture(scope="module")
@@ -113,7 +119,7 @@ def test_an_auditor_is_offered_no_form_that_changes_anything(furnished, seats):
 
 @pytest.mark.parametrize(("name", "status"), OUTSIDE.items())
 def test_outside_a_tenant_only_signing_in_is_open(name, status, database):
-    url = reverse(f"console:{name}", args=["unknown"] if name == "join" else [])
+    url = reverse(f"console:{name}", args=["unknown"] if name in ("join", "callback") else [])
     assert Client().get(url).status_code == status
 
 

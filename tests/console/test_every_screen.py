@@ -40,6 +40,7 @@ MOST_QUERIES = {
     "policy": 4,
     "keys": 7,
     "members": 6,
+    "sign-in-settings": 5,
     "webhooks": 6,
     "webhook": 9,
     "embedder": 6,
@@ -111,7 +112,15 @@ def test_an_empty_list_says_what_to_do_next(tenant):
     seat = Seat(tenant, "owner")
     assert "try these three commands" in seat.read("overview")
     for screen in [name for name, (route, _) in SCREENS.items() if "<" not in route]:
-        has_rows = screen in ("overview", "ledger", "policy", "members", "embedder", "export")
+        has_rows = screen in (
+            "overview",
+            "ledger",
+            "policy",
+            "members",
+            "embedder",
+            "export",
+            "sign-in-settings",
+        )
         assert ('class="empty"' in seat.open(screen).text) != has_rows, screen
 
 

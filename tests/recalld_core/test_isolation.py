@@ -17,6 +17,8 @@ from tenants.tenants import clear_tenant, create_tenant, delete_tenant
 from tests.fixtures import new_tenant, problem
 
 OUR_SHARED_TABLES = {
+    "console_identity",
+    "console_identityprovider",
     "console_invitation",
     "integrations_outbox",
     "integrations_outcomecount",
@@ -32,7 +34,7 @@ OUR_SHARED_TABLES = {
     "tenants_systemkey",
     "tenants_tenant",
 }
-FRAMEWORK_TABLES = ("auth_", "axes_", "django_")
+FRAMEWORK_TABLES = ("auth_", "axes_", "django_", "otp_")
 TENANT_TABLES = {model._meta.db_table: model for model in tenant_tables()}
 
 

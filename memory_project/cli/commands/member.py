@@ -3,9 +3,10 @@
 import click
 from django.db.models import F
 
+from console.signin import second_factor
 from memory_project.cli.options import json_option, tenant_option
 from memory_project.cli.output import echo_json, echo_rows, printable
-from tenants.members import add_member, notice_of_keys, remove_member, reset_password
+from tenants.members import add_member, get_member, notice_of_keys, remove_member, reset_password
 from tenants.models import MEMBER_ROLES, Role
 from tenants.roles import Actor
 
@@ -63,3 +64,11 @@ def _warn_of_keys(actor: Actor, username: str) -> None:
 def reset(username: str) -> None:
     """Give someone a new password, which also signs them out."""
     click.echo(f"The new password is shown only this once:\n{reset_password(username=username)}")
+
+
+@command.command("reset-second-factor")
+@click.argument("username")
+def reset_second_factor(username: str) -> None:
+    """Turn off the second factor of someone who has lost their phone and their recovery codes."""
+    second_factor.turn_off(get_member(username))
+    click.echo(f"{username} now has no second factor, and can set up a new one.")

@@ -15,10 +15,12 @@ from django.contrib.admin.models import ADDITION, LogEntry
 from django.contrib.auth.models import Group, Permission
 from django.test import Client, override_settings
 from django.utils import timezone
+from django_otp.oath import totp
 from django_q.models import Task
 
 from audit.ledger import seal
-from console.models import Invitation
+from console.models import IdentityProvider, Invitation
+from console.signin import second_factor
 from feedback.models import QueryVector
 from harness.chat import running_chat
 from recall.indexing.ann import maintenance
@@ -26,6 +28,7 @@ from recall.indexing.serving import archive
 from recall.models import Passage, Receipt
 from recalld_core.db.isolation import in_tenant
 from tenants.members import add_member
+from tenants.models import Member
 from tenants.roles import Actor
 from tenants.system import create_system_key
 from tenants.tenants import create_tenant, delete_tenant
@@ -106,6 +109,13 @@ def add_rarer_rows(owner, member):
     for path in (f"/v1/feeds/{feed}", f"/v1/webhooks/{webhook}"):
         owner.ok("PATCH", path, {"paused": True})
     seal(owner.tenant.id)
+    provider = IdentityProvider.objects.create(
+        tenant=owner.tenant, issuer="https://login.example", client_id="recalld", client_secret="secret"
+    )
+    provider.identities.create(member_id=member.id, subject="1")
+    account, key = Member.objects.get(id=member.id), "00" * 20
+    second_factor.turn_on(account, key=key, code=f"{totp(bytes.fromhex(key)):06}")
+    second_factor.new_recovery_codes(account)
     Invitation.objects.create(
         tenant=owner.tenant,
         name="An auditor",
