@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponseBase
 from django.utils.cache import add_never_cache_headers
 from django.utils.deprecation import MiddlewareMixin
 
+from console.screen import database_away
 from console.signin import sessions
 from recalld_core.api.middleware import Handler
 
@@ -37,4 +39,7 @@ class SessionLimits(MiddlewareMixin):
     def process_view(self, request: HttpRequest, *view: Any) -> HttpResponseBase | None:
         if not (request.path_info.startswith("/admin") and request.resolver_match):
             return None
-        return sessions.detour(request, screen=request.resolver_match.view_name)
+        try:
+            return sessions.detour(request, screen=request.resolver_match.view_name)
+        except (OperationalError, InterfaceError):
+            return database_away(request)

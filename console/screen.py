@@ -75,7 +75,7 @@ class Screen(View):
         try:
             return self._admit(request, kwargs["tenant"])
         except (OperationalError, InterfaceError):
-            return refusal(request, Unavailable("The database is not available. Reload this page shortly."))
+            return database_away(request)
 
     def _admit(self, request: HttpRequest, tenant_name: str) -> HttpResponseBase:
         if not request.user.is_authenticated:
@@ -186,6 +186,10 @@ def memberships_of(request: HttpRequest) -> list[Membership]:
     if tenant_id := sessions.only_tenant(request):
         theirs = theirs.filter(tenant__id=tenant_id)
     return list(theirs.select_related("tenant").order_by("tenant__name"))
+
+
+def database_away(request: HttpRequest) -> HttpResponse:
+    return refusal(request, Unavailable("The database is not available. Reload this page shortly."))
 
 
 def refusal(request: HttpRequest, problem: Problem, frame: Context | None = None) -> HttpResponse:

@@ -247,7 +247,6 @@ def test_in_a_browser_a_person_joins_through_the_provider_and_sets_up_a_required
 
     def check():
         page.evaluate(AXE)
-        page.screenshot(path=f'/tmp/shot{len(page.url)}{len(page.content())}.png')
         faults.extend(serious_faults(page))
         assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"], page.url
 
