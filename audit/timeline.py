@@ -1,4 +1,4 @@
-"""List everything that happened in a case, in order of time."""
+"""List everything that happened in a case, or to a user outside any case, in order of time."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -10,12 +10,12 @@ from django.db.models import F, QuerySet, Value
 
 from audit.receipts import RecallRecord, receipts_in_full, records_of
 from feedback.models import Signal
-from recall.models import Receipt, Source, Version
+from recall.models import EndUser, Receipt, Source, Version
 from recall.models.sources import latest_versions
 from recall.sources.cases import get_case
 from recall.sources.derived import summary_lines
 from recall.sources.visibility import listed_scopes
-from recalld_core.listing import Listing, cursor_for
+from recalld_core.listing import Listing, cursor_for, matching
 from tenants.roles import Actor, Permission
 
 RECALL, SIGNAL = "recall", "signal"
@@ -56,6 +56,19 @@ def timeline(
             _placed(receipts_in_full().filter(case=case, purpose__in=purposes)),
             _placed(Signal.objects.filter(receipt__case=case, receipt__purpose__in=purposes)),
         ]
+    return Listing(tables=tables, key=_KEY, load=_events_of)
+
+
+def timeline_outside_cases(*, actor: Actor, user: EndUser, session_id: UUID | None = None) -> Listing[Event]:
+    """List a user's turns, documents and recalls that belong to no case, oldest first."""
+    actor.require(Permission.READ)
+    scopes = listed_scopes(actor, user_id=user.external_id).filter(case=None)
+    said = latest_versions().filter(scope__in=list(scopes.values_list("id", flat=True)))
+    said = matching(said.exclude(source__kind__in=Source.DRAWN_FROM_TURNS), source__session=session_id)
+    tables = [_placed(said, at="occurred_at", by="source_id")]
+    if actor.may(Permission.HISTORY):
+        recalls = receipts_in_full().filter(user=user, case=None, purpose=Receipt.Purpose.LIVE)
+        tables.append(_placed(matching(recalls, session=session_id)))
     return Listing(tables=tables, key=_KEY, load=_events_of)
 
 

@@ -25,6 +25,12 @@ MENU = {
         ),
         MenuEntry("cases", "Cases", Permission.READ, "M2 3h12v8H7.5l-3 2.7V11H2z"),
         MenuEntry(
+            "people",
+            "People",
+            Permission.READ,
+            "M8 2.5a2.7 2.7 0 1 0 0 5.4 2.7 2.7 0 0 0 0-5.4M3 14c0-2.4 2.2-3.8 5-3.8s5 1.4 5 3.8",
+        ),
+        MenuEntry(
             "inspector",
             "Inspector",
             Permission.RECALL,

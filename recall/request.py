@@ -41,6 +41,8 @@ class RecallRequest:
     include_archived: bool = False
     explain: bool = False
     time_zone: str | None = None
+    quoted_turns: tuple[str, ...] = ()
+    """The ids of the case's turns that a screen made the query from. Erasing one erases the receipt."""
 
     @property
     def spellings(self) -> list[str]:

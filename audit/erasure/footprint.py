@@ -178,17 +178,19 @@ def _cases_of(users: Ids, sources: Ids) -> tuple[Ids, Ids]:
 
 
 def _recalls_that_repeat(sources: Ids, *, erased: Q) -> Ids:
-    """Find the recalls whose query repeats one of these turns word for word.
+    """Find the recalls whose query repeats one of these turns word for word, or says that it quotes one.
 
     Such a recall was made by the turn's user, or in the turn's case without a user. `erased` selects the
     receipts that are deleted anyway.
     """
     said: defaultdict[Q, set[str]] = defaultdict(set)
     versions = Version.objects.filter(source_id__in=sources, source__kind=Source.Kind.TURN)
-    columns = ("text", "turn", "scope__user_id", "scope__case_id")
-    for text, turn, user_id, case_id in versions.values_list(*columns).iterator():
+    turns_of: defaultdict[UUID, set[str]] = defaultdict(set)
+    columns = ("source_id", "text", "turn", "scope__user_id", "scope__case_id")
+    for source_id, text, turn, user_id, case_id in versions.values_list(*columns).iterator():
         askers = [Q(user_id=user_id)] if user_id else []
         if case_id:
+            turns_of[case_id].add(str(source_id))
             askers.append(Q(case_id=case_id, user=None) if user_id else Q(case_id=case_id))
         for asker in askers:
             for words in (text, turns.as_query(turn or {})):
@@ -196,6 +198,9 @@ def _recalls_that_repeat(sources: Ids, *, erased: Q) -> Ids:
     found: Ids = frozenset()
     for asker, queries in said.items():
         found |= _ids(Receipt.objects.filter(asker, query__in=queries).exclude(erased))
+    for case_id, turn_ids in turns_of.items():
+        quoting = Receipt.objects.filter(case_id=case_id, request__quoted_turns__has_any_keys=list(turn_ids))
+        found |= _ids(quoting.exclude(erased))
     return found
 
 

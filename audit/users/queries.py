@@ -11,6 +11,7 @@ from django.db.models import Count, F, Max, Q
 
 from recall.models import EndUser, Receipt, Source, Version
 from recall.sources.queries import granted
+from recalld_core.errors import NotFound
 from recalld_core.listing import Listing, matching
 from tenants.roles import Actor, Permission
 
@@ -49,6 +50,14 @@ def list_users(*, actor: Actor, user_id: str | None = None, q: str | None = None
     return Listing(
         tables=[users], key=("id",), descending=True, load=lambda rows: summarise(rows, actor=actor)
     )
+
+
+def get_user(*, actor: Actor, id: UUID) -> EndUser:
+    actor.require(Permission.WHOLE_TENANT)
+    user = EndUser.objects.filter(id=id).first()
+    if user is None:
+        raise NotFound("There is no such user. They may have been erased, or merged into another.")
+    return user
 
 
 def summarise(users: Sequence[EndUser], *, actor: Actor) -> list[UserSummary]:

@@ -73,6 +73,10 @@ def _events(story: dict[str, Any], cast: Cast) -> Iterator[StoryEvent]:
         enquiry = story["enquiries"][2 + place % (len(story["enquiries"]) - 2)]
         exchange = {"day": day, "asked": dice.choice(enquiry["asked"]), "answer": enquiry["answer"]}
         yield StoryEvent(day, dice.uniform(8, 18), partial(cast.go_on_with, story["fleet"], exchange))
+    for chat in story["chats"]:
+        yield StoryEvent(chat["day"], 18.5, partial(cast.chat_outside_a_case, chat))
+    for correction in story["corrections"]:
+        yield StoryEvent(correction["day"], 11, partial(cast.correct_a_fact, correction))
     yield from _everyday(story, cast, dice)
     for day in SCORING_DAYS:
         yield StoryEvent(day, 22, cast.score_and_expire)

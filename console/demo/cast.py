@@ -13,6 +13,7 @@ from audit.reviews import workflow
 from console.notes import add_note
 from feedback.jobs import request_expiry, request_scoring
 from feedback.signals import give_feedback
+from recall.profile.facts import correct_fact, list_facts
 from recall.request import RecallRequest
 from recall.retrieval.answers import Answer
 from recall.retrieval.recall import recall
@@ -89,6 +90,16 @@ class Cast:
         if thumbs and given.results:
             self._thumb(given, wanted=wanted)
 
+    def chat_outside_a_case(self, chat: Mapping[str, Any]) -> None:
+        self._exchange(chat["said"], chat["answer"], None, chat["customer"], chat["day"])
+
+    def correct_a_fact(self, correction: Mapping[str, Any]) -> None:
+        with in_tenant(self.tenant.id):
+            facts = list_facts(actor=self.operator, user_id=correction["customer"].lower())
+            wrong = list(facts.filter(text__contains=correction["holds"]))
+        for fact in wrong:
+            correct_fact(actor=self.operator, fact_id=fact.source_id, draft=Draft(text=correction["text"]))
+
     def score_and_expire(self) -> None:
         for request in (request_scoring, request_expiry):
             request(actor=Actor.system(self.tenant))
@@ -124,7 +135,7 @@ class Cast:
     def _key(self, name: str, *, audiences: Sequence[str] = ()) -> Actor:
         return Actor.of_key(create_key(actor=self.owner, name=name, role=Role.APP, audiences=audiences)[0])
 
-    def _exchange(self, asked: str, answer: str, case_id: str, customer: str, day: int) -> Answer:
+    def _exchange(self, asked: str, answer: str, case_id: str | None, customer: str, day: int) -> Answer:
         whose: dict[str, Any] = {"user_id": customer.lower(), "case_id": case_id, "session_id": f"chat-{day}"}
 
         def say(**message: Any) -> None:

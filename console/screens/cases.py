@@ -1,24 +1,24 @@
-"""This screen lists a tenant's cases, and searches them by name or by what was said."""
+"""This screen lists a tenant's cases, and searches them by name or by their turns and documents."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from django import forms
 from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 from django.db.models.functions import Coalesce
+from django.utils import timezone
 
 from console.forms import Form, search
-from console.paging import Page, newest_first, page_of
+from console.paging import ROWS, Page, newest_first, page_of
 from console.screen import Context, Screen
-from console.searching import candidates, every_audience
 from feedback.models import Signal
 from recall.models import Case, Receipt, Scope, Source
-from recall.request import Reach, RecallRequest
+from recall.request import RecallRequest
+from recall.retrieval.answers import Result
+from recall.retrieval.cases import nearest_cases
+from recall.retrieval.search import prepare_search
 from recall.sources.cases import list_cases
-
-TURNS_SEARCHED = 50
 
 
 class CaseFilters(Form):
@@ -33,8 +33,8 @@ class Row:
     users: list[str]
     turns: int
     bad_signals: int
-    said: Any = None
-    """This is the turn that matched the search, if the case was found by its text."""
+    said: Result | None = None
+    """This is the passage that matched the search, if the case was found by its text."""
 
 
 class Cases(Screen):
@@ -43,31 +43,27 @@ class Cases(Screen):
 
     def prepare(self) -> None:
         self.filters = self.asked(CaseFilters)
-        self.said: dict[str, Any] = {}
-        if (query := self.filters.given.get("q")) and "cursor" not in self.request.GET:
-            audiences = every_audience(self.actor)
-            request = RecallRequest(
-                query=query,
-                scope=Reach.TENANT,
-                kind=Source.Kind.TURN,
-                audiences=audiences,
-                top_k=TURNS_SEARCHED,
-                include_archived=True,
-            )
-            searched, found = candidates(actor=self.actor, request=request)
-            for each in found:
-                if each.result.case_id and each.result.parts["match"] >= searched.rules.floor:
-                    self.said.setdefault(each.result.case_id, each.result)
+        query = self.filters.given.get("q") if "cursor" not in self.request.GET else None
+        self.search = None
+        if query:
+            request = RecallRequest(query=query)
+            self.search = prepare_search(request, tenant=self.actor.tenant, now=timezone.now())
 
     def read(self) -> Context:
         cases = self._filtered()
         named = cases.filter(_named(query)) if (query := self.filters.given.get("q")) else cases
         page = page_of(newest_first(named, "activity", "id"), self.request)
+        found = nearest_cases(self.search, actor=self.actor, among=cases, limit=ROWS) if self.search else []
+        self.said = {each.case_id: each for each in found}
         order = list(self.said)
         meant = [case for case in cases.filter(external_id__in=order) if case not in page.rows]
         meant.sort(key=lambda case: order.index(case.external_id))
         rows = self._rows([*page.rows, *meant])
-        return {"filters": self.filters, "page": Page(rows, previous=page.previous, next=page.next)}
+        return {
+            "filters": self.filters,
+            "page": Page(rows, previous=page.previous, next=page.next),
+            "degraded": self.search and self.search.query is None,
+        }
 
     def _filtered(self) -> QuerySet[Case]:
         cases = list_cases(actor=self.actor).annotate(activity=Coalesce("last_turn_at", "created_at"))

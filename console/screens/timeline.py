@@ -1,4 +1,4 @@
-"""These screens show what happened in one case, and what memory holds that relates to it."""
+"""These screens show what happened in one case, and what a user said outside any case."""
 
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -6,36 +6,32 @@ from itertools import groupby
 from uuid import UUID
 
 from django import forms
-from django.conf import settings
 from django.http import HttpResponse
 
-from audit.timeline import cursor_at, timeline
-from console.forms import Form, our_id, prose, search
+from audit.timeline import Event, cursor_at, timeline, timeline_outside_cases
+from audit.users.queries import get_user
+from console.forms import Form, our_id, prose
+from console.messages import Message, message_of
+from console.notes import ROLE as NOTE
 from console.notes import add_note
 from console.paging import Page, page_of
 from console.screen import Context, command
 from console.screens.receipts import WithThumbs
-from console.searching import every_audience
+from console.screens.related import Question
 from feedback.models import Signal
-from feedback.signals import liked_chunks
-from recall.models import Case, Hold, Scope, Source, Version
-from recall.models.sources import latest_versions
-from recall.request import Reach, RecallRequest
-from recall.retrieval.answers import Result
-from recall.retrieval.recall import recall
+from recall.models import EndUser, Hold, Source, Version
 from recall.sources.cases import get_case
 from recall.sources.derived import summary_lines
 from recall.sources.drafts import Draft
 from recall.sources.queries import get_source
 from recall.sources.write import amend
 from recalld_core.db.isolation import in_tenant
-from recalld_core.errors import Conflict
-from recalld_core.listing import cursor_for
+from recalld_core.errors import Conflict, NotFound
+from recalld_core.listing import Listing, cursor_for
 from tenants.roles import Permission
 
 EVENTS_PER_PAGE = 45
 USERS_NAMED = 5
-RELATED, RELATED_OWN_TURNS, RELATED_SEARCHED = 4, 2, 12
 THE_END = (datetime.max.replace(tzinfo=UTC), UUID(int=0))
 
 
@@ -49,11 +45,6 @@ class CorrectionForm(Form):
     corrected = prose("What it should say", rows=4)
 
 
-class Question(Form):
-    q = search("Ask this case's memory", "Ask this case's memory")
-    everywhere = forms.BooleanField(label="Include all cases", required=False)
-
-
 class TimelinePosition(Form):
     """These query parameters name the turn to show, the turn to correct, and the recall to unfold."""
 
@@ -62,49 +53,40 @@ class TimelinePosition(Form):
     open = our_id(required=False)
 
 
-class Timeline(WithThumbs):
-    template = "console/timeline.html"
-    section = "cases"
+class SessionChoice(Form):
+    session = our_id(required=False)
 
-    def read(self) -> Context:
-        case, place = (
-            get_case(actor=self.actor, case_id=self.kwargs["id"]),
-            self.asked(TimelinePosition).given,
+
+class EventsScreen(WithThumbs):
+    """This is the base of the screens that show turns in order of time, with the recalls between them."""
+
+    def events_context(self, events: Listing[Event]) -> Context:
+        place = self.asked(TimelinePosition).given
+        page = self._page(events, turn=place.get("turn"))
+        versions = [each.version for each in page.rows if each.version]
+        edited_notes = [each.source_id for each in versions if each.role == NOTE and each.number > 1]
+        authors = dict(
+            Version.objects.filter(source__in=edited_notes, number=1).values_list("source_id", "actor")
         )
-        page = self._page(case, turn=place.get("turn"))
-        texts = {each.version.source_id: each.version.text for each in page.rows if each.version}
-        users = Scope.objects.filter(case=case, user__isnull=False).values_list(
-            "user__external_id", flat=True
-        )
+        shown: dict[UUID | None, Message] = {
+            each.source_id: message_of(each, author=authors.get(each.source_id)) for each in versions
+        }
+        rows = [(each, shown[each.version.source_id] if each.version else None) for each in page.rows]
+        correcting = shown.get(place.get("correct"))
         return {
-            "case": case,
-            "users": users.distinct()[:USERS_NAMED],
-            "held": Hold.objects.filter(case=case).exists(),
-            "summary": summary_lines(actor=self.actor, case_id=case.external_id),
             "page": page,
-            "days": [list(events) for _, events in groupby(page.rows, key=lambda event: event.at.date())],
+            "days": [list(day) for _, day in groupby(rows, key=lambda row: row[0].at.date())],
             "place": place,
-            "question": self.asked(Question),
-            "forms": {"correct": CorrectionForm(initial={"corrected": texts.get(place.get("correct"))})},
+            "forms": {"correct": CorrectionForm(initial={"corrected": correcting and correcting.text})},
         }
 
-    def _page(self, case: Case, *, turn: UUID | None) -> Page:
+    def _page(self, events: Listing[Event], *, turn: UUID | None) -> Page:
         """Return the page of events that the address asks for, or else the latest page."""
-        events = timeline(actor=self.actor, case_id=case.id)
-        # A signal is shown inside its recall.
-        events = replace(events, tables=[table for table in events.tables if table.model is not Signal])
         if turn or self.request.GET.get("cursor"):
             start = cursor_at(get_source(actor=self.actor, source_id=turn)) if turn else None
             return page_of(events, self.request, start=start, size=EVENTS_PER_PAGE)
         end = cursor_for(events.key, THE_END, backwards=True)
         return replace(page_of(events, self.request, start=end, size=EVENTS_PER_PAGE), next=None)
-
-    @command(NoteForm, Permission.WRITE)
-    def note(self, text: str) -> HttpResponse:
-        with in_tenant(self.actor.tenant.id):
-            case = get_case(actor=self.actor, case_id=self.kwargs["id"])
-        add_note(actor=self.actor, case_id=case.external_id, text=text, idempotency=self.idempotency)
-        return self.done(to=f"{self.request.path}#latest")
 
     @command(CorrectionForm, Permission.WRITE)
     def correct(self, source: UUID, version: int, corrected: str) -> HttpResponse:
@@ -125,59 +107,43 @@ class Timeline(WithThumbs):
         return self.done(to=f"{self.here(correct=None)}#turn-{source}")
 
 
-class Related(WithThumbs):
-    """This is the timeline's side panel. It loads separately, so the timeline never waits for an embedder."""
-
-    template = "console/related.html"
+class Timeline(EventsScreen):
+    template = "console/timeline.html"
     section = "cases"
 
-    def prepare(self) -> None:
-        asked = self.asked(Question).given
-        with in_tenant(self.actor.tenant.id):
-            self.case = get_case(actor=self.actor, case_id=self.kwargs["id"])
-            turn = self._latest_turn()
-        # A turn is used as the query only if it fits whole. Erasing a turn deletes the receipts that repeat
-        # it exactly, and would miss a receipt that held only a part of it.
-        fits = turn and len(turn.text) <= settings.LIMITS.query_chars
-        query = asked.get("q") or (turn.text.strip() if turn and fits else "")
-        self.answer = None
-        if query:
-            request = RecallRequest(
-                query=query,
-                case_id=self.case.external_id,
-                user_id=turn.scope.address.user_id if turn else None,
-                scope=Reach.TENANT if asked.get("everywhere") else Reach.DEFAULT,
-                audiences=every_audience(self.actor),
-                top_k=RELATED_SEARCHED,
-            )
-            self.answer = recall(actor=self.actor, request=request)
-        self.unasked_about = None if asked.get("q") or not turn else turn.source_id
-
     def read(self) -> Context:
+        case = get_case(actor=self.actor, case_id=self.kwargs["id"])
+        events = timeline(actor=self.actor, case_id=case.id)
+        # A signal is shown inside its recall.
+        events = replace(events, tables=[table for table in events.tables if table.model is not Signal])
         return {
-            "liked": liked_chunks(actor=self.actor, recall_id=self.answer.recall_id) if self.answer else (),
-            "case": self.case,
-            "answer": self.answer,
-            "results": self._shown(self.answer.results) if self.answer else [],
-            "unasked_about": self.unasked_about,
-            "base": "console/parts/bare.html" if "panel" in self.request.GET else "console/frame.html",
+            "case": case,
+            "users": EndUser.objects.filter(scopes__case=case).distinct().order_by("id")[:USERS_NAMED],
+            "held": Hold.objects.filter(case=case).exists(),
+            "summary": summary_lines(actor=self.actor, case_id=case.external_id),
+            "question": self.asked(Question),
+            **self.events_context(events),
         }
 
-    def _shown(self, results: list[Result]) -> list[Result]:
-        """Choose the results to show.
+    @command(NoteForm, Permission.WRITE)
+    def note(self, text: str) -> HttpResponse:
+        with in_tenant(self.actor.tenant.id):
+            case = get_case(actor=self.actor, case_id=self.kwargs["id"])
+        add_note(actor=self.actor, case_id=case.external_id, text=text, idempotency=self.idempotency)
+        return self.done(to=f"{self.request.path}#latest")
 
-        Without a typed question, prefer what the timeline does not already show.
-        """
-        if self.unasked_about:
-            results = [each for each in results if each.source_id != self.unasked_about]
-            own = [each for each in results if each.turn and each.case_id == self.case.external_id]
-            results = [each for each in results if each not in own[RELATED_OWN_TURNS:]]
-        return results[:RELATED]
 
-    def _latest_turn(self) -> Version | None:
-        """Return the customer's latest turn, since that is what an operator has to answer."""
-        scopes = list(Scope.objects.filter(case=self.case).values_list("id", flat=True))
-        turns = latest_versions().filter(scope__in=scopes, indexed=True, role__in=("user", "exchange"))
-        return (
-            turns.exclude(source__state__in=Source.OUT_OF_USE).order_by("-occurred_at", "-source_id").first()
-        )
+class Conversations(EventsScreen):
+    """This screen shows what a user said outside any case, in one session or in all."""
+
+    template = "console/people/conversations.html"
+    section = "people"
+
+    def read(self) -> Context:
+        person = get_user(actor=self.actor, id=self.kwargs["id"])
+        session_id = self.asked(SessionChoice).given.get("session")
+        session = person.sessions.filter(id=session_id).first() if session_id else None
+        if session_id and not session:
+            raise NotFound("This user has no such session.")
+        events = timeline_outside_cases(actor=self.actor, user=person, session_id=session_id)
+        return {"person": person, "session": session, **self.events_context(events)}

@@ -11,7 +11,7 @@ from rest_framework.response import Response
 
 from recall import filters
 from recall.models import Source
-from recall.ranking import Miss
+from recall.ranking.selection import PUBLISHED_MISSES
 from recall.request import Reach, RecallRequest
 from recall.retrieval.answers import Basis, EmptyReason, Result
 from recall.retrieval.recall import recall
@@ -204,7 +204,7 @@ class ExplainedResultSerializer(ResultSerializer):
 class NearMissSerializer(serializers.Serializer[Any]):
     """A near miss has no text, because the receipt does not record that the caller was given it."""
 
-    reason = serializers.ChoiceField(list(Miss))
+    reason = serializers.ChoiceField(list(PUBLISHED_MISSES))
     chunk_id = serializers.UUIDField(source="result.chunk_id")
     source_id = serializers.UUIDField(source="result.source_id")
     external_id = serializers.CharField(source="result.external_id", allow_null=True)

@@ -20,7 +20,7 @@ from recall.ranking.candidates import Candidate, Rules, Step
 from recall.ranking.query import QueryAnalysis
 from recall.ranking.quotes import USUAL_QUOTE, best_span, without_closing_request
 from recall.ranking.scoring import Score, Section
-from recall.ranking.selection import Selection, select
+from recall.ranking.selection import Miss, Selection, select
 from recall.ranking.wording import Intent
 from recall.sentences import Span, is_question, sentence_spans
 
@@ -170,7 +170,8 @@ def compose(selection: Selection, reading: QueryAnalysis, rules: Rules, person: 
         if each.candidate.turn and (correction := corrections.get(person.of(each).turn_id)):
             each.changed = True
             page.add(correction, Section.PROFILE, always=True)
-    return selection.with_extras([each for each in page.added if each.section is not Section.RESULT])
+    extras = [each for each in page.added if each.section is not Section.RESULT]
+    return selection.with_extras(extras, passed_over=page.refused)
 
 
 @dataclass
@@ -184,6 +185,7 @@ class _Page:
     lines: list[str] = field(default_factory=list)
     turns: set[object] = field(default_factory=set)
     days: set[date] = field(default_factory=set)
+    refused: dict[UUID, Miss] = field(default_factory=dict)
 
     def add_profile(self, facts: Sequence[Score]) -> list[Score]:
         share = 1.0 if self.reading.intent is Intent.PROFILE else PROFILE_SHARE
@@ -206,6 +208,7 @@ class _Page:
         said, turn = self.person.of(score), score.candidate.turn
         place = (said.session, turn.position) if turn and said.session else score.candidate.passage_id
         if score.quote or (not always and (self.room <= DATE_TOKENS or place in self.turns)):
+            self.refused[score.candidate.chunk_id] = Miss.NO_ROOM
             return False
         start, end = self._span(score) if turn else (0, len(said.text))
         line = said.text[start:end]
@@ -213,6 +216,7 @@ class _Page:
         cost = self.person.count_tokens(line) + LABEL_TOKENS + DATE_TOKENS * (day not in self.days)
         is_repeat = score.candidate.fact not in ALWAYS and any(line in other for other in self.lines)
         if not always and (cost > self.room or is_repeat):
+            self.refused[score.candidate.chunk_id] = Miss.ALREADY_SAID if is_repeat else Miss.NO_ROOM
             return False
         score.section, score.quote = section, (start, end)
         self.room -= cost

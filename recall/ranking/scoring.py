@@ -48,6 +48,8 @@ class Score:
     """The part of the chunk that the context quotes, if it is a turn or a fact."""
     changed: bool = False
     """Whether a later turn may have changed what this one says."""
+    duplicates: tuple["Score", ...] = ()
+    """The candidates that were dropped because a caller could not tell them from this one."""
 
     @property
     def relevance(self) -> float:
@@ -153,7 +155,8 @@ def _without_repeats(scores: list[Score]) -> list[Score]:
     for each in scores:
         # The same words may stand in an outdated answer and in a current one.
         dedupe_key = None if each.candidate.withheld else each.candidate.dedupe_key
-        best.setdefault(dedupe_key or each.candidate.passage_id, each)
+        if (kept := best.setdefault(dedupe_key or each.candidate.passage_id, each)) is not each:
+            kept.duplicates += (each,)
     return list(best.values())
 
 

@@ -1,7 +1,7 @@
 """Choose the results from the scored candidates, and give a reason for each candidate that is left out."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from uuid import UUID
 
@@ -25,6 +25,29 @@ class Miss(StrEnum):
     OVER_BUDGET = "over_budget"
     OUTDATED = "outdated"
     ECHO = "echo"
+    DISPLACED = "displaced"
+    """It had the last place, which went to the turn that is owed one."""
+    OFF_TOPIC = "off_topic"
+    """Keywords lift it over the floor, but no candidate reaches the floor by meaning."""
+    FAR_BEHIND = "far_behind"
+    OTHER_PERIOD = "other_period"
+    DUPLICATE = "duplicate"
+    NO_ROOM = "no_room"
+    """It is a fact or a summary's line, and the person's budget was spent."""
+    ALREADY_SAID = "already_said"
+    NOT_CHOSEN = "not_chosen"
+    """It is a fact or a summary's line that the query did not call for."""
+
+    @property
+    def published(self) -> "Miss":
+        """Return the reason as the API gives it, which has one word for every way of matching too little."""
+        return self if self in PUBLISHED_MISSES else Miss.BELOW_FLOOR
+
+
+PUBLISHED_MISSES = (
+    *(Miss.BELOW_FLOOR, Miss.BELOW_THRESHOLD, Miss.OUTRANKED, Miss.OVER_BUDGET),
+    *(Miss.OUTDATED, Miss.ECHO, Miss.DISPLACED),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,9 +61,25 @@ class Selection:
     """The candidates that have a reason to be results, best first."""
     extras: Sequence[Score] = ()
     """The facts and the further quotes that the context holds besides the hits."""
+    passed_over: Mapping[UUID, Miss] = field(default_factory=dict)
+    """This says, by chunk, why a fact or a summary's line is not among the extras."""
+    private: Collection[UUID] = ()
+    """These chunks were never scored, because they may repeat another user's private text."""
 
-    def with_extras(self, extras: Sequence[Score]) -> "Selection":
-        return replace(self, extras=extras)
+    def with_extras(self, extras: Sequence[Score], *, passed_over: Mapping[UUID, Miss]) -> "Selection":
+        return replace(self, extras=extras, passed_over={**self.passed_over, **passed_over})
+
+    def left_out(self, given: Collection[UUID]) -> Iterator[tuple[Score, Miss]]:
+        """Yield every scored candidate with its reason, best first, but for the chunks that were `given`."""
+        reasons = {
+            **self.passed_over,
+            **{each.candidate.chunk_id: miss for each, miss in self.misses},
+            **{each.candidate.chunk_id: Miss.OVER_BUDGET for each in (*self.hits, *self.extras)},
+        }
+        for each in self.scores:
+            if each.candidate.chunk_id not in given:
+                yield each, reasons.get(each.candidate.chunk_id, Miss.NOT_CHOSEN)
+            yield from ((duplicate, Miss.DUPLICATE) for duplicate in each.duplicates)
 
 
 def select(scores: Sequence[Score], reading: QueryAnalysis, rules: Rules) -> Selection:
@@ -48,25 +87,34 @@ def select(scores: Sequence[Score], reading: QueryAnalysis, rules: Rules) -> Sel
     eligible = [each for each in scores if not each.candidate.fact]
     current = [each for each in eligible if not each.candidate.is_left_out]
     if rules.threshold is None:
-        qualified, too_weak = _with_a_reason(current, reading, rules), Miss.BELOW_FLOOR
+        qualified, too_weak = _with_a_reason(current, reading, rules)
     else:
         qualified = [each for each in current if _reaches(each.candidate, rules.threshold)]
         too_weak = Miss.BELOW_THRESHOLD
     qualified = [each for each in qualified if not each.candidate.is_echo]
-    hits = qualified[: rules.top_k]
+    hits, displaced = qualified[: rules.top_k], None
     if (turn := _turn_owed_a_place(qualified, rules)) and turn not in hits:
-        hits[-1] = turn
+        displaced, hits[-1] = hits[-1], turn
     chosen, passed = set(map(id, hits)), set(map(id, qualified))
 
     def why_missed(score: Score) -> Miss:
         if id(score) in passed:
-            return Miss.OUTRANKED
+            return Miss.DISPLACED if score is displaced else Miss.OUTRANKED
         if score.candidate.is_echo:
             return Miss.ECHO
-        return Miss.OUTDATED if score.candidate.is_left_out else too_weak
+        if score.candidate.is_left_out:
+            return Miss.OUTDATED
+        is_plainly_weak = too_weak in (Miss.OFF_TOPIC, Miss.FAR_BEHIND) and score.match < rules.floor
+        return Miss.BELOW_FLOOR if is_plainly_weak else too_weak
 
     misses = [(each, why_missed(each)) for each in eligible if id(each) not in chosen]
-    return Selection(hits=hits, misses=misses, scores=scores, qualified=qualified)
+    weak_facts = {
+        each.candidate.chunk_id: Miss.BELOW_THRESHOLD
+        for each in scores
+        if rules.threshold is not None and each.candidate.fact
+        if not _reaches(each.candidate, rules.threshold)
+    }
+    return Selection(hits=hits, misses=misses, scores=scores, qualified=qualified, passed_over=weak_facts)
 
 
 def holds_the_query(candidate: Candidate) -> bool:
@@ -77,15 +125,15 @@ def holds_the_query(candidate: Candidate) -> bool:
     return candidate.identified or candidate.coverage >= NEARLY_ALL_TERMS
 
 
-def _with_a_reason(scores: Sequence[Score], reading: QueryAnalysis, rules: Rules) -> list[Score]:
-    """Keep the scores that have their own reason to be results. None has one if the query is off topic."""
+def _with_a_reason(scores: Sequence[Score], reading: QueryAnalysis, rules: Rules) -> tuple[list[Score], Miss]:
+    """Return the scores that have their own reason to be results, and the test that the others failed."""
     candidates = [each.candidate for each in scores]
     degraded = any(each.similarity is None for each in candidates)
     on_topic = any(each.meaning >= rules.floor or holds_the_query(each) for each in candidates)
     if not (scores and (on_topic or degraded or reading.speakers or reading.is_about_periods)):
-        return []
+        return [], Miss.OFF_TOPIC
     if reading.is_about_periods and (dated := [each for each in scores if each.date]):
-        return dated
+        return dated, Miss.OTHER_PERIOD
     least = max(rules.floor, SHARE_OF_BEST_MATCH * max(each.match for each in scores))
     matching = {
         each.candidate.passage_id: each.candidate
@@ -101,7 +149,7 @@ def _with_a_reason(scores: Sequence[Score], reading: QueryAnalysis, rules: Rules
         if each.candidate.passage_id in wanted
         or (each.speaker and reading.is_about_speakers)
         or _matches_in_context(each, least=least, knee=rules.knee)
-    ]
+    ], Miss.FAR_BEHIND
 
 
 def _replies(candidates: Sequence[Candidate], questions: Iterable[Candidate]) -> Iterator[UUID]:

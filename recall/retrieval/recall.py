@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 
 from django.utils import timezone
@@ -36,13 +37,28 @@ after_recall: list[Callable[[Answer], None]] = []
 """Other apps add functions here, which are given each new answer to an application."""
 
 
+@dataclass(frozen=True)
+class Recalled:
+    """An answer, with the search and the selection that it was made from."""
+
+    answer: Answer
+    search: Search
+    selection: Selection
+
+
 def recall(*, actor: Actor, request: RecallRequest, idempotency: Idempotency | None = None) -> Answer:
     """Answer a query from memory, and keep a receipt of what was given."""
     _authorize(actor, request)
-    return retry_if_overtaken(lambda: _recall(actor, request, idempotency))
+    return retry_if_overtaken(lambda: _recall(actor, request, idempotency)).answer
 
 
-def _recall(actor: Actor, request: RecallRequest, idempotency: Idempotency | None) -> Answer:
+def recall_in_full(*, actor: Actor, request: RecallRequest) -> Recalled:
+    """Make a recall, for a caller that also needs to know how it was ranked."""
+    _authorize(actor, request)
+    return retry_if_overtaken(lambda: _recall(actor, request, None))
+
+
+def _recall(actor: Actor, request: RecallRequest, idempotency: Idempotency | None) -> Recalled:
     tenant, purpose = actor.tenant, _purpose(actor, request)
     started, now = time.perf_counter(), timezone.now()
 
@@ -69,7 +85,7 @@ def _recall(actor: Actor, request: RecallRequest, idempotency: Idempotency | Non
     if given is answer and purpose is Receipt.Purpose.LIVE:
         for hook in after_recall:
             hook(answer)
-    return given
+    return Recalled(given, search, selection)
 
 
 def _authorize(actor: Actor, request: RecallRequest) -> None:
@@ -117,7 +133,7 @@ def _answer(
     over_budget = [each for each in found if each.section is Section.RESULT and each not in results]
     near_misses = [
         *(NearMiss(result=result, reason=Miss.OVER_BUDGET) for result in over_budget),
-        *(NearMiss(result=result, reason=why_missed[result.chunk_id]) for result in missed),
+        *(NearMiss(result=result, reason=why_missed[result.chunk_id].published) for result in missed),
     ]
     archived = {hit.candidate.chunk_id for hit in selection.scores if hit.candidate.archived}
     why_empty = EmptyReason.OVER_BUDGET if over_budget else search.why_empty(selection)

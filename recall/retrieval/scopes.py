@@ -98,6 +98,10 @@ def _already_in_the_prompt(request: RecallRequest, own_scope_ids: list[UUID]) ->
     """Return the session's turns that hold the query itself, and its latest `skip_recent` turns."""
     bind = Bindings()
     # Pending versions count too, because a turn that is still being indexed is also in the prompt.
+    standing = "version.valid_until IS NULL"
+    if request.as_of:
+        then = bind(request.as_of)
+        standing = f"version.accepted_at <= {then} AND ({standing} OR version.valid_until > {then})"
     rows = bind.fetch(f"""
         SELECT id FROM (
             SELECT turn.id, said.is_the_query,
@@ -106,7 +110,7 @@ def _already_in_the_prompt(request: RecallRequest, own_scope_ids: list[UUID]) ->
                 SELECT bool_or(version.text = ANY({bind(request.spellings)}::text[])) AS is_the_query
                 FROM recall_version version
                 WHERE version.tenant_id = %(tenant)s AND version.source_id = turn.id
-                    AND version.valid_until IS NULL
+                    AND {standing}
                     AND (version.scope_id = ANY({bind.ids(own_scope_ids)})) IS TRUE
             ) said
             WHERE turn.tenant_id = %(tenant)s AND said.is_the_query IS NOT NULL

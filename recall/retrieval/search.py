@@ -81,10 +81,15 @@ class Search:
 
     def rank(self, candidates: Sequence[Candidate]) -> Selection:
         """Score the candidates, select the results, and choose what to quote of the person."""
-        if not self.conditions.request.as_of and (withheld := self._withheld(candidates)):
-            marked = (replace(each, withheld=withheld.get(each.chunk_id)) for each in candidates)
-            candidates = [each for each in marked if each.withheld is not Withheld.PRIVATE]
-        selection = self._select(candidates)
+        withheld = {} if self.conditions.request.as_of else self._withheld(candidates)
+        if not withheld:
+            return self._compose(self._select(candidates))
+        private = {chunk_id for chunk_id, why in withheld.items() if why is Withheld.PRIVATE}
+        marked = (replace(each, withheld=withheld.get(each.chunk_id)) for each in candidates)
+        selection = self._select([each for each in marked if each.chunk_id not in private])
+        return replace(self._compose(selection), private=private)
+
+    def _compose(self, selection: Selection) -> Selection:
         if not (wanted := shortlist(selection, self.reading)):
             return selection
         embedder_id = self.query.embedder_id if self.query else None

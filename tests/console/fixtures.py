@@ -1,15 +1,29 @@
 import os
+import threading
+from wsgiref.simple_server import WSGIRequestHandler
 
 import pytest
+from django.core.servers.basehttp import ThreadedWSGIServer
 from django.test import override_settings
 
 from tests.console.browsing import CHROMIUM, DESKTOP, chromium, complaints_of
 from tests.console.members import Furnished, Seat
+from tests.fixtures import APPLICATION
 
 
 @pytest.fixture(scope="session")
 def furnished(database):
     return Furnished.anew()
+
+
+@pytest.fixture(scope="session")
+def site(database):
+    """The address of the application, served on the tests' own database."""
+    with ThreadedWSGIServer(("127.0.0.1", 0), WSGIRequestHandler) as server:
+        server.set_app(APPLICATION)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
 
 
 @pytest.fixture

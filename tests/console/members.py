@@ -15,6 +15,8 @@ from django.utils.html import strip_tags
 
 from console import invitations
 from console.urls import SCREENS
+from recall.models import EndUser
+from recalld_core.db.isolation import in_tenant
 from tenants.keys import create_key
 from tenants.models import Member
 from tests.fixtures import Api, new_member, new_tenant, run_jobs
@@ -49,6 +51,12 @@ class Seat(Client):
 def words(response):
     """What a page says."""
     return " ".join(html.unescape(strip_tags(response.text)).split())
+
+
+def person_id(api, user_id):
+    """The id in the address of a person's page."""
+    with in_tenant(api.tenant.id):
+        return str(EndUser.objects.get(external_id=user_id).id)
 
 
 def secret_in(response):
@@ -91,6 +99,10 @@ class Furnished:
         api.say(answer, {"role": MARKUP, "content": MARKUP}, **whose)
         api.ok("POST", "/v1/feedback", {"recall_id": self.recall, "signal": "helpful", "comment": MARKUP})
         api.recall(f"Zebras, number {n} {MARKUP}", threshold=0.99, user_id=f"u{n}")
+        api.say(f"I'm allergic to {n} nuts. My refund is late. {MARKUP}", user_id=MARKUP, session_id=MARKUP)
+        api.say(f"My refund is late too. {MARKUP}", {**answer, "recall_ids": []}, case_id=f"c{n}")
+        self.fact = api.ok("POST", "/v1/profile", {"user_id": MARKUP, "text": f"{n} {MARKUP}"})["id"]
+        self.person = person_id(api, MARKUP)
         api.add(f"Refunds take {n} weeks. {MARKUP}", **policy)
         self.feed = add_feed(api, collection=MARKUP, audience=MARKUP)["id"]
         api.ok("POST", "/v1/jobs", {"kind": "scoring"})
@@ -111,6 +123,7 @@ class Furnished:
         ids = {
             **dict.fromkeys(("case", "related"), self.case),
             **dict.fromkeys(("source", "exposure"), self.source),
+            **dict.fromkeys(("person", "conversations"), self.person),
             "feed": self.feed,
             "webhook": self.webhook,
             "review": self.review,

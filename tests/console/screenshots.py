@@ -12,9 +12,22 @@ from PIL import Image
 from tests.console.browsing import DESKTOP, PHONE, chromium, running_demo, settle
 
 IMAGES = Path(__file__).parents[2] / "docs" / "images"
-IN_THE_GUIDES = {"operator": ("case", "inspector", "review"), "auditor": ("recall-then", "exposure")}
+IN_THE_GUIDES = {
+    "operator": ("case", "person", "inspector", "review"),
+    "auditor": ("recall-then", "exposure"),
+}
 LISTS = (
-    *("", "cases", "inspector", "sources", "reviews", "learning", "learning/gaps", "learning/expiring"),
+    *(
+        "",
+        "cases",
+        "people",
+        "inspector",
+        "sources",
+        "reviews",
+        "learning",
+        "learning/gaps",
+        "learning/expiring",
+    ),
     *("history", "history/recall", "history/changes", "answers", "receipts", "ledger", "erasure"),
     *("erasure/holds", "settings", "settings/keys", "settings/members", "settings/embedder"),
     *("settings/jobs", "settings/export", "feeds", "settings/webhooks"),
@@ -29,10 +42,10 @@ def scenes(home):
         **{name_of(path): (f"{path}/".lstrip("/"),) for path in LISTS},
         "case": ("cases/", "Refund promised under the old policy"),
         "long-case": ("cases/", "Battery loses range"),
+        "person": ("people/?q=ines", "ines"),
+        "conversations": ("people/?q=ines", "ines", "All outside cases"),
         "case-search": ("cases/?q=runs+out+of+power+in+winter",),
-        "inspector": (
-            f"inspector/?{urlencode({'query': refund, 'top_k': '', 'source': 'Goodwill credits'})}",
-        ),
+        "inspector": (f"inspector/?{urlencode({'query': refund, 'top_k': '', 'source': 'goodwill'})}",),
         "source": ("sources/", "Refund policy"),
         "source-changes": ("sources/", "Refund policy", "Show what changed"),
         "exposure": ("sources/", "Refund policy", "Version 1", "Who was given"),

@@ -49,9 +49,12 @@ def test_the_demo_has_something_on_every_screen(demo, page):
     expect(page.get_by_text("all that they say are made up")).to_be_visible()
     expect(page.locator("figure svg")).to_have_count(4)
     lists = "cases sources reviews learning learning/gaps learning/expiring history history/changes answers"
-    for path in f"{lists} receipts ledger erasure erasure/holds settings/keys settings/jobs".split():
+    for path in f"{lists} people receipts ledger erasure erasure/holds settings/keys settings/jobs".split():
         page.goto(f"{demo.home}{path}/")
         assert page.locator("[data-row]").count(), path
+    page.goto(f"{demo.home}people/?q=ines")
+    page.get_by_role("link", name="ines").click()
+    expect(page.get_by_role("region", name="Profile")).to_contain_text("allergic to latex")
     page.goto(f"{demo.home}sources/?state=archived")
     expect(page.get_by_role("link", name="Open day")).to_be_visible()
 

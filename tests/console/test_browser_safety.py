@@ -1,39 +1,25 @@
 """Every screen in Chromium, with markup and script in every stored field."""
 
-import threading
-from wsgiref.simple_server import WSGIRequestHandler
-
 import pytest
 from axe_playwright_python.sync_playwright import Axe
-from django.core.servers.basehttp import ThreadedWSGIServer
 
 from console import invitations
 from console.urls import SCREENS
 from tests.console.browsing import PHONE, settle
 from tests.console.members import MARKUP
-from tests.fixtures import APPLICATION
 
 AXE = Axe().axe_script
 
 
 @pytest.fixture(scope="session")
-def site(furnished):
-    """The address of the application, served on the tests' own database."""
+def paths(furnished):
     furnished.owner.member.is_staff = furnished.owner.member.is_superuser = True
     furnished.owner.member.save()
-    with ThreadedWSGIServer(("127.0.0.1", 0), WSGIRequestHandler) as server:
-        server.set_app(APPLICATION)
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
-
-
-@pytest.fixture(scope="session")
-def paths(furnished):
     _, secret = invitations.invite(actor=furnished.owner.actor, name=MARKUP, role="auditor")
     return [
         *map(furnished.url, SCREENS),
         f"{furnished.url('source')}?changes=1",
+        f"{furnished.url('person')}?about=refund&correct={furnished.fact}",
         f"{furnished.url('erasure')}?kind=case&name=c1",
         *(f"{furnished.url('inspector')}&tab={tab}" for tab in ("context", "json", "curl")),
         *("/admin/sign-in/", "/admin/password/", f"/admin/join/{secret}/"),
@@ -78,7 +64,7 @@ def test_no_screen_runs_stored_script_has_a_serious_fault_or_overflows_a_phone(s
     assert faults == []
 
 
-def test_the_api_reference_and_the_system_admin_work_under_the_policy(site, signed_in):
+def test_the_api_reference_and_the_system_admin_work_under_the_policy(site, paths, signed_in):
     page = signed_in
     page.goto(f"{site}/v1/docs")
     page.locator(".opblock-summary-path", has_text="/v1/recall").first.click()

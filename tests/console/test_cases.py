@@ -3,6 +3,7 @@ import re
 
 import pytest
 
+from console.subjects import without_small_talk
 from tests.console.members import Seat, words
 from tests.fixtures import run_jobs
 
@@ -86,13 +87,46 @@ def test_the_second_person_to_correct_a_turn_is_told_and_keeps_their_text(app, c
     assert (stored["text"], stored["version"]) == ("Mine", 2)
 
 
-def test_related_memory_reaches_other_cases_only_when_switched_to(app, clerk, case):
+def test_the_panel_shows_other_cases_unasked_and_answers_a_typed_question(app, clerk, case):
     app.say("I was told that I get my money back on Friday", case_id="c2", user_id="bo")
+    app.say("I cannot remember my password", case_id="c3", user_id="cy")
     related = clerk.read("related", case["id"], panel=1)
     assert "Refund policy" in related
     assert "When do I get my money back?" not in related
-    assert "Friday" not in related
-    assert "Friday" in clerk.read("related", case["id"], panel=1, everywhere="on")
+    assert "Friday" in related
+    assert "remember my password" not in related
+    assert "remember my password" in clerk.read("related", case["id"], panel=1, q="forgotten password")
+
+
+@pytest.mark.parametrize(
+    ("said", "kept"),
+    [
+        ("Hi there! My card was declined. Thanks in advance.", "My card was declined."),
+        ("Great, thanks for your help! Have a nice day", ""),
+        ("Hello. Nothing works!", "Nothing works!"),
+        ("Hey, are you there? When will I get it?", "When will I get it?"),
+        ("Danke. Meine Karte ist weg.", "Meine Karte ist weg."),
+    ],
+)
+def test_small_talk_is_not_what_a_case_is_about(said, kept):
+    assert without_small_talk(said) == kept
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"role": "assistant", "content": [{"type": "tool_use", "name": "find", "input": {"id": 7}}]},
+        {"role": "model", "parts": [{"functionCall": {"name": "find", "args": {"id": 7}}}]},
+        {"role": "assistant", "content": [{"type": "tool-call", "toolName": "find", "input": {"id": 7}}]},
+        {"type": "ai", "data": {"content": "", "tool_calls": [{"name": "find", "args": {"id": 7}}]}},
+        {"type": "function_call", "name": "find", "arguments": '{"id": 7}'},
+    ],
+)
+def test_a_tool_call_is_shown_in_every_common_format(app, clerk, message):
+    app.say(message, case_id="c1")
+    page = clerk.read("case", app.read("/v1/cases")["results"][0]["id"])
+    assert 'tool call find {"id": 7}' in page
+    assert "No text" not in page
 
 
 @pytest.mark.parametrize("sentences", [50, 500])

@@ -15,6 +15,9 @@ MOST_QUERIES = {
     "cases": 8,
     "case": 18,
     "related": 22,
+    "people": 7,
+    "person": 18,
+    "conversations": 10,
     "inspector": 32,
     "sources": 5,
     "source": 12,
@@ -52,6 +55,7 @@ LISTS = [name for name, (_, screen) in SCREENS.items() if issubclass(screen, Lis
 PARAMETERS = (
     *("q", "query", "at", "since", "until", "as_of", "version", "item", "run", "turn", "kind", "name"),
     *("user_id", "filters", "top_k", "threshold", "chunk_id", "source", "tab", "contains", "action"),
+    *("recall", "session", "about", "correct", "max_tokens", "time_zone", "audiences"),
 )
 
 
@@ -95,6 +99,9 @@ def test_the_markup_is_shown_as_it_was_stored(furnished):
     for screen in (
         "cases",
         "case",
+        "people",
+        "person",
+        "conversations",
         "source",
         "review",
         "receipt",

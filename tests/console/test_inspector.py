@@ -40,7 +40,9 @@ def inspector(database):
         ("Gone", {}, "dropped at: validity. It is withdrawn"),
         ("Best", {"as_of": "2020-01-01T00:00"}, "No version of it was in use then"),
         ("Old", {}, "dropped at: archive"),
-        ("Nobody", {}, "No source has that title"),
+        ("Nobody", {}, "No source has that in its title"),
+        ("eco", {"max_tokens": 1}, "Second was dropped at: token limit"),
+        ("Best", {"until": "2020-01-01T00:00"}, "dropped at: dates"),
     ],
 )
 def test_naming_a_source_tells_which_stage_dropped_it(inspector, source, asked, verdict):
@@ -68,3 +70,14 @@ def test_the_curl_command_holds_the_query_as_one_word_and_gives_the_same_answer(
 def test_a_faulty_filter_is_explained_beside_its_field(inspector, filters):
     seat, _ = inspector
     assert 'id="ask_filters_error"' in seat.open("inspector", query=QUERY, filters=filters).text
+
+
+def test_a_duplicate_and_the_reserved_place_are_named_as_such(owner, clerk):
+    for days in (7, 14, 21):
+        owner.add(f"A refund is paid within {days} days.", title="Rule")
+    owner.say("My sister said that her refund was paid late, after the winter holidays.", user_id="ana")
+    asked = {"query": QUERY, "user_id": "ana", "top_k": 3}
+    assert clerk.read("inspector", source="Rule", **asked).count("dropped at: reserved place") == 1
+    assert owner.recall(explain=True, **asked)["near_misses"][0]["reason"] == "displaced"
+    owner.add("A refund is paid within 7 days.", title="Rule")
+    assert clerk.read("inspector", source="Rule", **asked).count("dropped at: duplicate") == 1

@@ -69,13 +69,73 @@ document.addEventListener("click", async (event) => {
 });
 
 async function load(panel) {
-  const response = await fetch(panel.dataset.load, { redirect: "manual" });
-  if (response.ok) panel.innerHTML = await response.text();
+  const progress = panel.querySelector("[data-progress]");
+  progress.textContent = "Searching…";
+  const response = await fetch(panel.dataset.load, { redirect: "manual" }).catch(() => null);
+  if (response?.ok) panel.innerHTML = await response.text();
+  else progress.textContent = "This panel could not be loaded.";
   delete panel.dataset.load;
 }
 
+// Text that was typed and not sent is kept in this tab, so that no control loses it by loading a page.
+const DRAFT = "draft ";
+const TYPED = "textarea, input:is([type=text], [type=url], [type=number]):not([autocomplete=off])";
+const typedFields = (form) => (form.elements.do ? [...form.querySelectorAll(TYPED)] : []);
+
+function draftKey(field) {
+  const hidden = [...field.form.querySelectorAll("[type=hidden]")];
+  const subject = hidden.filter(({ name }) => !["csrfmiddlewaretoken", "once", "version"].includes(name));
+  const parts = [document.body.dataset.member, location.pathname, ...subject.map(({ value }) => value)];
+  return DRAFT + JSON.stringify([...parts, field.name]);
+}
+
+function keepDraft(field) {
+  // An unsaved setting would pass for a saved one on a later visit, so it lasts only while the page does.
+  const brief = field.matches("input") && field.defaultValue !== "";
+  sessionStorage.setItem(draftKey(field), JSON.stringify({ text: field.value, page: brief && location.pathname }));
+}
+
+function dropDrafts(isDone) {
+  for (const key of Object.keys(sessionStorage)) {
+    if (key.startsWith(DRAFT) && isDone(JSON.parse(sessionStorage.getItem(key)))) sessionStorage.removeItem(key);
+  }
+}
+
+function discard(form) {
+  typedFields(form).forEach((field) => sessionStorage.removeItem(draftKey(field)));
+}
+
+function restoreDrafts() {
+  dropDrafts(({ page }) => page && page !== location.pathname);
+  for (const field of all("form").flatMap(typedFields)) {
+    const draft = JSON.parse(sessionStorage.getItem(draftKey(field)));
+    if (field.form.querySelector("[aria-invalid=true]")) keepDraft(field);
+    else if (draft) field.value = draft.text;
+  }
+}
+
+document.addEventListener("input", ({ target }) => {
+  if (target.form && typedFields(target.form).includes(target)) keepDraft(target);
+});
+document.addEventListener("submit", ({ target, defaultPrevented }) => {
+  if ("signOut" in target.dataset) dropDrafts(() => true);
+  else if (!defaultPrevented) discard(target);
+});
+document.addEventListener("click", ({ target }) => {
+  if (target.closest("[data-discard]")) discard(target.closest("form"));
+});
+
+// A timeline opens at its end, unless the address or the browser's history says where to open it.
+function showLatest() {
+  const isNewVisit = performance.getEntriesByType("navigation")[0]?.type === "navigate";
+  if (!isNewVisit || location.hash || document.querySelector("main > .notice")) return;
+  if (document.querySelector("[data-at-end]")) document.getElementById("latest").scrollIntoView({ block: "end" });
+}
+
 all("[data-load]").forEach(load);
+showLatest();
 for (const link of all("nav > [aria-current]")) {
   link.parentElement.scrollLeft = link.offsetLeft - (innerWidth - link.offsetWidth) / 2; // on a phone
 }
 document.querySelector("[aria-invalid=true]:not([type=hidden])")?.focus();
+restoreDrafts();
