@@ -7,6 +7,7 @@ from uuid import UUID
 
 from django import forms
 from django.http import HttpResponse
+from django.utils.timezone import localdate
 
 from audit.timeline import Event, cursor_at, timeline, timeline_outside_cases
 from audit.users.queries import get_user
@@ -75,7 +76,7 @@ class EventsScreen(WithThumbs):
         correcting = shown.get(place.get("correct"))
         return {
             "page": page,
-            "days": [list(day) for _, day in groupby(rows, key=lambda row: row[0].at.date())],
+            "days": [list(day) for _, day in groupby(rows, key=lambda row: localdate(row[0].at))],
             "place": place,
             "forms": {"correct": CorrectionForm(initial={"corrected": correcting and correcting.text})},
         }

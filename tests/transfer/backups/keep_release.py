@@ -17,6 +17,7 @@ from django.test import Client, override_settings
 from django.utils import timezone
 from django_otp.oath import totp
 from django_q.models import Task
+from django_q.tasks import async_task
 
 from audit.ledger import seal
 from console.models import IdentityProvider, Invitation
@@ -156,3 +157,4 @@ def add_the_frameworks_rows(member):
     AccessLog.objects.create(**caller)
     now = timezone.now()
     Task.objects.create(id="0" * 32, name="failed", func="tenants.tasks.work", started=now, stopped=now)
+    async_task("tenants.tasks.tidy")
