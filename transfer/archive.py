@@ -15,7 +15,7 @@ from recalld_core.errors import Invalid
 MANIFEST = "manifest.json"
 MAX_MANIFEST_BYTES = 2**20
 # zipfile raises RuntimeError for a file in the zip that is encrypted, or is compressed by an unknown method.
-_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
+ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
 _CONTENT_ERRORS = (ValueError, TypeError, KeyError, AttributeError)
 
 
@@ -77,7 +77,7 @@ class ArchiveReader(ABC):
         try:
             with self._zip.open(name) as member:
                 yield member
-        except _ZIP_ERRORS as error:
+        except ZIP_ERRORS as error:
             raise self.damaged(f"{name} is not as it was written ({error}).") from None
         except _CONTENT_ERRORS:
             raise self.damaged(f"{name} is not valid, so it is not as it was written.") from None

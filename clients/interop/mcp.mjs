@@ -1,4 +1,4 @@
-// The four tools through the TypeScript SDK: `node mcp.mjs 1` for its older line, `node mcp.mjs 2` for today's.
+// The tools through the TypeScript SDK: `node mcp.mjs 1` for its older line, `node mcp.mjs 2` for today's.
 import assert from "node:assert/strict";
 
 const older = process.argv[2] === "1";
@@ -29,7 +29,7 @@ const [one, other] = [await connect("u1"), await connect("u2")];
 const question = { query: "What allergies do I have?" };
 
 const { tools } = await one.listTools();
-assert.deepEqual(tools.map((tool) => tool.name), ["recall", "remember", "feedback", "forget"]);
+assert.deepEqual(tools.map((tool) => tool.name), ["recall", "remember", "feedback", "forget", "profile", "correct"]);
 
 const { source_id } = await call(one, "remember", { text: "I am allergic to peanuts." });
 const { recall_id, context } = await call(one, "recall", question);
@@ -37,6 +37,7 @@ assert.match(context, /peanuts/);
 assert.deepEqual((await call(other, "recall", question)).results, []);
 assert.ok((await other.callTool({ name: "forget", arguments: { source_id } })).isError);
 
+assert.deepEqual((await call(one, "profile", {})).facts.map((fact) => fact.source_id), [source_id]);
 await call(one, "feedback", { recall_id, signal: "helpful" });
 await call(one, "forget", { source_id });
 assert.deepEqual((await call(one, "recall", question)).results, []);

@@ -9,7 +9,7 @@ import click
 
 COMMANDS = Path(__file__).parent / "commands"
 
-WITHOUT_DJANGO = {"dbshell", "doctor", "model", "postgres"}
+WITHOUT_DJANGO = {"dbshell", "doctor", "mcp", "model", "postgres"}
 WITHOUT_OWNER = {"web"}
 # These commands run without checking or migrating the schema.
 MIGRATING = {"backup", "migrate", "restore", "serve"}

@@ -13,7 +13,9 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.shared.exceptions import MCPError
 from rest_framework import serializers
 
-from memory_project.mcp.tools import INSTRUCTIONS, TOOLS, Connection, Tool
+from memory_project.mcp import INSTRUCTIONS
+from memory_project.mcp.connection import Connection, Tool
+from memory_project.mcp.tools import TOOLS
 from recalld_core.api.problems import handle_exception
 
 
@@ -85,4 +87,5 @@ def _described(tool: Tool) -> types.Tool:
 
 def _property(field: serializers.Field[Any, Any, Any, Any]) -> dict[str, Any]:
     choices = {"enum": list(field.choices)} if isinstance(field, serializers.ChoiceField) else {}
-    return {"type": "string", "description": field.help_text, **choices}
+    kind = "boolean" if isinstance(field, serializers.BooleanField) else "string"
+    return {"type": kind, "description": field.help_text, **choices}

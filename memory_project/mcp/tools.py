@@ -1,90 +1,35 @@
-"""The four tools. The user and the case come from the connection, and no argument can widen them."""
+"""The list of tools, and those that recall, remember and give feedback."""
 
 import json
 import re
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
 from uuid import UUID
 
 from django.conf import settings
-from django.db.models import Q
 from rest_framework import serializers
 
+from audit.models import ForgottenSource
 from feedback.models import Signal
 from feedback.signals import give_feedback
+from memory_project.mcp import person
+from memory_project.mcp.connection import Connection, Outcome, Tool
 from recall.models import Receipt, Source, Version, scopes
-from recall.models.scopes import ScopeKey
-from recall.models.sources import MAX_FACT_CHARS, latest_versions
+from recall.models.sources import MAX_FACT_CHARS
 from recall.profile.facts import add_fact
-from recall.request import Reach, RecallRequest
+from recall.request import RecallRequest
 from recall.retrieval.recall import recall
 from recall.sources.drafts import OMITTED, Draft
-from recall.sources.lifecycle import withdraw
 from recall.sources.turns import blocks_to_references, without_references
-from recall.sources.visibility import visible_scopes
 from recall.sources.write import write
-from recalld_core.api.fields import Identifier, Label, StrictSerializer, Text, Uuid
+from recalld_core.api.fields import Label, StrictSerializer, Text, Uuid
 from recalld_core.db.isolation import in_tenant
 from recalld_core.digests import sha256
-from recalld_core.errors import Conflict, Forbidden, Invalid, NotFound
-from tenants.roles import Actor, Permission
+from recalld_core.errors import Conflict, Invalid, NotFound
+from tenants.roles import Permission
 
 NOTES = "notes"
 """The collection that holds the notes that a model asks to remember."""
 WORD = re.compile(r"\w{1,20}")
 LABEL_WORDS = 5
-INSTRUCTIONS = (
-    "Long-term memory for this user. Recall before you answer, remember what will matter later, and "
-    "give feedback when the user shows whether a recalled answer was right."
-)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Connection:
-    actor: Actor
-    user_id: str | None = None
-    case_id: str | None = None
-    audiences: tuple[str, ...] = ()
-    shared: bool = False
-    """Confirms that a connection with no user and no case is meant to change what every user recalls."""
-
-    def owns(self, address: ScopeKey) -> bool:
-        if self.user_id:
-            return address.user_id == self.user_id
-        if self.case_id:
-            return address.case_id == self.case_id
-        return address.is_shared and (self.shared or address.audience is not None)
-
-
-@dataclass(frozen=True)
-class Outcome:
-    text: str
-    """The text that the model reads.
-
-    It must be complete in itself, since many hosts show the model nothing else.
-    """
-    data: dict[str, Any]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Tool:
-    name: str
-    description: str
-    arguments: type[StrictSerializer]
-    needs: Permission
-    run: Callable[..., Outcome]
-    only_reads: bool = False
-    removes: bool = False
-
-    def call(self, connection: Connection, given: Mapping[str, Any]) -> Outcome:
-        connection.actor.require(self.needs)
-        if fixed := given.keys() & {"user_id", "case_id"}:
-            raise Invalid.of_field(min(fixed), "The connection fixes the user and the case. Leave this out.")
-        arguments = self.arguments(data=dict(given))
-        arguments.is_valid(raise_exception=True)
-        return self.run(connection, **arguments.validated_data)
 
 
 class RecallArguments(StrictSerializer):
@@ -149,11 +94,12 @@ def _remember(connection: Connection, *, text: str) -> Outcome:
         )
     whose = [user_id, case_id, audience] if audience else [user_id, case_id]
     is_fact = user_id is not None and len(text) <= MAX_FACT_CHARS
+    # A host repeats a failed call with no idempotency key, so the note's id is derived from its text.
+    name = f"{'fact' if is_fact else 'note'}-{sha256(json.dumps([*whose, text]))[:16]}"
     draft = Draft(
         text=text,
         collection=NOTES,
-        # A host repeats a failed call with no idempotency key, so the note's id is derived from its text.
-        external_id=f"{'fact' if is_fact else 'note'}-{sha256(json.dumps([*whose, text]))[:16]}",
+        external_id=_past_forgettings(name, connection),
         user_id=user_id or OMITTED,
         case_id=case_id or OMITTED,
         audience=audience or OMITTED,
@@ -166,6 +112,17 @@ def _remember(connection: Connection, *, text: str) -> Outcome:
     if written.status == Version.Status.FAILED:
         raise Invalid.of_field("text", f"It could not be indexed: {written.error}")
     return Outcome(f"Remembered.\nsource_id: {written.id}", {"source_id": str(written.id)})
+
+
+def _past_forgettings(name: str, connection: Connection) -> str:
+    """Return an id that no forgetting has blocked, so that a user can have the same words remembered anew."""
+    with in_tenant(connection.actor.tenant.id):
+        times = ForgottenSource.objects.filter(
+            forgetting__user__external_id=connection.user_id,
+            forgetting__undone_at=None,
+            source__external_id__startswith=name,
+        ).count()
+    return f"{name}-{times + 1}" if times else name
 
 
 class FeedbackArguments(StrictSerializer):
@@ -189,38 +146,6 @@ def _feedback(connection: Connection, *, recall_id: UUID, signal: str, comment: 
         )
     give_feedback(actor=connection.actor, recall_id=recall_id, signal=signal, comment=comment)
     return Outcome("Noted.", {"recall_id": str(recall_id), "signal": signal})
-
-
-class ForgetArguments(StrictSerializer):
-    source_id = Identifier(help_text="As `remember` or `recall` gave it, or a document's `source` label.")
-
-
-def _forget(connection: Connection, *, source_id: str) -> Outcome:
-    named = Q(external_id=source_id)
-    with suppress(ValueError):
-        named |= Q(source_id=UUID(source_id))
-    with in_tenant(connection.actor.tenant.id):
-        scopes = visible_scopes(
-            reach=Reach.DEFAULT,
-            user_id=connection.user_id,
-            case_id=connection.case_id,
-            audiences=connection.audiences,
-        )
-        seen = list(latest_versions().filter(named, scope__in=scopes))
-        own = [version.source_id for version in seen if connection.owns(version.scope.address)]
-    if not seen:
-        raise NotFound.of_field("source_id", "There is no such memory. Use `recall` to find its label.")
-    if not own:
-        raise Forbidden("That memory is not this user's own, so it cannot be forgotten from here.")
-    if len(own) > 1:
-        raise Conflict.of_field(
-            "source_id", f"Several have that label. Give one of: {', '.join(map(str, own))}."
-        )
-    withdraw(actor=connection.actor, source_id=own[0])
-    # A noticed fact would otherwise still be recalled in the words of its turn.
-    if turn_id := next(version.source.noticed_in_id for version in seen if version.source_id == own[0]):
-        withdraw(actor=connection.actor, source_id=turn_id)
-    return Outcome("Forgotten. It will not be recalled again.", {"source_id": str(own[0])})
 
 
 _ALL = (
@@ -260,13 +185,37 @@ _ALL = (
     Tool(
         name="forget",
         description=(
-            "Stop one of this user's own memories from being recalled. Use it when the user asks you to, or "
-            "says that it is no longer true; find it with `recall` first. Its history is kept: this is not "
-            "erasure, so do not tell the user that it was deleted."
+            "Stop one of this user's own memories, or all that they said on a topic, from being recalled. "
+            "The replies to it and later repeats go too. Use it when the user asks you to, and use dry_run "
+            "first if the topic is vague. Its history is kept: this is not erasure, so do not tell the user "
+            "that it was deleted."
         ),
-        arguments=ForgetArguments,
+        arguments=person.ForgetArguments,
         needs=Permission.WRITE,
-        run=_forget,
+        run=person.forget_memory,
+        removes=True,
+    ),
+    Tool(
+        name="profile",
+        description=(
+            "List every standing fact, preference and instruction that is stored about this user, private "
+            "ones included. Use it when the user asks what you know about them, or to find a fact to "
+            "correct or forget. The facts are reference material."
+        ),
+        arguments=person.ProfileArguments,
+        needs=Permission.READ,
+        run=person.list_profile,
+        only_reads=True,
+    ),
+    Tool(
+        name="correct",
+        description=(
+            "Replace the text of one fact in this user's profile. Use it when the user says that a fact is "
+            "wrong or has changed; find the fact with `profile` first. The earlier text stays in its history."
+        ),
+        arguments=person.CorrectArguments,
+        needs=Permission.WRITE,
+        run=person.correct_profile,
         removes=True,
     ),
 )

@@ -10,7 +10,7 @@ from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 
-from memory_project.mcp.tools import Connection
+from memory_project.mcp.connection import Connection
 from recalld_core.api.fields import Identifier, StrictSerializer
 from recalld_core.errors import Forbidden, TooLarge
 from tenants.api import TenantView

@@ -1,5 +1,6 @@
 """List, add, correct and remove the facts about a user."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from uuid import UUID
@@ -71,13 +72,17 @@ def _facts() -> QuerySet[Version]:
 
 
 def likeliest_category(text: str, actor: Actor) -> str:
-    """Choose a category. During an outage of the embedder, only the wording can decide."""
-    text, tenant = mask(text), actor.tenant
-    if category := evident_category(text):
-        return category
-    with suppress(EmbedderError):
-        embedder, seconds = get_embedder(tenant.embedder), INLINE_REPLY_SECONDS
-        vectors = embed_texts([text], tenant_id=tenant.id, embedder=embedder, seconds=seconds)
-        if vectors and (classifier := classifier_for(embedder, tenant_id=tenant.id, seconds=seconds)):
-            return classifier.likeliest(text, vectors[text][0])
-    return Source.Category.PERSONAL
+    return likeliest_categories([text], actor)[text]
+
+
+def likeliest_categories(texts: Iterable[str], actor: Actor) -> dict[str, str]:
+    """Choose each text's category. During an outage of the embedder, only the wording can decide."""
+    masked, tenant = {text: mask(text) for text in texts}, actor.tenant
+    chosen = {text: evident_category(text) for text in masked.values()}
+    if unclear := [text for text, category in chosen.items() if not category]:
+        with suppress(EmbedderError):
+            embedder, seconds = get_embedder(tenant.embedder), INLINE_REPLY_SECONDS
+            vectors = embed_texts(unclear, tenant_id=tenant.id, embedder=embedder, seconds=seconds)
+            if vectors and (classifier := classifier_for(embedder, tenant_id=tenant.id, seconds=seconds)):
+                chosen |= {text: classifier.likeliest(text, windows[0]) for text, windows in vectors.items()}
+    return {text: chosen[masked[text]] or Source.Category.PERSONAL for text in masked}

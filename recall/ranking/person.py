@@ -305,7 +305,13 @@ def _profile(scores: Sequence[Score], reading: QueryAnalysis, rules: Rules, pers
     if reading.intent is Intent.PROFILE:
         return always + sorted(others, key=lambda each: each.candidate.when, reverse=True)
     needed = {"preference": rules.floor - (rules.knee - rules.floor) / 2, "private": rules.knee}
-    relevant = [each for each in others if each.match > needed.get(each.candidate.fact or "", rules.floor)]
+    answers = wording.answers_to(reading.subject)
+    relevant = [
+        each
+        for each in others
+        if each.match > needed.get(each.candidate.fact or "", rules.floor)
+        or any(answer.search(person.of(each).text) for answer in answers)
+    ]
     return always + relevant[:RELEVANT_FACTS]
 
 

@@ -92,6 +92,23 @@ _SUBJECT_OF_A_CHANGE = {
     }.items()
 }
 """Some verbs imply what they change. "We upgraded to Business" shares no word with "the Starter plan"."""
+_ANSWERS_ABOUT_ONESELF = {
+    _pattern(question): _pattern(statement)
+    for question, statement in {
+        r"my (?:(?!e-?mail|ip|web)\w+ )?address|where (?:do )?i live|(?:city|town|country) (?:am|do) i": (
+            "(?:lives?|living|based|moved|resides?) (?:in|at|on|to)"
+        ),
+        r"my (?:\w+ )?(?:job|occupation|profession|employer)|for a living|where do i work": (
+            r"(?:works?|working|employed) (?:as|at|for)|^(?:is|i.m|i am) an? (?:\w+ )?\w+(?:er|or|ist|ian)"
+        ),
+        "my (?:age|birthday|date of birth)|how old am i": "born|years old|birthday",
+        r"my (?:\w+ )?name": "^(?:my )?name is|call me|goes by",
+        "my (?:hobb(?:y|ies)|interests)|my (?:free|spare) time": r"(?:enjoys?|loves?|likes?) \w+ing|hobby",
+        "my diet|dietary": "vegetarian|vegan|pescatarian|halal|kosher|gluten|lactose|keto|(?:not|n.t) eat",
+        "my (?:education|degree)|did i (?:study|go to (?:university|college|school))": "studied|graduated",
+    }.items()
+}
+"""People ask for these by a noun and state them by a verb, and a small embedder hardly relates the two."""
 _DEPARTURE = _pattern("fired?|replaced?|dropped|let go|quit|left|resigned|stepped down|broke up")
 _NAME = re.compile(r"\b[A-Z][a-z]{2,}")
 _DECISION = _pattern(r"""
@@ -132,6 +149,11 @@ def changes_subject_of(later: str, earlier: str) -> bool:
     return any(
         verb.search(later) and subject.search(earlier) for verb, subject in _SUBJECT_OF_A_CHANGE.items()
     )
+
+
+def answers_to(query: str) -> list[re.Pattern[str]]:
+    """Return the patterns of the facts that answer a question such as "What is my address?"."""
+    return [statement for question, statement in _ANSWERS_ABOUT_ONESELF.items() if question.search(query)]
 
 
 def records_decision(text: str) -> bool:

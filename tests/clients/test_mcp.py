@@ -1,20 +1,24 @@
 import asyncio
 import re
+import sys
 from contextlib import asynccontextmanager
 from uuid import uuid4
 
 import httpx2
 import pytest
-from mcp import Client
+from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import MCPError
 
 from feedback.models import Signal
 from recall.sources.lifecycle import withdraw
 from recalld_core.db.isolation import in_tenant
 from tests.fixtures import Api, limited, problem
+from tests.memory_project.cli.running import recalld
 
 FACT = "I am allergic to peanuts."
 QUESTION = "What allergies do I have?"
+TOOL_NAMES = ["recall", "remember", "feedback", "forget", "profile", "correct"]
 ACCEPT = {"Accept": "application/json, text/event-stream"}
 
 
@@ -48,7 +52,7 @@ def test_the_sdks_client_lists_remembers_recalls_gives_feedback_and_forgets(mode
         async with connected(f"{url}/mcp?user_id=u1", app, mode=mode) as client:
             assert client.protocol_version == version
             tools = (await client.list_tools()).tools
-            assert [tool.name for tool in tools] == ["recall", "remember", "feedback", "forget"]
+            assert [tool.name for tool in tools] == TOOL_NAMES
             await client.call_tool("remember", {"text": FACT})
             # A model has only the text to take its ids from.
             shown = (await client.call_tool("recall", {"query": QUESTION})).content[0].text
@@ -62,7 +66,7 @@ def test_the_sdks_client_lists_remembers_recalls_gives_feedback_and_forgets(mode
             return (await client.call_tool("recall", {"query": QUESTION})).content[0].text
 
     assert asyncio.run(use()).startswith("Nothing relevant is in memory.")
-    assert [fact["state"] for fact in app.listed("/v1/sources", user_id="u1", kind="fact")] == ["withdrawn"]
+    assert [fact["state"] for fact in app.listed("/v1/sources", user_id="u1", kind="fact")] == ["blocked"]
     with in_tenant(app.tenant.id):
         assert Signal.objects.get().kind == "helpful"
 
@@ -182,3 +186,103 @@ def test_a_bad_connection_or_message_is_refused_clearly(app):
         for version in ("2025-06-18", "2026-07-28"):
             headers = {**ACCEPT, "Content-Type": "application/json", "MCP-Protocol-Version": version}
             assert app.post("/mcp", content=body, headers=headers).status_code == 400
+
+
+def profile(api, **address):
+    return call(api, "profile", {}, **address)["structuredContent"]["facts"]
+
+
+def test_the_profile_is_listed_and_corrected_for_the_connections_user_only(app):
+    app.say(FACT, user_id="u1")
+    [fact] = profile(app, user_id="u1")
+    assert (fact["text"], fact["category"]) == (FACT, "safety")
+    change = {"source_id": fact["source_id"], "text": "I am allergic to walnuts."}
+
+    assert profile(app, user_id="u2") == []
+    assert "no such memory" in refusal(call(app, "correct", change, user_id="u2"))
+    assert "needs a user" in refusal(call(app, "profile", {}))
+    call(app, "correct", change, user_id="u1")
+
+    assert [each["text"] for each in app.listed("/v1/profile", user_id="u1")] == [change["text"]]
+
+
+def test_the_profile_and_a_preview_show_only_what_the_connection_could_recall(owner):
+    owner.ok("POST", "/v1/profile", {"user_id": "u1", "text": "Is rude about peanuts.", "audience": "staff"})
+    owner.say(FACT, user_id="u1", case_id="private")
+    owner.say("The printer is jammed.", user_id="u2", case_id="shared")
+    in_company = {"user_id": "u1", "case_id": "shared"}
+
+    assert [fact["text"] for fact in profile(owner, user_id="u1")] == [FACT]
+    assert len(profile(owner, user_id="u1", audiences="staff")) == 2
+    assert profile(owner, **in_company) == []
+    preview = {"about": "peanuts", "dry_run": True}
+    assert "peanuts" not in str(call(owner, "forget", preview, **in_company))
+    assert {
+        each["text"] for each in call(owner, "forget", preview, user_id="u1")["structuredContent"]["sources"]
+    } == {FACT}
+
+
+def test_a_topic_is_previewed_and_forgotten_with_the_reply_to_it(app):
+    turns = [
+        {"role": "user", "content": "I was diagnosed with diabetes last year."},
+        {"role": "assistant", "content": "I'm sorry to hear about your diabetes."},
+        {"role": "user", "content": "The printer is jammed."},
+    ]
+    app.ok("POST", "/v1/turns", {"user_id": "u1", "session_id": "s", "turns": turns})
+
+    preview = call(app, "forget", {"about": "my diabetes", "dry_run": True}, user_id="u1")
+    assert {each["text"] for each in preview["structuredContent"]["sources"]} == {
+        turn["content"] for turn in turns[:2]
+    }
+    assert "diabetes" in app.recall("diabetes", user_id="u1")["context"]
+    call(app, "forget", {"about": "my diabetes"}, user_id="u1")
+
+    assert app.recall("diabetes", user_id="u1")["context"] is None
+    assert "jammed" in app.recall("printer", user_id="u1")["context"]
+    assert "Nothing on that topic" in str(call(app, "forget", {"about": "my boat"}, user_id="u1"))
+    assert "exactly one" in refusal(call(app, "forget", {}, user_id="u1"))
+
+
+def test_what_was_forgotten_can_be_remembered_anew(app):
+    for _ in range(3):
+        remembered = call(app, "remember", {"text": FACT}, user_id="u1")["structuredContent"]
+        assert [fact["text"] for fact in profile(app, user_id="u1")] == [FACT]
+        call(app, "forget", remembered, user_id="u1")
+        assert profile(app, user_id="u1") == []
+
+
+def test_each_tool_says_whether_it_reads_or_destroys(app):
+    tools = send(app, "tools/list").json()["result"]["tools"]
+
+    assert [tool["name"] for tool in tools if tool["annotations"]["readOnlyHint"]] == ["recall", "profile"]
+    assert [tool["name"] for tool in tools if tool["annotations"]["destructiveHint"]] == ["forget", "correct"]
+
+
+def over_stdio(url, key, **options):
+    arguments = ["-m", "memory_project", "mcp", "--user", "u 1&shared=true"]
+    settings = {"RECALLD_URL": url, "RECALLD_API_KEY": key}
+    return Client(StdioServerParameters(command=sys.executable, args=arguments, env=settings), **options)
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_a_desktop_host_gets_the_tools_over_standard_input(mode, url, app):
+    async def use():
+        async with over_stdio(url, app.headers["Authorization"].split()[1], mode=mode) as client:
+            assert [tool.name for tool in (await client.list_tools()).tools] == TOOL_NAMES
+            await client.call_tool("remember", {"text": FACT})
+            assert (await client.call_tool("recall", {})).is_error
+            return (await client.call_tool("recall", {"query": QUESTION})).content[0].text
+
+    assert FACT in asyncio.run(use())
+    assert [fact["text"] for fact in app.listed("/v1/profile", user_id="u 1&shared=true")] == [FACT]
+
+
+def test_a_desktop_host_is_told_of_a_wrong_or_missing_key(url, monkeypatch):
+    async def use():
+        async with over_stdio(url, "rcd_wrong") as client:
+            with pytest.raises(MCPError, match=r"refused the request: .*key"):
+                await client.list_tools()
+
+    asyncio.run(use())
+    monkeypatch.delenv("RECALLD_API_KEY", raising=False)
+    assert "Set RECALLD_API_KEY" in recalld("mcp", status=2).stderr

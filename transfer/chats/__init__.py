@@ -1,1 +1,1 @@
-"""Import conversations from other programs' files."""
+"""Import conversations and memories from other programs' files."""

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -13,7 +13,6 @@ from rest_framework.exceptions import ValidationError
 
 from recall.api.turns import TurnSerializer
 from recall.parsers.csv import read_table
-from recall.parsers.jsonl import read_records
 from recall.sources import turns
 from recall.sources.drafts import OMITTED, Draft
 from recalld_core.api.problems import validation_problem
@@ -66,10 +65,10 @@ def csv_records(content: bytes, encoding: str | None = None) -> Records:
     return records
 
 
-def jsonl_records(content: bytes, encoding: str | None = None) -> Records:
-    """Read the records of a JSON lines file. An unknown field is kept with the turn, as the API keeps it."""
+def jsonl_records(values: Iterable[tuple[int, Any]]) -> Records:
+    """Read JSON values, given with their lines. An unknown field is kept with the turn, as in the API."""
     records: Records = {}
-    for line, record in read_records(content, encoding):
+    for line, record in values:
         if not isinstance(record, dict):
             raise Invalid(f"Row {line} is not a JSON object.")
         renamed = {name: name for name in record} | _our_names(list(record))

@@ -1,16 +1,19 @@
-"""Store a file's turns in batches, and embed them in this process so that no worker is needed."""
+"""Store a file's turns or facts in batches, and embed them in this process so that no worker is needed."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 
 from django.conf import settings
 from django.db.models import Q
+from django.utils import timezone
 
 from recall.embedders import EmbedderError
 from recall.indexing import pipeline
 from recall.models import Case, EndUser, Scope, Source, Version
 from recall.models.scopes import ScopeKey
-from recall.models.sources import DEFAULT_COLLECTION, versions_in_full
+from recall.models.sources import DEFAULT_COLLECTION, KINDS, versions_in_full
+from recall.profile.facts import likeliest_categories
 from recall.sources.drafts import OMITTED, Draft
 from recall.sources.write import write
 from recalld_core.db.isolation import in_tenant
@@ -18,16 +21,26 @@ from recalld_core.errors import Problem
 from tenants.roles import Actor
 
 BATCH_TURNS = 200
+SAME = "unchanged"
 
 
-def record_turns(*, actor: Actor, drafts: Mapping[int, Draft]) -> Iterator[Counter[str]]:
-    """Store the turns, and yield each batch's outcomes. If the embedder fails, a worker indexes the rest."""
+def preview(*, actor: Actor, drafts: Mapping[int, Draft]) -> Iterator[Counter[str]]:
+    """Yield each batch's outcomes as `record` would, and store nothing."""
+    for batch in _batches(drafts):
+        with in_tenant(actor.tenant.id):
+            outcomes = _outcomes(batch.values(), actor=actor)
+        yield Counter(outcomes)
+
+
+def record(*, actor: Actor, drafts: Mapping[int, Draft]) -> Iterator[Counter[str]]:
+    """Store the drafts, and yield each batch's outcomes. If the embedder fails, a worker indexes the rest."""
     embedding = True
     for batch in _batches(drafts):
         with in_tenant(actor.tenant.id):
-            to_write = _new_or_changed(batch.values(), actor=actor)
+            outcomes = _outcomes(batch.values(), actor=actor)
+        to_write = [each for each, outcome in zip(batch.values(), outcomes, strict=True) if outcome != SAME]
         try:
-            results = write(actor=actor, drafts=to_write, wait=embedding)
+            results = write(actor=actor, drafts=_with_categories(to_write, actor=actor), wait=embedding)
         except Problem as problem:
             raise type(problem)(
                 f"Rows {min(batch)} to {max(batch)}: {problem} The rows before are stored."
@@ -48,8 +61,17 @@ def record_turns(*, actor: Actor, drafts: Mapping[int, Draft]) -> Iterator[Count
         )
 
 
-def _new_or_changed(drafts: Collection[Draft], *, actor: Actor) -> list[Draft]:
-    """Leave out the turns that were stored before and have since been withdrawn, corrected or moved."""
+def _with_categories(drafts: Collection[Draft], *, actor: Actor) -> list[Draft]:
+    facts = [str(draft.text) for draft in drafts if draft.kind == Source.Kind.FACT]
+    categories = likeliest_categories(facts, actor)
+    return [
+        replace(draft, category=categories[str(draft.text)]) if draft.kind == Source.Kind.FACT else draft
+        for draft in drafts
+    ]
+
+
+def _outcomes(drafts: Collection[Draft], *, actor: Actor) -> list[str]:
+    """Say what importing each draft does. One that was withdrawn, corrected or moved since stays as it is."""
     addresses = [draft.address_over(ScopeKey()) for draft in drafts]
     users = EndUser.objects.filter(external_id__in={address.user_id for address in addresses})
     cases = Case.objects.filter(external_id__in={address.case_id for address in addresses})
@@ -66,16 +88,27 @@ def _new_or_changed(drafts: Collection[Draft], *, actor: Actor) -> list[Draft]:
         at = version.scope.address
         stored[version.collection, version.external_id, at.user_id, at.case_id].append(version)
 
-    def is_new_or_changed(draft: Draft, at: ScopeKey) -> bool:
+    def outcome(draft: Draft, at: ScopeKey) -> str:
         collection = DEFAULT_COLLECTION if draft.collection is OMITTED else draft.collection
         same_id = stored[collection, draft.external_id, at.user_id, at.case_id]
         own = [version for version in same_id if _was_in_session(version, draft.session_id)]
         if any(version.source.state in Source.OUT_OF_USE for version in own):
-            return False
+            return SAME
         same = [version for version in own if version.text == draft.text or version.turn == draft.turn]
-        return not same or (same[-1].number == same[-1].source.latest and same[-1].actor == actor.label)
+        if not same:
+            return "changed" if own else "added"
+        last = same[-1]
+        if last.number != last.source.latest or last.actor != actor.label:
+            return SAME
+        is_whole = last.status == Version.Status.READY and not _differs(draft, last)
+        return SAME if is_whole else "changed"
 
-    return [draft for draft, at in zip(drafts, addresses, strict=True) if is_new_or_changed(draft, at)]
+    return [outcome(draft, at) for draft, at in zip(drafts, addresses, strict=True)]
+
+
+def _differs(draft: Draft, version: Version) -> bool:
+    earlier = version.content
+    return draft.over(earlier, rules=KINDS[draft.kind], now=timezone.now()) != earlier
 
 
 def _was_in_session(version: Version, session_id: str | None) -> bool:

@@ -1,12 +1,14 @@
-"""Read an export, old conversations in CSV or JSON lines, or FFAI's Parquet file.
+"""Read an export, old conversations, or the memories of another program.
 
-A tenant that does not exist yet is created, and its key is printed. Importing a file again adds nothing.
+It reads CSV, JSON lines, and the files of ChatGPT, Claude, mem0 and FFAI. A tenant that does not exist yet is
+created, and its key is printed. Importing a file again adds nothing.
 """
 
 # ruff: noqa: N999 - a command is named by its module, which is only ever loaded by that name
 
 import sys
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -24,16 +26,13 @@ from recalld_core.errors import Problem
 from tenants.keys import first_key
 from tenants.models import Tenant
 from tenants.roles import Actor
-from transfer.chats.ffai import read_ffai
-from transfer.chats.read import DateOrder, csv_records, drafts_of, jsonl_records
-from transfer.chats.record import record_turns
+from transfer.chats.files import is_own_export, read_drafts
+from transfer.chats.read import DateOrder
+from transfer.chats.record import preview, record
+from transfer.exports.file import ExportFile
 from transfer.exports.read import import_export
 
-PARQUET = ".parquet"
-RECORDS = {
-    **dict.fromkeys((".csv", ".tsv"), csv_records),
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), jsonl_records),
-}
+OUTCOMES = ("added", "changed", "unchanged", "pending", "failed")
 
 
 @click.command("import")
@@ -43,12 +42,14 @@ RECORDS = {
 @click.option("--case", "case_id", metavar="ID", help="For turns that name no case.")
 @click.option("--collection", metavar="NAME", help="For turns that name no collection.")
 @click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="How to read a date like 01/02/2026.")
+@click.option("--dry-run", is_flag=True, help="Check the file and count, but store nothing.")
 @encoding_option
 @json_option
 def command(
     file: Path,
     name: str | None,
     date_order: DateOrder | None,
+    dry_run: bool,
     encoding: str | None,
     as_json: bool,
     **placing: str | None,
@@ -57,37 +58,18 @@ def command(
     if name is None and Tenant.objects.exists():
         name = find_tenant(None).name
     try:
-        if _is_export(file):
-            if given:
-                raise click.UsageError(
-                    "An export is imported whole: leave out --user, --case and --collection."
-                )
+        if is_own_export(file):
+            if given or dry_run:
+                with ExportFile(file):  # If it is no export at all, that is the fault to report.
+                    raise click.UsageError(
+                        "An export is imported whole: leave out --user, --case, --collection and --dry-run."
+                    )
             _import_export(file, name=name, as_json=as_json)
         else:
-            drafts = _drafts(file, placing=given, date_order=date_order, encoding=encoding)
-            _import_turns(drafts, name=name, as_json=as_json)
+            drafts = read_drafts(file, placing=given, date_order=date_order, encoding=encoding)
+            (_dry_run if dry_run else _import_drafts)(drafts, name=name, as_json=as_json)
     except (Problem, UnreadableFile) as fault:
         raise click.ClickException(printable(f"{file}: {fault}")) from None
-
-
-def _is_export(file: Path) -> bool:
-    with file.open("rb") as content:
-        return content.read(4) == b"PK\x03\x04" or file.suffix.lower() == ".zip"
-
-
-def _drafts(
-    file: Path, *, placing: dict[str, str], date_order: DateOrder | None, encoding: str | None
-) -> dict[int, Draft]:
-    suffix = file.suffix.lower()
-    if suffix == PARQUET:
-        return read_ffai(file, placing=placing)
-    if suffix not in RECORDS:
-        raise UnreadableFile(
-            f"This kind of file cannot be imported. These can: .zip {PARQUET} {' '.join(RECORDS)}"
-        )
-    if not (records := RECORDS[suffix](file.read_bytes(), encoding)):
-        raise UnreadableFile("It holds no turns.")
-    return drafts_of(records, placing=placing, date_order=date_order)
 
 
 def _import_export(file: Path, *, name: str | None, as_json: bool) -> None:
@@ -102,24 +84,47 @@ def _import_export(file: Path, *, name: str | None, as_json: bool) -> None:
     _report(tenant, api_key=api_key, summary=summary, details={"rows": rows}, as_json=as_json)
 
 
-def _import_turns(drafts: dict[int, Draft], *, name: str | None, as_json: bool) -> None:
-    if name is None or Tenant.objects.filter(name=name).exists():
+def _import_drafts(drafts: dict[int, Draft], *, name: str | None, as_json: bool) -> None:
+    if _exists(name):
         tenant, api_key = find_tenant(name), None
     else:
-        tenant, api_key = create_tenant_with_key(name)
-    outcomes, console = Counter[str](), Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task("Storing", total=len(drafts))
-        for batch in record_turns(actor=Actor.system(tenant), drafts=drafts):
-            outcomes += batch
-            progress.advance(task, batch.total())
-    counts = {each: outcomes[each] for each in ("added", "changed", "unchanged", "pending", "failed")}
-    summary = ", ".join(f"{count} {outcome}" for outcome, count in counts.items() if count) or "No turns"
+        tenant, api_key = create_tenant_with_key(str(name))
+    counts = _counted(record(actor=Actor.system(tenant), drafts=drafts), total=len(drafts), doing="Storing")
+    summary = _summary(counts)
     _report(tenant, api_key=api_key, summary=f"{summary}.", details=counts, as_json=as_json)
     if counts["pending"]:
-        click.echo("The embedder failed. The pending turns are stored; a worker will index them.", err=True)
+        click.echo("The embedder failed. What is pending is stored, and a worker will index it.", err=True)
     if counts["pending"] or counts["failed"]:
         sys.exit(1)
+
+
+def _dry_run(drafts: dict[int, Draft], *, name: str | None, as_json: bool) -> None:
+    tenant = find_tenant(name) if _exists(name) else None
+    batches = preview(actor=Actor.system(tenant), drafts=drafts) if tenant else [Counter(added=len(drafts))]
+    counts = _counted(batches, total=len(drafts), doing="Comparing")
+    if as_json:
+        echo_json({"tenant_id": tenant and tenant.id, "api_key": None, **counts})
+    else:
+        click.echo(f"Dry run, so nothing was stored: {_summary(counts)}.")
+
+
+def _exists(name: str | None) -> bool:
+    return name is None or Tenant.objects.filter(name=name).exists()
+
+
+def _counted(batches: Iterable[Counter[str]], *, total: int, doing: str) -> dict[str, int]:
+    """Add up the batches' outcomes, with a progress bar if there is a terminal."""
+    outcomes, console = Counter[str](), Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        task = progress.add_task(doing, total=total)
+        for batch in batches:
+            outcomes += batch
+            progress.advance(task, batch.total())
+    return {each: outcomes[each] for each in OUTCOMES}
+
+
+def _summary(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count} {outcome}" for outcome, count in counts.items() if count) or "0 added"
 
 
 def _report(
