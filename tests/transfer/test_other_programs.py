@@ -245,3 +245,89 @@ def test_a_dry_run_stores_nothing_and_creates_no_tenant(run, owner):
 def test_a_faulty_file_is_refused_with_its_cause_and_nothing_is_stored(run, owner, content, cause):
     assert cause in run(content, "--case", "c1", status=1)
     assert owner.listed("/v1/cases") == []
+
+
+def revised(text, year):
+    return [memory("m1", text, updated_at=f"{year}-01-01T00:00:00Z")]
+
+
+def test_a_memory_that_outgrows_a_fact_and_shrinks_again_is_kept_once(run, owner):
+    story = "Lives on a boat. " * 40 + "It is blue."
+    run(revised(ADDRESS, 2021))
+
+    for year, text, facts in ((2022, story, []), (2023, "Lives in Porto", ["Lives in Porto"])):
+        assert run(revised(text, year), "--dry-run") == run(revised(text, year)) == {"changed": 1}
+        assert run(revised(text, year)) == run(revised(ADDRESS, 2021)) == {"unchanged": 1}
+        assert [fact["text"] for fact in owner.listed("/v1/profile", user_id="ana")] == facts
+        context = owner.recall("Do I live on a boat?", user_id="ana")["context"] or ""
+        assert ("boat" in context, "Lisbon" in context) == (not facts, False)
+
+
+def test_the_latest_wording_of_a_memory_wins_whatever_the_order_of_the_files(run, owner):
+    run(revised(ADDRESS, 2021))
+    run(revised("Lives in Porto", 2022))
+
+    assert run(revised("Lives in Faro", 2020)) == {"unchanged": 1}
+    assert run(revised(ADDRESS, 2023)) == {"changed": 1}
+
+    [fact] = owner.listed("/v1/profile", user_id="ana")
+    assert fact["text"] == ADDRESS
+    owner.ok("PATCH", f"/v1/profile/{fact['id']}", {"text": "Lives in Braga"})
+    assert run(revised(ADDRESS, 2024)) == {"unchanged": 1}
+
+
+@pytest.mark.parametrize(
+    ("content", "note"),
+    [
+        ({"count": 70, "next": "page 2", "results": MEMORIES}, "It holds 5 of mem0's 70 memories."),
+        ([chatgpt(), chatgpt(id="chat-2", is_do_not_remember=True)], "Left out 1 of 2 conversations"),
+    ],
+)
+def test_the_command_says_what_is_missing_from_an_import(tmp_path, tenant, content, note):
+    (path := tmp_path / "export.json").write_text(json.dumps(content))
+
+    assert note in recalld("import", path, "--tenant", tenant.name, "--user", "ana", "--dry-run").stderr
+
+
+def test_a_chat_that_was_not_to_be_remembered_comes_in_only_on_request(run, owner):
+    chats = [chatgpt(is_do_not_remember=False), chatgpt(id="chat-2", is_do_not_remember=True)]
+
+    assert run(chats, "--user", "ana") == {"added": 2}
+    assert {turn["session_id"] for turn in owner.listed("/v1/sources", kind="turn")} == {"chat-1"}
+    assert run(chats, "--user", "ana", "--include-do-not-remember") == {"added": 2, "unchanged": 2}
+
+
+def test_a_teams_export_is_imported_one_account_at_a_time(run, owner):
+    team = [claude() | {"uuid": f"chat-{key}", "account": {"uuid": key}} for key in ("a1", "b2")]
+
+    assert "2 accounts" in run(team, "--user", "ana", status=1)
+    assert "a1 (1), b2 (1)" in run(team, "--user", "ana", "--account", "c3", status=1)
+    assert "leave out --account" in run(MEMORIES, "--account", "a1", status=1)
+    assert run(team, "--user", "ana", "--account", "b2") == {"added": 2}
+    assert {turn["session_id"] for turn in owner.listed("/v1/sources", kind="turn")} == {"chat-b2"}
+
+
+def test_claudes_voice_notes_are_kept_and_its_asides_are_not(run, owner):
+    chat = claude(parents=False)
+    asked, answered = chat["chat_messages"]
+    asked["content"] = [{"type": "voice_note", "title": "Dinner", "text": KEPT[0][1]}]
+    notice = "```\nThis block is not supported on your current device yet.\n```\n"
+    answered |= {"content": [], "text": f"<antThinking>They want\nfish.</antThinking>\n{notice}{KEPT[1][1]}"}
+
+    run([chat], "--user", "ana")
+
+    assert [turn["text"] for turn in owner.listed("/v1/sources", kind="turn")] == [
+        text for _, text, _ in KEPT
+    ]
+
+
+def test_a_role_in_capitals_is_read(run, owner):
+    chat = chatgpt()
+    chat["mapping"]["asked"]["message"]["author"]["role"] = "User"
+
+    run([chat], "--user", "ana")
+
+    assert [turn["turn"]["role"] for turn in owner.listed("/v1/sources", kind="turn")] == [
+        "user",
+        "assistant",
+    ]

@@ -2,21 +2,21 @@
 
 import re
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 from recall.parsers.jsonl import read_records
 from recall.sources.drafts import Draft
 from recalld_core.errors import Invalid, TooLarge
 from transfer.archive import ZIP_ERRORS
-from transfer.chats.assistants import conversation_records, is_conversation
+from transfer.chats.assistants import Selection, conversation_records, is_conversation
 from transfer.chats.ffai import read_ffai
 from transfer.chats.mem0 import memories_in, memory_drafts
 from transfer.chats.read import DateOrder, Records, csv_records, drafts_of, jsonl_records
 
 PARQUET, TABLES, JSON = ".parquet", (".csv", ".tsv"), (".jsonl", ".ndjson", ".json")
 MAX_UNZIPPED_BYTES = 2**31
+_NO_ACCOUNTS = "It is not Claude's export, so leave out --account."
 # A large ChatGPT export numbers its files. Claude's has a memories.json of another kind, so order matters.
 _FILES_IN_A_ZIP = (re.compile(r"conversations(-\d+)?\.json"), re.compile(r"memories\.json"))
 
@@ -27,14 +27,25 @@ def is_own_export(path: Path) -> bool:
 
 
 def read_drafts(
-    path: Path, *, placing: Mapping[str, str], date_order: DateOrder | None, encoding: str | None
+    path: Path,
+    *,
+    placing: Mapping[str, str],
+    date_order: DateOrder | None,
+    encoding: str | None,
+    selection: Selection,
+    tell: Callable[[str], None],
 ) -> dict[int, Draft]:
-    """Read and check the whole file. `placing` supplies the ids that the file does not give."""
+    """Read and check the whole file. `placing` supplies the ids that the file does not give.
+
+    `tell` is given a sentence about anything that the user may expect to be imported, but is not.
+    """
     suffix = path.suffix.lower()
     if _is_zip(path):
         values = [each for content in _unzipped(path) for each in read_records(content, encoding)]
     elif suffix in JSON:
         values = list(read_records(path.read_bytes(), encoding))
+    elif selection.account is not None:
+        raise Invalid(_NO_ACCOUNTS)
     elif suffix in TABLES:
         return _turns(csv_records(path.read_bytes(), encoding), placing=placing, date_order=date_order)
     elif suffix == PARQUET:
@@ -42,17 +53,16 @@ def read_drafts(
     else:
         known = " ".join((".zip", PARQUET, *TABLES, *JSON))
         raise Invalid(f"This kind of file cannot be imported. These can: {known}")
-    if (memories := memories_in([value for _, value in values])) is not None:
+    if values and is_conversation(values[0][1]):
+        if not placing.keys() & {"user_id", "case_id"}:
+            raise Invalid("It does not say whose conversations these are. Give --user or --case.")
+        records = conversation_records([value for _, value in values], selection=selection, tell=tell)
+        return _turns(records, placing=placing, date_order=date_order)
+    if selection.account is not None:
+        raise Invalid(_NO_ACCOUNTS)
+    if (memories := memories_in([value for _, value in values], tell=tell)) is not None:
         return memory_drafts(memories, placing=placing, date_order=date_order)
-    return _turns(_json_turns(values, placing=placing), placing=placing, date_order=date_order)
-
-
-def _json_turns(values: Sequence[tuple[int, Any]], *, placing: Mapping[str, str]) -> Records:
-    if not (values and is_conversation(values[0][1])):
-        return jsonl_records(values)
-    if not placing.keys() & {"user_id", "case_id"}:
-        raise Invalid("It does not say whose conversations these are. Give --user or --case.")
-    return conversation_records([value for _, value in values])
+    return _turns(jsonl_records(values), placing=placing, date_order=date_order)
 
 
 def _turns(records: Records, *, placing: Mapping[str, str], date_order: DateOrder | None) -> dict[int, Draft]:

@@ -1,6 +1,6 @@
 """Read mem0's memories as facts: what `get_all` returns, or the export of its OpenMemory server."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
@@ -29,7 +29,7 @@ class MemorySerializer(serializers.Serializer[Any]):
     expiration_date = serializers.DateField(required=False)
 
 
-def memories_in(values: Sequence[Any]) -> list[Any] | None:
+def memories_in(values: Sequence[Any], *, tell: Callable[[str], None]) -> list[Any] | None:
     """Return the memories among a file's JSON values, or None if mem0 did not write the file."""
     match values:
         case [{"user": {"user_id": user_id}, "memories": [*memories]}]:
@@ -42,7 +42,11 @@ def memories_in(values: Sequence[Any]) -> list[Any] | None:
             ]
         case [{"results": [*_]} as first, *_] if not first.keys() & {"role", "content", "prompt"}:
             pages = [page["results"] if _is_page(page) else [page] for page in values]
-            return [memory for page in pages for memory in page]
+            found = [memory for page in pages for memory in page]
+            # The hosted service answers a page at a time, and each page gives the total.
+            if isinstance(total := first.get("count"), int) and total > len(found):
+                tell(f"It holds {len(found):,} of mem0's {total:,} memories. Import the other pages too.")
+            return found
         case [{"id": _, "memory": _} as first, *_] if not first.keys() & {"content", "prompt"}:
             return list(values)
     return None

@@ -1,8 +1,10 @@
 """Store a file's turns or facts in batches, and embed them in this process so that no worker is needed."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
+from uuid import UUID
 
 from django.conf import settings
 from django.db.models import Q
@@ -15,7 +17,9 @@ from recall.models.scopes import ScopeKey
 from recall.models.sources import DEFAULT_COLLECTION, KINDS, versions_in_full
 from recall.profile.facts import likeliest_categories
 from recall.sources.drafts import OMITTED, Draft
-from recall.sources.write import write
+from recall.sources.lifecycle import take_out_of_use
+from recall.sources.locks import lock_visible
+from recall.sources.write import Written, amend, write
 from recalld_core.db.isolation import in_tenant
 from recalld_core.errors import Problem
 from tenants.roles import Actor
@@ -24,12 +28,21 @@ BATCH_TURNS = 200
 SAME = "unchanged"
 
 
+class _Step(NamedTuple):
+    """What importing one draft does."""
+
+    draft: Draft
+    outcome: str
+    replaces: UUID | None = None
+    """The source that holds the same memory as a document instead of a fact, or the other way round."""
+
+
 def preview(*, actor: Actor, drafts: Mapping[int, Draft]) -> Iterator[Counter[str]]:
     """Yield each batch's outcomes as `record` would, and store nothing."""
     for batch in _batches(drafts):
         with in_tenant(actor.tenant.id):
-            outcomes = _outcomes(batch.values(), actor=actor)
-        yield Counter(outcomes)
+            steps = _steps(batch.values(), actor=actor)
+        yield Counter(step.outcome for step in steps)
 
 
 def record(*, actor: Actor, drafts: Mapping[int, Draft]) -> Iterator[Counter[str]]:
@@ -37,10 +50,9 @@ def record(*, actor: Actor, drafts: Mapping[int, Draft]) -> Iterator[Counter[str
     embedding = True
     for batch in _batches(drafts):
         with in_tenant(actor.tenant.id):
-            outcomes = _outcomes(batch.values(), actor=actor)
-        to_write = [each for each, outcome in zip(batch.values(), outcomes, strict=True) if outcome != SAME]
+            to_write = [step for step in _steps(batch.values(), actor=actor) if step.outcome != SAME]
         try:
-            results = write(actor=actor, drafts=_with_categories(to_write, actor=actor), wait=embedding)
+            results = _write(to_write, actor=actor, wait=embedding)
         except Problem as problem:
             raise type(problem)(
                 f"Rows {min(batch)} to {max(batch)}: {problem} The rows before are stored."
@@ -56,9 +68,23 @@ def record(*, actor: Actor, drafts: Mapping[int, Draft]) -> Iterator[Counter[str
             statuses = dict(unready.values_list("id", "status"))
         yield Counter(unchanged=len(batch) - len(to_write)) + Counter(
             statuses.get(each.version_id)
-            or ("added" if each.created else "changed" if each.changed else "unchanged")
-            for each in results
+            or ("added" if each.created and not step.replaces else "changed" if each.changed else SAME)
+            for step, each in zip(to_write, results, strict=True)
         )
+
+
+def _write(steps: Collection[_Step], *, actor: Actor, wait: bool) -> list[Written]:
+    """Store the drafts. A source cannot change its kind, so it hands its external id to a new source."""
+    replaced = sorted({step.replaces for step in steps if step.replaces})
+    for source_id in replaced:
+        amend(actor=actor, source_id=source_id, draft=Draft(external_id=None), wait=wait)
+    drafts = _with_categories([step.draft for step in steps], actor=actor)
+    results = write(actor=actor, drafts=drafts, wait=wait)
+    # This comes last, because a withdrawn memory with no successor would count as removed for good.
+    for source_id in replaced:
+        with in_tenant(actor.tenant.id):
+            take_out_of_use([lock_visible(actor=actor, source_id=source_id)], actor=actor, block=False)
+    return results
 
 
 def _with_categories(drafts: Collection[Draft], *, actor: Actor) -> list[Draft]:
@@ -70,7 +96,7 @@ def _with_categories(drafts: Collection[Draft], *, actor: Actor) -> list[Draft]:
     ]
 
 
-def _outcomes(drafts: Collection[Draft], *, actor: Actor) -> list[str]:
+def _steps(drafts: Collection[Draft], *, actor: Actor) -> list[_Step]:
     """Say what importing each draft does. One that was withdrawn, corrected or moved since stays as it is."""
     addresses = [draft.address_over(ScopeKey()) for draft in drafts]
     users = EndUser.objects.filter(external_id__in={address.user_id for address in addresses})
@@ -84,26 +110,53 @@ def _outcomes(drafts: Collection[Draft], *, actor: Actor) -> list[str]:
         external_id__in={draft.external_id for draft in drafts},
     )
     stored = defaultdict[tuple[object, ...], list[Version]](list)
-    for version in versions.order_by("number"):
+    for version in versions.order_by("source_id", "number"):
         at = version.scope.address
         stored[version.collection, version.external_id, at.user_id, at.case_id].append(version)
 
-    def outcome(draft: Draft, at: ScopeKey) -> str:
+    def step(draft: Draft, at: ScopeKey) -> _Step:
         collection = DEFAULT_COLLECTION if draft.collection is OMITTED else draft.collection
         same_id = stored[collection, draft.external_id, at.user_id, at.case_id]
         own = [version for version in same_id if _was_in_session(version, draft.session_id)]
-        if any(version.source.state in Source.OUT_OF_USE for version in own):
-            return SAME
-        same = [version for version in own if version.text == draft.text or version.turn == draft.turn]
-        if not same:
-            return "changed" if own else "added"
-        last = same[-1]
-        if last.number != last.source.latest or last.actor != actor.label:
-            return SAME
-        is_whole = last.status == Version.Status.READY and not _differs(draft, last)
-        return SAME if is_whole else "changed"
+        if not own:
+            return _Step(draft, "added")
+        if draft.kind == Source.Kind.TURN:
+            return _Step(draft, _outcome(draft, own, actor=actor))
+        return _memory_step(draft, [each for each in own if each.source_id == own[-1].source_id], actor=actor)
 
-    return [outcome(draft, at) for draft, at in zip(drafts, addresses, strict=True)]
+    return [step(draft, at) for draft, at in zip(drafts, addresses, strict=True)]
+
+
+def _memory_step(draft: Draft, own: Sequence[Version], *, actor: Actor) -> _Step:
+    """Let the dates decide for a memory, whose file may be an old one and whose text may change back."""
+    latest, undated = own[-1], {version.accepted_at for version in own}
+    dated = max((each.occurred_at for each in own if each.occurred_at not in undated), default=None)
+    if dated and draft.occurred_at is not OMITTED:
+        if draft.occurred_at < dated:
+            return _Step(draft, SAME)
+        if (
+            draft.occurred_at > dated
+            and latest.actor == actor.label
+            and latest.number == latest.source.latest
+        ):
+            own = [latest]
+    outcome = _outcome(draft, own, actor=actor)
+    was_imported = own[0].actor == actor.label and latest.source.kind != Source.Kind.TURN
+    is_replaced = outcome != SAME and was_imported and latest.source.kind != draft.kind
+    return _Step(draft, outcome, latest.source_id if is_replaced else None)
+
+
+def _outcome(draft: Draft, own: Sequence[Version], *, actor: Actor) -> str:
+    if any(version.source.state in Source.OUT_OF_USE for version in own):
+        return SAME
+    same = [version for version in own if version.text == draft.text or version.turn == draft.turn]
+    if not same:
+        return "changed"
+    last = same[-1]
+    if last.number != last.source.latest or last.actor != actor.label:
+        return SAME
+    is_whole = last.status == Version.Status.READY and not _differs(draft, last)
+    return SAME if is_whole else "changed"
 
 
 def _differs(draft: Draft, version: Version) -> bool:

@@ -26,6 +26,7 @@ from recalld_core.errors import Problem
 from tenants.keys import first_key
 from tenants.models import Tenant
 from tenants.roles import Actor
+from transfer.chats.assistants import Selection
 from transfer.chats.files import is_own_export, read_drafts
 from transfer.chats.read import DateOrder
 from transfer.chats.record import preview, record
@@ -42,6 +43,8 @@ OUTCOMES = ("added", "changed", "unchanged", "pending", "failed")
 @click.option("--case", "case_id", metavar="ID", help="For turns that name no case.")
 @click.option("--collection", metavar="NAME", help="For turns that name no collection.")
 @click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="How to read a date like 01/02/2026.")
+@click.option("--account", metavar="ID", help="The member to read from the export of a Claude team.")
+@click.option("--include-do-not-remember", is_flag=True, help="Read the chats that ChatGPT marks so too.")
 @click.option("--dry-run", is_flag=True, help="Check the file and count, but store nothing.")
 @encoding_option
 @json_option
@@ -49,6 +52,8 @@ def command(
     file: Path,
     name: str | None,
     date_order: DateOrder | None,
+    account: str | None,
+    include_do_not_remember: bool,
     dry_run: bool,
     encoding: str | None,
     as_json: bool,
@@ -59,14 +64,22 @@ def command(
         name = find_tenant(None).name
     try:
         if is_own_export(file):
-            if given or dry_run:
+            if given or dry_run or account is not None:
                 with ExportFile(file):  # If it is no export at all, that is the fault to report.
                     raise click.UsageError(
-                        "An export is imported whole: leave out --user, --case, --collection and --dry-run."
+                        "An export is imported whole: "
+                        "leave out --user, --case, --collection, --account and --dry-run."
                     )
             _import_export(file, name=name, as_json=as_json)
         else:
-            drafts = read_drafts(file, placing=given, date_order=date_order, encoding=encoding)
+            drafts = read_drafts(
+                file,
+                placing=given,
+                date_order=date_order,
+                encoding=encoding,
+                selection=Selection(account=account, do_not_remember=include_do_not_remember),
+                tell=lambda note: click.echo(printable(f"{file}: {note}"), err=True),
+            )
             (_dry_run if dry_run else _import_drafts)(drafts, name=name, as_json=as_json)
     except (Problem, UnreadableFile) as fault:
         raise click.ClickException(printable(f"{file}: {fault}")) from None
