@@ -28,7 +28,12 @@ PREVIEW_CHARS = 200
 
 class ProfileArguments(StrictSerializer):
     category = serializers.ChoiceField(
-        Source.Category.values, required=False, help_text="Lists only the facts of this category."
+        Source.Category.values,
+        required=False,
+        help_text="Lists only the facts of this category.",
+        error_messages={
+            "invalid_choice": f"Leave it out, or give one of: {', '.join(Source.Category.values)}."
+        },
     )
 
 

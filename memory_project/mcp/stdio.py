@@ -14,6 +14,10 @@ from memory_project.mcp import INSTRUCTIONS
 REPLY_SECONDS = 60
 
 
+class _NoAnswer(MCPError):
+    """The service is down, or something else is at its address."""
+
+
 async def serve(*, url: str, key: str, address: Mapping[str, str]) -> None:
     """Serve until the input ends. The service may be down at first: each request reaches it anew."""
     headers = {"Authorization": f"Bearer {key}", "Accept": "application/json, text/event-stream"}
@@ -24,7 +28,11 @@ async def serve(*, url: str, key: str, address: Mapping[str, str]) -> None:
 
         async def call_tool(context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
             call = {"name": params.name, "arguments": params.arguments or {}}
-            return types.CallToolResult.model_validate(await _ask(http, url, "tools/call", call))
+            try:
+                return types.CallToolResult.model_validate(await _ask(http, url, "tools/call", call))
+            except _NoAnswer as error:
+                # A host shows a tool's error to the model, which can then tell the user.
+                return types.CallToolResult(content=[types.TextContent(text=str(error))], is_error=True)
 
         server: Server[Any] = Server(
             "recalld",
@@ -45,7 +53,7 @@ async def _ask(http: httpx2.AsyncClient, url: str, method: str, params: Mapping[
         answer = response.json()
     except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
         cause = f"recalld did not answer at {url} ({type(error).__name__}). Is it running there?"
-        raise MCPError(types.INTERNAL_ERROR, cause) from None
+        raise _NoAnswer(types.INTERNAL_ERROR, cause) from None
     match answer:
         case {"result": result}:
             return result

@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import chain, count
 from uuid import UUID
 
 from django.conf import settings
@@ -13,7 +14,7 @@ from feedback.signals import give_feedback
 from memory_project.mcp import person
 from memory_project.mcp.connection import Connection, Outcome, Tool
 from recall.models import Receipt, Source, Version, scopes
-from recall.models.sources import MAX_FACT_CHARS
+from recall.models.sources import MAX_FACT_CHARS, latest_versions
 from recall.profile.facts import add_fact
 from recall.request import RecallRequest
 from recall.retrieval.recall import recall
@@ -99,7 +100,7 @@ def _remember(connection: Connection, *, text: str) -> Outcome:
     draft = Draft(
         text=text,
         collection=NOTES,
-        external_id=_past_forgettings(name, connection),
+        external_id=_past_corrections(_past_forgettings(name, connection), text, connection),
         user_id=user_id or OMITTED,
         case_id=case_id or OMITTED,
         audience=audience or OMITTED,
@@ -123,6 +124,19 @@ def _past_forgettings(name: str, connection: Connection) -> str:
             source__external_id__startswith=name,
         ).count()
     return f"{name}-{times + 1}" if times else name
+
+
+def _past_corrections(name: str, text: str, connection: Connection) -> str:
+    """Return an id whose note has not been given another text, so that remembering undoes no correction."""
+    with in_tenant(connection.actor.tenant.id):
+        notes = latest_versions().filter(source__collection=NOTES, source__external_id__startswith=name)
+        corrected = {
+            note.external_id
+            for note in notes.exclude(source__state=Source.State.BLOCKED)
+            if note.number > 1 and note.text != text
+        }
+    names = chain([name], (f"{name}-anew-{number}" for number in count(1)))
+    return next(each for each in names if each not in corrected)
 
 
 class FeedbackArguments(StrictSerializer):

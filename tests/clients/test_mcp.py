@@ -1,5 +1,6 @@
 import asyncio
 import re
+import socket
 import sys
 from contextlib import asynccontextmanager
 from uuid import uuid4
@@ -152,6 +153,7 @@ def test_recalled_blocks_are_not_remembered_again(app):
         ("remember", {"text": " \0"}, "text: It may not be blank."),
         ("feedback", {"recall_id": str(uuid4()), "signal": "good"}, 'Give "helpful" or "unhelpful".'),
         ("feedback", {"recall_id": "the last", "signal": "helpful"}, "recall_id: Must be a valid UUID."),
+        ("profile", {"category": "food"}, "give one of: "),
         ("forget", {"source_id": "my allergy"}, "Use `recall` to find its label."),
     ],
 )
@@ -286,3 +288,45 @@ def test_a_desktop_host_is_told_of_a_wrong_or_missing_key(url, monkeypatch):
     asyncio.run(use())
     monkeypatch.delenv("RECALLD_API_KEY", raising=False)
     assert "Set RECALLD_API_KEY" in recalld("mcp", status=2).stderr
+
+
+def test_remembering_the_old_words_keeps_the_correction(app):
+    first = call(app, "remember", {"text": FACT}, user_id="u1")["structuredContent"]
+    call(app, "correct", {**first, "text": "I am allergic to walnuts."}, user_id="u1")
+
+    second, again = (
+        call(app, "remember", {"text": FACT}, user_id="u1")["structuredContent"] for _ in range(2)
+    )
+
+    assert first != second == again
+    assert [fact["text"] for fact in profile(app, user_id="u1")] == ["I am allergic to walnuts.", FACT]
+    call(app, "forget", second, user_id="u1")
+    call(app, "remember", {"text": FACT}, user_id="u1")
+    assert [fact["text"] for fact in profile(app, user_id="u1")] == ["I am allergic to walnuts.", FACT]
+
+
+def test_a_desktop_host_may_give_the_whole_address(url, app, monkeypatch):
+    key = app.headers["Authorization"].split()[1]
+
+    async def use():
+        async with over_stdio(f"{url}/mcp?case_id=c1", key) as client:
+            await client.call_tool("remember", {"text": FACT})
+
+    asyncio.run(use())
+
+    assert [fact["text"] for fact in profile(app, user_id="u 1&shared=true", case_id="c1")] == [FACT]
+    monkeypatch.setenv("RECALLD_API_KEY", key)
+    assert "twice" in recalld("mcp", "--url", f"{url}/mcp?user_id=u1", "--user", "u2", status=2).stderr
+
+
+def test_a_desktop_hosts_model_is_told_that_the_service_is_down():
+    async def use(port):
+        async with over_stdio(f"http://127.0.0.1:{port}", "rcd_any") as client:
+            return await client.call_tool("remember", {"text": FACT})
+
+    with socket.socket() as unserved:
+        unserved.bind(("127.0.0.1", 0))
+        result = asyncio.run(use(unserved.getsockname()[1]))
+
+    assert result.is_error
+    assert "Is it running there?" in result.content[0].text

@@ -4,6 +4,8 @@ Each request goes to the service at RECALLD_URL, with the key in RECALLD_API_KEY
 """
 
 import asyncio
+import re
+from urllib.parse import parse_qsl
 
 import click
 
@@ -33,4 +35,10 @@ def command(
         "shared": "true" if shared else None,
     }
     address = {name: value for name, value in given.items() if value is not None}
+    # The address may be the whole one that an HTTP host is given.
+    url, _, query = url.partition("#")[0].partition("?")
+    for name, value in parse_qsl(query, keep_blank_values=True):
+        if address.setdefault(name, value) != value:
+            raise click.UsageError(f"{name} is given twice, as {address[name]!r} and as {value!r}. Give one.")
+    url = re.sub(r"(?<!/)/mcp/?$", "", url)
     asyncio.run(serve(url=url, key=key, address=address))
