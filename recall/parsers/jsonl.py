@@ -37,6 +37,9 @@ def records_in(text: str, *, as_typed: bool = False) -> Iterator[tuple[int, Any]
             value, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
             cause = getattr(error, "msg", "too deep or too long").removesuffix(" at")
+            # A record may be the whole file, so the place at which reading stopped is given too.
+            if isinstance(error, json.JSONDecodeError) and error.lineno != line:
+                cause += f", at line {error.lineno}, column {error.colno}"
             raise UnreadableFile(f"Line {line} is not valid JSON ({cause}).") from None
         yield from ((line, record) for record in (value if isinstance(value, list) else [value]))
 

@@ -100,7 +100,7 @@ class Draft:
             is_new = changes["text"] != base.text and changes["sha256"] != base.sha256
             if changes["text"] != base.text and rules.editable:
                 changes.setdefault("outline", ())
-            if is_new and rules.editable:
+            if is_new and not rules.conversational:  # A turn stays where it was said.
                 changes.setdefault("occurred_at", now)
             if is_new and base.expires_at and base.expires_at <= now:
                 # The expiry date that has passed belonged to the old text.

@@ -1,7 +1,7 @@
 """Keep facts in step with the turns in which they were noticed, and find the repeats of a fact."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from uuid import UUID
 
 from recall.indexing.facts import content_from, first_texts, said_by_user
@@ -59,6 +59,8 @@ def follow(revisions: Sequence[Revision]) -> Following:
             fact.state, fact.suspended = Source.State.WITHDRAWN, True
             following.ending.append(fact)
         content, moved = content_from(turn, text=text), earlier.address != turn.address
+        if text not in (statement, UNSAID):  # A correction keeps its own date.
+            content = replace(content, occurred_at=earlier.occurred_at)
         if returns or moved or (stated and not content.same_as(earlier)):
             fact.latest, fact.collection = fact.latest + 1, content.collection
             following.revisions.append(

@@ -166,7 +166,11 @@ def _check_fact(source: Source, earlier: Content | None, content: Content) -> No
         raise Invalid.of_field("user_id", "A fact needs a user_id.")
     if len(content.text) > MAX_FACT_CHARS:
         raise Invalid.of_field("text", f"A fact can have at most {MAX_FACT_CHARS} characters.")
-    if source.noticed_in_id and earlier and not content.with_text_of(earlier).same_as(earlier):
+    if not (source.noticed_in_id and earlier):
+        return
+    # A correction has a date of its own.
+    dated = content.occurred_at if content.text == earlier.text else earlier.occurred_at
+    if not replace(content.with_text_of(earlier), occurred_at=dated).same_as(earlier):
         raise Conflict(
             f"Only the text and category of this fact can change. Change its turn, {source.noticed_in_id}.",
             code="follows_turn",

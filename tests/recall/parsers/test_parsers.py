@@ -192,6 +192,7 @@ BAD_FILES = {
     "cut.xlsx": (lambda: saved(excel(A=[["a"]]))[:-200], "cut short"),
     "cut.csv": (lambda: b'a,b\n1,"2\n3,4', "row 2 is never closed"),
     "cut.jsonl": (lambda: b'{"a": 1}\n\n{"a": "b', "Line 3 is not valid JSON"),
+    "comma.json": (lambda: b'[\n{"a": 1}\n{"a": 2}\n]', "at line 3, column 1"),
     "locked.xlsx": (lambda: b"\xd0\xcf\x11\xe0" + bytes(500), "encrypted"),
     "sheet.docx": (lambda: saved(excel(A=[["a"]])), "not a Word document"),
     "letter.xlsx": (lambda: saved(word("One.")), "not an Excel workbook"),

@@ -185,6 +185,19 @@ def test_a_removed_or_corrected_fact_is_not_noticed_again(app):
     assert texts(app) == ["I live in York."]
 
 
+def test_a_corrected_fact_is_newer_than_what_was_said_before_the_correction(app):
+    old = {"user_id": "ana", "text": "Lives in Leeds.", "occurred_at": "2020-01-01T00:00:00Z"}
+    fact = app.ok("POST", "/v1/profile", old)
+    app.say("We moved to York.", user_id="ana")
+    [turn] = app.listed("/v1/sources", user_id="ana", kind="turn")
+
+    recategorised = app.ok("PATCH", f"/v1/profile/{fact['id']}", {"category": "private"})
+    corrected = app.ok("PATCH", f"/v1/profile/{fact['id']}", {"text": "Lives in Bath."})
+
+    assert recategorised["occurred_at"] == old["occurred_at"]
+    assert corrected["occurred_at"] > turn["occurred_at"]
+
+
 def test_a_product_adds_and_corrects_a_fact_which_keeps_its_history(app):
     fact = app.ok("POST", "/v1/profile", {"user_id": "ana", "text": "Ana has a nut allergy."})
     assert (fact["category"], fact["source_id"], fact["version"]) == ("safety", None, 1)
