@@ -117,6 +117,13 @@ class Crawler:
         title = html.title_of(content, encoding) if name.endswith(".html") else ""
         return Page(document=document, title=storable(title)[:LABEL_CHARS], parser=parser_id(name))
 
+    def peek(self, url: str) -> str:
+        """Return the text at an address that is expected to fail, or "". The metrics do not count it."""
+        try:
+            return self.read(self._get(url, None)).document.text
+        except PageError:
+            return ""
+
     def _get(self, url: str, headers: Mapping[str, str] | None) -> Reply:
         try:
             _wait_for_turn(url, crawl_delay=self._obey_robots(url))

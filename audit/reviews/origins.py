@@ -7,7 +7,9 @@ from audit import diffs
 from audit.models import ReviewItem
 from audit.reviews import matching, workflow
 from audit.reviews.queries import items_in_full
+from integrations.notices import NOTICE, Sightings, is_edit
 from integrations.web import GONE, Crawler, NotYet, Page, PageError
+from recall.models import Version
 from recalld_core.db.isolation import in_tenant
 from recalld_core.erasure import take_erasure_lock
 from recalld_core.errors import Conflict
@@ -37,7 +39,11 @@ def run_slice(job: Job) -> Again | None:
                 found = error
             except NotYet as pause:
                 return Again(pause.wait)
-            _record(review_id, item.chunk.version_id, found, actor=Actor.system(job.tenant))
+            version, actor = item.chunk.version, Actor.system(job.tenant)
+            if isinstance(found, Page) and (alike := _behind_a_notice(job, version, found)):
+                _record(review_id, alike, PageError(NOTICE), actor=actor)
+            else:
+                _record(review_id, [version.id], found, actor=actor)
         return Again()
     return None
 
@@ -49,14 +55,30 @@ def give_up(job: Job) -> None:
         )
 
 
-def _record(review_id: UUID, version_id: UUID, found: Page | PageError, *, actor: Actor) -> None:
-    """Store what was found for the sampled chunks of one version, and judge the unchanged ones right."""
+def _behind_a_notice(job: Job, version: Version, page: Page) -> list[UUID]:
+    """If the page is a notice such as "back soon", return the versions whose origins have given it.
+
+    Only texts that were read from a file count, since several texts that a program sent can share an origin.
+    """
+    with in_tenant(job.tenant_id):
+        stored = Version.objects.filter(id=version.id).values_list("text", flat=True).first()
+    today = page.document.text
+    if not stored or not version.parser or is_edit(stored, today):
+        return []
+    alike = Sightings(job.params).add(version.id.hex, before=stored, now=today)
+    return [UUID(key) for key in alike]
+
+
+def _record(review_id: UUID, version_ids: list[UUID], found: Page | PageError, *, actor: Actor) -> None:
+    """Store what was found for the sampled chunks of these versions, and judge the unchanged ones right."""
     with in_tenant(actor.tenant.id):
         take_erasure_lock()
         workflow.lock_open(review_id)
-        items = list(items_in_full().filter(review_id=review_id, chunk__version_id=version_id))
+        items = list(items_in_full().filter(review_id=review_id, chunk__version_id__in=version_ids))
         for item in items:
             if isinstance(found, PageError):
+                if item.origin_check == _Check.CHANGED:  # It was compared with what proved to be a notice.
+                    item.in_original, item.closest = None, ""
                 item.origin_check = _Check.GONE if found.status in GONE else _Check.FAILED
                 item.origin_detail = str(found)
             else:

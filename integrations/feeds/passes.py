@@ -3,7 +3,7 @@
 The rows of `FeedPage` record how far the pass has come, so any worker can take its next step.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from uuid import UUID
@@ -12,15 +12,18 @@ from django.conf import settings
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
+from integrations import notices
 from integrations.feeds import sitemaps
 from integrations.feeds.manage import withdraw_pages
 from integrations.models import Feed, FeedPage
+from integrations.notices import NOTICE, Sightings
 from integrations.web import GONE, Crawler, NotYet, Page, PageError
 from recall.models import Source, Version
 from recall.parsers import is_outdated
 from recall.sources.drafts import OMITTED, Draft
 from recall.sources.sync import confirm, named_documents
 from recall.sources.write import write
+from recalld_core import outbound
 from recalld_core.db.isolation import in_tenant
 from recalld_core.digests import sha256
 from recalld_core.erasure import take_erasure_lock
@@ -35,9 +38,10 @@ OUTAGE_AFTER = 5
 RETRY_AFTER = timedelta(hours=1)
 """A pass that met an outage or missed a page is repeated after this long, if its interval is longer."""
 LARGE_LOSS_WAITS = timedelta(days=1)
-"""If most of a feed goes missing at once, that is taken for an outage until it has lasted this long."""
+"""A notice in place of pages, or the loss of most pages, is taken for an outage until it is this old."""
 MOVED = 301
 """The status that is stored for a page that redirects to another page of the same feed."""
+NO_SUCH_PAGE = "/recalld-no-such-page"
 
 
 class _Over(Exception):
@@ -75,13 +79,20 @@ class _Pass:
             if feed.next_fetch_at and not self.job.params.get("begun"):
                 feed.pages.update(due=True)
                 feed.next_fetch_at, self.job.params["outages"] = None, 0
+                self.job.params.update(sightings={}, put_off=[], probed=False)
                 feed.save()
             self.job.params["begun"] = True
             if (page := _next_page(feed)) is None:
                 self.job.params["begun"] = False
                 self._finish(feed)
                 return
+            if self._was_put_off(page) and not self.job.params.get("probed"):
+                # The order of `checked_at` alone would trust the clocks of several workers.
+                page = _next_page(feed, but=self.job.params["put_off"]) or page
             headers = self._conditions(feed, page)
+        if self._was_put_off(page) and not self.job.params.get("probed"):
+            self._probe(page)
+            return
         try:
             self._visit(feed, page, self.crawler.fetch(page.url, headers=headers))
         except TENANT_REMOVED:
@@ -108,6 +119,8 @@ class _Pass:
         if reply.url != page.url and feed.pages.filter(digest=sha256(reply.url), listed=True).exists():
             _record(page, status=MOVED, error="It redirects to another page of this feed.")
             return
+        if content and self._holds_back(feed, page, content.document.text, reply):
+            return
         stored = self._in_use(feed, page)
         if content and (stored is None or stored.text != content.document.text):
             draft = Draft(
@@ -128,6 +141,38 @@ class _Pass:
         _record(page, status=reply.status, source_id=page.source_id, **_validators(reply))
         Feed.objects.filter(id=feed.id, kind="").update(kind=Feed.Kind.PAGE)
 
+    def _holds_back(self, feed: Feed, page: FeedPage, text: str, reply: Reply) -> bool:
+        """Return whether a text is kept out of memory for now, because it may be a notice.
+
+        A rewritten page is put off until the other pages have been seen, and is then fetched again.
+        A withdrawn page counts too, since a notice would bring it back into use.
+        """
+        last = self._latest(feed, page).first()
+        if last is None or notices.is_edit(last.text, text):
+            return False
+        now = timezone.now()
+        if Sightings(self.job.params).add(page.id.hex, before=last.text, now=text):
+            since = page.missing_since if page.error == NOTICE and page.missing_since else now
+            if now - since >= LARGE_LOSS_WAITS:
+                return False
+            _record(page, status=reply.status, error=NOTICE, missing_since=since)
+        elif self._was_put_off(page):
+            return False
+        else:
+            self.job.params.setdefault("put_off", []).append(page.id.hex)
+            _row(page).update(checked_at=now)
+        return True
+
+    def _was_put_off(self, page: FeedPage) -> bool:
+        return page.id.hex in self.job.params.get("put_off", ())
+
+    def _probe(self, page: FeedPage) -> None:
+        """See what the site says where it has no page, which exposes a notice that only one page has met."""
+        url = str(outbound.parse(NO_SUCH_PAGE, relative_to=outbound.parse(page.url)))
+        if text := self.crawler.peek(url):
+            Sightings(self.job.params).add("probe", before="", now=text)
+        self.job.params["probed"] = True
+
     def _fail(self, page: FeedPage, error: PageError) -> None:
         outages = self.job.params["outages"] = self.job.params.get("outages", 0) + 1 if error.outage else 0
         with _locked_feed(self.job) as feed:
@@ -145,7 +190,8 @@ class _Pass:
         if first := failed.first():
             others = f" ({failed.count():,} addresses have errors.)" if failed.count() > 1 else ""
             error = (first.error if first.url == feed.url else f"{first.url}: {first.error}") + others
-        soon = in_doubt or self.job.params.get("outages") or failed.filter(status__gte=500).exists()
+        passing = failed.filter(Q(status__gte=500) | Q(error=NOTICE))
+        soon = in_doubt or self.job.params.get("outages") or passing.exists()
         _end(feed, error=error, again_in=RETRY_AFTER if soon else None)
 
     def _conditions(self, feed: Feed, page: FeedPage) -> dict[str, str]:
@@ -158,14 +204,15 @@ class _Pass:
         return {name: value for name, value in conditions.items() if value}
 
     def _in_use(self, feed: Feed, page: FeedPage) -> Version | None:
+        return self._latest(feed, page).exclude(source__state__in=Source.OUT_OF_USE).first()
+
+    def _latest(self, feed: Feed, page: FeedPage) -> QuerySet[Version]:
         versions = named_documents(self.actor, collection=feed.collection).filter(
             source__external_id=page.url
         )
         if feed.audience:
             versions = versions.filter(scope__audience=feed.audience)
-        return versions.exclude(
-            Q(status=Version.Status.FAILED) | Q(source__state__in=Source.OUT_OF_USE)
-        ).first()
+        return versions.exclude(status=Version.Status.FAILED)
 
 
 @contextmanager
@@ -178,9 +225,9 @@ def _locked_feed(job: Job) -> Iterator[Feed]:
         yield feed
 
 
-def _next_page(feed: Feed) -> FeedPage | None:
+def _next_page(feed: Feed, *, but: Collection[str] = ()) -> FeedPage | None:
     """Choose sitemaps first, and then the page that has waited longest, so that a cut pass starves none."""
-    due = feed.pages.filter(due=True, listed=True).exclude(url="")
+    due = feed.pages.filter(due=True, listed=True).exclude(url="").exclude(id__in=but)
     root = due.filter(digest=sha256(feed.url)).first()
     return root or due.order_by("-is_sitemap", F("checked_at").asc(nulls_first=True), "id").first()
 
@@ -191,6 +238,8 @@ def _row(page: FeedPage) -> QuerySet[FeedPage]:
 
 
 def _record(page: FeedPage, *, status: int | None, error: str = "", **changes: object) -> None:
+    if page.error == NOTICE:  # The time behind a notice does not count towards a withdrawal.
+        changes.setdefault("missing_since", None)
     _row(page).update(due=False, checked_at=timezone.now(), status=status, error=error, **changes)
 
 
@@ -237,9 +286,9 @@ def _relist(feed: Feed) -> None:
         raise sitemaps.too_many_pages()
     before = set(feed.pages.filter(listed=True).values_list("digest", flat=True))
     feed.pages.filter(digest__in=listed - before).update(listed=True)
-    feed.pages.filter(digest__in=before - listed).update(
-        listed=False, error="The sitemap no longer lists it."
-    )
+    left = feed.pages.filter(digest__in=before - listed)
+    left.filter(error=NOTICE).update(missing_since=None)
+    left.update(listed=False, error="The sitemap no longer lists it.")
 
 
 def _withdraw_gone(feed: Feed, *, actor: Actor) -> bool:
@@ -251,7 +300,8 @@ def _withdraw_gone(feed: Feed, *, actor: Actor) -> bool:
     now, is_missing = timezone.now(), Q(listed=False) | Q(status__in=(*GONE, MOVED))
     stored = feed.pages.filter(source_id__isnull=False)
     missing = stored.filter(is_missing)
-    feed.pages.exclude(missing_since=None).exclude(id__in=missing).update(missing_since=None)
+    found = feed.pages.exclude(id__in=missing).exclude(error=NOTICE)
+    found.exclude(missing_since=None).update(missing_since=None)
     gone = Q(missing_since__lte=now - LARGE_LOSS_WAITS)
     if 2 * missing.count() <= stored.count():
         # While a sitemap is failing, a page that seems to have left may only have moved into that one.

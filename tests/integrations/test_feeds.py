@@ -1,10 +1,12 @@
 import gzip
-from datetime import timedelta
+import uuid
+from datetime import datetime, timedelta
 from unittest.mock import patch
 
 import pytest
 
 from harness.sites import Answer
+from integrations.notices import NOTICE
 from integrations.outcomes import FetchOutcome, totals
 from integrations.tasks import fetch_due_feeds
 from recall.indexing import pipeline
@@ -103,6 +105,75 @@ def test_an_outage_of_any_kind_changes_nothing(site, centre):
 
     assert centre.fetch() == []
     assert centre.read()["error"] is None
+
+
+def html(text):
+    return Answer(f"<main><p>{text}</p></main>".encode(), headers={"Content-Type": "text/html"})
+
+
+@pytest.mark.parametrize(
+    "notice",
+    [
+        html("Back soon."),
+        lambda visit: html(f"Back soon. Request {uuid.uuid4()}"),
+        Answer(status=302, headers={"Location": "/login"}),
+    ],
+)
+def test_a_notice_in_place_of_pages_leaves_the_last_good_versions(owner, site, centre, notice):
+    affected = PATHS[:3]
+    texts, pages = owner.everything(), dict(site.pages)
+    site.publish("/login", "Please sign in.")
+    site.pages.update(dict.fromkeys(affected, notice))
+
+    assert centre.fetch() == centre.fetch() == []
+
+    assert owner.everything() == texts
+    errors = {each["url"]: each["error"] for each in owner.listed(f"{centre.path}/pages", failed=True)}
+    assert errors == {site.url + path: NOTICE for path in affected}
+    feed = centre.read()
+    assert datetime.fromisoformat(feed["next_fetch_at"]) == (
+        datetime.fromisoformat(feed["fetched_at"]) + timedelta(hours=1)
+    )
+    site.pages.update(pages)
+    assert centre.fetch() == []
+    assert centre.read()["status"] == "ready"
+
+
+def test_a_notice_in_place_of_a_feeds_only_page_is_recognised(owner, site, page):
+    site.outage = html("Back soon.")
+
+    assert page.fetch() == []
+    assert (page.read()["error"], owner.everything()) == (NOTICE, {REFUNDS})
+
+
+def test_a_notice_does_not_undo_a_withdrawal(owner, site, centre):
+    [source] = owner.listed("/v1/sources", external_id=site.url + PATHS[0])
+    owner.delete(f"/v1/sources/{source['id']}")
+    site.pages.update(dict.fromkeys(PATHS, html("Back soon.")))
+
+    assert centre.fetch() == []
+
+
+def test_a_text_that_several_pages_keep_for_a_day_is_believed(site, clock, centre):
+    site.pages.update(dict.fromkeys(PATHS[:3], html("We no longer sell this.")))
+    assert centre.fetch() == []
+    clock.shift(timedelta(hours=23))
+    assert centre.fetch() == []
+    clock.shift(timedelta(hours=1))
+    del site.pages[PATHS[2]]  # This is its first 404, which withdraws nothing.
+
+    assert centre.fetch() == [("version.published", path) for path in PATHS[:2]]
+
+
+def test_pages_that_differ_or_were_already_alike_are_rewritten_at_once(owner, site):
+    for path, text in zip(PATHS, [REFUNDS, REFUNDS, "Lockers are free.", "Towels are free."], strict=False):
+        site.publish(path, text)
+    site.publish_sitemap(PATHS[:4])
+    feed = Feed(owner, f"{site.url}/sitemap.xml")
+    for path, text in zip(PATHS, ["No refunds.", "No refunds.", "It costs 5.", "It costs 7."], strict=False):
+        site.publish(path, text)
+
+    assert feed.fetch() == [("version.published", path) for path in PATHS[:4]]
 
 
 def test_the_loss_of_most_pages_is_believed_only_after_a_day(site, clock, centre):

@@ -1,4 +1,5 @@
 from harness.sites import Answer
+from integrations.notices import NOTICE
 from tests.console.members import Seat
 from tests.fixtures import run_jobs
 
@@ -66,3 +67,18 @@ def test_an_origin_at_a_private_address_is_not_fetched(owner, site, settings):
 
     assert "RECALLD_OUTBOUND_ALLOW" in reviewed(owner)[1]["Lockers are free."]["origin_detail"]
     assert site.visits == []
+
+
+def test_a_notice_in_place_of_the_origins_is_a_failed_check_and_no_drift(owner, site):
+    for path, text in TEXTS.items():
+        site.publish(path, text)
+    site.publish_sitemap(TEXTS)
+    owner.ok("POST", "/v1/feeds", {"url": f"{site.url}/sitemap.xml"})
+    run_jobs(owner.tenant)
+    site.outage = Answer(b"<p>Back soon.</p>", headers={"Content-Type": "text/html"})
+
+    items = reviewed(owner)[1].values()
+
+    fields = ("origin_check", "origin_detail", "in_original", "closest", "verdict")
+    assert [[item[name] for name in fields] for item in items] == [["failed", NOTICE, None, None, None]] * 5
+    assert owner.ok("POST", "/v1/ledger/verify", {})["ok"]
