@@ -189,7 +189,7 @@ def _with_counts(feeds: list[Feed]) -> list[Feed]:
     wanted = {
         "pages": Count("id", filter=Q(is_sitemap=False, listed=True) & ~Q(url="")),
         "stored": Count("source_id"),
-        "failed": Count("id", filter=~Q(error="")),
+        "failed": Count("id", filter=~Q(error="") & ~Q(url="")),
     }
     rows = FeedPage.objects.filter(feed__in=feeds).values("feed_id").annotate(**wanted)
     by_feed: dict[UUID, dict[str, Any]] = {row["feed_id"]: dict(row) for row in rows}

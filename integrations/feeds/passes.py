@@ -185,7 +185,7 @@ class _Pass:
 
     def _finish(self, feed: Feed) -> None:
         in_doubt = _withdraw_gone(feed, actor=self.actor)
-        failed = feed.pages.exclude(error="").order_by("id")
+        failed = feed.pages.exclude(error="").exclude(url="").order_by("id")
         error = ""
         if first := failed.first():
             others = f" ({failed.count():,} addresses have errors.)" if failed.count() > 1 else ""

@@ -293,6 +293,18 @@ def test_an_erased_page_leaves_no_address_and_is_not_stored_again(owner, site, c
     assert PATHS[0] not in str([owner.listed(f"{centre.path}/pages"), owner.everything()])
 
 
+def test_an_erased_page_that_leaves_the_sitemap_is_no_error(owner, site, centre):
+    [source] = owner.listed("/v1/sources", external_id=site.url + PATHS[0])
+    owner.ok("POST", "/v1/erasures", {"source_id": source["id"]})
+    site.publish_sitemap(PATHS[1:])
+
+    assert centre.fetch() == []
+
+    feed = centre.read()
+    assert (feed["status"], feed["error"]) == ("ready", None)
+    assert feed["counts"] == {"pages": 5, "stored": 5, "failed": 0}
+
+
 def test_an_operator_adds_a_feed_sees_its_error_and_deletes_it(owner, site):
     seat = Seat(owner.tenant, "operator")
     site.publish("/refunds", REFUNDS)
