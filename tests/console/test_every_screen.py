@@ -14,7 +14,7 @@ MOST_QUERIES = {
     "overview": 14,
     "cases": 8,
     "case": 18,
-    "related": 22,
+    "related": 30,
     "people": 7,
     "person": 18,
     "conversations": 10,

@@ -20,7 +20,7 @@ from tenants.models import Member
 from tenants.roles import Actor
 from tests.console.browsing import PHONE
 from tests.console.members import Seat, secret_in, words
-from tests.console.test_browser_safety import AXE, serious_faults, site  # noqa: F401
+from tests.console.test_browser_safety import AXE, serious_faults
 from tests.fixtures import new_tenant
 from tests.memory_project.cli.running import recalld
 
@@ -232,7 +232,7 @@ def strict_tenant(database, provider):
 
 
 def test_in_a_browser_a_person_joins_through_the_provider_and_sets_up_a_required_code(
-    site,  # noqa: F811
+    site,
     strict_tenant,
     provider,
     settings,

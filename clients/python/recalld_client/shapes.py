@@ -501,7 +501,9 @@ class Move(TypedDict):
 
 
 class NearMiss(TypedDict):
-    reason: Literal["below_floor", "below_threshold", "outranked", "over_budget", "outdated", "echo"]
+    reason: Literal[
+        "below_floor", "below_threshold", "outranked", "over_budget", "outdated", "echo", "displaced"
+    ]
     chunk_id: str
     source_id: str
     external_id: str | None
@@ -1407,6 +1409,8 @@ class ListLedgerOptions(TypedDict, total=False):
         "invitation.withdrawn",
         "member.added",
         "member.removed",
+        "member.linked",
+        "sign_in.changed",
         "case.saved",
         "version.accepted",
         "version.read",

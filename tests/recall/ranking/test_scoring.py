@@ -116,9 +116,9 @@ def test_the_floor_judges_the_answer_as_a_whole_and_then_each_result():
     sure, worded, weak = document(0.3), document(0.1, keywords=0.3), document(0.1)
     assert hits([sure, worded, weak]) == [worded, sure]
     assert weak not in hits([document(0.9), weak], floor=0.0)
-    assert [reason for _, reason in rank([document(0.29, keywords=0.9), weak]).misses] == [
-        Miss.BELOW_FLOOR
-    ] * 2
+    reasons = [reason for _, reason in rank([document(0.29, keywords=0.9), weak]).misses]
+    assert reasons == [Miss.OFF_TOPIC, Miss.BELOW_FLOOR]
+    assert [reason.published for reason in reasons] == [Miss.BELOW_FLOOR] * 2
 
 
 def test_a_name_or_a_code_passes_the_floor_but_not_a_threshold():
