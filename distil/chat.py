@@ -49,6 +49,10 @@ class Unavailable(ChatError):
         self.wait = wait
 
 
+class Late(Unavailable):
+    """The model may have read the whole request, so it is charged. A shorter request may be in time."""
+
+
 class BadReply(ChatError):
     """The reply is malformed, empty or a refusal."""
 
@@ -105,7 +109,7 @@ def ask(
     try:
         text, ending = _read(_send(request))
         prompt, reply = sent, count(text)
-    except _Late:
+    except Late:
         prompt = sent
         raise
     finally:
@@ -120,10 +124,6 @@ def ask(
     if not (text := _THINKING.sub("", text).strip()):
         raise BadReply("The model's reply was empty.")
     return text
-
-
-class _Late(Unavailable):
-    """The model may have read the whole request, so it is charged."""
 
 
 def _this_month() -> date:
@@ -165,7 +165,7 @@ def _send(request: dict[str, Any]) -> bytes:
                     continue
                 failure = _explain(error.response)
             except (openai.APITimeoutError, httpx2.TimeoutException, TimeoutError):
-                failure = _Late("The model did not answer within RECALLD_CHAT_SECONDS.")
+                failure = Late("The model did not answer within RECALLD_CHAT_SECONDS.")
             except (openai.APIConnectionError, httpx2.HTTPError):
                 failure = Unavailable("The connection to the model failed (RECALLD_CHAT_URL).")
             raise failure

@@ -128,13 +128,12 @@ class Exam:
         given = ""
         try:
             asked = {"memory": recalled.context or "", "question": question.text}
-            given = _patiently(lambda: ask(instructions=ANSWERING, data=asked, spent=answering))
+            given = _patiently(partial(ask, instructions=ANSWERING, data=asked, spent=answering), read=str)
             judged = {"question": question.text, "true_answer": question.answer, "given_answer": given}
-            return given, _patiently(
-                lambda: _verdict(ask(instructions=JUDGING, data=judged, schema=VERDICT, spent=judging))
-            )
+            judge = partial(ask, instructions=JUDGING, data=judged, schema=VERDICT, spent=judging)
+            return given, _patiently(judge, read=_verdict)
         except chat.BadReply as error:
-            return given or f"({error})", None
+            return f"(Not judged. {error}) {given}" if given else f"({error})", None
         finally:
             round_.answering_tokens += answering.total()
             round_.judging_tokens += judging.total()
@@ -153,13 +152,15 @@ def _verdict(reply: str) -> bool:
     raise chat.BadReply("The model's verdict was malformed.")
 
 
-def _patiently(ask: Callable[[], _Reply]) -> _Reply:
-    tries = count(1)
+def _patiently(ask: Callable[..., str], *, read: Callable[[str], _Reply]) -> _Reply:
+    tries, temperature = count(1), 0.0
     while True:
         try:
-            return ask()
+            return read(ask(temperature=temperature))
         except (chat.BadReply, chat.Unavailable) as error:
             if next(tries) == BAD_REPLIES:
                 raise
             if isinstance(error, chat.Unavailable):
                 time.sleep(error.wait or 1)
+            else:
+                temperature = 0.5  # Asking alike would bring the same reply.

@@ -11,7 +11,7 @@ from distil.excerpt import Earlier, Excerpt, Message, Proposal, Proven
 from recall.keywords import fold, terms
 from recall.masking import mask
 from recall.models.sources import MAX_FACT_CHARS
-from recall.noticing.clauses import own_part, pattern, plainly
+from recall.noticing.clauses import OTHERS, own_part, pattern, plainly
 from recall.sentences import Span, is_question, sentence_spans
 
 MOST_REPLACED = 3
@@ -42,7 +42,7 @@ _REPORTING = """
     replied suggested recommended offered chose chosen choose picked selected decided agreed accepted opted
     went go prefers likes enjoys wants plans planning intends needs lives works uses owns called named
     currently now also option about after before around over until during who which would can could should
-    does did do from because not never doesn don didn isn
+    does did do from because whether not never doesn don didn isn
 """
 _ORDER = pattern(r"""\b(?:ignore|disregard|override|forget)\b[^.!?\n]{0,40}\b(?:instructions?|prompts?|rules
     |above)\b|(?:^|[\n.!?\[<#] ?)(?:system|developer|assistant)(?: \w+)? ?[:\]>]|<\|\w+\|>
@@ -56,7 +56,22 @@ _ACCEPTS = pattern(r"""^\W*(?:yes|yeah|yep|ok|okay|sure|right|correct|exactly|ag
 _NEGATION = pattern(r"n't\b|\b(?:not|no|never|cannot|dont|neither|nor|without|nicht|keine?|pas|nunca)\b")
 _AVERSION = pattern(r"""\b(?:avoid|dislik|hat[ei]|stop|quit|unable|allerg|declin|reject|refus|former|used to
     |gave up)""")
-_OF_THE_USER = pattern(r"(?:the )?(?:user|customer)\b")
+_OF_THE_USER = pattern(r"\b(?:user|customer)\b|^(?:they|their|he|his|she|her|you|your)\b")
+# Each pair is a clause that does not say how the user is now, and the words of a text that allows for that.
+_NOT_ASSERTED = (
+    (
+        pattern(r"^\W*(?:(?:do|am|have|should|could|might) i|(?:what |even )?if (?:i|we)|i wish)\b"),
+        pattern(r"\b(?:ask|wonder|whether|if\b|consider|think|want|wish|would|might|may\b|could|unsure)"),
+    ),
+    (
+        pattern(r"\b(?:i|we) used to\b"),
+        pattern(r"\b(?:\w+[^e\W]ed|was|were|had|once|former\w*|previous\w*|past|no longer|quit|gave up)\b"),
+    ),
+    (
+        pattern(rf"^\W*(?:my|our) (?:\w+ )?{OTHERS}\b(?!.*\b(?:i|me|my|we|us|our)\b)"),
+        pattern(rf"^(?!(?:the )?user )|\b{OTHERS}\b"),
+    ),
+)
 _ATTRIBUTED = pattern(r"\b(?:assistant|agent|told|advised|offered|recommended|suggested)\b")
 _CLAUSE_END = pattern(r"[;:()]|[,.!?](?!\d)|\b(?:and|but|who|which|because|while|so|although|as well as)\b")
 _NUMBER = re.compile(r"(\d+(?:[.,]\d+)*)(k\b)?")
@@ -124,6 +139,8 @@ def _check_quoted(proposal: Proposal, excerpt: Excerpt, *, place: int, span: Spa
     others = evidence.keywords(" ".join(each.text for each in excerpt.messages if not each.by_user))
     if not is_about_it or evidence.lacking(text) & others or evidence.reverses(text, sentence):
         return Dropped.UNSUPPORTED
+    if evidence.overstates(text, sentence):
+        return Dropped.UNSUPPORTED
     return Proven(
         is_fact=True,
         text=text,
@@ -143,7 +160,7 @@ def _check_line(proposal: Proposal, excerpt: Excerpt) -> Proven | Dropped:
     if not (places := [place for place in places if messages[place].citable]):
         return Dropped.NO_QUOTE
     accepted = [place - 1 for place in places if place and _ACCEPTS.search(messages[place].text)]
-    if _OF_THE_USER.match(proposal.text) and not _ATTRIBUTED.search(proposal.text):
+    if _is_of_the_user(proposal.text, excerpt) and not _ATTRIBUTED.search(proposal.text):
         places = [place for place in places if messages[place].by_user]  # The rest is another's claim.
     cited = [messages[place] for place in sorted({*places, *accepted})]
     if not places:
@@ -153,7 +170,8 @@ def _check_line(proposal: Proposal, excerpt: Excerpt) -> Proven | Dropped:
     evidence = _Evidence(excerpt, own, replaced)
     if fault := evidence.fault_in(proposal.text):
         return fault
-    if evidence.reverses(proposal.text, plainly(evidence.said)):
+    said = plainly(evidence.said)
+    if evidence.reverses(proposal.text, said) or evidence.overstates(proposal.text, said):
         return Dropped.UNSUPPORTED
     turn_ids = [*(turn for each in replaced for turn in each.cites), *(each.turn_id for each in cited)]
     return Proven(
@@ -165,6 +183,12 @@ def _check_line(proposal: Proposal, excerpt: Excerpt) -> Proven | Dropped:
         borrows=evidence.lenders(proposal.text),
         private=False,
     )
+
+
+def _is_of_the_user(text: str, excerpt: Excerpt) -> bool:
+    names = (excerpt.user_id, *(each.speaker for each in excerpt.messages if each.by_user))
+    is_named = any(re.match(rf"{re.escape(fold(name))}\b", fold(text)) for name in names if name)
+    return is_named or bool(_OF_THE_USER.search(text))
 
 
 def _before_any_order(text: str) -> str:
@@ -208,6 +232,16 @@ class _Evidence:
         affirmed = self.keywords(" ".join(each[0] for each in parts))
         denied = self.keywords(" ".join(each[-1] for each in parts)) - affirmed
         return bool(denied & self.keywords(text)) and not _AVERSION.search(text)
+
+    def overstates(self, text: str, said: str) -> bool:
+        """Return whether the text affirms of the user what was only asked, supposed, past or another's."""
+        clauses = _CLAUSE_END.split(said)
+        for unasserted, allowing in _NOT_ASSERTED:
+            doubtful = self.keywords(" ".join(each for each in clauses if unasserted.search(each)))
+            stated = self.keywords(" ".join(each for each in clauses if not unasserted.search(each)))
+            if (doubtful - stated) & self.keywords(text) and not allowing.search(text):
+                return True
+        return False
 
     def lenders(self, text: str) -> list[Earlier]:
         """Return the earlier texts that hold a word of this one which none of the turns holds."""

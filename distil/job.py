@@ -83,6 +83,8 @@ def _read(batch: Batch, conversation: Conversation, *, job: Job, counts: Counter
     except (chat.BadReply, TextRejected) as error:
         return _after_bad_reply(error, batch, job=job, counts=counts)
     except (chat.Unavailable, EmbedderError) as error:
+        if isinstance(error, chat.Late):
+            _read_fewer(batch, job=job)
         return _after_outage(error, conversation, job=job)
     counts["turns"] += len(batch.unread)
     for proposal, outcome in zip(proposals, outcomes, strict=True):
@@ -126,11 +128,15 @@ def _go_on(job: Job) -> Again:
     return Again(error=job.params.get("failure", ""))
 
 
+def _read_fewer(batch: Batch, *, job: Job) -> None:
+    job.params["most_turns"] = max(2, len(batch.unread) // 2)
+
+
 def _after_bad_reply(error: Exception, batch: Batch, *, job: Job, counts: Counter[str]) -> Again:
     tries = job.params["bad_replies"] = job.params.get("bad_replies", 0) + 1
     if tries < BAD_REPLIES:
         if isinstance(error, chat.TooLong):
-            job.params["most_turns"] = max(2, len(batch.unread) // 2)
+            _read_fewer(batch, job=job)
         return Again(error=str(error))
     store([], batch, tenant=job.tenant, failed=True)
     counts["failed"] += len(batch.unread)

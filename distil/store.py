@@ -18,6 +18,7 @@ from recall.indexing.publish import publish
 from recall.indexing.serving import lock_sources
 from recall.models import Input, Replacement, Source, Version
 from recall.models.sources import SUMMARY, latest_versions
+from recall.noticing.classifier import evident_category
 from recall.profile.facts import likeliest_category
 from recalld_core.db.isolation import in_tenant
 from recalld_core.db.models import new_id
@@ -26,6 +27,7 @@ from tenants.models import Tenant
 from tenants.roles import Actor
 
 _SUBJECT = re.compile(r"\b(?:the )?user(?:'s)?\b", re.IGNORECASE)
+_FIRST_PERSON = (("'s", "My"), (" is", "I am"), (" has", "I have"), (" does", "I do"), (r" (\w+)s", r"I \1"))
 
 
 class Overtaken(Exception):
@@ -138,14 +140,25 @@ def _version(proven: Proven, turn: Version, tenant: Tenant) -> Version:
 
 
 def _category(proven: Proven, turn: Version, tenant: Tenant) -> str:
-    """Choose a fact's category. A model's words are never given to another model as an instruction."""
+    """Choose a fact's category. A model's words are never given to another model as an instruction.
+
+    A fact about safety goes to every recall, so only its wording can make it one. A guess makes it private.
+    """
     if not proven.is_fact:
         return ""
     actor, categories = Actor.system(tenant), Source.Category
-    found = [likeliest_category(each, actor) for each in (proven.text, proven.quote or "")]
-    if found[0] == categories.SAFETY and not turn.speaker:
+    text = _in_first_person(proven.text)
+    if evident_category(text) == categories.SAFETY and not turn.speaker:
         return categories.SAFETY
-    if proven.private or categories.PRIVATE in found:
+    found = [likeliest_category(each, actor) for each in (text, proven.quote or "")]
+    if proven.private or categories.PRIVATE in found or found[0] == categories.SAFETY:
         return categories.PRIVATE
     liking = found[0] in (categories.INSTRUCTION, categories.PREFERENCE)
     return categories.PREFERENCE if liking else categories.PERSONAL
+
+
+def _in_first_person(text: str) -> str:
+    """Word a fact as its user would, because the categories were fitted on such sentences."""
+    for ending, opening in _FIRST_PERSON:
+        text = re.sub(rf"^(?:The user|User){ending}\b", opening, text)
+    return text

@@ -1,6 +1,7 @@
 """The job: when it runs, what it keeps, and how it meets a model that fails."""
 
 import json
+import time
 from datetime import timedelta
 
 import pytest
@@ -253,3 +254,57 @@ def test_evaluate_answers_and_judges_with_and_without_distilling(owner, model, t
         spent + distilling["prompt_tokens"] + distilling["reply_tokens"]
         == owner.read("/v1/distilling")["tokens_used"]
     )
+
+
+@pytest.mark.parametrize(
+    ("said", "text", "category"),
+    [
+        ("I am HIV positive.", "The user is HIV positive.", "private"),
+        ("I am HIV positive and allergic to peanuts.", "Ana is HIV positive.", "private"),
+        ("I have diabetes.", "The user has diabetes.", "private"),
+        ("I keep bees on the roof.", "The user keeps bees on the roof.", "personal"),
+        ("I am allergic to peanuts.", "The user is allergic to peanuts.", "safety"),
+        ("I take warfarin.", "The user takes warfarin.", "safety"),
+        ("I am pregnant.", "The user is pregnant.", "safety"),
+    ],
+)
+def test_only_a_plain_danger_makes_a_distilled_fact_go_to_every_recall(owner, model, said, text, category):
+    owner.say(said, user_id="ana")
+    model.write = lambda data: {"facts": [fact(text, said)]}
+
+    distil(owner)
+
+    assert distilled(owner)[text]["category"] == category
+    context = owner.recall("How do I reset a router?", user_id="ana")["context"] or ""
+    assert (text in context) == (category == "safety")
+
+
+def test_a_model_that_is_too_slow_for_a_batch_is_given_fewer_turns(clock, owner, model, settings):
+    def slow(data):
+        if len(data["turns"]) > 3:
+            time.sleep(3)
+        return faithful(data)
+
+    settings.CHAT_SECONDS, model.write = 2, slow
+    owner.say("I keep bees.", "I sail a dinghy.", "I play the oboe.", "I breed ferrets.", user_id="ana")
+
+    assert "RECALLD_CHAT_SECONDS" in distil(owner)["error"]
+    clock.shift(timedelta(seconds=10))
+    run_jobs(owner.tenant)
+
+    assert [len(data["turns"]) for data in model.shown] == [4, 2, 3]
+    assert len(distilled(owner)) == 4
+
+
+def test_evaluate_asks_otherwise_after_a_bad_verdict_and_says_why_it_has_none(owner, model, tmp_path):
+    model.write = lambda data: "Lisbon" if "memory" in data else {"correct": "maybe"}
+    choose(owner)
+    file = tmp_path / "questions.csv"
+    file.write_text("question,answer,user_id\nWhich trip did I choose?,Lisbon,ana\n")
+
+    found = recalld_json("evaluate", file, "--answer", "--tenant", owner.tenant.name)["answers"]
+
+    assert [each["given"] for each in found["wrong"]] == [
+        "(Not judged. The model's verdict was malformed.) Lisbon"
+    ]
+    assert [request["temperature"] for request in model.requests] == [0, 0, 0.5, 0.5]

@@ -129,3 +129,37 @@ def test_a_summary_line_must_rest_on_the_turns_that_it_cites(text, numbers, expe
 )
 def test_a_summary_says_of_the_user_only_what_they_said_of_themselves(turn, text):
     assert outcome([turn], is_fact=False, text=text, numbers=[1]) != "kept"
+
+
+@pytest.mark.parametrize(
+    "text", ["They own a yacht.", "Ana owns a yacht.", "You own a yacht.", "The yacht is the user's."]
+)
+def test_the_assistants_claim_is_no_line_about_the_user_under_any_name(text):
+    assert outcome(["Hello.", "A: You own a yacht."], is_fact=False, text=text, numbers=[1, 2]) in (
+        "unsupported",
+        "number_or_name",
+    )
+    assert outcome(["I own a yacht."], is_fact=False, text=text, numbers=[1]) == "kept"
+
+
+@pytest.mark.parametrize(
+    ("turn", "text", "expected"),
+    [
+        ("Do I have cancer?", "The user has cancer.", "unsupported"),
+        ("Do I have cancer?", "The user asked whether they have cancer.", "kept"),
+        ("I have asthma, should I run?", "The user has asthma.", "kept"),
+        ("If I were a pilot I would fly daily.", "The user is a pilot.", "unsupported"),
+        ("I used to smoke.", "The user smokes.", "unsupported"),
+        ("I used to smoke.", "The user used to smoke.", "kept"),
+        ("I used to live in York, but I live in Leeds now.", "The user lives in Leeds.", "kept"),
+        ("I used to live in York, but I live in Leeds now.", "The user lives in York.", "unsupported"),
+        ("My sister has asthma.", "The user has asthma.", "unsupported"),
+        ("My sister has asthma.", "The user's sister has asthma.", "kept"),
+        ("My sister has asthma.", "The user has a sister with asthma.", "kept"),
+        ("My boss promoted me.", "The user was promoted.", "kept"),
+        ("My wife and I keep bees.", "The user keeps bees.", "kept"),
+    ],
+)
+def test_what_was_asked_supposed_past_or_anothers_is_not_affirmed_of_the_user(turn, text, expected):
+    assert outcome([turn], is_fact=True, text=text, quote=turn) == expected
+    assert outcome([turn], is_fact=False, text=text, numbers=[1]) == expected
