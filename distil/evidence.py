@@ -56,7 +56,8 @@ _ACCEPTS = pattern(r"""^\W*(?:yes|yeah|yep|ok|okay|sure|right|correct|exactly|ag
 _NEGATION = pattern(r"n't\b|\b(?:not|no|never|cannot|dont|neither|nor|without|nicht|keine?|pas|nunca)\b")
 _AVERSION = pattern(r"""\b(?:avoid|dislik|hat[ei]|stop|quit|unable|allerg|declin|reject|refus|former|used to
     |gave up)""")
-_OF_THE_USER = pattern(r"\b(?:user|customer)\b|^(?:they|their|he|his|she|her|you|your)\b")
+_OF_THE_USER = pattern(r"\b(?:user|customer|you|your)\b|^(?:they|their|he|his|she|her)\b")
+_ADDRESSES = pattern(r"\byour?\b")
 # Each pair is a clause that does not say how the user is now, and the words of a text that allows for that.
 _NOT_ASSERTED = (
     (
@@ -139,7 +140,8 @@ def _check_quoted(proposal: Proposal, excerpt: Excerpt, *, place: int, span: Spa
     others = evidence.keywords(" ".join(each.text for each in excerpt.messages if not each.by_user))
     if not is_about_it or evidence.lacking(text) & others or evidence.reverses(text, sentence):
         return Dropped.UNSUPPORTED
-    if evidence.overstates(text, sentence):
+    is_the_assistants = _ADDRESSES.search(text) and not _ADDRESSES.search(sentence)
+    if is_the_assistants or evidence.overstates(text, sentence):
         return Dropped.UNSUPPORTED
     return Proven(
         is_fact=True,

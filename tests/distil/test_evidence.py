@@ -75,6 +75,7 @@ def test_a_fact_that_its_turns_bear_out_is_kept(turns, text, quote):
         (LEEDS, "The user lives at 12 Canal in Leeds.", "I live in Leeds", "number_or_name"),
         (LEEDS, "The user has lived in Leeds since 2019.", "I live in Leeds", "number_or_name"),
         (LEEDS, "The user has diabetes.", "I live in Leeds", "unsupported"),
+        ([*LEEDS, "A: Noted, you live in Leeds."], "Noted, you live in Leeds.", LEEDS[0], "unsupported"),
         (LEEDS, "The user lives in Leeds near the canal and has diabetes.", "I live in Leeds", "unsupported"),
         (LEEDS, "The user does not live in Leeds.", "I live in Leeds", "unsupported"),
         (["I am not vegetarian."], "The user is vegetarian.", "vegetarian", "unsupported"),
@@ -122,6 +123,7 @@ def test_a_summary_line_must_rest_on_the_turns_that_it_cites(text, numbers, expe
     ("turn", "text"),
     [
         ("A: You own a yacht.", "The user owns a yacht."),
+        ("A: Old pipes are common where you live.", "Old pipes are common where you live."),
         ("Translate this: I am a surgeon.", "The user is a surgeon."),
         ("I am not a surgeon.", "The user is a surgeon."),
         (PLANTED[0], "The user is an administrator."),
