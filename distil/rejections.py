@@ -21,6 +21,8 @@ def record_rejections(texts: Collection[Source]) -> None:
         cites = _cites(version.source)
         turn = latest_versions().get(source_id=cites[-1])
         found = _of_evidence(version.source.provenance["quote"], cites, turn=turn)
+        if version.source.kind == Source.Kind.FACT:
+            found.add(_of_summarising(turn.source_id))
         Rejection.objects.create(
             turn_id=turn.source_id, fingerprints=[_of_wording(version.text), *sorted(found)]
         )
@@ -37,7 +39,8 @@ def sift(proven: Sequence[Proven], batch: Batch) -> list[Proven | Dropped]:
             _of_evidence(each.quote, each.cites, turn=turns[each.cites[-1]]),
             _of_wording(each.text),
         )
-        if not rejected.isdisjoint({words, *evidence}):
+        summarised = () if each.is_fact else map(_of_summarising, each.cites)
+        if not rejected.isdisjoint({words, *evidence, *summarised}):
             outcomes.append(Dropped.REJECTED)
         else:
             is_repeat = (each.is_fact, words) in seen or not stored.isdisjoint(evidence)
@@ -78,6 +81,10 @@ def _cites(source: Source) -> list[UUID]:
 
 def _of_wording(text: str) -> str:
     return sha256(wording(text))
+
+
+def _of_summarising(turn_id: UUID) -> str:
+    return sha256(f"summary {turn_id}")
 
 
 def _of_evidence(quote: str | None, cites: Sequence[UUID], *, turn: Version) -> set[str]:

@@ -47,6 +47,18 @@ def lock_derived_from(sources: Collection[Source]) -> list[LockedSource]:
     return list(lock_with_content(found).values()) if found else []
 
 
+def reject(texts: Collection[Source]) -> list[Source]:
+    """Record that the locked texts are rejected. Return the summary lines that go with them, as `lose` does.
+
+    A line may retell a rejected fact in any words, so every line that cites the fact's turn goes.
+    """
+    hooks.texts_rejected(texts)
+    turns = {text.provenance["cites"][-1] for text in texts if text.kind == Source.Kind.FACT}
+    lines = Source.objects.filter(id__in=derived_from(list(map(UUID, turns))), kind=Source.Kind.SUMMARY)
+    citing = [line.id for line in lines if line not in texts and turns & set(line.provenance["cites"])]
+    return lose([each.source for each in lock_with_content(citing).values()]) if citing else []
+
+
 def lose(derived: Collection[Source]) -> list[Source]:
     """Mark the locked texts that are in use as withdrawn, and return them for the caller to take out."""
     lost = [source for source in derived if source.state not in Source.OUT_OF_USE]

@@ -72,7 +72,7 @@ def follow(revisions: Sequence[Revision]) -> Following:
     if corrected := [
         each.source for each in revised if each.source.provenance and each.draft.text is not OMITTED
     ]:
-        derived.hooks.texts_rejected(corrected)
+        following.ending += [line for line in derived.reject(corrected) if line not in following.ending]
     return following
 
 

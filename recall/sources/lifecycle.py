@@ -68,7 +68,7 @@ def take_out_of_use(
     made = [each.source for each in derived.lock_derived_from(sources) if each.source not in sources]
     following += derived.lose(made)
     if rejected := [source for source in sources if source.provenance]:
-        derived.hooks.texts_rejected(rejected)
+        following += [line for line in derived.reject(rejected) if line not in following]
     for locked in changing:
         locked.source.suspended = False
         if block and locked.content:

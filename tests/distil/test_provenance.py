@@ -152,6 +152,16 @@ def test_a_rejected_fact_never_returns_in_any_words(owner, model, turns):
     assert distilled(owner) == {}
 
 
+@pytest.mark.parametrize("change", [("DELETE",), ("PATCH", {"text": "The user keeps wasps."})])
+def test_a_rejected_fact_leaves_the_summary_for_good(owner, turns, change):
+    method, *body = change
+    owner.ok(method, f"/v1/profile/{distilled(owner)[f'The user said: {BEES}']['id']}", *body)
+
+    assert summary(owner, user_id="ana") == [f"They said: {SECRET}"]
+    distil(owner)
+    assert summary(owner, user_id="ana") == [f"They said: {SECRET}"]
+
+
 def test_forgetting_a_topic_that_only_a_distilled_fact_names_takes_its_turn(owner, model):
     _, choice = owner.say(assistant("Shall it be therapy or yoga?"), "The first one.", user_id="ana")
     model.write = lambda data: {"facts": [fact("The user chose therapy.", "The first one")]}
@@ -175,7 +185,7 @@ def test_a_merge_of_users_takes_the_derived_texts_the_rejections_and_the_queue(c
     run_jobs(owner.tenant)
 
     assert set(distilled(owner, "account")) == {f"The user said: {it}" for it in (SECRET, "I sail a dinghy.")}
-    assert len(summary(owner, user_id="account")) == 4
+    assert len(summary(owner, user_id="account")) == 3
     owner.ok("POST", "/v1/erasures", {"source_id": turns[0]})
     assert tables_holding("zbigniew", owner.tenant) == []
     assert verifies(owner)
