@@ -4,6 +4,7 @@ Postings hold these terms, so a change here needs every tenant's postings rebuil
 """
 
 import hashlib
+import re
 import threading
 import unicodedata
 from collections import Counter
@@ -33,6 +34,8 @@ _ENGLISH_STOP_WORDS = frozenset(
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _WORD = rf"[[\p{{L}}\p{{N}}]--[{_UNSPACED}]][[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]*+"
 _TOKEN = regex.compile(rf"([{_UNSPACED}]++)|({_WORD})((?:[-_.+@/:]{_WORD})*+)", regex.VERSION1)
+_ASCII_TOKEN = re.compile(r"()([a-z0-9]++)((?:[-_.+@/:][a-z0-9]++)*+)", re.IGNORECASE | re.ASCII)
+"""This finds the same tokens in ASCII text, and is faster."""
 _JOINER = regex.compile(r"[-_.+@/:]")
 _PATH_JOINER = regex.compile(r"[/:]")
 _IDENTIFIER_SIGN = regex.compile(r"[\d@_]")
@@ -54,7 +57,8 @@ def terms(text: str, *, language: str) -> Counter[str]:
     """Count stemmed words, whole identifiers, and character pairs in scripts without spaces."""
     found: list[str] = []
     words: list[str] = []
-    for unspaced, word, joined in _TOKEN.findall(fold(text)):
+    folded = fold(text)
+    for unspaced, word, joined in (_ASCII_TOKEN if folded.isascii() else _TOKEN).findall(folded):
         if unspaced:
             found.extend(_character_pairs(unspaced))
         elif joined:
@@ -64,9 +68,11 @@ def terms(text: str, *, language: str) -> Counter[str]:
             words.append(word)
     if language in ("english", "porter"):
         words = [word for word in words if word not in _ENGLISH_STOP_WORDS]
-    stem = _stemmer(language, threading.get_ident())
-    found.extend(stem.stemWord(word) if stem and _is_stemmable(word) else word for word in words)
-    return Counter(_bounded(term) for term in found if term)
+    if stem := _stemmer(language, threading.get_ident()):
+        words = [stem.stemWord(word) if _is_stemmable(word) else word for word in words]
+    return Counter(
+        [term if len(term) <= MAX_TERM_LENGTH else _shortened(term) for term in found + words if term]
+    )
 
 
 def is_identifier(term: str) -> bool:
@@ -103,13 +109,11 @@ def _character_pairs(run: str) -> Iterator[str]:
 
 
 def _is_stemmable(word: str) -> bool:
-    return len(word) <= MAX_TERM_LENGTH and not is_identifier(word)
+    return len(word) <= MAX_TERM_LENGTH and (word.isalpha() or not is_identifier(word))
 
 
-def _bounded(term: str) -> str:
+def _shortened(term: str) -> str:
     """Shorten a term to fit an index entry. The digest keeps two long terms with one beginning apart."""
-    if len(term) <= MAX_TERM_LENGTH:
-        return term
     digest = hashlib.blake2b(term.encode(), digest_size=8).hexdigest()
     return f"{term[: MAX_TERM_LENGTH - len(digest) - 1]}#{digest}"
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 
 import numpy as np
 import regex
@@ -47,7 +48,7 @@ class QueryAnalysis:
     """Whether the query asks for whatever was said at some time, as in "What did we discuss yesterday?"."""
     intent: Intent = Intent.SUBJECT
 
-    @property
+    @cached_property
     def is_about_speakers(self) -> bool:
         """Return whether the query asks about nothing but its speakers, as in "What did Ana say?"."""
         named = terms(" ".join(self.speakers), language="english")

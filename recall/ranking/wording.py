@@ -124,6 +124,9 @@ def intent_of(query: str) -> Intent:
 
 def is_courtesy(text: str) -> bool:
     """Return whether a turn is nothing but a greeting or thanks."""
+    # The first few words rule out nearly every turn.
+    if not terms(" ".join(text.split(maxsplit=4)[:4]), language="english").keys() <= _COURTESIES:
+        return False
     said = terms(text, language="english").keys()
     return bool(said) and said <= _COURTESIES and not said & {"yes", "no"}
 
