@@ -310,7 +310,7 @@ def _profile(scores: Sequence[Score], reading: QueryAnalysis, rules: Rules, pers
         each
         for each in others
         if each.match > needed.get(each.candidate.fact or "", rules.floor)
-        or any(answer.search(person.of(each).text) for answer in answers)
+        or (each.candidate.fact != "private" and any(it.search(person.of(each).text) for it in answers))
     ]
     return always + relevant[:RELEVANT_FACTS]
 

@@ -91,6 +91,16 @@ def test_what_could_harm_reaches_every_recall_and_a_private_matter_only_its_own(
     assert app.recall("How do I export a report?", user_id="bob")["context"] is None
 
 
+@pytest.mark.parametrize(
+    ("fact", "query"),
+    [("I was born with HIV.", "Ideas for my birthday?"), ("I'm a cancer survivor.", "Is my job secure?")],
+)
+def test_wording_alone_does_not_bring_a_private_fact(app, fact, query):
+    app.ok("POST", "/v1/profile", {"user_id": "ana", "text": fact, "category": "private"})
+
+    assert app.recall(query, user_id="ana")["profile"] == []
+
+
 def test_a_colleague_in_the_case_is_not_given_the_users_profile(app):
     say(app, "I am allergic to peanuts.", case_id="c1")
     assert app.recall("How do I export a report?", user_id="bob", case_id="c1")["context"] is None
