@@ -158,7 +158,7 @@ def test_a_recall_on_a_timeline_opens_in_the_inspector_as_it_was_asked(owner, cl
     owner.add("A returned bike is checked before any money goes back. " * 12, title="The long procedure")
     owner.say("The bike was returned on Monday.", "I want the money back on my card.", **whose)
     owner.recall(
-        "money back for a returned bike", skip_recent=1, max_tokens=260, since="2020-01-01T00:00Z", **whose
+        "money back for a returned bike", skip_recent=1, max_tokens=235, since="2020-01-01T00:00Z", **whose
     )
     owner.say("A later word about the money for the bike.", **whose)
     visit(clerk, "case", case)
@@ -167,9 +167,9 @@ def test_a_recall_on_a_timeline_opens_in_the_inspector_as_it_was_asked(owner, cl
     click(page, "link", "Open in the inspector")
     expect(page.get_by_role("status")).to_contain_text("This is what the recall")
     expect(page.get_by_label("Session", exact=True)).to_have_value("s1")
-    page.get_by_label("Why not this source?").fill("refund pol")
+    page.get_by_label("Why not this source?").fill("long proc")
     click(page, "button", "Recall")
-    expect(page.get_by_role("main")).to_contain_text("Refund policy was dropped at: token limit")
+    expect(page.get_by_role("main")).to_contain_text("The long procedure was dropped at: token limit")
     expect(page.get_by_role("main")).not_to_contain_text("A later word")
 
 
