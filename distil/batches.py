@@ -14,7 +14,7 @@ from distil.models import Conversation, Reading
 from recall import keywords
 from recall.masking import mask
 from recall.models import NOBODY, Chunk, Input, Scope, Source, Version
-from recall.models.sources import ASSISTANT, FACT, PAIR, SUMMARY, USER, latest_versions
+from recall.models.sources import ASSISTANT, FACT, PAIR, SUMMARY, USER, USER_ROLES, latest_versions
 from recall.noticing.repeats import wording
 from recall.ranking.person import ALWAYS
 from recall.retrieval.answers import local_time
@@ -27,7 +27,6 @@ MOST_TURNS, MOST_CHARS = 12, 8_000
 USER_CHARS, ANSWER_CHARS = 6_000, 2_000
 """The model reads only this much of one turn."""
 FACTS_CONSIDERED, FACTS_SHOWN, LINES_SHOWN = 300, 20, 10
-USER_ROLES = (USER, "human", "customer")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,10 +9,10 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from audit.api.views import ListingView, Words
+from audit.api.views import ListingView
 from audit.forgetting.forget import forget, list_forgettings, undo
 from audit.models import Forgetting, ForgottenSource
-from recalld_core.api.fields import BlankAsNull, Identifier, StrictSerializer, Time, Uuid
+from recalld_core.api.fields import BlankAsNull, Identifier, StrictSerializer, Time, Uuid, Words
 from recalld_core.api.pagination import PageQuery
 from tenants.api import TenantView
 from tenants.roles import Permission

@@ -8,11 +8,11 @@ from rest_framework import serializers
 from rest_framework.request import Request
 
 from audit import spreadsheet
-from audit.api.views import ListingView, OwnerQuery, RangeQuery, SheetQuery, Words, page_or_sheet
+from audit.api.views import ListingView, OwnerQuery, RangeQuery, SheetQuery, page_or_sheet
 from audit.history import ChangeKind, StateThen, changes, history
 from recall.api.source_formats import VersionSerializer
 from recall.models import Source
-from recalld_core.api.fields import Identifier, PointInTime, Time
+from recalld_core.api.fields import Identifier, PointInTime, Time, Words
 from tenants.roles import Permission
 
 

@@ -12,7 +12,7 @@ from rest_framework.response import Response
 
 from audit import spreadsheet
 from audit.answers import answers, subject_of
-from audit.api.views import ListingView, OwnerQuery, RangeQuery, SheetQuery, Words, page_or_sheet
+from audit.api.views import ListingView, OwnerQuery, RangeQuery, SheetQuery, page_or_sheet
 from audit.exposure import Via, exposure
 from audit.receipts import get_receipt, list_receipts
 from audit.timeline import EVENT_TYPES, Event, timeline
@@ -21,7 +21,7 @@ from recall.api.recall import ResultSerializer
 from recall.api.source_formats import SourceSerializer
 from recall.models import Receipt
 from recall.retrieval.answers import Basis
-from recalld_core.api.fields import BlankAsNull, Identifier, Number, Time, Uuid
+from recalld_core.api.fields import BlankAsNull, Identifier, Number, Time, Uuid, Words
 from recalld_core.api.pagination import PageQuery
 from recalld_core.listing import Listing
 from tenants.api import TenantView

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-from django.conf import settings
 from django.http import HttpResponseBase, StreamingHttpResponse
 from drf_spectacular.types import OpenApiTypes
 from rest_framework import serializers
@@ -11,19 +10,12 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from audit.spreadsheet import Columns, csv_lines
-from recalld_core.api.fields import Identifier, Text, Time
+from recalld_core.api.fields import Identifier, Time
 from recalld_core.api.pagination import PageQuery
 from recalld_core.db.isolation import in_tenant
 from recalld_core.idempotency import once
 from recalld_core.listing import Listing
 from tenants.api import TenantView
-
-
-class Words(Text):
-    """This field takes an optional text to search for."""
-
-    def __init__(self, **options: Any) -> None:
-        super().__init__(most=settings.LIMITS.query_chars, blank=False, required=False, **options)
 
 
 class SheetQuery(PageQuery):

@@ -10,13 +10,11 @@ from django.db.models import Q
 
 from recall import keywords
 from recall.models import Scope, Source, Version
-from recall.models.sources import ASSISTANT, PAIR, USER, latest_versions
+from recall.models.sources import ASKING_ROLES, ASSISTANT, PAIR, latest_versions
 from recall.sentences import sentence_spans
 from recall.sources import turns
 from recall.sources.visibility import granted_scopes
 from tenants.roles import Actor
-
-ASKING_ROLES = (USER, "human", "customer", PAIR)
 
 _FILLER = """
     about actually again all also any anything been between detail don fact get got hello here hi information

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from uuid import UUID
 
 from audit.forgetting import matching, phrases
-from audit.forgetting.conversations import ASKING_ROLES, Person, Said, read_conversations
+from audit.forgetting.conversations import Person, Said, read_conversations
 from audit.forgetting.forget import withdraw
 from audit.forgetting.matching import Reason, Taken, Topic
 from audit.models import Forgetting
 from recall.models import Source, Version
-from recall.models.sources import ASSISTANT, latest_versions, versions_in_full
+from recall.models.sources import ASKING_ROLES, ASSISTANT, latest_versions, versions_in_full
 from recall.sources import turns
 from recall.sources.accept import WriteRecord
 from recall.sources.drafts import Draft

@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import Any
 from uuid import UUID
 
-from django.conf import settings
 from django.db.models import Q
 from rest_framework import serializers
 
@@ -18,7 +17,7 @@ from recall.models.sources import MAX_FACT_CHARS, latest_versions
 from recall.profile.facts import correct_fact, list_facts
 from recall.sources.drafts import Draft
 from recall.sources.lifecycle import withdraw
-from recalld_core.api.fields import Identifier, StrictSerializer, Text, Uuid
+from recalld_core.api.fields import Identifier, StrictSerializer, Text, Uuid, Words
 from recalld_core.db.isolation import in_tenant
 from recalld_core.errors import Conflict, Forbidden, Invalid, NotFound
 
@@ -72,12 +71,7 @@ class ForgetArguments(StrictSerializer):
         required=False,
         help_text="As `remember`, `recall` or `profile` gave it, or a document's `source` label.",
     )
-    about = Text(
-        most=settings.LIMITS.query_chars,
-        blank=False,
-        required=False,
-        help_text='Instead of source_id, a topic in a few words, such as "my diabetes".',
-    )
+    about = Words(help_text='Instead of source_id, a topic in a few words, such as "my diabetes".')
     dry_run = serializers.BooleanField(required=False, help_text="If true, it only lists what would go.")
 
 

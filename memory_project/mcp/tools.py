@@ -100,7 +100,7 @@ def _remember(connection: Connection, *, text: str) -> Outcome:
     draft = Draft(
         text=text,
         collection=NOTES,
-        external_id=_past_corrections(_past_forgettings(name, connection), text, connection),
+        external_id=_id_of_note(name, text, connection),
         user_id=user_id or OMITTED,
         case_id=case_id or OMITTED,
         audience=audience or OMITTED,
@@ -115,20 +115,18 @@ def _remember(connection: Connection, *, text: str) -> Outcome:
     return Outcome(f"Remembered.\nsource_id: {written.id}", {"source_id": str(written.id)})
 
 
-def _past_forgettings(name: str, connection: Connection) -> str:
-    """Return an id that no forgetting has blocked, so that a user can have the same words remembered anew."""
+def _id_of_note(name: str, text: str, connection: Connection) -> str:
+    """Return an id that no forgetting has blocked, and whose note has not been given another text.
+
+    The same words can then be remembered anew, and remembering them undoes no correction.
+    """
     with in_tenant(connection.actor.tenant.id):
         times = ForgottenSource.objects.filter(
             forgetting__user__external_id=connection.user_id,
             forgetting__undone_at=None,
             source__external_id__startswith=name,
         ).count()
-    return f"{name}-{times + 1}" if times else name
-
-
-def _past_corrections(name: str, text: str, connection: Connection) -> str:
-    """Return an id whose note has not been given another text, so that remembering undoes no correction."""
-    with in_tenant(connection.actor.tenant.id):
+        name = f"{name}-{times + 1}" if times else name
         notes = latest_versions().filter(source__collection=NOTES, source__external_id__startswith=name)
         corrected = {
             note.external_id

@@ -27,6 +27,7 @@ from recalld_core.api.fields import (
     StrictSerializer,
     Text,
     Time,
+    Words,
 )
 from recalld_core.api.pagination import PageQuery
 from recalld_core.errors import Invalid, TooLarge
@@ -76,12 +77,7 @@ class SourceBatchSerializer(StrictSerializer):
 
 
 class SourceQuerySerializer(PageQuery):
-    q = Text(
-        most=settings.LIMITS.query_chars,
-        blank=False,
-        required=False,
-        help_text="Find sources whose text has all these words, or whose title or id contains them.",
-    )
+    q = Words(help_text="Find sources whose text has all these words, or whose title or id contains them.")
     external_id = Identifier(required=False)
     collection = Identifier(required=False)
     kind = serializers.ChoiceField(Source.Kind.values, required=False)

@@ -17,7 +17,8 @@ from recalld_core.db.models import TenantForeignKey, TenantModel, TenantTable
 USER, ASSISTANT = "user", "assistant"
 PAIR = "exchange"
 """The role of a turn that holds a question and its answer."""
-ANSWERING_ROLES = (ASSISTANT, PAIR)
+USER_ROLES = (USER, "human", "customer")
+ASKING_ROLES, ANSWERING_ROLES = (*USER_ROLES, PAIR), (ASSISTANT, PAIR)
 FACT = "fact"
 """The role of every version of a fact."""
 SUMMARY = "summary"

@@ -47,8 +47,7 @@ _BREAK = Block("")
 
 
 def parse(content: bytes, encoding: str | None = None) -> Document:
-    declared = _CHARSET.search(content[:8192])
-    decoded = decode(content, encoding, declared=declared[1].decode() if declared else None)
+    decoded = decode(content, encoding, declared=_declared_charset(content))
     page = _Page(decoded.text)
     blocks = [block for root in page.content() for block in page.blocks(root)]
     return Document.of_blocks(blocks, warnings=(*decoded.warnings, *page.left_out.warnings()))
@@ -57,14 +56,16 @@ def parse(content: bytes, encoding: str | None = None) -> Document:
 def title_of(content: bytes, encoding: str | None = None) -> str:
     """Return a page's title, or "". It builds no tree, so it is safe to call outside the child process."""
     found = re.search(rb"<title[^<>]{0,200}>([^<]{1,4000})</title", content[:262_144], re.IGNORECASE)
-    declared = _CHARSET.search(content[:8192])
     try:
-        title = (
-            decode(found[1], encoding, declared=declared[1].decode() if declared else None) if found else None
-        )
+        title = decode(found[1], encoding, declared=_declared_charset(content)) if found else None
     except UnreadableFile:
         return ""
     return one_line(unescape(title.text)) if title else ""
+
+
+def _declared_charset(content: bytes) -> str | None:
+    declared = _CHARSET.search(content[:8192])
+    return declared[1].decode() if declared else None
 
 
 def read_message(markup: str) -> Document:

@@ -189,19 +189,20 @@ class _Page:
 
     def add_profile(self, facts: Sequence[Score]) -> list[Score]:
         share = 1.0 if self.reading.intent is Intent.PROFILE else PROFILE_SHARE
-        kept_back = max(0, self.room - int(share * self.person.budget))
-        self.room -= kept_back
-        added = [each for each in facts if self.add(each, Section.PROFILE)]
-        self.room += kept_back
-        return added
+        return self._add_all(facts, Section.PROFILE, kept_back=self.room - int(share * self.person.budget))
 
     def add_summary(self, lines: Sequence[Score]) -> None:
         """Add the lines that match the query best."""
-        kept_back = max(0, int((1 - SUMMARY_SHARE) * self.room))
+        best_first = sorted(lines, key=lambda each: -each.match)
+        self._add_all(best_first, Section.SUMMARY, kept_back=int((1 - SUMMARY_SHARE) * self.room))
+
+    def _add_all(self, scores: Sequence[Score], section: Section, *, kept_back: int) -> list[Score]:
+        """Add those that fit while `kept_back` tokens stay free for later sections, and return them."""
+        kept_back = max(0, kept_back)
         self.room -= kept_back
-        for each in sorted(lines, key=lambda each: -each.match):
-            self.add(each, Section.SUMMARY)
+        added = [each for each in scores if self.add(each, section)]
         self.room += kept_back
+        return added
 
     def add(self, score: Score, section: Section, *, always: bool = False) -> bool:
         """Add a line, unless it does not fit or the page says the same already."""

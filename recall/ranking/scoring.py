@@ -85,9 +85,7 @@ def score(candidates: Sequence[Candidate], reading: QueryAnalysis, rules: Rules)
 
     A tie goes to the nearer, then the newer, passage.
     """
-    matches = {
-        candidate.passage_id: match(candidate.meaning, _keywords(candidate)) for candidate in candidates
-    }
+    matches = {candidate.passage_id: match_of(candidate) for candidate in candidates}
     scores = sorted((_score(each, matches, reading, rules) for each in candidates), key=_order, reverse=True)
     scores = _without_repeats(scores)
     if Step.GIVE_WAY in rules.steps:
@@ -98,6 +96,10 @@ def score(candidates: Sequence[Candidate], reading: QueryAnalysis, rules: Rules)
 def match(meaning: float, keywords: float) -> float:
     """Combine the semantic and keyword scores. Keywords matter less as the semantic score nears 1."""
     return meaning + (1 - meaning) * keywords
+
+
+def match_of(candidate: Candidate) -> float:
+    return match(candidate.meaning, _keywords(candidate))
 
 
 def _keywords(candidate: Candidate) -> float:

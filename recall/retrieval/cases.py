@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from recall.models import Case
 from recall.models.sources import FACT, SUMMARY
 from recall.ranking import Candidate, Score, bm25
-from recall.ranking.scoring import match
+from recall.ranking.scoring import match_of
 from recall.request import RecallRequest
 from recall.retrieval.answers import Result
 from recall.retrieval.backends import exact
@@ -61,9 +61,10 @@ def _score(row: Measured) -> Score:
         occurred_at=row.occurred_at,
         similarity=row.cosine,
         meaning=min(max(row.cosine or 0.0, 0.0), 1.0),
-        keywords=(1 + row.keywords) / 2 if row.identified else row.keywords,
+        keywords=row.keywords,
+        identified=row.identified,
     )
-    return Score(candidate=candidate, match=match(candidate.meaning, candidate.keywords))
+    return Score(candidate=candidate, match=match_of(candidate))
 
 
 def _best_of_each_case(

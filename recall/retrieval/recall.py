@@ -48,14 +48,15 @@ class Recalled:
 
 def recall(*, actor: Actor, request: RecallRequest, idempotency: Idempotency | None = None) -> Answer:
     """Answer a query from memory, and keep a receipt of what was given."""
-    _authorize(actor, request)
-    return retry_if_overtaken(lambda: _recall(actor, request, idempotency)).answer
+    return recall_in_full(actor=actor, request=request, idempotency=idempotency).answer
 
 
-def recall_in_full(*, actor: Actor, request: RecallRequest) -> Recalled:
+def recall_in_full(
+    *, actor: Actor, request: RecallRequest, idempotency: Idempotency | None = None
+) -> Recalled:
     """Make a recall, for a caller that also needs to know how it was ranked."""
     _authorize(actor, request)
-    return retry_if_overtaken(lambda: _recall(actor, request, None))
+    return retry_if_overtaken(lambda: _recall(actor, request, idempotency))
 
 
 def _recall(actor: Actor, request: RecallRequest, idempotency: Idempotency | None) -> Recalled:

@@ -5,12 +5,12 @@ from collections.abc import Collection
 from django.db.models import QuerySet
 
 from recall.models import Case, EndUser, Scope
-from recall.models.sources import PAIR
+from recall.models.sources import ASKING_ROLES
 from recall.request import Reach
 from recalld_core.db.sql import Bindings, row_of
 from tenants.roles import Actor, Permission
 
-_ASKING_ROLES = f"'user', 'human', 'customer', '{PAIR}'"
+_ASKING_ROLES = ", ".join(f"'{role}'" for role in ASKING_ROLES)
 
 
 def visible_scopes_sql(

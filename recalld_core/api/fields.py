@@ -123,6 +123,13 @@ class Uuid(serializers.UUIDField):
         return super().to_internal_value(data)
 
 
+class Words(Text):
+    """This field takes an optional text to search for."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(most=settings.LIMITS.query_chars, blank=False, required=False, **options)
+
+
 class Time(serializers.DateTimeField):
     """A time in ISO 8601. A time with no offset is in UTC, and a bare date means the start of that day."""
 
