@@ -13,12 +13,12 @@ from distil.excerpt import Earlier, Excerpt, Message
 from distil.models import Conversation, Reading
 from recall import keywords
 from recall.masking import mask
-from recall.models import NOBODY, Chunk, Input, Scope, Source, Version
+from recall.models import NOBODY, Input, Scope, Source, Version
 from recall.models.sources import ASSISTANT, FACT, PAIR, SUMMARY, USER, USER_ROLES, latest_versions
 from recall.noticing.repeats import wording
 from recall.ranking.person import ALWAYS
 from recall.retrieval.answers import local_time
-from recall.retrieval.staleness import Recipient, withheld_chunks
+from recall.retrieval.staleness import Judge, Recipient, verdicts_of
 from recall.sources.derived import in_force
 from recall.sources.turns import cited_recalls
 from tenants.models import Tenant
@@ -88,10 +88,9 @@ def _without_withheld(turns: Sequence[Version], scope: Scope, *, language: str) 
     answers = [turn for turn in turns if turn.role != USER and cited_recalls(turn.turn)]
     if not answers:
         return list(turns)
-    chunks = dict(Chunk.objects.filter(version__in=answers).values_list("id", "version_id"))
     reader = Recipient(None if scope.case_id else scope.user_id, scope.case_id)
-    withheld = {chunks[key] for key in withheld_chunks(chunks, reader=reader, knee=0, language=language)}
-    withheld |= {turn.id for turn in answers} - set(chunks.values())  # These cannot be judged yet.
+    verdicts = verdicts_of([turn.id for turn in answers], Judge(reader, 0, language))
+    withheld = {turn.id for turn in answers if not turn.chunk_count or verdicts[turn.id].withheld(0)}
     for turn in answers:
         if turn.id in withheld and turn.role == PAIR:
             turn.text = turn.text.partition("\nA: ")[0]

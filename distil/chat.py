@@ -10,10 +10,9 @@ from collections import Counter
 from collections.abc import Mapping
 from datetime import date
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import httpx2
-import openai
 from django.conf import settings
 from django.db.models import F
 from django.utils import timezone
@@ -28,6 +27,9 @@ from recalld_core.db.sql import insert_all
 from recalld_core.errors import Conflict
 from recalld_core.text import storable
 from tenants.models import Tenant
+
+if TYPE_CHECKING:  # Functions import it when they need it, which saves most processes 20 MB.
+    import openai
 
 ADDRESS = ProviderAddress(url_setting="RECALLD_CHAT_URL", key_setting="RECALLD_CHAT_KEY")
 REPLY_TOKENS = 2000
@@ -151,6 +153,8 @@ def _reserve(tokens: int, *, tenant: Tenant, month: date) -> None:
 
 
 def _send(request: dict[str, Any]) -> bytes:
+    import openai
+
     try:
         client, headers = connect(ADDRESS)
     except EmbedderError as error:
@@ -171,7 +175,7 @@ def _send(request: dict[str, Any]) -> bytes:
             raise failure
 
 
-def _post(client: openai.OpenAI, request: dict[str, Any], *, headers: Any, deadline: float) -> bytes:
+def _post(client: "openai.OpenAI", request: dict[str, Any], *, headers: Any, deadline: float) -> bytes:
     timeout, body = max(0.01, deadline - time.monotonic()), bytearray()
     create = client.chat.completions.with_streaming_response.create
     with create(**request, extra_headers=headers, timeout=timeout) as response:

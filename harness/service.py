@@ -16,7 +16,7 @@ import threading
 import time
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from http.client import HTTPConnection, HTTPSConnection
 from pathlib import Path
@@ -160,6 +160,23 @@ def start_service(
         finally:
             process.terminate()
             process.wait()
+
+
+def start_checkout(
+    checkout: Path, *, data_dir: Path | None = None, env: Mapping[str, str] | None = None
+) -> AbstractContextManager[Service]:
+    """Run the service of another checkout, with this one's libraries."""
+    # Without a safe path, Python would import from the working directory first.
+    return start_service(
+        data_dir=data_dir, env={**(env or {}), "PYTHONPATH": str(checkout), "PYTHONSAFEPATH": "1"}
+    )
+
+
+@contextmanager
+def both_checkouts(before: Path) -> Iterator[tuple[Service, Service]]:
+    """Run the service of the checkout `before`, and then this one's, each on an empty database."""
+    with start_checkout(before) as old, start_service() as new:
+        yield old, new
 
 
 def _announced_url(process: subprocess.Popen[bytes], log: Path) -> str:

@@ -24,6 +24,9 @@ env = _Env()
 if Path(".env").is_file():
     env.read_env(Path(".env"), overwrite=False, encoding="utf-8-sig")
 
+METRICS_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
+"""`serve` sets this variable. Its web processes share one port, so each must report the sum over all."""
+
 
 def data_dir() -> Path:
     """Return the folder of the embedded database and the secret key, creating it on first use."""

@@ -12,6 +12,7 @@ from django.core.exceptions import ImproperlyConfigured
 
 from memory_project.environment import env, secret_key
 from recall.embedders import DEFAULT_EMBEDDER
+from recall.embedders.cores import usable_cores
 from recalld_core.limits import Limits
 
 django_stubs_ext.monkeypatch()  # This lets Django's generic classes take type arguments at run time.
@@ -20,6 +21,7 @@ django_stubs_ext.monkeypatch()  # This lets Django's generic classes take type a
 
 EMBEDDER: str = env.str("RECALLD_EMBEDDER", DEFAULT_EMBEDDER)
 LIMITS = Limits(**{f.name: env.int(f"RECALLD_MAX_{f.name.upper()}", f.default) for f in fields(Limits)})
+WEB_PROCESSES: int = env.int("RECALLD_WEB_PROCESSES", min(usable_cores(), 4))
 WEB_THREADS: int = env.int("RECALLD_WEB_THREADS", 8)
 LARGE_SCOPE_VECTORS: int = env.int("RECALLD_LARGE_SCOPE_VECTORS", 20_000)
 VECTOR_INDEX: str = env.str("RECALLD_VECTOR_INDEX", "auto")
@@ -27,7 +29,7 @@ if VECTOR_INDEX not in ("auto", "hnsw", "ivfflat"):
     raise ImproperlyConfigured(f"RECALLD_VECTOR_INDEX is {VECTOR_INDEX!r}. Set it to auto, hnsw or ivfflat.")
 MOST_VECTOR_INDEXES: int = env.int("RECALLD_MOST_VECTOR_INDEXES", 64)
 INDEX_BUILD_MEGABYTES: int = env.int("RECALLD_INDEX_BUILD_MEGABYTES", 1024)
-COPIES_MEGABYTES: int = env.int("RECALLD_COPIES_MEGABYTES", default=96)
+COPIES_MEGABYTES: int = env.int("RECALLD_COPIES_MEGABYTES", default=256)
 METRICS_TOKEN: str = env.str("RECALLD_METRICS_TOKEN", "")
 OUTBOUND_ALLOW: list[str] = [host.strip() for host in env.list("RECALLD_OUTBOUND_ALLOW", default=[])]
 FETCH_PAUSE_SECONDS: float = env.float("RECALLD_FETCH_PAUSE_SECONDS", 0.25)

@@ -1,6 +1,7 @@
 """Compute the digests that the ledger records. docs/ledger.md describes the same fields for auditors."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from recall.models import Chunk, Hit, Receipt, Version
 from recalld_core.digests import digest, sha256
@@ -40,13 +41,17 @@ def chunks_digest(version: Version, chunks: Iterable[Chunk]) -> str:
 
 def receipt_digest(receipt: Receipt, hits: Iterable[Hit]) -> str:
     owners = {"user_id": receipt.user, "case_id": receipt.case, "session_id": receipt.session}
-    return digest(
-        {
-            **_pick(receipt, RECEIPT_FIELDS),
-            **{name: owner.external_id if owner else None for name, owner in owners.items()},
-            "hits": [_pick(hit, HIT_FIELDS) for hit in sorted(hits, key=lambda hit: hit.rank)],
-        }
+    named = {name: owner.external_id if owner else None for name, owner in owners.items()}
+    in_order = sorted(hits, key=lambda hit: hit.rank)
+    return digest_of_receipt(
+        {**_pick(receipt, RECEIPT_FIELDS), **named}, [_pick(hit, HIT_FIELDS) for hit in in_order]
     )
+
+
+def digest_of_receipt(fields: Mapping[str, object], hits: list[dict[str, Any]]) -> str:
+    """`fields` names the owners by the caller's ids. Each hit has exactly the `HIT_FIELDS`."""
+    covered = (*RECEIPT_FIELDS, "user_id", "case_id", "session_id")
+    return digest({**{name: fields[name] for name in covered}, "hits": hits})
 
 
 def _pick(row: object, names: Iterable[str]) -> dict[str, object]:

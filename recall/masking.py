@@ -5,7 +5,7 @@ keeps the text's length, so a chunk's offsets still point to the right place.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from detect_secrets.plugins import (
@@ -31,6 +31,7 @@ from stdnum import luhn
 
 MASK = "*"
 CARD_DIGITS_SHOWN = 4
+_SHORTEST_SECRET = 13
 
 Span = tuple[int, int]
 
@@ -73,8 +74,9 @@ _NAMED_SECRET = re.compile(
     r"""(?: (?:api|access|secret|private|auth)[ _-]?(?:key|token) | secret | bearer
           | (?P<password> password | passwd | passphrase ) )
         ["']? (?: \s+is\b )? [\s:=]{1,5} ["'`]? (?P<value> [!#-&(-_a-~]{6,500} )""",
-    re.VERBOSE | re.IGNORECASE,
+    re.VERBOSE,
 )
+"""This reads text in lower case, which is several times quicker than ignoring case."""
 _SHORTEST_NAMED_KEY = 16
 _CALL = re.compile(r"\w++(?:\.\w++)++\(")
 
@@ -95,6 +97,8 @@ _CARD_WORD = re.compile(r"\b(?:card|visa|mastercard|amex|credit|debit|cc)\b", re
 
 def mask(text: str) -> str:
     """Return the text with each character of a secret replaced by an asterisk."""
+    if len(text) < _SHORTEST_SECRET:
+        return text
     spans = sorted((*_keys(text), *_private_keys(text), *_named_secrets(text), *_cards(text)))
     pieces, done = [], 0
     for start, end in spans:
@@ -105,23 +109,27 @@ def mask(text: str) -> str:
     return "".join([*pieces, text[done:]])
 
 
-def mask_json(value: Any) -> Any:
+def mask_json(value: Any, mask: Callable[[str], str] = mask) -> Any:
     """Mask every string inside a JSON value."""
     match value:
         case str():
             return mask(value)
         case dict():
-            return {key: mask_json(item) for key, item in value.items()}
+            return {key: mask_json(item, mask) for key, item in value.items()}
         case list():
-            return [mask_json(item) for item in value]
+            return [mask_json(item, mask) for item in value]
     return value
 
 
 def _keys(text: str) -> Iterator[Span]:
-    for word in _LONG_WORD.finditer(text):
+    words = list(_LONG_WORD.finditer(text))
+    # Code has hundreds of long words and seldom a key, so each rule first tries all of them at once.
+    together = "\n".join([word["start"] for word in words])
+    rules = [rule for rule in _KEY_RULES if rule.search(together)] if words else []
+    for word in words:
         if found := _PASSWORD_IN_URL.search(text, *word.span("start")):
             yield found.span(1)
-        for rule in _KEY_RULES:
+        for rule in rules:
             for found in rule.finditer(text, *word.span("start")):
                 # Some rules stop once they are sure, before the key's end.
                 rest = _REST_OF_KEY.match(text, found.end())
@@ -137,7 +145,7 @@ def _named_secrets(text: str) -> Iterator[Span]:
 
     Plain words, numbers and code are not secrets.
     """
-    for found in _NAMED_SECRET.finditer(text):
+    for found in _NAMED_SECRET.finditer(text.replace("\u0130", "I").lower()):  # Only that letter would grow.
         value = found["value"].rstrip(".,;:?)")
         is_mixed = any(map(str.isdigit, value)) and any(map(str.isalpha, value))
         if is_mixed and not _CALL.match(value) and (found["password"] or len(value) >= _SHORTEST_NAMED_KEY):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 Span = tuple[int, int]
 
-_CODE_BLOCK = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
+CODE_BLOCK = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
 _BREAK = re.compile(r"""(?<=[.!?\u2026\u061f])["')\]]*+(?=\s)|(?<=[\u3002\uff01\uff1f])|(?=\n)""")
 # A full stop after a title, an initial or the number of a list's item ends no sentence.
 _NO_END = re.compile(r"(?:\b(?:Mr|Mrs|Ms|Dr|Prof|St|vs|e\.g|i\.e|[A-Z])|^\W*\d{1,2})\.\Z")
@@ -17,7 +17,7 @@ def sentence_spans(text: str) -> list[Span]:
     """Return where each sentence starts and ends. A line break ends one, and code blocks are skipped."""
     spans: list[Span] = []
     start = 0
-    for block in _CODE_BLOCK.finditer(text):
+    for block in CODE_BLOCK.finditer(text):
         spans += _sentences(text, start, block.start())
         start = block.end()
     return [*spans, *_sentences(text, start, len(text))]

@@ -8,10 +8,10 @@ _INVALIDATES, _KEEPS = True, False
 
 
 class Action(models.TextChoices):
-    """Each action gives its stored name, its effect on the scope caches, and a phrase that describes it.
+    """Each action gives its stored name, its effect on the processes' caches, and a phrase that describes it.
 
     The caches notice by themselves when a version's validity begins or ends. An action invalidates them
-    if it changes the passages or vectors that a search sees in any other way. A new action that
+    if it changes what a recall reads in any other way. A new action that
     invalidates them needs a migration, since the index `ledger_invalidations` lists those actions.
     """
 
@@ -31,6 +31,7 @@ class Action(models.TextChoices):
     TENANT_LIMITED = "tenant.limited", _KEEPS, "changed the storage limit"
     SETTINGS_CHANGED = "settings.changed", _INVALIDATES, "changed settings"
     EMBEDDER_CHANGED = "embedder.changed", _INVALIDATES, "changed the embedder"
+    KEYWORDS_REBUILT = "keywords.rebuilt", _INVALIDATES, "rebuilt the keywords for a new language"
     KEY_CREATED = "key.created", _KEEPS, "created a key"
     KEY_REVOKED = "key.revoked", _KEEPS, "revoked a key"
     TOKEN_ISSUED = "token.issued", _KEEPS, "issued a user token"
@@ -48,7 +49,7 @@ class Action(models.TextChoices):
     VERSION_FAILED = "version.failed", _KEEPS, "sent a version that could not be read or indexed"
     VERSION_RETIRED = "version.retired", _KEEPS, "took a version out of use by moving its source"
     SOURCE_WITHDRAWN = "source.withdrawn", _KEEPS, "withdrew a source"
-    SOURCE_BLOCKED = "source.blocked", _KEEPS, "blocked a source"
+    SOURCE_BLOCKED = "source.blocked", _KEEPS, "withdrew a source and blocked its text"
     SOURCE_PINNED = "source.pinned", _KEEPS, "pinned or unpinned a source"
     PASSAGES_ARCHIVED = "passages.archived", _INVALIDATES, "archived passages that nobody used"
     PASSAGES_RESTORED = "passages.restored", _INVALIDATES, "brought archived passages back"
@@ -65,7 +66,7 @@ class Action(models.TextChoices):
     WEBHOOK_REPLAYED = "webhook.replayed", _KEEPS, "sent an event to a webhook again"
 
     RECEIPTS_SEALED = "receipts.sealed", _KEEPS, "sealed receipts"
-    RECEIPTS_EXPIRED = "receipts.expired", _KEEPS, "deleted receipts at the end of their retention"
+    RECEIPTS_EXPIRED = "receipts.expired", _INVALIDATES, "deleted receipts at the end of their retention"
     RECEIPTS_ERASED = "receipts.erased", _KEEPS, "erased receipts"
     SOURCE_ERASED = "source.erased", _INVALIDATES, "erased a source"
     VERSIONS_ERASED = "versions.erased", _INVALIDATES, "erased a former owner's versions of a source"

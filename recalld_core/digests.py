@@ -5,13 +5,14 @@ import secrets
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from decimal import Decimal
-from json.encoder import encode_basestring
 from typing import Any
 from uuid import UUID
 
+import msgspec
 import rfc8785
 
 LARGEST_EXACT_NUMBER = 2**53 - 1
+_WRITTEN_ALIKE = frozenset((str, bool, type(None), UUID))
 
 
 def sha256(text: str) -> str:
@@ -27,7 +28,7 @@ def new_salt() -> str:
 
 
 def digest(fields: Mapping[str, Any]) -> str:
-    return hashlib.sha256(_canonical(fields).encode()).hexdigest()
+    return hashlib.sha256(msgspec.json.encode(_canonical(fields), order="sorted")).hexdigest()
 
 
 def as_json(value: Any) -> Any:
@@ -49,22 +50,15 @@ def as_json(value: Any) -> Any:
     return value
 
 
-def _canonical(value: Any) -> str:
-    """Return the same text as `rfc8785.dumps(as_json(value))` in under half the time, by handling common
-    cases here.
-    """
+def _canonical(value: Any) -> Any:
+    """Return a value that msgspec writes as `rfc8785.dumps(as_json(value))` would, but much sooner."""
     kind = type(value)
-    if kind is str:
-        return encode_basestring(value)
-    if value is None:
-        return "null"
-    if (kind is int or kind is float) and (1e-4 <= abs(value) <= LARGEST_EXACT_NUMBER or not value):
-        return repr(value or 0).removesuffix(".0")  # In this range Python writes numbers as JavaScript does.
+    if (kind is float or kind is int) and (1e-4 <= abs(value) <= LARGEST_EXACT_NUMBER or not value):
+        return value if value % 1 else int(value)  # In this range a number is written as in JavaScript.
+    if kind in _WRITTEN_ALIKE:
+        return value
     if kind is dict and "".join(value).isascii():  # ASCII keys sort as they do in UTF-16.
-        members = [f"{encode_basestring(key)}:{_canonical(value[key])}" for key in sorted(value)]
-        return f"{{{','.join(members)}}}"
+        return {key: _canonical(item) for key, item in value.items()}
     if kind is list or kind is tuple:
-        return f"[{','.join(map(_canonical, value))}]"
-    if kind is UUID:
-        return f'"{value}"'
-    return rfc8785.dumps(as_json(value)).decode()
+        return list(map(_canonical, value))
+    return msgspec.Raw(rfc8785.dumps(as_json(value)))

@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Self, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 from django.utils import timezone
+from psycopg.types.json import Jsonb
 
 from recalld_core.actor import ActorLike
+from recalld_core.db import sql
+from recalld_core.db.models import new_id
 from recalld_core.digests import sha256
 from recalld_core.errors import Conflict
 from recalld_core.models import IdempotencyRecord
@@ -45,11 +48,32 @@ def once(actor: ActorLike, idempotency: Idempotency | None, work: Callable[[], _
     if record.id == mine.id:
         record.result = work()
         record.save(update_fields=["result"])
-    elif record.request_digest != idempotency.request_digest:
+    return cast("_Result", _result_of(record, idempotency))
+
+
+def claim(actor: ActorLike, idempotency: Idempotency, result: object) -> sql.Statement:
+    """Return a statement that records a result which is known in advance, to be sent with the work's own.
+
+    If the key was used before, it fails with an `IntegrityError`, and `earlier_result` has the first result.
+    """
+    record = {"id": new_id(), "actor": actor.label, **vars(idempotency)}
+    return sql.insertion(
+        IdempotencyRecord, [{**record, "result": Jsonb(result), "created_at": timezone.now()}]
+    )
+
+
+def earlier_result(actor: ActorLike, idempotency: Idempotency) -> Any:
+    """Return the stored result, or None if the key is unused. Call this inside `in_tenant`."""
+    record = IdempotencyRecord.objects.filter(actor=actor.label, key_digest=idempotency.key_digest).first()
+    return record and _result_of(record, idempotency)
+
+
+def _result_of(record: IdempotencyRecord, idempotency: Idempotency) -> Any:
+    if record.request_digest != idempotency.request_digest:
         raise Conflict.of_field(
             "Idempotency-Key", "This key was already used for another request.", code="idempotency_key_reused"
         )
-    return cast("_Result", record.result)
+    return record.result
 
 
 def forget_old_keys() -> None:

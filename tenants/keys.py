@@ -24,7 +24,7 @@ LAST_USE_PRECISION = timedelta(minutes=5)
 _KEY_WITH_TENANT = f"""
     SELECT {sql.columns(ApiKey, alias="key")}, {sql.columns(Tenant, alias="tenant")}
     FROM tenants_apikey key JOIN tenants_tenant tenant ON tenant.id = key.tenant_id
-    WHERE key.digest = %s AND key.revoked_at IS NULL
+    WHERE key.digest = $1 AND key.revoked_at IS NULL
 """
 
 

@@ -38,6 +38,7 @@ def pytest_configure(config):
     os.environ.update(
         DJANGO_SETTINGS_MODULE="memory_project.settings",
         RECALLD_DATA_DIR=stack.enter_context(tempfile.TemporaryDirectory(prefix="recalld-tests-")),
+        RECALLD_WEB_PROCESSES="1",
         RECALLD_EMBEDDER="local/all-MiniLM-L6-v2",
         DATABASE_URL=os.environ.get("RECALLD_TEST_DATABASE_URL", ""),
         RECALLD_OWNER_DATABASE_URL="",

@@ -144,8 +144,12 @@ class Driver:
     def erase_source(self) -> bool:
         if not self._own:
             return False
-        source = self._own.pop(self._random.randrange(len(self._own)))
+        source = self._own.pop(place := self._random.randrange(len(self._own)))
         self._erase([source], source_id=source.id)
+        # Erasing a turn blocks the reply to it and its echoes. Nothing else may be taken out of use.
+        for later in self._own[place:]:
+            if source.is_turn and later.is_turn:
+                later.withdrawn |= self.caller.send("GET", f"/v1/sources/{later.id}")["state"] == "blocked"
         return True
 
     def erase_user(self) -> bool:
@@ -186,7 +190,8 @@ class Driver:
             self.record.in_doubt.append(set(texts))
             raise
         for text, written in zip(texts, answer.get("results", [answer]), strict=True):
-            self._own.append(self._note(written, text=text, user=self._user))
+            self._own.append(source := self._note(written, text=text, user=self._user))
+            source.is_turn = path == "/v1/turns"
         return True
 
     def _note(self, written: dict[str, Any], *, text: str, user: str | None) -> Source:

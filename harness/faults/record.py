@@ -23,6 +23,7 @@ class Source:
     external_id: str | None
     texts: list[str]
     """The text of each version, oldest first."""
+    is_turn: bool = False
     withdrawn: bool = False
     ready: bool = False
     """Whether the service reported the latest version as ready to recall."""

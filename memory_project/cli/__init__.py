@@ -9,10 +9,10 @@ import click
 
 COMMANDS = Path(__file__).parent / "commands"
 
-WITHOUT_DJANGO = {"dbshell", "doctor", "mcp", "model", "postgres"}
+WITHOUT_DJANGO = {"dbshell", "doctor", "mcp", "model", "postgres", "serve"}
 WITHOUT_OWNER = {"web"}
 # These commands run without checking or migrating the schema.
-MIGRATING = {"backup", "migrate", "restore", "serve"}
+MIGRATING = {"backup", "migrate", "restore"}
 
 
 class Commands(click.Group):

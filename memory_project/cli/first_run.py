@@ -6,6 +6,7 @@ import click
 
 from console import demo
 from console.demo.building import USERNAMES, ensure_demo
+from recalld_core.db.checks import check_database_roles
 from tenants.keys import first_key
 from tenants.members import add_member
 from tenants.models import Member, Role, Tenant
@@ -25,6 +26,14 @@ class Credentials:
 def create_tenant_with_key(name: str) -> tuple[Tenant, str]:
     tenant = create_tenant(name=name)
     return tenant, first_key(Actor.system(tenant))
+
+
+def prepare(*, url: str, with_demo: bool) -> tuple[str, str]:
+    """Set up whatever is missing, and return the announcements of the demo and of the first credentials."""
+    check_database_roles()
+    of_demo = demo_welcome(set_up_demo(), url=url) if with_demo else ""
+    credentials = set_up_if_new()
+    return of_demo, welcome(credentials, url=url) if credentials else ""
 
 
 def set_up_if_new() -> Credentials | None:

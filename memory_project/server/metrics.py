@@ -15,6 +15,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
 from integrations import outcomes
+from memory_project.environment import METRICS_FOLDER
 from memory_project.server import worker_health
 from recall.retrieval.answers import Answer, EmptyReason
 from recall.retrieval.recall import after_recall
@@ -22,11 +23,6 @@ from recalld_core.api.problems import respond
 from recalld_core.errors import NotFound, Unauthorized
 from recalld_core.jobs import KINDS
 
-SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
-"""`serve` sets this variable.
-
-Its web processes share one port, so each must report the sum over all of them.
-"""
 SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 JOB_STATES = ("queued", "running", "held_up", "failed")
 
@@ -81,7 +77,7 @@ def scrape(request: HttpRequest) -> HttpResponse:
         return respond(
             Unauthorized("Send RECALLD_METRICS_TOKEN in the header `Authorization: Bearer TOKEN`.")
         )
-    web = MultiProcessCollector(None) if SHARED_FOLDER in os.environ else _of_this_process  # type: ignore[no-untyped-call]
+    web = MultiProcessCollector(None) if METRICS_FOLDER in os.environ else _of_this_process  # type: ignore[no-untyped-call]
     text = generate_latest(web) + generate_latest(_Database())
     return HttpResponse(text, content_type=CONTENT_TYPE_PLAIN_0_0_4)
 

@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import msgspec
 from django.conf import settings
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
+from rest_framework.renderers import JSONRenderer
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -13,7 +15,7 @@ from recall import filters
 from recall.models import Source
 from recall.ranking.selection import PUBLISHED_MISSES
 from recall.request import Reach, RecallRequest
-from recall.retrieval.answers import Basis, EmptyReason, Result
+from recall.retrieval.answers import Answer, Basis, EmptyReason, Result
 from recall.retrieval.recall import recall
 from recalld_core.api.fields import (
     Batch,
@@ -109,23 +111,17 @@ class ResultSerializer(serializers.Serializer[Any]):
     score = serializers.FloatField(help_text="What orders the results.")
 
     def to_representation(self, instance: Result) -> dict[str, Any]:
-        """Return the fields directly.
+        """Return the fields directly, as quotes and facts do.
 
-        They are ready for JSON, and DRF's walk over them takes a millisecond.
+        `AnswerRenderer` can write them as they are, and DRF's walk over them takes a millisecond.
         """
         shown = {name: getattr(instance, name) for name in self._declared_fields}
-        as_text = {name: str(shown[name]) for name in ("chunk_id", "source_id")}
-        blanks = {name: shown[name] or None for name in ("title", "origin", "heading")}
+        shown |= {name: shown[name] or None for name in ("title", "origin", "heading")}
         if "parts" in shown:
             shown["parts"] = {
                 name: instance.parts.get(name, 1.0) for name in PartsSerializer._declared_fields
             }
-        return {
-            **shown,
-            **as_text,
-            **blanks,
-            "occurred_at": instance.occurred_at.isoformat().replace("+00:00", "Z"),
-        }
+        return shown
 
 
 class QuoteSerializer(serializers.Serializer[Any]):
@@ -134,25 +130,45 @@ class QuoteSerializer(serializers.Serializer[Any]):
     source_id = serializers.UUIDField()
     external_id = serializers.CharField(allow_null=True)
     chunk_id = serializers.UUIDField()
-    text = serializers.CharField(source="quote")
+    text = serializers.CharField()
     role = BlankAsNull()
     occurred_at = Time()
     changed = serializers.BooleanField(help_text="A later turn may have changed this statement.")
+
+    def to_representation(self, instance: Result) -> dict[str, Any]:
+        return {
+            "source_id": instance.source_id,
+            "external_id": instance.external_id,
+            "chunk_id": instance.chunk_id,
+            "text": instance.quote,
+            "role": instance.role or None,
+            "occurred_at": instance.occurred_at,
+            "changed": instance.changed,
+        }
 
 
 class ProfileItemSerializer(serializers.Serializer[Any]):
     """This is a fact that the context holds. Its ids are those of its turn, or its own if it has no turn."""
 
-    fact_id = serializers.UUIDField(source="source_id")
+    fact_id = serializers.UUIDField()
     source_id = serializers.UUIDField()
     external_id = serializers.CharField(allow_null=True)
     text = serializers.CharField()
-    category = serializers.ChoiceField(Source.Category.values, source="parts.category")
+    category = serializers.ChoiceField(Source.Category.values)
     occurred_at = Time()
     changed = serializers.BooleanField(help_text="A later turn may have changed this fact.")
 
     def to_representation(self, instance: Result) -> dict[str, Any]:
-        return {**super().to_representation(instance), **(instance.noticed_in or {})}
+        return {
+            "fact_id": instance.source_id,
+            "source_id": instance.source_id,
+            "external_id": instance.external_id,
+            "text": instance.text,
+            "category": instance.parts["category"],
+            "occurred_at": instance.occurred_at,
+            "changed": instance.changed,
+            **(instance.noticed_in or {}),
+        }
 
 
 class SummaryItemSerializer(serializers.Serializer[Any]):
@@ -179,6 +195,11 @@ class AnswerSerializer(serializers.Serializer[Any]):
 
 
 _ANSWER = AnswerSerializer()
+
+
+def answer_as_json(answer: Answer) -> Any:
+    """Return what the API would send, as plain JSON values."""
+    return msgspec.to_builtins(_ANSWER.to_representation(answer))
 
 
 class PartsSerializer(serializers.Serializer[Any]):
@@ -220,7 +241,15 @@ class ExplainedAnswerSerializer(AnswerSerializer):
     near_misses = NearMissSerializer(many=True, required=False, help_text="With `explain`.")
 
 
+class AnswerRenderer(JSONRenderer):
+    """Writes JSON with msgspec, which also knows ids and times, and is several times as fast."""
+
+    def render(self, data: Any, *context: Any, **options: Any) -> bytes:
+        return msgspec.json.encode(data)
+
+
 class RecallView(TenantView):
+    renderer_classes = (AnswerRenderer,)
     needs = {"POST": Permission.RECALL}
 
     @extend_schema("recall", request=RecallSerializer, responses=ExplainedAnswerSerializer)

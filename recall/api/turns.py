@@ -13,7 +13,10 @@ from rest_framework.response import Response
 
 from recall.api import source_formats
 from recall.api.source_formats import WIDEN
+from recall.models import Version
+from recall.models.scopes import ScopeKey
 from recall.models.sources import USER
+from recall.retrieval.chats import prepare_next_recall
 from recall.sources import reasoning, turns
 from recall.sources.drafts import Draft
 from recall.sources.write import write
@@ -126,12 +129,15 @@ class TurnsView(TenantView):
         body = self.body(TurnsSerializer)
         placing = {name: body[name] for name in (*PLACING, "widen") if body.get(name) is not None}
         drafts: list[Draft] = [replace(turn["draft"], **placing | turn["details"]) for turn in body["turns"]]
-        return source_formats.many(
-            write(
-                actor=self.actor,
-                drafts=drafts,
-                wait=body["wait"],
-                batch="turns",
-                idempotency=self.idempotency,
-            )
+        written = write(
+            actor=self.actor, drafts=drafts, wait=body["wait"], batch="turns", idempotency=self.idempotency
         )
+        if written[-1].status == Version.Status.READY:
+            whose = drafts[-1].address_over(ScopeKey())
+            prepare_next_recall(
+                [each.id for each in written],
+                tenant=self.actor.tenant,
+                user_id=whose.user_id,
+                case_id=whose.case_id,
+            )
+        return source_formats.many(written)

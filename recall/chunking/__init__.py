@@ -23,7 +23,7 @@ def cut(
         return []
     # Most texts this short are one chunk, and counting tokens is quicker than finding their offsets. An ASCII
     # character is at most one token, and SentencePiece may put one more token in front.
-    if (len(text) < size and text.isascii()) or (len(text) <= 2 * size and tokenizer.count(text) <= size):
+    if (len(text) < size and text.isascii()) or (len(text) <= 4 * size and tokenizer.count(text) <= size):
         return [Span(len(text) - len(text.lstrip()), len(text.rstrip()))]
     cutter = Cutter(text, tokenizer=tokenizer, size=size, overlap=overlap)
     if cutter.fits(cutter.whole):

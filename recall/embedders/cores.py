@@ -46,7 +46,7 @@ class Cores:
     def __init__(self) -> None:
         shared = _duty is Duty.WEB
         most = MAX_THREADS_FOR_A_TEXT if shared else MAX_THREADS
-        threads = whole_setting("RECALLD_EMBEDDER_THREADS", min(most, _usable_cores()))
+        threads = whole_setting("RECALLD_EMBEDDER_THREADS", min(most, usable_cores()))
         self.threads_for_a_batch = threads if shared else 1
         self._yields = _duty is Duty.WORKER
         initializer = _give_way if self._yields else None
@@ -67,7 +67,7 @@ class Cores:
                 future.cancel()
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 

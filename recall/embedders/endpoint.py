@@ -11,15 +11,17 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import httpx2
 import numpy as np
-import openai
 
 from recall.embedders.base import Embedded, Vectors, unit
 from recall.embedders.errors import EmbedderError, EmbedderMisconfigured, EmbedderUnavailable
 from recall.embedders.names import MAX_DIMENSIONS
+
+if TYPE_CHECKING:  # Functions import it when they need it, which saves most processes 20 MB.
+    import openai
 
 _LONGEST_WAIT = 900.0
 _BILLING = re.compile(r"insufficient_quota|credit_balance_exhausted|(spend|usage)_limit_exceeded")
@@ -87,8 +89,10 @@ class Dialect:
     extra_fields: Mapping[str, object] = field(default_factory=dict)
 
 
-def connect(address: ProviderAddress) -> tuple[openai.OpenAI, dict[str, str | openai.Omit]]:
+def connect(address: ProviderAddress) -> "tuple[openai.OpenAI, dict[str, str | openai.Omit]]":
     """Return a client for the address, and the headers that each of its requests must carry."""
+    import openai
+
     url, key = address.checked_url(), address.checked_key()
     base = url.path.rstrip("/").removesuffix("/embeddings").removesuffix("/chat/completions")
     client = openai.OpenAI(
@@ -113,6 +117,8 @@ class Endpoint:
         self._embeddings = client.embeddings
 
     def post(self, texts: Sequence[str], *, deadline: float) -> Embedded:
+        import openai
+
         try:
             return self._read(self._send(texts, deadline=deadline), texts)
         except openai.APIStatusError as error:
@@ -222,8 +228,10 @@ def _decode(embedding: Any) -> Vectors:
     return vector
 
 
-def _without_openai_headers(key: str) -> dict[str, str | openai.Omit]:
+def _without_openai_headers(key: str) -> "dict[str, str | openai.Omit]":
     """Cancel the OpenAI headers that the SDK reads from the environment and would send to any server."""
+    import openai
+
     custom = [
         line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()
     ]

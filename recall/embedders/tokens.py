@@ -1,17 +1,22 @@
 """Find the token offsets in texts of any length."""
 
+import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, repeat
 from pathlib import Path
+
+os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # `Cores` decides how many threads there are.
 
 import numpy as np
 import tokenizers
 from numpy.typing import NDArray
+from tokenizers.pre_tokenizers import BertPreTokenizer
 
 # Tokenizers take hundreds of bytes a character, and some take quadratic time over an unbroken run.
 _PIECE = 8_000
+_WORDS_COUNTED = 50_000
 
 
 class PiecewiseTokenizer(ABC):
@@ -41,10 +46,28 @@ class ModelTokenizer(PiecewiseTokenizer):
         # A literal "[SEP]" in a text is treated as ordinary text.
         self._tokenizer.encode_special_tokens = True
         self.special_tokens: int = self._tokenizer.num_special_tokens_to_add(False)
+        self._reads_word_by_word = isinstance(self._tokenizer.pre_tokenizer, BertPreTokenizer)
+        self._counts: dict[int, int] = {}
+        """Looking a word up is far quicker than tokenizing it. Its hash is kept, and never its text."""
+
+    def count(self, text: str) -> int:
+        if len(text) > _PIECE or not self._reads_word_by_word:
+            return super().count(text)
+        words = text.split()
+        known = list(map(self._counts.get, map(hash, words), repeat(0)))
+        if all(known):
+            return sum(known)
+        return sum(count or self._count_word(word) for word, count in zip(words, known, strict=True))
+
+    def _count_word(self, word: str) -> int:
+        if len(self._counts) >= _WORDS_COUNTED:
+            self._counts.clear()
+        count = self._counts[hash(word)] = len(self._tokenizer.encode(word, add_special_tokens=False))
+        return count
 
     def ids(self, text: str, *, limit: int) -> list[int]:
         """Return the token ids that the model reads, including the special tokens."""
-        encoding = self._tokenizer.encode(text, add_special_tokens=False)
+        [encoding] = self._tokenizer.encode_batch_fast([text], add_special_tokens=False)  # It skips offsets.
         encoding.truncate(limit - self.special_tokens)
         return list(self._tokenizer.post_process(encoding).ids)
 

@@ -11,7 +11,7 @@ from django.db.models import F
 
 from recall.chunking import Tokenizer, cut
 from recall.embedders import EmbedderError, PassageText, TextRejected, Vectors
-from recall.masking import mask
+from recall.indexing.embeddable import Embeddable
 from recall.models import Chunk, Version
 from recall.models.sources import KINDS
 from recall.parsers import Section
@@ -68,12 +68,11 @@ class PendingVersion:
         """Return a chunk as the embedder may see it."""
         if not self.masked:
             return piece.passage
-        return PassageText(self._masked_text[piece.start : piece.end], piece.passage.speaker)
+        return PassageText(self._embeddable.chunk(piece.start, piece.end), piece.passage.speaker)
 
     @cached_property
-    def _masked_text(self) -> str:
-        # The whole turn is masked at once, because a secret can span two chunks.
-        return mask(self.version.text)
+    def _embeddable(self) -> Embeddable:
+        return Embeddable(self.version.text, role=self.version.role)
 
     def cut(self, *, tokenizer: Tokenizer, policy: Policy) -> None:
         """Fill in `pieces`, unless an earlier slice has cut the text or it is not to be indexed."""

@@ -4,14 +4,13 @@ from collections.abc import Iterable
 from functools import lru_cache
 from uuid import UUID
 
-from django.db import connection
-
 from recall.embedders import Embedded, Embedder, EmbedderError, EmbedderMisconfigured, PassageText, Vectors
 from recall.masking import mask
-from recalld_core.db.isolation import in_tenant
+from recalld_core.db import sql
+from recalld_core.db.isolation import autocommit_in_tenant
 
 _ADD_USE = """
-    INSERT INTO recall_embedderuse AS use (tenant_id, embedder, dimensions, tokens) VALUES (%s, %s, %s, %s)
+    INSERT INTO recall_embedderuse AS use (tenant_id, embedder, dimensions, tokens) VALUES ($1, $2, $3, $4)
     ON CONFLICT (tenant_id, embedder) DO UPDATE SET tokens = use.tokens + excluded.tokens
     RETURNING dimensions
 """
@@ -20,6 +19,19 @@ _ADD_USE = """
 def embed_query(text: str, *, tenant_id: UUID, embedder: Embedder) -> Vectors:
     result = embedder.attempt_query(mask(text))
     return _accounted(result, tenant_id=tenant_id, embedder_id=embedder.id).vectors()[0]
+
+
+def embed_query_on_credit(
+    text: str, *, tenant_id: UUID, embedder: Embedder, begun: Embedded | None = None
+) -> tuple[Vectors, list[sql.Statement]]:
+    """Embed a query, and return with its vector what the caller must run to count its tokens.
+
+    A recall runs that with its receipt, which saves a commit. `begun` is the answer of a head start.
+    """
+    result = begun or embedder.attempt_query(mask(text))
+    uncounted = Embedded(result.outcomes, tokens=0)
+    [vector] = _accounted(uncounted, tenant_id=tenant_id, embedder_id=embedder.id).vectors()
+    return vector, [(_ADD_USE, [tenant_id, embedder.id, len(vector), result.tokens])] if result.tokens else []
 
 
 def embed_round(
@@ -58,12 +70,12 @@ def _accounted(result: Embedded, *, tenant_id: UUID, embedder_id: str) -> Embedd
 
 
 def _add_use(tenant_id: UUID, embedder_id: str, dimensions: int, tokens: int) -> int:
-    with in_tenant(tenant_id), connection.cursor() as cursor:
-        cursor.execute(_ADD_USE, [tenant_id, embedder_id, dimensions, tokens])
-        return int(cursor.fetchone()[0])
+    with autocommit_in_tenant(tenant_id):
+        [[(recorded,)]] = sql.run([(_ADD_USE, [tenant_id, embedder_id, dimensions, tokens])], writes=True)
+    return int(recorded)
 
 
 @lru_cache(maxsize=10_000)
 def _recorded_size(tenant_id: UUID, embedder_id: str, dimensions: int) -> int:
-    """Return the embedder's recorded dimensions. A local model has no tokens to add, so this is cached."""
+    """Return the embedder's recorded dimensions. They never change, so they are cached."""
     return _add_use(tenant_id, embedder_id, dimensions, 0)

@@ -8,7 +8,7 @@ from recall.embedders import PassageText
 from recall.indexing.publish import add_postings
 from recall.indexing.serving import lock_sources
 from recall.models import Passage, Posting
-from recalld_core import jobs
+from recalld_core import jobs, ledger
 from recalld_core.db.isolation import in_tenant
 from recalld_core.jobs import Again
 from recalld_core.models import Job
@@ -51,6 +51,9 @@ def rebuild_slice(job: Job) -> Again | None:
         Passage.objects.bulk_update(terms, ["length"])
         Posting.objects.filter(passage_id__in=sources).delete()
         add_postings(terms)
+        if len(sources) < SLICE_PASSAGES:
+            with ledger.new_page() as page:
+                page.append(ledger.Action.KEYWORDS_REBUILT, actor=job.actor, language=language)
     job.counts["passages"] = job.counts.get("passages", 0) + len(terms)
     if len(sources) < SLICE_PASSAGES:
         return None

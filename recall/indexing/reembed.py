@@ -22,10 +22,11 @@ from recall.embedders import (
     resolve_embedder_id,
 )
 from recall.indexing.backlog import pause_after, seconds_to_wait
+from recall.indexing.embeddable import Embeddable
 from recall.indexing.embedding import embed_round
 from recall.indexing.publish import add_vectors
 from recall.indexing.serving import lock_sources
-from recall.masking import MASK, mask
+from recall.masking import MASK
 from recall.models import Chunk, EmbedderUse, Passage, Vector, Version
 from recall.models.sources import MASKED_KINDS
 from recalld_core import jobs, ledger
@@ -44,6 +45,9 @@ GRACE = timedelta(minutes=2)
 KEPT_AFTER_FAILURE = timedelta(days=7)
 
 SAMPLED_PASSAGES = 200
+
+CANCELLED, NOT_SWITCHED = "cancelled", "Not switched"
+"""A move's `error` starts with one of these if it was cancelled, or if refused passages stopped it."""
 
 
 def checked_embedder(*, actor: Actor, embedder: str) -> str:
@@ -99,7 +103,7 @@ def cancel_reembedding(*, actor: Actor, job_id: UUID) -> Job:
             raise Conflict(
                 "Only a move to another embedder can be cancelled, before it ends.", code="not_cancellable"
             )
-        job.status, job.error, job.finished_at = Job.Status.FAILED, "cancelled", timezone.now()
+        job.status, job.error, job.finished_at = Job.Status.FAILED, CANCELLED, timezone.now()
         job.save(update_fields=["status", "error", "finished_at"])
         stop_moving(job, keep_for_another_try=False)
     return job
@@ -169,15 +173,15 @@ def passages_lacking(embedder_id: str, *, tenant: Tenant) -> QuerySet[Passage]:
 
 
 def texts_to_embed(passages: Sequence[Passage]) -> dict[UUID, PassageText]:
-    """Return each passage as an embedder may see it, which for a turn means with its secrets masked."""
+    """Return each passage as an embedder may see it."""
     texts = {passage.id: passage.text for passage in passages}
     of_turns = Chunk.objects.filter(passage_id__in=texts, version__source__kind__in=MASKED_KINDS)
     places = list(of_turns.values_list("passage_id", "version_id", "start", "end"))
     turns = Version.objects.filter(id__in={version_id for _, version_id, _, _ in places})
-    masked = {version_id: mask(text) for version_id, text in turns.values_list("id", "text")}
+    masked = {key: Embeddable(text, role=role) for key, text, role in turns.values_list("id", "text", "role")}
     for passage_id, version_id, start, end in places:
         # A version that was erased between the two reads has nothing to send.
-        texts[passage_id] = masked[version_id][start:end] if version_id in masked else MASK
+        texts[passage_id] = masked[version_id].chunk(start, end) if version_id in masked else MASK
     return {passage.id: PassageText(texts[passage.id], passage.speaker) for passage in passages}
 
 
@@ -210,6 +214,7 @@ def _embed(job: Job, passages: list[Passage], texts: dict[UUID, PassageText], em
         job.params["after"] = str(passage_id)
         if isinstance(outcome, TextRejected):
             job.params["rejected"].append(str(passage_id))
+            job.params["refusal"] = str(outcome)
         elif isinstance(outcome, EmbedderError):
             obstacle = obstacle or outcome
         else:
@@ -266,7 +271,7 @@ def _fail_for_rejections(job: Job) -> Stop:
         sources = sorted({str(source_id) for source_id in refused.values_list("source_id", flat=True)})
         stop_moving(job)
     return Stop(
-        f"Not switched: the embedder refused {len(job.params['rejected'])} passages, of sources such as "
+        f"{NOT_SWITCHED}: the embedder refused {len(job.params['rejected'])} passages, of sources such as "
         f"{', '.join(sources[:5])}. Ask again to resume; allow_missing skips up to {MAX_REJECTED}."
     )
 

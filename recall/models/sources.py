@@ -19,6 +19,8 @@ PAIR = "exchange"
 """The role of a turn that holds a question and its answer."""
 USER_ROLES = (USER, "human", "customer")
 ASKING_ROLES, ANSWERING_ROLES = (*USER_ROLES, PAIR), (ASSISTANT, PAIR)
+NOTE = "note"
+"""The role of a turn that staff added to a case for their colleagues."""
 FACT = "fact"
 """The role of every version of a fact."""
 SUMMARY = "summary"
@@ -294,6 +296,9 @@ class Version(TenantModel):
             ),
             models.Index(
                 fields=["tenant_id", "accepted_at"], condition=Q(turn__isnull=False), name="turns_by_time"
+            ),
+            models.Index(
+                fields=["tenant_id", "scope", "sha256"], condition=Q(turn__isnull=False), name="turns_by_text"
             ),
             models.Index(fields=["tenant_id", "valid_from"], name="versions_by_validity"),
             models.Index(

@@ -4,7 +4,7 @@ A product names the recall that an answer drew on, but the answer seldom uses ev
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 
 from recall import keywords
@@ -18,8 +18,8 @@ MIN_TERMS, MIN_SHARE = 2, 0.4
 class GivenHit:
     """A chunk that the model was given before it answered."""
 
-    text: str | None
-    """The text is None if the chunk has been erased."""
+    terms: Set[str] | None
+    """These are the chunk's keyword terms, or None if it has been erased."""
     match: float
     """How well the chunk matched the recall's query."""
     is_users: bool
@@ -30,7 +30,7 @@ class GivenHit:
 def used_changed_hit(answer: str, hits: Sequence[GivenHit], *, knee: float, language: str) -> bool:
     """Say whether the answer rests on a hit that has changed since. `hits` are best first."""
     # An erased hit cannot be compared with the answer, so a sure match is assumed to have been used.
-    if any(hit.text is None and hit.match >= knee for hit in hits):
+    if any(hit.terms is None and hit.match >= knee for hit in hits):
         return True
     repeated = _repeated_hits(answer, hits, language=language)
     if any(hit.changed for hit in repeated):
@@ -44,10 +44,10 @@ def used_changed_hit(answer: str, hits: Sequence[GivenHit], *, knee: float, lang
 
 def _repeated_hits(answer: str, hits: Sequence[GivenHit], *, language: str) -> list[GivenHit]:
     """Return for each sentence of the answer the hit that it repeats, if any. An unchanged hit wins a tie."""
-    terms_of = [(hit, keywords.terms(hit.text or "", language=language).keys()) for hit in hits]
+    terms_of = [(hit, hit.terms or frozenset()) for hit in hits]
     repeated = []
     for sentence in _SENTENCE_END.split(answer):
-        terms = keywords.terms(sentence, language=language).keys()
+        terms = set(keywords.terms(sentence, language=language))
         shared, hit = max(
             ((len(terms & held), hit) for hit, held in terms_of),
             key=lambda each: (each[0], not each[1].changed),

@@ -1,6 +1,6 @@
 """The inputs of ranking: the candidate passages and the rules.
 
-A recall makes about a hundred candidates. Their classes are not frozen, since that would triple the cost.
+A recall makes about a hundred candidates, so their classes are structs, which cost less than dataclasses.
 """
 
 import re
@@ -9,13 +9,15 @@ from datetime import datetime, timedelta
 from enum import Enum, StrEnum, auto
 from uuid import UUID
 
+from msgspec import Struct
+
 _SENTENCE = re.compile(r"[^.!?\n\u3002\uff01\uff1f\u061f]+.?")
 _QUESTION_MARKS = ("?", "\uff1f", "\u061f")
+_NO_VERSION = UUID(int=0)
 MAX_TERMS_BESIDE_A_QUESTION = 4
 
 
-@dataclass(slots=True, kw_only=True)
-class Turn:
+class Turn(Struct, kw_only=True):
     stated: float
     """The estimated number of the turn's terms that are outside its questions."""
     asks: bool = False
@@ -24,6 +26,9 @@ class Turn:
     role: str = ""
     position: int | None = None
     """The turn's position in its session."""
+    version_id: UUID = _NO_VERSION
+    start: int = 0
+    """The place of the passage in the text of that version."""
     beside: tuple[UUID, ...] = ()
     """The passages, among the best matches, that are near this turn in its session."""
 
@@ -53,8 +58,7 @@ class Withheld(Enum):
     """The chunk opens a question-and-answer pair. The user's question can still be recalled."""
 
 
-@dataclass(slots=True, kw_only=True)
-class Candidate:
+class Candidate(Struct, kw_only=True):
     passage_id: UUID
     chunk_id: UUID
     occurred_at: datetime
@@ -84,7 +88,7 @@ class Candidate:
     fact: str | None = None
     """The category of a fact in the user's profile, or `summary`. Neither is ever a result."""
     may_follow_up: bool = False
-    """Whether the turn holds a word that can announce a change to an earlier statement."""
+    """Whether this is one of the latest turns that announce a change."""
     is_echo: bool = False
     """Whether the turn only repeats the query or a later turn, or is a reply that knew nothing."""
 
@@ -92,9 +96,6 @@ class Candidate:
     def when(self) -> tuple[datetime, UUID]:
         """Return a key that sorts by time. Turns with one time sort in the order of their writing."""
         return self.occurred_at, self.chunk_id
-
-    def same_voice(self, turn: Turn) -> bool:
-        return self.turn is not None and (self.turn.role, self.turn.speaker) == (turn.role, turn.speaker)
 
     @property
     def is_left_out(self) -> bool:

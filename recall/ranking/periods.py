@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
+from functools import lru_cache
 
 from dateparser.date import DateDataParser
 from dateparser.search import search_dates
@@ -118,6 +119,7 @@ def _period(phrase: str, today: date, locale: str, *, is_dated: bool) -> Period 
     return Period(first=first, last=last, is_dated=is_dated, any_year=any_year)
 
 
+@lru_cache(maxsize=1024)
 def _parse(phrase: str, today: date, locale: str) -> tuple[date, str] | None:
     """Return the day that a phrase names, and whether it stands for a day, a week, a month or a year."""
     noon = datetime.fromisoformat(f"{today}T12:00")

@@ -3,26 +3,22 @@
 `compose` shows the steps. The constants were chosen on BEAM and on the stories in `benchmarks/person`.
 """
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from functools import cached_property
 from uuid import UUID
 
-import numpy as np
-
 from recall.embedders import Vectors
-from recall.keywords import terms
 from recall.ranking import wording
 from recall.ranking.candidates import Candidate, Rules, Step
 from recall.ranking.query import QueryAnalysis
-from recall.ranking.quotes import USUAL_QUOTE, best_span, without_closing_request
+from recall.ranking.quotes import SHORT_TURN, USUAL_QUOTE, best_span, without_closing_request
+from recall.ranking.said import FILLER, UNREAD, Said
 from recall.ranking.scoring import Score, Section
 from recall.ranking.selection import Miss, Selection, select
 from recall.ranking.wording import Intent
-from recall.sentences import Span, is_question, sentence_spans
+from recall.sentences import Span
 
 SHORTLIST = 50
 ALWAYS = ("safety", "instruction")
@@ -37,73 +33,25 @@ LONG_QUOTES, LONG_QUOTE = 2, 600
 """The best few turns are quoted at greater length."""
 LABEL_TOKENS, DATE_TOKENS = 2, 6
 """A line's speaker costs this many tokens, and its date that many."""
+ROOM_FOR_A_CUT = 40
+"""With fewer tokens left, no quote is cut from a long answer. Cutting is slow, and it would seldom fit."""
 STATEMENTS_FOLLOWED, CHANGES_EACH = 4, 2
 BRIEF_CHANGE = 160
 """A longer sentence with a word such as "actually" is seldom a correction."""
 REPEATED_SESSION = 0.97
 """In an overview, each further quote from one session counts for this much of the one before."""
 DECISION_BONUS = 0.12
+OVERVIEW_SEEDS = 2
 OVERVIEW_ROLE_POWER = 0.5
 """An overview also needs the assistant's conclusions, so the cut to an assistant's turn is milder."""
 EXACT_MATCH = 0.97
 SHORT_REPLY = 60
-
-_FILLER = terms(
-    "really very just also too quite lot said go do remember know tell remind again please",
-    language="english",
-).keys()
-_FIGURE = re.compile(r"\d+")
-_CORRECTED_FIGURE = re.compile(r"\b(?:not|instead of|from)\s+\W?(\d+)", re.IGNORECASE)
-
-
-@dataclass(kw_only=True)
-class Said:
-    """A turn's passage or a fact, with the text and the vectors that scoring did without."""
-
-    text: str
-    vectors: Vectors
-    session: UUID | None
-    language: str
-    turn_id: UUID | None
-    """This is the turn itself, or the turn in which the fact was noticed."""
-    is_corrected: bool
-    """Whether this is a fact that the product has corrected since it was noticed."""
-
-    @cached_property
-    def content(self) -> frozenset[str]:
-        return frozenset(terms(self.text, language=self.language).keys() - _FILLER)
-
-    @cached_property
-    def is_all_questions(self) -> bool:
-        return all(is_question(self.text[start:end]) for start, end in sentence_spans(self.text))
-
-    @cached_property
-    def change(self) -> str:
-        """Return the first sentence that announces a change, or a blank if there is none."""
-        if not wording.announces_change(self.text):
-            return ""
-        sentences = (self.text[start:end] for start, end in sentence_spans(self.text))
-        return next(filter(wording.announces_change, sentences), "")
-
-    def cosine(self, other: "Said") -> float:
-        return (
-            float((self.vectors @ other.vectors.T).max()) if self.vectors.size and other.vectors.size else 0.0
-        )
-
-    def best_window(self, query: Vectors | None) -> Span:
-        """Estimate where the window nearest to the query is. Windows are about equally long."""
-        if query is None or not self.vectors.size:
-            return 0, len(self.text)
-        place, size = int(np.argmax(self.vectors @ query)), len(self.text) / len(self.vectors)
-        return int(place * size), int((place + 1) * size)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Person:
     """Everything that `compose` needs besides the scores."""
 
-    said: Mapping[UUID, Said]
-    """This holds the passages that `shortlist` asked for."""
     query: Vectors | None
     weights: Mapping[str, float]
     """These are the weights of the query's terms."""
@@ -113,12 +61,9 @@ class Person:
     quotes_more: bool
     """Whether turns are quoted beyond the results. A recall over the whole tenant is of no one person."""
 
-    def of(self, score: Score) -> Said:
-        return self.said[score.candidate.passage_id]
-
 
 def shortlist(selection: Selection, reading: QueryAnalysis) -> list[Score]:
-    """Return the turns and facts whose text `compose` needs."""
+    """Return the turns and facts whose `said` must be filled in for `compose`."""
     turns = [each for each in selection.qualified if each.candidate.turn][: SHORTLIST + len(selection.hits)]
     others = [
         each
@@ -133,7 +78,7 @@ def shortlist(selection: Selection, reading: QueryAnalysis) -> list[Score]:
 
 def compose(selection: Selection, reading: QueryAnalysis, rules: Rules, person: Person) -> Selection:
     """Drop the turns that add nothing, and fill the person's budget with facts and quotes."""
-    known = [each for each in selection.scores if each.candidate.passage_id in person.said]
+    known = [each for each in selection.scores if each.said is not UNREAD]
     turns = [each for each in known if each.candidate.turn]
     if rules.threshold is None and Step.ECHOES in rules.steps:
         echoes = set(map(id, turns if wording.is_courtesy(reading.subject) else _echoes(turns, person)))
@@ -144,7 +89,7 @@ def compose(selection: Selection, reading: QueryAnalysis, rules: Rules, person: 
         selection = select(selection.scores, reading, rules)
     allowed = [each for each in known if _is_allowed(each, rules)]
     turns = [each for each in allowed if each.candidate.turn]
-    results = [it for it in selection.hits if it.candidate.passage_id in person.said and it.quote is None]
+    results = [it for it in selection.hits if it.said is not UNREAD and it.quote is None]
 
     page = _Page(person, reading, room=person.budget)
     for each in results:
@@ -153,21 +98,21 @@ def compose(selection: Selection, reading: QueryAnalysis, rules: Rules, person: 
         return selection
     lines = [each for each in allowed if each.candidate.fact == Section.SUMMARY]
     allowed = [each for each in allowed if each.candidate.fact != Section.SUMMARY]
-    facts = page.add_profile(_profile(allowed, reading, rules, person) if Step.PROFILE in rules.steps else [])
+    facts = page.add_profile(_profile(allowed, reading, rules) if Step.PROFILE in rules.steps else [])
     page.add_summary(lines)
     if reading.intent is Intent.OVERVIEW and Step.OVERVIEW in rules.steps:
-        quotes = _overview(turns, person)
+        quotes = _overview(turns)
     else:
-        quotes = _relevant([each for each in selection.qualified if each.candidate.passage_id in person.said])
+        quotes = _relevant([each for each in selection.qualified if each.said is not UNREAD])
     statements = [each for each in (*results, *quotes) if _is_users(each.candidate)][:STATEMENTS_FOLLOWED]
     if Step.CHANGES in rules.steps:
-        for each in _later_changes([*statements, *facts], allowed, rules, person):
+        for each in _later_changes([*statements, *facts], allowed, rules):
             page.add(each, Section.PROFILE if each.candidate.fact else Section.QUOTE)
     for each in quotes if Step.QUOTES in rules.steps else ():
         page.add(each, Section.QUOTE)
-    corrections = {person.of(each).turn_id: each for each in allowed if person.of(each).is_corrected}
+    corrections = {each.said.turn_id: each for each in allowed if each.said.is_corrected}
     for each in list(page.added):
-        if each.candidate.turn and (correction := corrections.get(person.of(each).turn_id)):
+        if each.candidate.turn and (correction := corrections.get(each.said.turn_id)):
             each.changed = True
             page.add(correction, Section.PROFILE, always=True)
     extras = [each for each in page.added if each.section is not Section.RESULT]
@@ -182,7 +127,8 @@ class _Page:
     reading: QueryAnalysis
     room: int
     added: list[Score] = field(default_factory=list)
-    lines: list[str] = field(default_factory=list)
+    lines: str = ""
+    """The lines so far. A NUL ends each, since no stored text has one."""
     turns: set[object] = field(default_factory=set)
     days: set[date] = field(default_factory=set)
     refused: dict[UUID, Miss] = field(default_factory=dict)
@@ -206,42 +152,46 @@ class _Page:
 
     def add(self, score: Score, section: Section, *, always: bool = False) -> bool:
         """Add a line, unless it does not fit or the page says the same already."""
-        said, turn = self.person.of(score), score.candidate.turn
+        said, turn = score.said, score.candidate.turn
         place = (said.session, turn.position) if turn and said.session else score.candidate.passage_id
-        if score.quote or (not always and (self.room <= DATE_TOKENS or place in self.turns)):
+        is_long_answer = turn and turn.is_assistants and len(said.text) > SHORT_TURN
+        least = (
+            ROOM_FOR_A_CUT if is_long_answer and self.reading.intent is not Intent.OVERVIEW else DATE_TOKENS
+        )
+        if score.quote or (not always and (self.room <= least or place in self.turns)):
             self.refused[score.candidate.chunk_id] = Miss.NO_ROOM
             return False
         start, end = self._span(score) if turn else (0, len(said.text))
         line = said.text[start:end]
         day = score.candidate.occurred_at.date() if turn else None
         cost = self.person.count_tokens(line) + LABEL_TOKENS + DATE_TOKENS * (day not in self.days)
-        is_repeat = score.candidate.fact not in ALWAYS and any(line in other for other in self.lines)
+        is_repeat = score.candidate.fact not in ALWAYS and line in self.lines
         if not always and (cost > self.room or is_repeat):
             self.refused[score.candidate.chunk_id] = Miss.ALREADY_SAID if is_repeat else Miss.NO_ROOM
             return False
         score.section, score.quote = section, (start, end)
         self.room -= cost
         self.added.append(score)
-        self.lines.append(line)
+        self.lines += f"{line}\0"
         self.turns.add(place)
         self.days.update([day] if day else [])
         return True
 
     def _span(self, score: Score) -> Span:
-        said, person = self.person.of(score), self.person
+        said, person = score.said, self.person
         if _is_users(score.candidate):
             length = USUAL_QUOTE if len(self.added) < 2 * LONG_QUOTES else 0
         else:
             is_asked_for = self.reading.intent is Intent.ASSISTANT and len(self.added) < LONG_QUOTES
             length = LONG_QUOTE if is_asked_for else USUAL_QUOTE
-        window = said.best_window(person.query)
         if self.reading.intent is Intent.OVERVIEW:
             length = 0  # One sentence from each of many turns tells more of a whole than a few long quotes.
-        if said.change and len(said.change) <= BRIEF_CHANGE and _is_users(score.candidate):
+        if _is_users(score.candidate) and said.change and len(said.change) <= BRIEF_CHANGE:
             length = USUAL_QUOTE  # The change itself must not be cut off.
-        span = best_span(
-            said.text, weights=person.weights, window=window, language=said.language, length=length
-        )
+        span = 0, len(said.text)
+        if len(said.text) > max(length, SHORT_TURN):
+            window = said.best_window(person.query)
+            span = best_span(said.sentences, weights=person.weights, window=window, length=length)
         return without_closing_request(said.text, span) if self.reading.intent is Intent.OVERVIEW else span
 
 
@@ -262,23 +212,25 @@ def _is_allowed(score: Score, rules: Rules) -> bool:
 
 
 def _echoes(turns: Sequence[Score], person: Person) -> Iterator[Score]:
-    """Find earlier askings of the query, replies that knew nothing, and turns that a later one repeats."""
-    asked = person.query_terms - _FILLER
-    kept: list[Score] = []
+    """Find earlier askings of the query, replies that knew nothing, and turns that a later one repeats.
+
+    A repeat has the very same terms, since "the budget is 55k" and "is 40k" are near in meaning and differ.
+    """
+    asked = person.query_terms - FILLER
+    later: dict[object, list[Said]] = {}
     for score in sorted(turns, key=lambda each: each.candidate.when, reverse=True):
-        said, turn = person.of(score), score.candidate.turn
+        said, turn = score.said, score.candidate.turn
         assert turn
         if turn.is_assistants:
-            if wording.is_empty_reply(said.text):
+            if said.is_empty_reply:
                 yield score
-        elif (
-            wording.is_courtesy(said.text)
-            or _only_asks(said, asked)
-            or any(_repeats(person.of(later), said) and later.candidate.same_voice(turn) for later in kept)
-        ):
+        elif said.is_courtesy or _only_asks(said, asked):
             yield score
-        else:
-            kept.append(score)
+        elif said.content:
+            alike = later.setdefault((said.content, turn.role, turn.speaker), [])
+            if any(each.is_all_questions == said.is_all_questions for each in alike):
+                yield score
+            alike.append(said)
 
 
 def _only_asks(said: Said, asked: frozenset[str]) -> bool:
@@ -288,18 +240,12 @@ def _only_asks(said: Said, asked: frozenset[str]) -> bool:
     return said.is_all_questions
 
 
-def _repeats(later: Said, earlier: Said) -> bool:
-    """The terms must be the same, since "the budget is 55k" and "is 40k" are near in meaning and differ."""
-    is_same = bool(earlier.content) and earlier.content == later.content
-    return is_same and later.is_all_questions == earlier.is_all_questions
-
-
-def _profile(scores: Sequence[Score], reading: QueryAnalysis, rules: Rules, person: Person) -> list[Score]:
+def _profile(scores: Sequence[Score], reading: QueryAnalysis, rules: Rules) -> list[Score]:
     """Return the facts that always count, and then those that bear on the query."""
     oldest_first = sorted(
         (each for each in scores if each.candidate.fact), key=lambda each: each.candidate.when
     )
-    latest_of_each = {person.of(each).content or id(each): each for each in oldest_first}
+    latest_of_each = {each.said.content or id(each): each for each in oldest_first}
     facts = sorted(latest_of_each.values(), key=lambda each: -each.match)
     always = [each for category in ALWAYS for each in facts if each.candidate.fact == category]
     others = [each for each in facts if each.candidate.fact not in ALWAYS]
@@ -311,7 +257,7 @@ def _profile(scores: Sequence[Score], reading: QueryAnalysis, rules: Rules, pers
         each
         for each in others
         if each.match > needed.get(each.candidate.fact or "", rules.floor)
-        or (each.candidate.fact != "private" and any(it.search(person.of(each).text) for it in answers))
+        or (each.candidate.fact != "private" and any(it.search(each.said.text) for it in answers))
     ]
     return always + relevant[:RELEVANT_FACTS]
 
@@ -322,68 +268,66 @@ def _relevant(qualified: Sequence[Score]) -> list[Score]:
     return [each for each in turns if each.date or each.relevance >= SHARE_OF_BEST_QUOTE * turns[0].relevance]
 
 
-def _overview(turns: Sequence[Score], person: Person) -> list[Score]:
+def _overview(turns: Sequence[Score]) -> list[Score]:
     """Return the key statements on the query's subject, spread over the sessions and with the latest first.
 
     A broad query shares few words with them, so they are also compared with the turns that match it best.
     """
-    seeds = [person.of(each) for each in sorted(turns, key=lambda each: -each.match)[:3]]
+    seeds = [each.said for each in sorted(turns, key=lambda each: -each.match)[:OVERVIEW_SEEDS]]
     worths: dict[int, float] = {}
     sessions: dict[UUID | None, float] = {}
     for each in turns:
-        said = person.of(each)
+        said = each.said
         worth = worths[id(each)] = max(each.match, 0.8 * max(said.cosine(seed) for seed in seeds))
         sessions[said.session] = max(sessions.get(said.session, 0.0), worth)
     for each in turns:
-        said = person.of(each)
+        said = each.said
         worth = (2 * worths[id(each)] + sessions[said.session]) / 3 if said.session else worths[id(each)]
-        if _is_users(each.candidate) and wording.records_decision(said.text):
+        if _is_users(each.candidate) and said.records_decision:
             # "Let's go with the second one" takes its subject from its session.
             worth = max(worth, 0.7 * sessions[said.session] if said.session else 0.0) + DECISION_BONUS
         worths[id(each)] = worth * each.role**OVERVIEW_ROLE_POWER
 
     taken: Counter[UUID | None] = Counter()
     for each in sorted(turns, key=lambda each: -worths[id(each)]):
-        worths[id(each)] *= REPEATED_SESSION ** taken[person.of(each).session]
-        taken[person.of(each).session] += 1
+        worths[id(each)] *= REPEATED_SESSION ** taken[each.said.session]
+        taken[each.said.session] += 1
     least = 0.35 * max(worths.values(), default=0.0)
     ranked = sorted((each for each in turns if worths[id(each)] >= least), key=lambda each: -worths[id(each)])
     statements = [each for each in ranked if _is_users(each.candidate)]
     latest = sorted(statements, key=lambda each: each.candidate.when, reverse=True)[:3]
-    return [each for said in (*latest, *ranked) for each in (said, *_confirmation(said, turns, person))]
+    return [each for said in (*latest, *ranked) for each in (said, *_confirmation(said, turns))]
 
 
-def _confirmation(score: Score, turns: Sequence[Score], person: Person) -> list[Score]:
+def _confirmation(score: Score, turns: Sequence[Score]) -> list[Score]:
     """Return the short reply to a short decision, which often names what "the second one" was."""
-    said, turn = person.of(score), score.candidate.turn
-    if not (turn and said.session and len(said.text) <= SHORT_REPLY and wording.records_decision(said.text)):
+    said, turn = score.said, score.candidate.turn
+    if not (turn and said.session and len(said.text) <= SHORT_REPLY and said.records_decision):
         return []
     reply_at = (said.session, (turn.position or 0) + 1)
     return [
         each
         for each in turns
         if each.candidate.turn
-        and (person.of(each).session, each.candidate.turn.position) == reply_at
-        and len(person.of(each).text) <= SHORT_REPLY
+        and (each.said.session, each.candidate.turn.position) == reply_at
+        and len(each.said.text) <= SHORT_REPLY
     ]
 
 
-def _later_changes(
-    statements: Sequence[Score], known: Sequence[Score], rules: Rules, person: Person
-) -> Iterator[Score]:
+def _later_changes(statements: Sequence[Score], known: Sequence[Score], rules: Rules) -> Iterator[Score]:
     """Find the later turns and facts that announce a change to these statements, and mark the statements."""
     own = [each for each in known if _is_users(each.candidate) or each.candidate.fact in ALWAYS]
-    changes = [each for each in own if person.of(each).change]
+    changes = [each for each in own if each.said.change]
     for statement in statements:
-        said = person.of(statement)
+        said = statement.said
         related = [
             each
             for each in changes
             if each.candidate.when > statement.candidate.when
-            and said.text not in person.of(each).text
-            and _is_about(person.of(each), said, rules)
+            and said.text not in each.said.text
+            and _is_about(each.said, said, rules)
         ]
-        statement.changed = any(_replaces(person.of(each), said, rules) for each in related)
+        statement.changed = any(_replaces(each.said, said, rules) for each in related)
         yield from sorted(related, key=lambda each: each.candidate.when, reverse=True)[:CHANGES_EACH]
 
 
@@ -399,12 +343,7 @@ def _replaces(later: Said, earlier: Said, rules: Rules) -> bool:
     """Return whether a change so clearly concerns a statement that the statement is marked."""
     if len(later.change) > BRIEF_CHANGE or earlier.is_all_questions:
         return False
-    if _corrects_figure(later, earlier) or wording.changes_subject_of(later.change, earlier.text):
+    if later.changed_subjects and not later.changed_subjects.isdisjoint(earlier.subjects):
         return True
-    shared = earlier.content & terms(later.change, language=later.language).keys()
+    shared = earlier.content & later.change_terms
     return 3 * len(shared) >= len(earlier.content) and earlier.cosine(later) >= rules.knee
-
-
-def _corrects_figure(later: Said, earlier: Said) -> bool:
-    """A bare correction such as "it's 55k, not 40" names no subject, but it names the figure it replaces."""
-    return not set(_CORRECTED_FIGURE.findall(later.change)).isdisjoint(_FIGURE.findall(earlier.text))

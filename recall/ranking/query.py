@@ -63,10 +63,20 @@ class QueryAnalysis:
 
 
 def read(query: str, *, speakers: Iterable[str], today: date, language: str = "english") -> QueryAnalysis:
-    """Find the periods and the speakers that a query names.
+    """Find the periods and the speakers that a query names."""
+    subject, named = without_speakers(query, speakers)
+    periods, undated = named_periods(subject, today=today, language=language)
+    return QueryAnalysis(
+        subject=subject,
+        speakers=frozenset(named),
+        periods=periods,
+        is_about_periods=bool(periods) and terms(undated, language="english").keys() <= _ASKING,
+        intent=intent_of(query),
+    )
 
-    A speaker is recognised by full name or first name.
-    """
+
+def without_speakers(query: str, speakers: Iterable[str]) -> tuple[str, set[str]]:
+    """Return the query without the speakers that it names by full name or first name, and those speakers."""
     names = _names(speakers)
     longest = max(map(len, names), default=0)
     words = list(_WORD.finditer(query)) if names else []
@@ -86,15 +96,7 @@ def read(query: str, *, speakers: Iterable[str], today: date, language: str = "e
         cut_until = words[at - 1].end()
 
     rest = " ".join("".join([*kept, query[cut_until:]]).split())
-    subject = rest if named and _WORD.search(rest) else query
-    periods, undated = named_periods(subject, today=today, language=language)
-    return QueryAnalysis(
-        subject=subject,
-        speakers=frozenset(named),
-        periods=periods,
-        is_about_periods=bool(periods) and terms(undated, language="english").keys() <= _ASKING,
-        intent=intent_of(query),
-    )
+    return rest if named and _WORD.search(rest) else query, named
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,9 @@
 """Cut the part of a turn that bears on a query, so that a context can quote it and leave the rest out."""
 
 import re
-from collections.abc import Mapping
+import sys
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from recall.keywords import terms
 from recall.sentences import Span, sentence_spans
@@ -21,35 +23,47 @@ _CLOSING_REQUEST = re.compile(
 _CODE_SIGN = re.compile(r"[{}\[\];=<>_]")
 
 
-def best_span(text: str, *, weights: Mapping[str, float], window: Span, language: str, length: int) -> Span:
+class Sentence(NamedTuple):
+    start: int
+    end: int
+    terms: tuple[str, ...]
+    substance: float
+    """This is under 1 for code, or a heading such as "Budget:", which can match and still say nothing."""
+
+
+def sentences_of(text: str, *, language: str) -> list[Sentence]:
+    sentences = []
+    for start, end in _units(text):
+        held = terms(text[start:end], language=language)
+        substance = min(1.0, held.total() / 6)
+        if len(_CODE_SIGN.findall(text, start, end)) >= 3:  # A chunk can start inside a code block.
+            substance /= 3
+        sentences.append(Sentence(start, end, tuple(map(sys.intern, held)), substance))
+    return sentences
+
+
+def best_span(
+    sentences: Sequence[Sentence], *, weights: Mapping[str, float], window: Span, length: int
+) -> Span:
     """Return the sentence that best matches the query, with as many sentences around it as fit in `length`.
 
     `weights` are those of the query's terms, and `window` is the stretch that is nearest in meaning.
     """
-    if len(text) <= max(length, SHORT_TURN):
-        return 0, len(text)
-    spans = _units(text)
-
-    def worth(span: Span) -> float:
-        held = terms(text[span[0] : span[1]], language=language)
-        is_near = span[0] < window[1] and span[1] > window[0]
-        # A heading such as "Budget:" holds the query's terms and says nothing.
-        substance = min(1.0, held.total() / 6)
-        if len(_CODE_SIGN.findall(text, *span)) >= 3:  # A chunk can start inside a code block.
-            substance /= 3
-        matched = sum(weights.get(term, 0.0) for term in held) + NEAR_BEST_WINDOW * is_near
-        return max(matched, 0.001) * substance  # Where nothing matches, substance alone decides.
-
-    worths = [worth(span) for span in spans]
+    worths = []
+    for start, end, held, substance in sentences:
+        is_near = start < window[1] and end > window[0]
+        matched = sum(filter(None, map(weights.get, held))) + NEAR_BEST_WINDOW * is_near
+        worths.append(max(matched, 0.001) * substance)  # Where nothing matches, substance alone decides.
     first = last = worths.index(max(worths))
     while fitting := [
         place
         for place in (last + 1, first - 1)
-        if 0 <= place < len(spans) and spans[max(place, last)][1] - spans[min(place, first)][0] <= length
+        if 0 <= place < len(sentences)
+        and sentences[max(place, last)].end - sentences[min(place, first)].start <= length
     ]:
         place = max(fitting, key=worths.__getitem__)
         first, last = min(first, place), max(last, place)
-    return spans[first][0], spans[last][1]
+    return sentences[first].start, sentences[last].end
 
 
 def without_closing_request(text: str, span: Span) -> Span:

@@ -1,14 +1,16 @@
 """Give documents and turns one comparable score. The benchmarks named here are in `benchmarks/quality`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from datetime import MAXYEAR, MINYEAR, date
 from enum import StrEnum
 from itertools import takewhile
 from uuid import UUID
 
+from msgspec import Struct
+
 from recall.ranking.candidates import Candidate, Rules, Step, Turn
 from recall.ranking.query import QueryAnalysis
+from recall.ranking.said import UNREAD, Said
 from recall.ranking.wording import Intent
 from recall.sentences import Span
 
@@ -22,6 +24,9 @@ KEPT_ABOVE_KNEE = 0.1
 # This value was chosen on BEAM.
 ASSISTANT_WEIGHT = 0.75
 
+_PLAIN = frozenset((0.0, 1.0))
+"""Most factors have one of these values, and rounding is slow."""
+
 
 class Section(StrEnum):
     """The list of an answer in which a chunk is given."""
@@ -32,8 +37,7 @@ class Section(StrEnum):
     SUMMARY = "summary"
 
 
-@dataclass(slots=True, kw_only=True)
-class Score:
+class Score(Struct, kw_only=True):
     candidate: Candidate
     match: float
     neighbours: float = 0.0
@@ -43,6 +47,7 @@ class Score:
     recency: float = 1.0
     role: float = 1.0
     gave_way: float = 0.0
+    said: Said = UNREAD
     section: Section = Section.RESULT
     quote: Span | None = None
     """The part of the chunk that the context quotes, if it is a turn or a fact."""
@@ -77,7 +82,7 @@ class Score:
             "usage": self.candidate.usage,
             "gave_way": self.gave_way,
         }
-        return {name: round(value, 4) for name, value in parts.items()}
+        return {name: value if value in _PLAIN else round(value, 4) for name, value in parts.items()}
 
 
 def score(candidates: Sequence[Candidate], reading: QueryAnalysis, rules: Rules) -> list[Score]:
@@ -85,7 +90,8 @@ def score(candidates: Sequence[Candidate], reading: QueryAnalysis, rules: Rules)
 
     A tie goes to the nearer, then the newer, passage.
     """
-    matches = {candidate.passage_id: match_of(candidate) for candidate in candidates}
+    # An id's number is much quicker to look up than the id.
+    matches = {candidate.passage_id.int: match_of(candidate) for candidate in candidates}
     scores = sorted((_score(each, matches, reading, rules) for each in candidates), key=_order, reverse=True)
     scores = _without_repeats(scores)
     if Step.GIVE_WAY in rules.steps:
@@ -106,17 +112,15 @@ def _keywords(candidate: Candidate) -> float:
     return (1 + candidate.keywords) / 2 if candidate.identified else candidate.keywords
 
 
-def _score(
-    candidate: Candidate, matches: Mapping[UUID, float], reading: QueryAnalysis, rules: Rules
-) -> Score:
-    own = matches[candidate.passage_id]
+def _score(candidate: Candidate, matches: Mapping[int, float], reading: QueryAnalysis, rules: Rules) -> Score:
+    own = matches[candidate.passage_id.int]
     is_old = rules.now - candidate.occurred_at > rules.recent and not candidate.recalled_often
     recency = 1 - rules.recency_penalty * is_old
     if (turn := candidate.turn) is None:
         return Score(candidate=candidate, match=own, recency=recency)
 
     # "Yes, on Tuesday" matches nothing by itself: its subject is in the turns around it.
-    best_beside = max([matches.get(each, 0.0) for each in turn.beside]) if turn.beside else 0.0
+    best_beside = max([matches.get(each.int, 0.0) for each in turn.beside]) if turn.beside else 0.0
     on_date = bool(reading.periods) and Step.DATES in rules.steps and reading.names(_day_of(candidate, rules))
     is_second = (
         turn.is_assistants and reading.intent is not Intent.ASSISTANT and Step.USER_FIRST in rules.steps

@@ -111,6 +111,8 @@ _ANSWERS_ABOUT_ONESELF = {
 """People ask for these by a noun and state them by a verb, and a small embedder hardly relates the two."""
 _DEPARTURE = _pattern("fired?|replaced?|dropped|let go|quit|left|resigned|stepped down|broke up")
 _NAME = re.compile(r"\b[A-Z][a-z]{2,}")
+_FIGURE = re.compile(r"\d+")
+_CORRECTED_FIGURE = re.compile(r"\b(?:not|instead of|from)\s+\W?(\d+)", re.IGNORECASE)
 _DECISION = _pattern(r"""
     decid(?:e|ed)|decision|agreed|chose|settled on|(?:go|going|went) with|finished|completed|launched|signed
     hired|approved|start(?:ed|ing)|deadline|budget
@@ -145,13 +147,19 @@ def announces_change(text: str) -> bool:
     return _CHANGE.search(text) is not None
 
 
-def changes_subject_of(later: str, earlier: str) -> bool:
-    """Return whether a change's verb implies the earlier subject, or says that someone in it has gone."""
-    if _DEPARTURE.search(later) and (names := _NAME.findall(later, 1)) and names[0] in _NAME.findall(earlier):
-        return True
-    return any(
-        verb.search(later) and subject.search(earlier) for verb, subject in _SUBJECT_OF_A_CHANGE.items()
-    )
+def subjects_changed_by(change: str) -> set[str]:
+    """Return what a change clearly replaces, to be compared with the `subjects_of` an earlier statement.
+
+    That is a figure, as in "it's 55k, not 40", a person who has gone, or what the change's verb implies.
+    """
+    implied = {verb.pattern for verb in _SUBJECT_OF_A_CHANGE if verb.search(change)}
+    gone = _NAME.findall(change, 1)[:1] if _DEPARTURE.search(change) else []
+    return {*_CORRECTED_FIGURE.findall(change), *gone, *implied}
+
+
+def subjects_of(statement: str) -> set[str]:
+    implied = {verb.pattern for verb, subject in _SUBJECT_OF_A_CHANGE.items() if subject.search(statement)}
+    return {*_FIGURE.findall(statement), *_NAME.findall(statement), *implied}
 
 
 def answers_to(query: str) -> list[re.Pattern[str]]:

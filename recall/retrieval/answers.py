@@ -8,8 +8,12 @@ from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
+from msgspec import Struct
+
 from recall.ranking import Miss
 from recall.ranking.scoring import Section
+
+_SECTIONS = {section.value: section for section in Section}
 
 
 class EmptyReason(StrEnum):
@@ -29,8 +33,7 @@ class Basis(StrEnum):
     """Only the question of a pair is given, because its answer is outdated or private."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Result:
+class Result(Struct, kw_only=True):
     """A chunk that a recall returns, with its scores and the labels of its source."""
 
     chunk_id: UUID
@@ -68,7 +71,7 @@ class Result:
     # A receipt keeps how a chunk was given among its `parts`, which the receipt's digest covers.
     @property
     def section(self) -> Section:
-        return Section(self.parts.get("section", Section.RESULT))
+        return _SECTIONS[self.parts.get("section", "result")]
 
     @property
     def quote(self) -> str:

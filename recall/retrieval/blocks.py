@@ -3,9 +3,10 @@
 import html
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import date, datetime
 from uuid import UUID
+
+from msgspec.structs import replace
 
 from recall.retrieval.answers import Result
 

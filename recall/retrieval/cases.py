@@ -1,12 +1,13 @@
 """Find the cases that are nearest to a query. Each case counts once, however many of its passages match."""
 
+from collections.abc import Sequence
 from uuid import UUID
 
 from django.db.models import QuerySet
 
 from recall.models import Case
 from recall.models.sources import FACT, SUMMARY
-from recall.ranking import Candidate, Score, bm25
+from recall.ranking import Candidate, Score
 from recall.ranking.scoring import match_of
 from recall.request import RecallRequest
 from recall.retrieval.answers import Result
@@ -14,18 +15,23 @@ from recall.retrieval.backends import exact
 from recall.retrieval.backends.base import Keywords, Measured
 from recall.retrieval.conditions import SearchConditions, postings_of
 from recall.retrieval.results import results_of
-from recall.retrieval.search import Search
+from recall.retrieval.search import Search, weigh_terms
 from recall.sources.visibility import listed_scopes
 from recalld_core.db.sql import Bindings, row_of
 from tenants.roles import Actor, Permission
 
 SPARE_CASES = 20
+LIKENESS_PENALTY = 0.3
+"""This weighs a case's likeness to those already chosen. It was chosen on Banking77's training enquiries."""
 
 
-def nearest_cases(search: Search, *, actor: Actor, among: QuerySet[Case], limit: int) -> list[Result]:
+def nearest_cases(
+    search: Search, *, actor: Actor, among: QuerySet[Case], limit: int, varied: bool = False
+) -> list[Result]:
     """Return the best passage of each of the nearest cases, best first. Call it inside `in_tenant`.
 
     `search` supplies the query's vector and terms. Turns, notes and documents count, even archived ones.
+    With `varied`, a case that is much like an earlier one gives way to another that matches almost as well.
     """
     actor.require(Permission.WHOLE_TENANT)
     scopes = listed_scopes(actor).filter(case__in=among.values("id"))
@@ -40,10 +46,7 @@ def nearest_cases(search: Search, *, actor: Actor, among: QuerySet[Case], limit:
         some_expired=True,
     )
     backend = exact.ExactBackend(conditions, exact.read_corpus_stats(conditions)).begin()
-    stats = backend.corpus_stats
-    frequencies = backend.document_frequencies(search.terms)
-    weighing = bm25.weigh(search.terms, frequencies=frequencies, passages=stats.passages)
-    keywords = Keywords(terms=weighing.terms, mean_length=stats.mean_length)
+    *_, keywords = weigh_terms(search.terms, backend)
     found = _best_of_each_case(search, backend.conditions, keywords, limit=limit + SPARE_CASES)
     measured = backend.measure(found, query=search.query, in_context=None, keywords=keywords)
     least = search.rules.floor if search.query else 0.0
@@ -51,14 +54,33 @@ def nearest_cases(search: Search, *, actor: Actor, among: QuerySet[Case], limit:
     for each in sorted(map(_score, measured), key=lambda it: (it.match, it.candidate.when), reverse=True):
         if each.match > least:
             best.setdefault(found[each.candidate.passage_id], each)
-    return results_of(list(best.values())[:limit])
+    scores = list(best.values())
+    if varied:
+        passage_ids = [each.candidate.passage_id for each in scores]
+        said = backend.said(passage_ids, embedder_id=search.embedder_id, language=search.language)
+        for each in scores:
+            each.said = said.get(each.candidate.passage_id, each.said)
+        scores = _by_marginal_relevance(scores, limit=limit)
+    return results_of(scores[:limit])
+
+
+def _by_marginal_relevance(scores: Sequence[Score], *, limit: int) -> list[Score]:
+    chosen, rest = list(scores[:1]), list(scores[1:])
+
+    def worth(score: Score) -> float:
+        return score.match - LIKENESS_PENALTY * max(score.said.cosine(each.said) for each in chosen)
+
+    while rest and len(chosen) < limit:
+        chosen.append(max(rest, key=worth))
+        rest.remove(chosen[-1])
+    return chosen
 
 
 def _score(row: Measured) -> Score:
     candidate = Candidate(
-        passage_id=row.passage_id,
-        chunk_id=row.chunk_id,
-        occurred_at=row.occurred_at,
+        passage_id=row.passage.passage_id,
+        chunk_id=row.passage.chunk_id,
+        occurred_at=row.passage.occurred_at,
         similarity=row.cosine,
         meaning=min(max(row.cosine or 0.0, 0.0), 1.0),
         keywords=row.keywords,

@@ -34,6 +34,10 @@ class SearchConditions:
     some_expired: bool
     personal_scope_ids: Sequence[UUID] = ()
     """The visible scopes of the recall's own user and case."""
+    session_ids: Sequence[UUID] = ()
+    """The sessions that have the recall's session id."""
+    query_sources: Sequence[UUID] = ()
+    """The session's turns that hold the query itself."""
     has_archive: bool = False
     """Whether the scopes may hold archived passages that the recall would otherwise not see."""
     passage_ids: str | None = None
@@ -48,10 +52,15 @@ class SearchConditions:
         return replace(self, passage_ids=passage_ids)
 
     def conversation(self) -> Self:
-        """Return conditions for finding earlier turns: the caller's own sources, without filters."""
+        """Return conditions for finding earlier turns: the caller's own sources but the query, unfiltered."""
         request = self.request
-        plain = RecallRequest(query=request.query, as_of=request.as_of, include_archived=True)
-        return replace(self, request=plain, scope_ids=self.own_scope_ids, hidden_sources=[], passage_ids=None)
+        plain = RecallRequest(
+            query=request.query, as_of=request.as_of, include_archived=request.include_archived
+        )
+        hidden = list(self.query_sources)
+        return replace(
+            self, request=plain, scope_ids=self.own_scope_ids, hidden_sources=hidden, passage_ids=None
+        )
 
     def rows(self, alias: str, bind: Bindings, *, passage_id: str = "passage_id") -> str:
         """Return a WHERE condition for vectors, postings or passages, under the given alias."""

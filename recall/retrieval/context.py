@@ -20,6 +20,8 @@ SUMMARY_NOTE = "A language model wrote this summary of the conversations."
 CHANGED = " [may have changed since]"
 # The names are spelled out, because `strftime` follows the server's locale.
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+# A recall's id is random. If it were counted itself, the same request could get a result more or less.
+_COSTLIEST_ID = UUID("f7" * 16)  # Each of its characters is a token.
 
 
 def render(given: Sequence[Result], *, recall_id: UUID, now: datetime) -> str | None:
@@ -28,13 +30,13 @@ def render(given: Sequence[Result], *, recall_id: UUID, now: datetime) -> str | 
 
 
 def fit(
-    given: Sequence[Result], *, recall_id: UUID, now: datetime, max_tokens: int, count: Callable[[str], int]
+    given: Sequence[Result], *, now: datetime, max_tokens: int, count: Callable[[str], int]
 ) -> list[Result]:
     """Return as much as fits in the token budget, in order. What is too long is skipped for the next."""
     cost = cache(count)
     kept: list[Result] = []
     for result in given:
-        if sum(map(cost, _pieces([*kept, result], recall_id, now))) <= max_tokens:
+        if sum(map(cost, _pieces([*kept, result], _COSTLIEST_ID, now))) <= max_tokens:
             kept.append(result)
     return kept
 
@@ -63,7 +65,7 @@ def _conversations(turns: Sequence[Result], now: datetime) -> Iterator[str]:
     """Give one line to each quote, under its date. A time is added where the order within a day matters."""
     for day, group in groupby(turns, key=lambda each: _local(each, now).date()):
         quotes = list(group)
-        is_timed = len({f"{each.occurred_at:%H:%M}" for each in quotes}) > 1 and (
+        is_timed = len({(each.occurred_at.hour, each.occurred_at.minute) for each in quotes}) > 1 and (
             day == now.date() or any(each.changed for each in quotes)
         )
         yield f"{day}\n"

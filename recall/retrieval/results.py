@@ -1,74 +1,46 @@
 """Load results by their chunk ids and render them, for a new recall or for a stored receipt."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from recall.masking import mask, mask_json
 from recall.models import Hit, Receipt
-from recall.models.sources import ANSWERING_ROLES, KINDS, MASKED_KINDS
+from recall.models.sources import ANSWERING_ROLES, KINDS
 from recall.ranking import Score
 from recall.ranking.candidates import Withheld
 from recall.ranking.scoring import Section
 from recall.retrieval import blocks, context
 from recall.retrieval.answers import Answer, Basis, EmptyReason, Result, local_time
+from recall.retrieval.chunks import StoredChunk, read_chunks
 from recall.retrieval.staleness import bases_of, question_length
-from recall.sources.turns import without_reasoning
-from recalld_core.db.sql import Bindings, row_of
-
-_SHOWN = {
-    "version_id": "chunk.version_id",
-    **{name: f'chunk."{name}"' for name in ("start", "end", "page", "heading")},
-    **{name: f"version.{name}" for name in ("source_id", "external_id", "collection", "title", "origin")},
-    **{name: f"version.{name}" for name in ("occurred_at", "role", "speaker")},
-    "version": "version.number",
-    "metadata": "version.metadata::json",
-    "turn": "version.turn::json",
-    "kind": "source.kind",
-    "session": "source.session_id",
-    "position": "source.position",
-    "text": "(SELECT text FROM recall_passage WHERE tenant_id = %(tenant)s AND id = chunk.passage_id)",
-    "whole_text": f"CASE WHEN source.kind = ANY(ARRAY{MASKED_KINDS}) THEN version.text END",
-    "noticed_in": """(
-        SELECT json_build_object('source_id', id, 'external_id', external_id) FROM recall_source turn
-        WHERE tenant_id = %(tenant)s AND id = source.noticed_in_id
-    )""",
-    "cites": "(source.provenance -> 'cites')::json",
-    "user_id": "(SELECT external_id FROM recall_enduser WHERE tenant_id = %(tenant)s AND id = scope.user_id)",
-    "case_id": "(SELECT external_id FROM recall_case WHERE tenant_id = %(tenant)s AND id = scope.case_id)",
-}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Renderer:
     """One version of the way in which stored chunks are shown to a caller."""
 
-    result: Callable[[Result, str], Result]
-    """Takes a result as it is stored, with the whole text of its source, and returns it as it is shown."""
+    result: Callable[[Result, StoredChunk], None]
+    """Changes a result from how its chunk is stored to how it is shown."""
     context: Callable[..., str | None]
     """Takes the results, a `recall_id` and the time `now`, and returns the text for a prompt."""
 
 
-def _as_stored(result: Result, whole_text: str) -> Result:
-    return result
+def _as_stored(result: Result, chunk: StoredChunk) -> None:
+    pass
 
 
-def _masked(result: Result, whole_text: str) -> Result:
+def _masked(result: Result, chunk: StoredChunk) -> None:
     """Hide a turn's secrets and reasoning, and the answer of a pair whose answer is withheld."""
     if not KINDS[result.kind].masked:
-        return result
-    end, turn = result.end, result.turn
-    if turn is not None:
-        turn = without_reasoning(turn)
-        if result.basis is Basis.WITHHELD:
-            end = min(end, question_length(whole_text, turn))
-            turn = {name: value for name, value in turn.items() if name != "response"}
-    # The whole text is masked at once, because a secret can span two chunks.
-    text = mask(whole_text)[result.start : end]
-    return replace(result, text=text, end=end, turn=mask_json(turn), metadata=mask_json(result.metadata))
+        return
+    text, turn, result.metadata = chunk.version.masked
+    if turn and result.turn and result.basis is Basis.WITHHELD:
+        result.end = min(result.end, question_length(chunk.version.text, result.turn))
+        turn = {name: value for name, value in turn.items() if name != "response"}
+    result.text, result.turn = text[result.start : result.end], turn
 
 
 RENDERERS = {
@@ -83,29 +55,37 @@ To change what a recall shows, add a row. Changing an existing row would falsify
 CURRENT_RENDERER = max(RENDERERS)
 
 
-def results_of(scores: Sequence[Score], *, as_of: datetime | None = None) -> list[Result]:
-    """Load the result for each score, leaving out any chunk that has been erased since it was ranked."""
-    if not scores:
-        return []
-    rows = _chunks([score.candidate.chunk_id for score in scores])
-    answers = {row["version_id"] for row in rows.values() if row["role"] in ANSWERING_ROLES}
-    bases = bases_of(answers, as_of=as_of) if answers else {}
-    results = []
-    for score in scores:
-        if row := rows.get(score.candidate.chunk_id):
-            is_trimmed = score.candidate.withheld is Withheld.AFTER_THE_QUESTION
-            basis = Basis.WITHHELD if is_trimmed else bases.get(row["version_id"])
-            results.append(
-                _result(
-                    row,
-                    CURRENT_RENDERER,
-                    basis=basis,
-                    chunk_id=score.candidate.chunk_id,
-                    similarity=score.candidate.similarity,
-                    score=score.total,
-                    parts=_recorded_parts(score),
-                )
-            )
+def results_of(
+    scores: Sequence[Score],
+    *,
+    as_of: datetime | None = None,
+    bases: Mapping[UUID, Basis] | None = None,
+    cached: Mapping[UUID, StoredChunk] | None = None,
+) -> list[Result]:
+    """Return the result for each score. A chunk that is not `cached` is read, and left out if it is erased.
+
+    `bases` saves judging the answers again, if ranking has judged them.
+    """
+    chunks = dict(cached or {})
+    chunks |= read_chunks([it.candidate.chunk_id for it in scores if it.candidate.chunk_id not in chunks])
+    results = [
+        _result(
+            chunk,
+            CURRENT_RENDERER,
+            chunk_id=score.candidate.chunk_id,
+            basis=Basis.WITHHELD if score.candidate.withheld is Withheld.AFTER_THE_QUESTION else None,
+            similarity=score.candidate.similarity,
+            score=score.total,
+            parts=_recorded_parts(score),
+        )
+        for score in scores
+        if (chunk := chunks.get(score.candidate.chunk_id))
+    ]
+    answers = [each for each in results if each.role in ANSWERING_ROLES and not each.basis]
+    if bases is None:
+        bases = bases_of({each.version_id for each in answers}, as_of=as_of)
+    for each in answers:
+        each.basis = bases.get(each.version_id)
     return results
 
 
@@ -136,14 +116,14 @@ def hits_of(receipts: Sequence[Receipt]) -> defaultdict[UUID, list[Hit]]:
 
 
 def answers_of(receipts: Sequence[Receipt], hits: Mapping[UUID, Sequence[Hit]]) -> list[Answer]:
-    rows = _chunks({hit.chunk_id for given in hits.values() for hit in given})
-    return [_answer(receipt, hits[receipt.id], rows) for receipt in receipts]
+    chunks = read_chunks({hit.chunk_id for given in hits.values() for hit in given})
+    return [_answer(receipt, hits[receipt.id], chunks) for receipt in receipts]
 
 
-def _answer(receipt: Receipt, hits: Sequence[Hit], rows: Mapping[UUID, dict[str, Any]]) -> Answer:
+def _answer(receipt: Receipt, hits: Sequence[Hit], chunks: Mapping[UUID, StoredChunk]) -> Answer:
     results = [
         _result(
-            rows[hit.chunk_id],
+            chunks[hit.chunk_id],
             receipt.renderer,
             basis=Basis(hit.basis) if hit.basis else None,
             chunk_id=hit.chunk_id,
@@ -152,7 +132,7 @@ def _answer(receipt: Receipt, hits: Sequence[Hit], rows: Mapping[UUID, dict[str,
             parts=hit.parts,
         )
         for hit in hits
-        if hit.chunk_id in rows
+        if hit.chunk_id in chunks
     ]
     as_of = receipt.request.get("as_of")
     now = local_time(datetime.fromisoformat(as_of) if as_of else receipt.at, receipt.request.get("time_zone"))
@@ -166,20 +146,8 @@ def _answer(receipt: Receipt, hits: Sequence[Hit], rows: Mapping[UUID, dict[str,
     )
 
 
-def _result(row: Mapping[str, Any], renderer: int, *, basis: Basis | None, **scores: Any) -> Result:
-    stored = dict(row)
-    whole_text = stored.pop("whole_text") or stored["text"]
-    return RENDERERS[renderer].result(Result(**stored, **scores, basis=basis), whole_text)
-
-
-def _chunks(chunk_ids: Collection[UUID]) -> dict[UUID, dict[str, Any]]:
-    bind = Bindings()
-    rows = bind.fetch(f"""
-        SELECT chunk.id, {", ".join(_SHOWN.values())}
-        FROM recall_chunk chunk,
-            {row_of("version", "chunk.version_id")},
-            {row_of("source", "version.source_id")},
-            {row_of("scope", "version.scope_id")}
-        WHERE chunk.tenant_id = %(tenant)s AND chunk.id = ANY({bind.ids(chunk_ids)})
-    """)
-    return {chunk_id: dict(zip(_SHOWN, values, strict=True)) for chunk_id, *values in rows}
+def _result(chunk: StoredChunk, renderer: int, **of_hit: Any) -> Result:
+    version, text, start, end, page, heading = chunk
+    result = Result(text=text, start=start, end=end, page=page, heading=heading, **version.labels, **of_hit)
+    RENDERERS[renderer].result(result, chunk)
+    return result

@@ -7,12 +7,14 @@ from datetime import datetime, timedelta
 from itertools import islice
 from uuid import UUID
 
+from msgspec import structs
+
 from recall import keywords, ranking
 from recall.chunking import Tokenizer
 from recall.embedders import EmbedderError, EmbedderUnavailable, Vectors, get_embedder
 from recall.embedders.base import Model
 from recall.embedders.tokens import EstimatingTokenizer
-from recall.indexing.embedding import embed_query
+from recall.indexing.embedding import embed_query_on_credit
 from recall.models.sources import FACT, SUMMARY, USER
 from recall.ranking import Candidate, Rules, Selection, Step, Turn, bm25
 from recall.ranking.candidates import Withheld
@@ -20,17 +22,20 @@ from recall.ranking.person import Person, compose, shortlist
 from recall.ranking.query import in_context
 from recall.ranking.scoring import match
 from recall.request import Reach, RecallRequest
-from recall.retrieval.answers import EmptyReason, local_time
+from recall.retrieval.answers import Basis, EmptyReason, local_time
 from recall.retrieval.archive import search_archive
 from recall.retrieval.backends import choose_backend
 from recall.retrieval.backends.base import EmbeddedQuery, Keywords, Measured, SearchBackend
+from recall.retrieval.backends.cached.backend import CachedBackend
+from recall.retrieval.cache import LastChanges
 from recall.retrieval.conditions import SearchConditions
+from recall.retrieval.head_start import HeadStart
 from recall.retrieval.learning import Learned, Lessons
-from recall.retrieval.person import persons_passages, read_said
+from recall.retrieval.person import PersonsPassages, PersonWanted
 from recall.retrieval.scopes import CallerIds, resolve_scopes
-from recall.retrieval.sessions import earlier_turns
-from recall.retrieval.staleness import Recipient, withheld_chunks
-from recalld_core.db.isolation import in_tenant
+from recall.retrieval.staleness import Judge, Recipient, remembered_verdicts
+from recalld_core.db import sql
+from recalld_core.db.isolation import autocommit_in_tenant
 from recalld_core.timing import stage
 from tenants.models import Tenant
 
@@ -47,6 +52,17 @@ _NOTHING_LEARNED = Learned()
 
 
 @dataclass(frozen=True, kw_only=True)
+class _ByWords:
+    """The part of gathering that does not need the query's vector."""
+
+    frequencies: Mapping[str, int]
+    weighing: bm25.Weighing
+    keywords: Keywords
+    matches: Sequence[UUID]
+    own: PersonsPassages
+
+
+@dataclass(frozen=True, kw_only=True)
 class Search:
     """Everything that is needed to gather and rank the candidates for one request.
 
@@ -60,18 +76,43 @@ class Search:
     reading: ranking.QueryAnalysis
     terms: frozenset[str]
     language: str
+    embedder_id: str
     query: EmbeddedQuery | None
     """This is None until the query is embedded, and stays None if the embedder cannot be reached."""
     rules: Rules
     lessons: Lessons | None
     """This is None before the first scoring run, and for a recall with `as_of`."""
     person_tokens: int
+    changes: LastChanges
     tokenizer: Tokenizer = field(default_factory=EstimatingTokenizer)
     term_weights: dict[str, float] = field(default_factory=dict)
     """Gathering fills in the weight of each of the query's terms, by which quotes are then chosen."""
+    bases: dict[UUID, Basis] = field(default_factory=dict)
+    """Ranking fills in the basis of each answer among the candidates, by its version."""
+    token_count: Sequence[sql.Statement] = ()
+    """This counts the query's tokens for a hosted embedder. The receipt's transaction runs it."""
+    by_words: _ByWords | None = None
+    """`begun` may fill this in before the query is embedded. Otherwise gathering searches by words itself."""
+
+    @property
+    def limit(self) -> int:
+        """Return how many passages each search fetches."""
+        return self.rules.top_k + SPARE_CANDIDATES
+
+    @property
+    def judge(self) -> Judge:
+        sees_everyone = self.conditions.request.scope is Reach.TENANT
+        reader = None if sees_everyone else Recipient(self.caller.user, self.caller.case)
+        return Judge(reader, self.rules.knee, self.language)
+
+    def begun(self) -> "Search":
+        """Search by words now, if that needs no transaction, while another core embeds the query."""
+        is_cached = isinstance(self.backend, CachedBackend)
+        with stage("search"):
+            return replace(self, by_words=_search_by_words(self, self.backend)) if is_cached else self
 
     def run(self) -> Selection:
-        """Gather and rank the candidates. Call it inside the tenant's transaction, with a snapshot."""
+        """Gather and rank the candidates. Call it inside `backend.reading`, or in a snapshot."""
         return self.rank(self.gather())
 
     def gather(self) -> list[Candidate]:
@@ -85,24 +126,27 @@ class Search:
         if not withheld:
             return self._compose(self._select(candidates))
         private = {chunk_id for chunk_id, why in withheld.items() if why is Withheld.PRIVATE}
-        marked = (replace(each, withheld=withheld.get(each.chunk_id)) for each in candidates)
+        marked = (structs.replace(each, withheld=withheld.get(each.chunk_id)) for each in candidates)
         selection = self._select([each for each in marked if each.chunk_id not in private])
         return replace(self._compose(selection), private=private)
 
     def _compose(self, selection: Selection) -> Selection:
-        if not (wanted := shortlist(selection, self.reading)):
+        if not (wanted := {each.candidate.passage_id: each for each in shortlist(selection, self.reading)}):
             return selection
-        embedder_id = self.query.embedder_id if self.query else None
         with stage("search"):
-            said = read_said(wanted, embedder_id=embedder_id, language=self.language)
+            read = self.backend.said(wanted, embedder_id=self.embedder_id, language=self.language)
+        for passage_id, said in read.items():
+            score = wanted[passage_id]
+            is_trimmed = score.candidate.withheld is Withheld.AFTER_THE_QUESTION
+            score.said = replace(said, text=said.text.partition("\nA: ")[0]) if is_trimmed else said
+        request = self.conditions.request
         person = Person(
-            said=said,
             query=self.query.vector if self.query else None,
             weights=self.term_weights,
-            query_terms=frozenset(keywords.terms(self.conditions.request.query, language=self.language)),
+            query_terms=self.terms or frozenset(keywords.terms(request.query, language=self.language)),
             count_tokens=self.tokenizer.count,
             budget=self.person_tokens,
-            quotes_more=self.conditions.request.scope is not Reach.TENANT,
+            quotes_more=request.scope is not Reach.TENANT,
         )
         with stage("rank"):
             return compose(selection, self.reading, self.rules, person)
@@ -113,13 +157,23 @@ class Search:
             return ranking.select(scores, self.reading, self.rules)
 
     def _withheld(self, candidates: Sequence[Candidate]) -> dict[UUID, Withheld]:
-        answers = [each.chunk_id for each in candidates if each.turn and each.turn.role != USER]
+        answers = [(it, it.turn) for it in candidates if it.turn and it.turn.role != USER]
         if not answers:
             return {}
-        sees_everyone = self.conditions.request.scope is Reach.TENANT
-        reader = None if sees_everyone else Recipient(self.caller.user, self.caller.case)
         with stage("search"):
-            return withheld_chunks(answers, reader=reader, knee=self.rules.knee, language=self.language)
+            verdicts = remembered_verdicts(
+                [turn.version_id for _, turn in answers],
+                self.judge,
+                now=self.conditions.at,
+                changes=self.changes,
+            )
+        withheld = {}
+        for candidate, turn in answers:
+            verdict = verdicts[turn.version_id]
+            self.bases[turn.version_id] = verdict.basis
+            if why := verdict.withheld(turn.start):
+                withheld[candidate.chunk_id] = why
+        return withheld
 
     def why_empty(self, selection: Selection) -> EmptyReason:
         if not selection.misses and self.backend.is_empty(self.query):
@@ -131,19 +185,24 @@ def prepare_search(
     request: RecallRequest, *, tenant: Tenant, now: datetime, vector: Vectors | None = None
 ) -> Search:
     """Return a search that is ready to run. Passing the `vector` from a receipt saves embedding again."""
-    return embed_search(resolve_search(request, tenant=tenant, now=now), tenant=tenant, vector=vector)
+    with autocommit_in_tenant(tenant.id):
+        search = embed_search(resolve_search(request, tenant=tenant, now=now), tenant=tenant, vector=vector)
+        if search.token_count:
+            sql.run(search.token_count, writes=True)
+    return replace(search, token_count=())
 
 
 def resolve_search(request: RecallRequest, *, tenant: Tenant, now: datetime) -> Search:
-    """Find the scopes that the request may see and choose a backend. The query is not yet embedded."""
+    """Find the scopes that the request may see and choose a backend. The query is not yet embedded.
+
+    Call this and `embed_search` inside `autocommit_in_tenant`.
+    """
     policy = tenant.policy
     steps = frozenset(step for step in Step if step not in policy.ranking_steps_off)
     terms = keywords.terms(request.query, language=policy.language) if Step.KEYWORDS in steps else ()
-    with stage("survey"), in_tenant(tenant.id, snapshot=True, may_join=True, fixed_plans=True):
+    with stage("survey"):
         found = resolve_scopes(request, policy=policy, now=now)
-        backend = choose_backend(
-            found.conditions, large_scope_ids=found.large_scope_ids, embedder_id=tenant.embedder, terms=terms
-        )
+        backend = choose_backend(found, embedder_id=tenant.embedder, language=policy.language)
     speakers = backend.corpus_stats.speakers if Step.SPEAKERS in steps else ()
     rules = Rules(
         top_k=request.top_k or policy.top_k,
@@ -164,20 +223,29 @@ def resolve_search(request: RecallRequest, *, tenant: Tenant, now: datetime) -> 
         ),
         terms=frozenset(terms),
         language=policy.language,
+        embedder_id=tenant.embedder,
         query=None,
         rules=rules,
-        lessons=found.lessons,
+        lessons=Lessons.of(found.run, policy) if found.run else None,
         person_tokens=policy.person_tokens,
+        changes=found.changes,
     )
 
 
-def embed_search(search: Search, *, tenant: Tenant, vector: Vectors | None = None) -> Search:
+def embed_search(
+    search: Search, *, tenant: Tenant, vector: Vectors | None = None, head_start: HeadStart | None = None
+) -> Search:
     """Add the query's vector and the model's thresholds. If the embedder fails, only keywords are used."""
+    token_count: Sequence[sql.Statement] = ()
     try:
         with stage("embed"):
             embedder = get_embedder(tenant.embedder)
             if vector is None:
-                vector = embed_query(search.reading.subject, tenant_id=tenant.id, embedder=embedder)
+                subject, speakers = search.reading.subject, search.backend.corpus_stats.speakers
+                begun = head_start.finish(subject, speakers=speakers) if head_start else None
+                vector, token_count = embed_query_on_credit(
+                    subject, tenant_id=tenant.id, embedder=embedder, begun=begun
+                )
     except EmbedderError as error:
         if not isinstance(error, EmbedderUnavailable):  # An outage passes by itself, so it is not logged.
             logger.warning("Recalling by keywords alone: %s", error)
@@ -185,7 +253,11 @@ def embed_search(search: Search, *, tenant: Tenant, vector: Vectors | None = Non
     floor = embedder.model.floor if tenant.policy.floor is None else tenant.policy.floor
     rules = replace(search.rules, floor=floor, knee=embedder.model.knee)
     return replace(
-        search, query=EmbeddedQuery(embedder.id, vector), rules=rules, tokenizer=embedder.tokenizer
+        search,
+        query=EmbeddedQuery(embedder.id, vector),
+        rules=rules,
+        tokenizer=embedder.tokenizer,
+        token_count=token_count,
     )
 
 
@@ -198,14 +270,12 @@ class _FollowUp:
 
 def _gather(search: Search, backend: SearchBackend) -> list[Candidate]:
     conditions, query, terms, rules = search.conditions, search.query, search.terms, search.rules
-    corpus_stats, lessons = backend.corpus_stats, search.lessons
-    limit = rules.top_k + SPARE_CANDIDATES
+    corpus_stats, lessons, limit = backend.corpus_stats, search.lessons, search.limit
     cosines = backend.nearest(query, limit=limit) if query else {}
-    follow_up = _follow_up(conditions, query, cosines, rules) if query else _FollowUp()
-    frequencies = backend.document_frequencies(terms)
-    weighing = bm25.weigh(terms, frequencies=frequencies, passages=corpus_stats.passages)
-    keywords = Keywords(terms=weighing.terms, mean_length=corpus_stats.mean_length)
-    searches: list[Collection[UUID]] = [cosines, backend.keyword_search(keywords, limit=limit)]
+    follow_up = _follow_up(search, backend, query, cosines) if query else _FollowUp()
+    by_words = search.by_words or _search_by_words(search, backend)
+    frequencies, weighing, own = by_words.frequencies, by_words.weighing, by_words.own
+    searches: list[Collection[UUID]] = [cosines, by_words.matches]
     if follow_up.query:
         searches.append(backend.nearest(follow_up.query, limit=limit))
 
@@ -213,31 +283,25 @@ def _gather(search: Search, backend: SearchBackend) -> list[Candidate]:
     beside = backend.neighbours(best) if Step.NEIGHBOURS in rules.steps else {}
     found = set(beside).union(*searches)
     learned = lessons.about(conditions, found, query=query, backend=backend) if lessons else {}
-    own = persons_passages(
-        conditions,
-        search.reading,
-        user=search.caller.user,
-        zone=rules.now.tzinfo,
-        language=search.language,
-        distilled=Step.DISTILLED in rules.steps,
-    )
     search.term_weights.update({each.term: each.weight for each in weighing.terms})
     measured = backend.measure(
         found.union(learned, own.facts, own.changes, own.others),
         query=query,
         in_context=follow_up.query,
-        keywords=keywords,
+        keywords=by_words.keywords,
     )
     candidates = [
         _candidate(
             row,
-            learned.get(row.passage_id, _NOTHING_LEARNED),
-            beside=beside.get(row.passage_id, ()),
+            learned.get(passage.passage_id, _NOTHING_LEARNED),
+            beside=beside.get(passage.passage_id, ()),
             follow_up=follow_up,
             weighing=weighing,
         )
         for row in measured
-        if row.role not in (FACT, SUMMARY) or row.stated is not None or row.passage_id in own.facts
+        if (passage := row.passage).stated is not None
+        or passage.role not in (FACT, SUMMARY)
+        or passage.passage_id in own.facts
     ]
     for each in candidates:
         each.fact, each.may_follow_up = own.facts.get(each.passage_id), each.passage_id in own.changes
@@ -248,7 +312,35 @@ def _gather(search: Search, backend: SearchBackend) -> list[Candidate]:
     )
     archived = (_candidate(row, _NOTHING_LEARNED, follow_up=_FollowUp(), weighing=weighing) for row in rows)
     sure = [each for each in archived if match(each.meaning, each.keywords) >= rules.knee or each.identified]
-    return candidates + [replace(each, archived=True) for each in sure]
+    return candidates + [structs.replace(each, archived=True) for each in sure]
+
+
+def weigh_terms(
+    terms: Collection[str], backend: SearchBackend
+) -> tuple[dict[str, int], bm25.Weighing, Keywords]:
+    """Return how many of the backend's passages hold each term, and the weights that follow from that."""
+    frequencies, corpus_stats = backend.document_frequencies(terms), backend.corpus_stats
+    weighing = bm25.weigh(terms, frequencies=frequencies, passages=corpus_stats.passages)
+    return frequencies, weighing, Keywords(terms=weighing.terms, mean_length=corpus_stats.mean_length)
+
+
+def _search_by_words(search: Search, backend: SearchBackend) -> _ByWords:
+    rules = search.rules
+    frequencies, weighing, keywords = weigh_terms(search.terms, backend)
+    wanted = PersonWanted(
+        user=search.caller.user,
+        reading=search.reading,
+        zone=rules.now.tzinfo,
+        language=search.language,
+        distilled=Step.DISTILLED in rules.steps,
+    )
+    return _ByWords(
+        frequencies=frequencies,
+        weighing=weighing,
+        keywords=keywords,
+        matches=backend.keyword_search(keywords, limit=search.limit),
+        own=backend.persons_passages(wanted),
+    )
 
 
 def _is_sure_answer(candidate: Candidate, rules: Rules) -> bool:
@@ -260,13 +352,13 @@ def _is_sure_answer(candidate: Candidate, rules: Rules) -> bool:
 
 
 def _follow_up(
-    conditions: SearchConditions, query: EmbeddedQuery, cosines: Mapping[UUID, float], rules: Rules
+    search: Search, backend: SearchBackend, query: EmbeddedQuery, cosines: Mapping[UUID, float]
 ) -> _FollowUp:
     """Combine the query with its session's latest turns, if the query has no confident match by itself."""
-    if Step.FOLLOW_UPS not in rules.steps or not conditions.own_scope_ids:
+    if Step.FOLLOW_UPS not in search.rules.steps or not search.conditions.own_scope_ids:
         return _FollowUp()
-    earlier = earlier_turns(conditions, embedder_id=query.embedder_id)
-    sure = {passage_id for passage_id, cosine in cosines.items() if cosine >= rules.knee}
+    earlier = backend.earlier_turns(embedder_id=query.embedder_id)
+    sure = {passage_id for passage_id, cosine in cosines.items() if cosine >= search.rules.knee}
     if not earlier.said or sure - earlier.passage_ids:
         return _FollowUp()
     extended = EmbeddedQuery(query.embedder_id, in_context(query.vector, earlier.said))
@@ -281,30 +373,33 @@ def _candidate(
     weighing: bm25.Weighing,
     beside: Sequence[UUID] = (),
 ) -> Candidate:
+    passage = row.passage
     meaning = (row.cosine if learned.cosine is None else learned.cosine) or 0.0
     # The turns that were combined with the query would match themselves, so they keep their plain cosine.
-    if row.cosine_in_context and row.passage_id not in follow_up.read_with:
+    if row.cosine_in_context and passage.passage_id not in follow_up.read_with:
         meaning = max(meaning, row.cosine_in_context)
     turn = None
-    if row.stated is not None:
+    if passage.stated is not None:
         turn = Turn(
-            stated=max(row.stated, 0 if row.speaker else row.length - TERMS_IN_A_PLAIN_QUESTION),
-            asks=row.stated < row.length,
-            speaker=row.speaker,
-            role=row.role,
-            position=row.position,
+            stated=max(passage.stated, 0 if passage.speaker else passage.length - TERMS_IN_A_PLAIN_QUESTION),
+            asks=passage.stated < passage.length,
+            speaker=passage.speaker,
+            role=passage.role,
+            position=passage.position,
+            version_id=passage.version_id,
+            start=passage.start,
             beside=tuple(beside),
         )
     # Half precision can put a cosine just past 1.
     return Candidate(
-        passage_id=row.passage_id,
-        chunk_id=row.chunk_id,
-        occurred_at=row.occurred_at,
+        passage_id=passage.passage_id,
+        chunk_id=passage.chunk_id,
+        occurred_at=passage.occurred_at,
         similarity=None if row.cosine is None else min(max(row.cosine, -1.0), 1.0),
         meaning=min(max(meaning, 0.0), 1.0),
         keywords=row.keywords * weighing.said if follow_up.query else row.keywords,
         coverage=row.coverage if weighing.is_telling else 0.0,
-        dedupe_key=row.dedupe_key,
+        dedupe_key=passage.dedupe_key,
         identified=row.identified,
         turn=turn,
         usage=learned.usage,

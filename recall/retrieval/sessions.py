@@ -65,7 +65,6 @@ def neighbours(conditions: SearchConditions, passage_ids: Collection[UUID]) -> d
 
 
 def earlier_turns(conditions: SearchConditions, *, embedder_id: str) -> Earlier:
-    """Return the latest turns of the recall's own session, even those that its filters exclude."""
     bind = Bindings()
     rows = bind.fetch(f"""
         SELECT turn.role, turn.passage_ids, said.mean::real[]
@@ -73,8 +72,7 @@ def earlier_turns(conditions: SearchConditions, *, embedder_id: str) -> Earlier:
             SELECT version.role, source.created_at, source.position,
                 array_agg(chunk.passage_id) AS passage_ids
             {conditions.conversation().chunks(bind)}
-                AND source.session_id = ANY({sessions_named(conditions.request.session_id, bind)})
-                AND version.text <> ALL({bind(conditions.request.spellings)})
+                AND source.session_id = ANY({bind.ids(conditions.session_ids)})
             GROUP BY source.id, source.created_at, source.position, version.role
             ORDER BY source.created_at DESC, source.position DESC
             LIMIT {len(WEIGHTS)}
@@ -94,10 +92,3 @@ def earlier_turns(conditions: SearchConditions, *, embedder_id: str) -> Earlier:
         ],
         passage_ids=frozenset(passage_id for _, passage_ids, _ in rows for passage_id in passage_ids),
     )
-
-
-def sessions_named(external_id: str | None, bind: Bindings) -> str:
-    """Return SQL for an array of the ids of all sessions that have this external id."""
-    return f"""ARRAY(
-        SELECT id FROM recall_session WHERE tenant_id = %(tenant)s AND external_id = {bind(external_id)}
-    )"""

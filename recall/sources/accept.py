@@ -26,6 +26,7 @@ from recall.sources.revise import Revision
 from recall.sources.scopes import Owners
 from recalld_core import ledger
 from recalld_core.db import sql
+from recalld_core.db.models import new_id
 from recalld_core.db.sql import insert_all
 from recalld_core.digests import new_salt
 from recalld_core.errors import Conflict, TooLarge
@@ -206,12 +207,19 @@ def _store_versions(
     ]
     insert_all(versions)
     uploads = [
-        Upload(source=revision.source, name=file.name, sha256=file.sha256, content=file.content)
+        {
+            "id": new_id(),
+            "source_id": revision.source.id,
+            "name": file.name,
+            "sha256": file.sha256,
+            "content": file.content,
+        }
         for revision, content in new
         if (file := revision.draft.file) and content.unread
     ]
     # These are bound as parameters, because as literals a file's bytes take seven times their size.
-    sql.insert(uploads)
+    if uploads:
+        sql.run([sql.insertion(Upload, uploads)])
     Citation.objects.bulk_create(
         Citation(version=version, receipt_id=receipt_id)
         for version in versions

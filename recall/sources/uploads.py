@@ -6,18 +6,20 @@ A child process parses it, at once if it is small and the caller waits, or in a 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from uuid import UUID
 
 from django.conf import settings
 
-from recall.models import Version
+from recall.models import Source, Version
 from recall.models.sources import DEFAULT_COLLECTION
 from recall.parsers import is_outdated, parser_id
 from recall.parsers.child import Reader, check_file
 from recall.parsers.document import Document, OversizedFile, UnreadableFile
 from recall.sources.drafts import OMITTED, Draft, File
+from recall.sources.queries import get_source
 from recall.sources.revise import TextNeeded
 from recall.sources.sync import named_documents
-from recall.sources.write import Written, write
+from recall.sources.write import Written, amend, write
 from recalld_core.db.isolation import in_tenant
 from recalld_core.errors import Invalid, TooLarge
 from recalld_core.idempotency import Idempotency
@@ -59,6 +61,20 @@ def upload(
     with _refusing(name), Reader(settings.LIMITS) as reader:
         document = read_file(content, name=name, reader=reader, encoding=encoding, stored=stored, actor=actor)
     return store(draft.with_document(document))
+
+
+def upload_version(
+    *, actor: Actor, source_id: UUID, name: str, content: bytes, encoding: str = ""
+) -> Written:
+    """Store a file of any name as a document's next version. The document keeps its other fields."""
+    actor.require(Permission.WRITE)
+    with in_tenant(actor.tenant.id):
+        if get_source(actor=actor, source_id=source_id).source.kind != Source.Kind.DOCUMENT:
+            raise Invalid("Only a document takes a file as its next version.")
+    with _refusing(name), Reader(settings.LIMITS) as reader:
+        document = reader.read(content, name=name, encoding=encoding)
+    draft = Draft(sha256=File(name=name, content=content).sha256, parser=parser_id(name), encoding=encoding)
+    return amend(actor=actor, source_id=source_id, draft=draft.with_document(document))
 
 
 def read_file(

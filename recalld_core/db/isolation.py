@@ -28,14 +28,31 @@ _TAKE_LOCK = "SELECT true FROM pg_advisory_xact_lock(hashtextextended('tenant {i
 # This is a statement of its own, so that it sees what was committed before the lock was granted.
 _STATE = """
     SELECT coalesce(
-        (SELECT clearings FROM tenants_tenant WHERE id = '{id}'),
-        (SELECT -1 FROM tenants_deletedtenant WHERE id = '{id}'),
+        (SELECT clearings FROM tenants_tenant WHERE id = {id}),
+        (SELECT -1 FROM tenants_deletedtenant WHERE id = {id}),
         0
     )
 """
 _DELETED = -1
 
+# This opens a transaction that commits before we can read its answer. So it leaves the tenant unset if
+# `in_tenant` would have refused, and the policy then refuses whatever follows.
+_TRY_LOCK = "SELECT pg_try_advisory_xact_lock_shared(hashtextextended('tenant ' || %(id)s::uuid, 0))"
+_OPEN = f"""
+    SELECT admitted, clearings,
+        set_config('{TENANT_SETTING}', CASE
+            WHEN admitted AND clearings <> {_DELETED} AND clearings = coalesce(%(seen)s::int, clearings)
+            THEN %(id)s::uuid::text ELSE ''
+        END, true),
+        set_config('transaction_read_only', %(read_only)s, true),
+        set_config('plan_cache_mode', 'force_generic_plan', true),
+        set_config('enable_seqscan', 'off', true),
+        set_config('jit', 'off', true)
+    FROM (SELECT ({_TRY_LOCK}), ({_STATE.format(id="%(id)s::uuid")}) OFFSET 0) tenant (admitted, clearings)
+"""
+
 _current: ContextVar[UUID | None] = ContextVar("tenant", default=None)
+_autocommitting: ContextVar[UUID | None] = ContextVar("autocommit", default=None)
 _has_snapshot: ContextVar[bool] = ContextVar("snapshot", default=False)
 _clearings_seen: ContextVar[dict[UUID, int] | None] = ContextVar("clearings", default=None)
 
@@ -84,12 +101,46 @@ def in_tenant(
     try:
         # This uses SET LOCAL rather than set_config(), because Citus passes only SET LOCAL on to its workers.
         opening = f"{modes}SET LOCAL {TENANT_SETTING} = '{{id}}'; "
-        opening += (_TAKE_LOCK if exclusive else _SHARE_LOCK) + _STATE
+        opening += (_TAKE_LOCK if exclusive else _SHARE_LOCK) + _STATE.format(id="'{id}'")
         with database.transaction_opening_with(opening.format(id=UUID(str(tenant_id)))) as (admitted, state):
-            _refuse_if_removed(tenant_id, admitted=admitted, clearings=state)
+            refuse_if_removed(tenant_id, admitted=admitted, clearings=state)
             yield
     finally:
         _current.reset(token)
+
+
+@contextmanager
+def autocommit_in_tenant(tenant_id: UUID) -> Iterator[None]:
+    """Work for this tenant without holding a transaction open, which saves two round trips for each.
+
+    Each call of `sql.run` or `Bindings.fetch` is then a transaction of its own, unless one is open. The ORM
+    still needs `in_tenant`.
+    """
+    if _current.get() not in (None, tenant_id):
+        raise IsolationError("One transaction cannot work for two tenants.")
+    token = _autocommitting.set(tenant_id)
+    try:
+        yield
+    finally:
+        _autocommitting.reset(token)
+
+
+def autocommitting_tenant() -> UUID | None:
+    """Return the tenant of `autocommit_in_tenant`, unless a transaction is open for a tenant."""
+    return None if _current.get() else _autocommitting.get()
+
+
+def statement_tenant() -> UUID:
+    """Return the tenant for which a raw statement would run now."""
+    return _current.get() or _autocommitting.get() or current_tenant()
+
+
+def opening_statements(tenant_id: UUID, *, writes: bool) -> list[tuple[str, dict[str, object]]]:
+    """Return what opens a transaction of one round trip. The last one's row is for `refuse_if_removed`."""
+    seen = (_clearings_seen.get() or {}).get(tenant_id)
+    values: dict[str, object] = {"id": tenant_id, "seen": seen, "read_only": "off" if writes else "on"}
+    # A write must see a clearing that was committed just before the lock was granted.
+    return [(statement, values) for statement in ((_TRY_LOCK, _OPEN) if writes else (_OPEN,))]
 
 
 @contextmanager
@@ -106,7 +157,7 @@ def unit_of_work(clearings: Mapping[UUID, int] | None = None) -> Iterator[None]:
         _clearings_seen.reset(token)
 
 
-def _refuse_if_removed(tenant_id: UUID, *, admitted: bool, clearings: int) -> None:
+def refuse_if_removed(tenant_id: UUID, *, admitted: bool, clearings: int) -> None:
     if clearings == _DELETED:
         raise TenantDeleted("This tenant has been deleted.")
     if not admitted:

@@ -3,20 +3,29 @@
 import json
 import re
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
-from functools import cache
-from itertools import count, islice, repeat
+from functools import cache, lru_cache
+from itertools import chain, count, islice, repeat
 from operator import attrgetter
 from typing import Any, TypeVar
 from uuid import UUID
 
+import msgspec
 import psycopg
 from django.contrib.postgres.fields import ArrayField
 from django.db import DEFAULT_DB_ALIAS, connection, connections, models
 from django.db.models.expressions import RawSQL
 from psycopg.adapt import Transformer
+from psycopg.pq import Format
 from psycopg.types.json import Jsonb
 
-from recalld_core.db.isolation import current_tenant
+from recalld_core.db.isolation import (
+    autocommitting_tenant,
+    current_tenant,
+    in_tenant,
+    opening_statements,
+    refuse_if_removed,
+    statement_tenant,
+)
 from recalld_core.db.models import TenantModel, TenantTable
 
 _Model = TypeVar("_Model", bound=models.Model)
@@ -25,12 +34,43 @@ _PLACEHOLDER = re.compile(r"%\((\w+)\)s")
 
 ROWS_A_STATEMENT = 2_000
 
+Rows = list[tuple[Any, ...]]
+Statement = tuple[str, Mapping[str, Any] | Sequence[Any]]
+"""This is SQL with its values, either named as `%(name)s` or in order as `$1`.
 
-def fetch(sql: str, values: Mapping[str, Any] | Sequence[Any]) -> list[tuple[Any, ...]]:
-    """Run a prepared statement and return its rows. A value whose type Postgres cannot infer needs a cast."""
-    with _cursor(psycopg.Cursor) as cursor:
-        cursor.execute(sql, values)
-        return list(cursor.fetchall())
+A value whose type Postgres cannot infer needs a cast.
+"""
+
+
+def fetch(sql: str, values: Mapping[str, Any] | Sequence[Any]) -> Rows:
+    """Run a prepared statement and return its rows."""
+    return run([(sql, values)])[0]
+
+
+def run(statements: Sequence[Statement], *, writes: bool = False) -> list[Rows]:
+    """Run prepared statements in order, and return the rows of each.
+
+    Under `autocommit_in_tenant` they are one transaction, which takes one round trip. It is read-only
+    unless `writes` is given.
+    """
+    database = _database()
+    tenant_id = autocommitting_tenant()
+    if tenant_id is None:
+        return [_rows(_execute(database, each)) for each in statements]
+    # Citus passes the tenant on to its workers only from SET LOCAL, which needs an explicit transaction.
+    if database.is_sharded() or database.in_atomic_block:
+        with in_tenant(tenant_id, fixed_plans=True):
+            return run(statements)
+    opened, cursors = None, []
+    try:
+        with database.wrap_database_errors, database.connection.pipeline():
+            *_, opened = (_execute(database, each) for each in opening_statements(tenant_id, writes=writes))
+            cursors = [_execute(database, each) for each in statements]
+    finally:  # A refusal is the cause of whatever error the statements met.
+        if opened and opened.pgresult:
+            admitted, clearings, *_ = opened.fetchone()
+            refuse_if_removed(tenant_id, admitted=admitted, clearings=clearings)
+    return list(map(_rows, cursors))
 
 
 def columns(model: type[models.Model], *, alias: str) -> str:
@@ -51,7 +91,7 @@ class Bindings:
     """Collects a statement's values apart from its text, since each distinct text is planned again."""
 
     def __init__(self) -> None:
-        self.values: dict[str, Any] = {"tenant": current_tenant()}
+        self.values: dict[str, Any] = {"tenant": statement_tenant()}
 
     def __call__(self, value: Any) -> str:
         """Bind the value and return its placeholder."""
@@ -63,7 +103,10 @@ class Bindings:
         """Bind an array of ids and return its placeholder. This is five times quicker than binding a list."""
         return f"{self('{' + ','.join([each.hex for each in ids]) + '}')}::uuid[]"
 
-    def fetch(self, sql: str) -> list[tuple[Any, ...]]:
+    def statement(self, sql: str) -> Statement:
+        return sql, self.values
+
+    def fetch(self, sql: str) -> Rows:
         return fetch(sql, self.values)
 
     def subquery(self, sql: str) -> RawSQL:
@@ -79,23 +122,30 @@ def row_of(name: str, row_id: str) -> str:
     ) {name}"""
 
 
-def insert(instances: Sequence[TenantTable]) -> None:
-    """Insert a few instances of one model by a prepared statement with bound values.
+def insertion(model: type[TenantTable], rows: Sequence[Mapping[str, Any]]) -> Statement:
+    """Return a statement that inserts a few rows, which all name the same columns in the same order.
 
-    This is the quickest way for a receipt, and the only one that does not inflate a file's bytes.
-    Each value must be of a type that psycopg can bind as it is.
+    This is the only way to insert that does not inflate a file's bytes.
+    Each value must be of a type that psycopg can bind as it is, so JSON needs its `Jsonb`.
     """
-    if not instances:
-        return
-    model = type(instances[0])
-    values = [
-        Jsonb(value) if isinstance(field, models.JSONField) else value
-        for row in instances
-        for field in model._meta.concrete_fields
-        for value in [getattr(row, field.attname)]
+    tenant_id = statement_tenant()
+    values = [tenant_id, *chain.from_iterable(row.values() for row in rows)]
+    return _insert_sql(model, tuple(rows[0]), len(rows)), values
+
+
+def json_insertion(model: type[TenantTable], rows: Sequence[Mapping[str, Any]]) -> Statement:
+    """Return what `insertion` would, for rows of JSON values and ids. One plan serves any number of rows."""
+    if _database().is_sharded():  # Citus refuses INSERT ... SELECT under a policy.
+        wrapped = [
+            {name: Jsonb(it) if isinstance(it, dict) else it for name, it in row.items()} for row in rows
+        ]
+        return insertion(model, wrapped)
+    table, names = model._meta.db_table, ", ".join(f'"{name}"' for name in rows[0])
+    select = f"SELECT $1, {names} FROM jsonb_populate_recordset(NULL::{table}, $2)"
+    return f"INSERT INTO {table} (tenant_id, {names}) {select}", [
+        statement_tenant(),
+        Jsonb(rows, msgspec.json.encode),
     ]
-    with _cursor(psycopg.RawCursor) as cursor:
-        cursor.execute(_insert_sql(model, len(instances)), values)
 
 
 def insert_all(
@@ -139,19 +189,41 @@ def array(items: Iterable[object]) -> str:
 
 
 @cache
-def _insert_sql(model: type[TenantTable], rows: int) -> str:
-    names, places = [f'"{field.column}"' for field in model._meta.concrete_fields], count(1)
-    values = "), (".join(", ".join(f"${next(places)}" for _ in names) for _ in range(rows))
-    return f"INSERT INTO {model._meta.db_table} ({', '.join(names)}) VALUES ({values})"
+def _insert_sql(model: type[TenantTable], columns: tuple[str, ...], rows: int) -> str:
+    names, places = ", ".join(f'"{name}"' for name in columns), count(2)
+    values = "), ($1, ".join(", ".join(f"${next(places)}" for _ in columns) for _ in range(rows))
+    return f"INSERT INTO {model._meta.db_table} (tenant_id, {names}) VALUES ($1, {values})"
 
 
-def _cursor(kind: type[psycopg.Cursor[Any]]) -> Any:
-    """Return a cursor that binds on the server, inside Django's wrapper, which translates its errors."""
-    database: Any = connections[DEFAULT_DB_ALIAS]
+def _database() -> Any:
+    database = connections[DEFAULT_DB_ALIAS]
     database.close_if_health_check_failed()
     database.ensure_connection()
+    return database
+
+
+def _execute(database: Any, statement: Statement) -> Any:
+    """Execute on a cursor that binds on the server, inside Django's wrapper, which translates its errors."""
+    sql, values = statement
+    if isinstance(values, Mapping):
+        sql, names = _numbered(sql)
+        values = [values[name] for name in names]
     with database.wrap_database_errors:
-        return database._prepare_cursor(kind(database.connection))
+        cursor = psycopg.RawCursor(database.connection)
+    cursor.format = Format.BINARY
+    database._prepare_cursor(cursor).execute(sql, values)
+    return cursor
+
+
+def _rows(cursor: Any) -> Rows:
+    return cursor.fetchall() if cursor.pgresult.nfields or cursor.pgresult.ntuples else []
+
+
+@lru_cache(maxsize=1024)
+def _numbered(sql: str) -> tuple[str, list[str]]:
+    """Number the placeholders, and list their names. psycopg would do that again for every long statement."""
+    names = list(dict.fromkeys(_PLACEHOLDER.findall(sql)))
+    return sql % {name: f"${place}" for place, name in enumerate(names, start=1)}, names
 
 
 def _hashable(field: "models.Field[Any, Any]", values: Iterable[Any]) -> Iterable[Hashable]:

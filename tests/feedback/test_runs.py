@@ -7,10 +7,11 @@ from feedback.models import Credit
 from feedback.rules.comparison import Comparison
 from feedback.scoring import activate, credits, infer, job, learn
 from recall.models import Lesson, Receipt, Run
-from recalld_core import jobs
+from recalld_core import jobs, ledger
 from recalld_core.db.isolation import in_tenant
 from recalld_core.erasure import take_erasure_lock
 from recalld_core.models import Job, LedgerEntry
+from tenants.roles import Actor
 from tests.feedback.scoring_runs import (
     CANCELLING,
     DELIVERY,
@@ -224,6 +225,7 @@ def forget(api, user_id):
         receipts = Receipt.objects.filter(user__external_id=user_id)
         forget_recalls(list(receipts.values_list("id", flat=True)))
         receipts.delete()
+        ledger.record(ledger.Action.RECEIPTS_EXPIRED, actor=Actor.system(api.tenant), receipts=[], days=0)
 
 
 def test_forgetting_a_users_recalls_leaves_every_run_as_if_they_had_never_been(owner, outsider):

@@ -264,7 +264,7 @@ def test_a_job_that_is_asked_for_twice_with_one_key_is_queued_once(owner):
 
 
 def test_the_lessons_of_replaced_passages_do_not_hide_a_live_ones_cues(owner, monkeypatch):
-    monkeypatch.setattr("recall.retrieval.learning.DRAWN_IN", 1)
+    monkeypatch.setattr("recall.ranking.learning.DRAWN_IN", 1)
     ids = help_centre(owner)
     tell(owner, WAY_OUT, naming=PLANS)
     for query in (WAY_OUT, "stop charging me", "close my account"):
@@ -277,7 +277,7 @@ def test_the_lessons_of_replaced_passages_do_not_hide_a_live_ones_cues(owner, mo
 
 
 def test_a_lesson_that_the_run_in_force_took_back_does_not_hide_anothers_cues(owner, clock, monkeypatch):
-    monkeypatch.setattr("recall.retrieval.learning.DRAWN_IN", 1)
+    monkeypatch.setattr("recall.ranking.learning.DRAWN_IN", 1)
     help_centre(owner)
     slip = tell(owner, WAY_OUT, naming=PLANS)
     for query in (WAY_OUT, "stop charging me", "close my account"):

@@ -1402,6 +1402,7 @@ class ListLedgerOptions(TypedDict, total=False):
         "tenant.limited",
         "settings.changed",
         "embedder.changed",
+        "keywords.rebuilt",
         "key.created",
         "key.revoked",
         "token.issued",

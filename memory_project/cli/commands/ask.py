@@ -7,7 +7,7 @@ import click
 
 from memory_project.cli.options import json_option, tenant_option, validated
 from memory_project.cli.output import echo_json, printable
-from recall.api.recall import AnswerSerializer, RecallSerializer
+from recall.api.recall import RecallSerializer, answer_as_json
 from recall.request import Reach, RecallRequest
 from recall.retrieval.answers import EmptyReason
 from recall.retrieval.recall import recall
@@ -42,7 +42,7 @@ def command(actor: Actor, query: tuple[str, ...], as_json: bool, **options: Any)
     asked = validated(RecallSerializer, query=" ".join(query), learn=False, **given)
     answer = recall(actor=actor, request=RecallRequest(**asked))
     if as_json:
-        echo_json(AnswerSerializer(answer).data)
+        echo_json(answer_as_json(answer))
         return
     if answer.degraded:
         click.echo("The embedder could not be reached, so this search was by keywords alone.", err=True)

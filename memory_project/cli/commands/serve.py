@@ -3,7 +3,9 @@
 The first run makes a tenant, an owner and a key, and prints them once.
 """
 
-import logging
+import importlib
+import logging.config
+import multiprocessing
 import os
 import socket
 import time
@@ -18,13 +20,11 @@ from django.db import connections
 
 import memory_project
 from memory_project.cli import bootstrap, supervisor
-from memory_project.cli.database import OWNER_URL, Database
-from memory_project.cli.first_run import demo_welcome, set_up_demo, set_up_if_new, welcome
+from memory_project.cli.database import OWNER_URL, Database, open_database
 from memory_project.cli.listening import host_option, listen, local_address, port_option
 from memory_project.cli.postgres.embedded import EmbeddedServer
 from memory_project.cli.supervisor import Child
-from memory_project.server.metrics import SHARED_FOLDER
-from recalld_core.db.checks import check_database_roles
+from memory_project.environment import METRICS_FOLDER
 
 WATCH_SECONDS, RETRY_SECONDS = 0.25, 2
 MEMORY = "/dev/shm"
@@ -37,39 +37,68 @@ logger = logging.getLogger(__name__)
 @port_option
 @click.option(
     "--processes",
-    default=1,
     type=click.IntRange(1, 16),
     envvar="RECALLD_WEB_PROCESSES",
-    help="Web processes. Each holds its own copy of the model.",
+    help="Web processes, each with its own copy of the model. The default is one for each core, up to four.",
 )
 @click.option(
     "--demo", is_flag=True, envvar="RECALLD_DEMO", help="Add a tenant with a year of made-up history."
 )
-@click.pass_obj
-def command(database: Database, host: str, port: int, processes: int, demo: bool) -> None:
+@bootstrap.plain_errors()
+def command(host: str, port: int, processes: int | None, demo: bool) -> None:
     # This process holds the socket, so requests wait instead of being refused while a web process restarts.
-    with listen(host=host, port=port) as listener, _folder_for_metrics() as metrics_folder:
-        bootstrap.migrate(database)
-        check_database_roles()
-        demo_passwords = set_up_demo() if demo else None
-        credentials = set_up_if_new()
-        connections.close_all()
-        if credentials:
-            click.echo("Starting. The first time, that includes downloading the model.", err=True)
+    with (
+        open_database() as database,
+        listen(host=host, port=port) as listener,
+        _folder_for_metrics() as metrics_folder,
+    ):
+        settings = importlib.import_module("memory_project.settings")
+        logging.config.dictConfig(settings.LOGGING)
         address = local_address(listener)
-        children = _children(listener, web_processes=processes, metrics_folder=metrics_folder)
+        of_demo, of_credentials = _prepare_in_a_fork(database, url=f"http://{address}", with_demo=demo)
+        if of_credentials:
+            click.echo("Starting. The first time, that includes downloading the model.", err=True)
+        web_processes = processes or settings.WEB_PROCESSES
+        children = _children(listener, web_processes=web_processes, metrics_folder=metrics_folder)
         # The socket closes first, so that a proxy is refused at once while the last requests finish.
         with supervisor.running(children), listener:
             try:
                 _wait_until_answering(address, children)
-                if demo_passwords:
-                    click.echo(demo_welcome(demo_passwords, url=f"http://{address}"))
+                if of_demo:
+                    click.echo(of_demo)
                 click.echo(f"recalld is ready at http://{address} (API reference: /v1/docs)")
             finally:
                 # The credentials are stored only as hashes, so even a failed start must show them.
-                if credentials:
-                    click.echo(welcome(credentials, url=f"http://{address}"))
+                if of_credentials:
+                    click.echo(of_credentials)
             _watch(database, children)
+
+
+def _prepare_in_a_fork(database: Database, *, url: str, with_demo: bool) -> tuple[str, str]:
+    """Migrate, and set up a new installation. A fork loads the apps, so this process stays small."""
+    context = multiprocessing.get_context("fork")
+    outcomes = context.SimpleQueue()
+
+    def prepare() -> None:
+        try:
+            with bootstrap.plain_errors():
+                bootstrap.set_up_django()
+                bootstrap.migrate(database)
+                first_run = importlib.import_module("memory_project.cli.first_run")
+                outcomes.put(first_run.prepare(url=url, with_demo=with_demo))
+        except click.ClickException as error:
+            outcomes.put(error.format_message())
+        finally:
+            connections.close_all()
+
+    fork = context.Process(target=prepare)
+    fork.start()
+    fork.join()
+    outcome = "Setting up failed, for the reason above." if fork.exitcode else outcomes.get()
+    if isinstance(outcome, str):
+        raise click.ClickException(outcome)
+    of_demo, of_credentials = outcome
+    return of_demo, of_credentials
 
 
 def _folder_for_metrics() -> TemporaryDirectory[str]:
@@ -85,7 +114,7 @@ def _children(listener: socket.socket, *, web_processes: int, metrics_folder: st
     path = [*filter(None, [os.environ.get("PYTHONPATH")]), str(Path(memory_project.__file__).parent.parent)]
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(path)}
     descriptor = listener.fileno()
-    for_web = {**environment, OWNER_URL: "", SHARED_FOLDER: metrics_folder}
+    for_web = {**environment, OWNER_URL: "", METRICS_FOLDER: metrics_folder}
     web = [
         Child(["web", "--fd", str(descriptor)], for_web, descriptors=[descriptor])
         for _ in range(web_processes)

@@ -12,6 +12,7 @@ import uvicorn
 from django.conf import settings
 from django.db import connections
 from django.urls import get_resolver
+from django.utils import timezone
 
 from memory_project.asgi import application
 from memory_project.cli.listening import BACKLOG, host_option, listen, local_address, port_option
@@ -20,10 +21,13 @@ from memory_project.server import request_log
 from memory_project.server.protocol import BoundedProtocol
 from recall.embedders import EmbedderError, get_embedder, resolve_embedder_id
 from recall.embedders.cores import Duty, take_on
+from recall.ranking.periods import named_periods
 from recalld_core.db.checks import check_database_roles
 
 # This is longer than a proxy's usual 60 seconds, so that the proxy always hangs up first.
 KEEP_ALIVE_SECONDS = 75
+YOUNG_OBJECTS = 20_000
+"""A recall makes a few thousand objects. At the default of 700, the collector would run within each."""
 
 
 @click.command("web")
@@ -37,6 +41,7 @@ def command(host: str, port: int, fd: int | None, access_log: bool) -> None:
     listener = listen(host=host, port=port) if fd is None else socket.socket(fileno=fd)
     warm_up()
     gc.freeze()  # Otherwise a full collection would walk every module, and stall a request for 50 ms.
+    gc.set_threshold(YOUNG_OBJECTS)
     if fd is None:
         click.echo(f"Listening on http://{local_address(listener)}")
     if access_log:
@@ -63,9 +68,10 @@ def command(host: str, port: int, fd: int | None, access_log: bool) -> None:
 
 
 def warm_up() -> None:
-    """Load the routes and the embedder now, so that the first request does not wait for them."""
+    """Load the routes, the date patterns and the embedder now, so that no request waits for them."""
     take_on(Duty.WEB)
     get_resolver().check()
+    named_periods("yesterday, or on 1 May", today=timezone.now().date(), language="english")
     embedder_id = resolve_embedder_id(settings.EMBEDDER)
     if embedder_id.startswith("local/"):
         get_embedder(embedder_id).embed_query("ready")

@@ -10,7 +10,6 @@ from django.conf import settings
 from memory_project.cli.database import Database
 from memory_project.cli.doctor import Finding, error, ok, warning
 from memory_project.cli.postgres import provisioning
-from memory_project.environment import env
 from recall.indexing.ann.indexes import SOUND_PGVECTOR
 
 OLDEST_PGVECTOR = (0, 8)
@@ -72,7 +71,7 @@ def _unsafe(values: dict[str, str]) -> Iterator[Finding]:
 
 def _connections(allowed: int) -> Finding:
     # Each web process has two more connections for monitoring. A job uses a second one to renew its lease.
-    web = env.int("RECALLD_WEB_PROCESSES", 1) * (settings.WEB_THREADS + 2)
+    web = settings.WEB_PROCESSES * (settings.WEB_THREADS + 2)
     needed = web + 2 * settings.WORKERS + 9
     detail = f"One `serve` with these settings can open about {needed}, and Postgres allows {allowed}."
     if needed > allowed:

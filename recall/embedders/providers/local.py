@@ -20,15 +20,17 @@ from recall.embedders.tokens import ModelTokenizer
 # On a CPU only short texts gain from batching. Larger batches are slower, and make an int8 model's vectors
 # less precise.
 BATCH_TOKENS = 128
+SPIN_MICROSECONDS = 100
 
 
 def load(name: EmbedderName) -> Embedder:
     files, cores = find_model(name), Cores()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = cores.threads_for_a_batch
-    # Letting idle threads spin saves a query 0.4 ms on an idle machine, but can double its time on a busy
-    # one.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # Threads that spin between a run's steps save a fifth of its time. Unbounded, they would double it on a
+    # busy machine.
+    options.add_session_config_entry("session.intra_op.spin_duration_us", str(SPIN_MICROSECONDS))
+    options.add_session_config_entry("session.force_spinning_stop", "1")
     try:
         tokenizer = ModelTokenizer(files.folder / "tokenizer.json")
         session = onnxruntime.InferenceSession(

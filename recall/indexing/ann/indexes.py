@@ -101,8 +101,13 @@ class Index:
 
     @property
     def family(self) -> str:
-        """Return the prefix shared by the names of all indexes that can serve the same searches."""
-        return f"{PREFIX}{_digest(f'{self.scope} {self.target.table}')}_"
+        """Return the prefix shared by the names of all indexes that can serve the same searches.
+
+        Stored indexes are known by it, so it must never change. An upgrade would otherwise drop them all.
+        """
+        scope = self.scope
+        ids = f"tenant_id={scope.tenant_id!r}, scope_id={scope.scope_id!r}, embedder={scope.embedder!r}"
+        return f"{PREFIX}{_digest(f'ScopeKey({ids}) {self.target.table}')}_"
 
     @property
     def name(self) -> str:

@@ -8,22 +8,26 @@ from functools import cached_property
 from typing import NamedTuple, Protocol
 from uuid import UUID
 
+import numpy as np
 from pgvector import HalfVector
 
 from recall.embedders import Vectors
 from recall.ranking.bm25 import LENGTH_WEIGHT, WeightedTerm
+from recall.ranking.said import Said
+from recall.retrieval.chunks import StoredChunk
+from recall.retrieval.person import PersonsPassages, PersonWanted
+from recall.retrieval.sessions import Earlier
 from recalld_core.db.sql import Bindings
 
 
-class Measured(NamedTuple):
+class Placed(NamedTuple):
+    """What ranking needs to know of a passage, whatever the query, with its first visible chunk."""
+
     passage_id: UUID
     chunk_id: UUID
+    version_id: UUID
+    start: int
     occurred_at: datetime
-    cosine: float | None
-    cosine_in_context: float | None
-    keywords: float
-    coverage: float
-    identified: bool
     dedupe_key: str | None
     speaker: str
     role: str
@@ -31,6 +35,32 @@ class Measured(NamedTuple):
     length: int
     stated: float | None
     """The estimated number of a turn's terms that are outside its questions. It is None for a document."""
+
+
+class Measured(NamedTuple):
+    passage: Placed
+    cosine: float | None
+    cosine_in_context: float | None
+    keywords: float
+    coverage: float
+    identified: bool
+
+
+class MeasuredLesson(NamedTuple):
+    """A passage's lesson, with each of its vectors given as the cosine with the query."""
+
+    passage_id: UUID
+    shifted: float | None
+    other_window: float | None
+    """The best of the passage's windows that were not shifted."""
+    cues: Sequence[float] | None
+    """These are measured only for a passage that its past queries drew in."""
+    query_centroid: float | None
+    weight: int
+    private: bool
+    capped_score: float
+    week: int
+    recalled_at: Sequence[datetime]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,6 +124,11 @@ class EmbeddedQuery:
         return f"-min(vector.embedding <#> {bind(self.halves)}::halfvec)"
 
     @cached_property
+    def rounded(self) -> Vectors:
+        """Return the vector at half precision, as Postgres compares it."""
+        return self.vector.astype(np.float16).astype(np.float32)
+
+    @cached_property
     def halves(self) -> HalfVector:
         return HalfVector(self.vector)
 
@@ -114,11 +149,11 @@ class SearchBackend(Protocol):
     @property
     def corpus_stats(self) -> CorpusStats: ...
 
-    def transaction(self, tenant_id: UUID) -> AbstractContextManager[None]:
-        """Return the context that a recall holds from gathering until it has written its receipt."""
+    def reading(self, tenant_id: UUID) -> AbstractContextManager[None]:
+        """Return the context in which all the searches of one recall see memory at the same moment."""
 
     def begin(self) -> "SearchBackend":
-        """Return the backend on which to make one round of searches. Call it in the search's snapshot."""
+        """Return the backend on which to make one round of searches. Call it inside `reading`."""
 
     def nearest(self, query: EmbeddedQuery, *, limit: int) -> dict[UUID, float]:
         """Return the passages nearest to the query with their cosines, best first."""
@@ -132,8 +167,19 @@ class SearchBackend(Protocol):
     def neighbours(self, passage_ids: Collection[UUID]) -> Mapping[UUID, Sequence[UUID]]:
         """Map each passage that is near one of `passage_ids` in a session to the passages it is near."""
 
-    def indexed_centroids(self, query: EmbeddedQuery, *, run: int, limit: int) -> dict[UUID, list[UUID]]:
-        """Return the passages with the nearest query centroids, for each scope that has an index of them."""
+    def earlier_turns(self, *, embedder_id: str) -> Earlier:
+        """Return the latest turns of the recall's own session, even those that its filters exclude."""
+
+    def persons_passages(self, wanted: PersonWanted) -> PersonsPassages:
+        """Return the passages of the recall's user and case that count whether or not a search finds them."""
+
+    def lessons(
+        self, passage_ids: Collection[UUID], *, run: int, query: EmbeddedQuery | None
+    ) -> list[MeasuredLesson]:
+        """Return a run's lessons for these passages, and for those with the nearest past queries."""
+
+    def said(self, passage_ids: Collection[UUID], *, embedder_id: str, language: str) -> dict[UUID, Said]:
+        """Return the text and the vectors of these turns and facts."""
 
     def measure(
         self,
@@ -144,6 +190,9 @@ class SearchBackend(Protocol):
         keywords: Keywords,
     ) -> list[Measured]:
         """Return what ranking needs to know of each passage. Passages that may not be seen are left out."""
+
+    def cached_chunks(self, passage_ids: Collection[UUID]) -> dict[UUID, StoredChunk]:
+        """Return by its own id the first chunk of each passage, as far as that needs no SQL."""
 
     def is_empty(self, query: EmbeddedQuery | None) -> bool:
         """Return whether there was nothing to search, given that a search for `query` found no candidate."""

@@ -1,20 +1,36 @@
 """The search backend that compares the query with every visible passage in Postgres."""
 
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 from uuid import UUID
 
 from recall.models.sources import CONVERSATIONAL_KINDS
 from recall.ranking.candidates import stated_terms
-from recall.retrieval import sessions
-from recall.retrieval.backends.base import CorpusStats, EmbeddedQuery, Keywords, Measured
+from recall.ranking.said import Said
+from recall.retrieval import person, sessions
+from recall.retrieval.backends.base import (
+    CorpusStats,
+    EmbeddedQuery,
+    Keywords,
+    Measured,
+    MeasuredLesson,
+    Placed,
+)
+from recall.retrieval.backends.lessons import measure_lessons
+from recall.retrieval.chunks import StoredChunk
 from recall.retrieval.conditions import SearchConditions, postings_of
+from recalld_core.db.isolation import in_tenant
 from recalld_core.db.sql import Bindings
 
 MAX_LISTED = 20_000
 """A filter's passages are listed up to this number. Each statement carries the list, at 37 bytes each."""
+PLACED_COLUMNS = """
+    passage.id, placed.id, placed.version_id, placed.start, placed.occurred_at, placed.dedupe_key,
+    passage.speaker, placed.role, placed.position, passage.length,
+    CASE WHEN placed.is_turn THEN passage.text END
+"""
 
 
 @dataclass(frozen=True)
@@ -24,9 +40,8 @@ class ExactBackend:
     conditions: SearchConditions
     corpus_stats: CorpusStats
 
-    def transaction(self, tenant_id: UUID) -> AbstractContextManager[None]:
-        """The searches need a snapshot of their own, so the receipt is written in a later transaction."""
-        return nullcontext()
+    def reading(self, tenant_id: UUID) -> AbstractContextManager[None]:
+        return in_tenant(tenant_id, snapshot=True, may_join=True, fixed_plans=True)
 
     def begin(self) -> Self:
         if self.corpus_stats.passages > MAX_LISTED:
@@ -45,7 +60,21 @@ class ExactBackend:
     def neighbours(self, passage_ids: Collection[UUID]) -> Mapping[UUID, Sequence[UUID]]:
         return sessions.neighbours(self.conditions, passage_ids)
 
-    def indexed_centroids(self, query: EmbeddedQuery, *, run: int, limit: int) -> dict[UUID, list[UUID]]:
+    def earlier_turns(self, *, embedder_id: str) -> sessions.Earlier:
+        return sessions.earlier_turns(self.conditions, embedder_id=embedder_id)
+
+    def persons_passages(self, wanted: person.PersonWanted) -> person.PersonsPassages:
+        return person.persons_passages(self.conditions, wanted)
+
+    def lessons(
+        self, passage_ids: Collection[UUID], *, run: int, query: EmbeddedQuery | None
+    ) -> list[MeasuredLesson]:
+        return measure_lessons(self.conditions, passage_ids, run=run, query=query, offered={})
+
+    def said(self, passage_ids: Collection[UUID], *, embedder_id: str, language: str) -> dict[UUID, Said]:
+        return person.read_said(passage_ids, embedder_id=embedder_id, language=language)
+
+    def cached_chunks(self, passage_ids: Collection[UUID]) -> dict[UUID, StoredChunk]:
         return {}
 
     def is_empty(self, query: EmbeddedQuery | None) -> bool:
@@ -135,43 +164,39 @@ def measure(
     bind = Bindings()
     rows = bind.fetch(f"""
         SELECT
-            passage.id,
-            placed.id,
-            placed.occurred_at,
             {query.cosine_of("passage.id", bind) if query else "NULL"},
             {query_in_context.cosine_of("passage.id", bind) if query_in_context else "NULL"},
             coalesce(scored.keywords, 0),
             coalesce(scored.coverage, 0),
             coalesce(scored.identified, false),
-            placed.dedupe_key,
-            passage.speaker,
-            placed.role,
-            placed.position,
-            placed.turn_text,
-            passage.length
+            {PLACED_COLUMNS}
         FROM recall_passage passage, {placed(conditions, bind)},
             LATERAL {keywords.score_of("passage", bind)} scored
         WHERE passage.tenant_id = %(tenant)s AND passage.id = ANY({bind.ids(passage_ids)})
     """)
-    return [
-        Measured._make((*row, length, None if text is None else stated_terms(text, length=length)))
-        for *row, text, length in rows
-    ]
+    return [Measured(placed_of(row[5:]), *row[:5]) for row in rows]
 
 
-def placed(conditions: SearchConditions, bind: Bindings) -> str:
+def placed_of(columns: Sequence[Any]) -> Placed:
+    *known, length, text = columns
+    return Placed._make((*known, length, None if text is None else stated_terms(text, length=length)))
+
+
+def placed(conditions: SearchConditions, bind: Bindings, *also: str) -> str:
     """Return a FROM item, `placed`, with the first visible chunk of `passage`.
 
-    It has no row if there is none.
+    It has no row if there is none. `also` names further columns of the chunk's `version` and `source`.
     """
+    columns = (
+        "chunk.id, chunk.version_id, chunk.start, version.occurred_at, source.position, version.role",
+        *also,
+    )
     labels = "version.collection, version.title, version.origin, version.role, version.metadata"
     return f"""LATERAL (
-        SELECT chunk.id, version.occurred_at, version.expires_at, source.session_id, source.position,
-            version.role,
+        SELECT {", ".join(columns)},
             CASE WHEN version.external_id IS NULL
                 THEN md5((passage.digest, passage.scope_id, {labels})::text) END AS dedupe_key,
-            CASE WHEN source.kind = ANY({bind(CONVERSATIONAL_KINDS)}::text[])
-                THEN passage.text END AS turn_text
+            source.kind = ANY({bind(CONVERSATIONAL_KINDS)}::text[]) AS is_turn
         {conditions.chunks_of("passage.id", bind)}
         ORDER BY chunk.start
         LIMIT 1

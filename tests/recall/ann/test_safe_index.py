@@ -2,6 +2,7 @@
 
 import json
 from contextlib import contextmanager
+from uuid import UUID
 
 import pytest
 from click.testing import CliRunner
@@ -10,6 +11,8 @@ from django.test import override_settings
 from memory_project.cli import main
 from memory_project.cli.database import open_database
 from memory_project.cli.postgres.provisioning import connect
+from recall.indexing.ann import indexes
+from recall.indexing.ann.owner import IndexedScope
 from tenants.models import Tenant
 from tests.audit.histories import as_database_owner
 from tests.memory_project.cli.conftest import data_dir  # noqa: F401
@@ -119,3 +122,14 @@ def test_the_embedded_server_is_updated_only_while_nothing_uses_it(data_dir, mon
 
     with open_database() as database, connect(database.owner_url) as connection:
         assert connection.execute(VERSION).fetchone() == (newest,)
+
+
+def test_an_index_keeps_the_name_that_1_0_0_gave_it(settings):
+    settings.VECTOR_INDEX = "hnsw"
+    scope = IndexedScope(tenant_id=UUID(int=1), scope_id=UUID(int=2), embedder="local/all-MiniLM-L6-v2")
+
+    index = indexes.Index(
+        scope=scope, target=indexes.VECTORS, dimensions=384, size=20_000, hnsw_is_sound=False
+    )
+
+    assert index.name == "nearest_dbc3e88573aa_1e639a576a0d"

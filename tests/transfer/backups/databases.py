@@ -18,8 +18,7 @@ from harness.fingerprints import fingerprints
 from harness.service import CHECKOUT
 from memory_project.cli.database import OWNER_URL, SERVICE_URL, open_database
 from memory_project.cli.postgres.provisioning import connect
-from recall.retrieval.backends.cached import backend
-from recall.retrieval.backends.cached.cache import ScopeCache
+from recall.retrieval.cache import ProcessCache
 from tests.fixtures import at_once
 from tests.memory_project.cli.running import recalld
 
@@ -37,7 +36,7 @@ def pointed_at(*, service_url, owner_url):
         _alias_at("default", service_url),
         _alias_at("owner", owner_url),
         # A process keeps copies by tenant, and these databases have the same tenants with other histories.
-        patch.object(backend, "scope_cache", ScopeCache(max_bytes=2**24)),
+        patch("recall.retrieval.cache.cached", ProcessCache(max_bytes=2**25)),
         open_database(),
     ):
         try:

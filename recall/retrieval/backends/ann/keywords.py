@@ -7,6 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 from uuid import UUID
 
 from recall.indexing.ann.filter_keys import covered_whole
@@ -22,6 +23,12 @@ MAX_SIFTED = 30_000
 """A filtered recall reads at most this many postings. The limit is higher because most are skipped."""
 SHORTLIST = 3
 """For each passage that is wanted, this many are scored on every term."""
+
+
+class KeywordScore(NamedTuple):
+    identified: bool
+    keywords: float
+    coverage: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +57,10 @@ def shortlist(scope: LargeScope, held: TermCounts, keywords: Keywords, *, limit:
     if scope.labelled and scope.labelled.size < FEW:
         return [passage_id for passage_id, _ in bind.fetch(scope.labelled.labels(bind))]
     if held.listed is not None:
-        return _first_admitted(scope, _most_covered(held.listed, keywords), limit=SHORTLIST * limit)
+        found, most, conditions = _most_covered(held.listed, keywords), SHORTLIST * limit, scope.conditions
+        if len(found) <= most or covered_whole(conditions.request, conditions.metadata_filter):
+            return found[:most]
+        return _first_admitted(conditions, found, limit=most)  # Labels test only one condition of a filter.
     # Passages that hold an identifier come first, since no sum of ordinary weights exceeds 1.
     weights = {each.term: each.weight + 2 * each.identifies for each in keywords.terms}
     terms = _rarest({term: held.counts.get(term, 0) for term in weights}, most=MAX_SCORED)
@@ -70,31 +80,34 @@ def shortlist(scope: LargeScope, held: TermCounts, keywords: Keywords, *, limit:
     return [passage_id for (passage_id,) in rows]
 
 
-def best_of(
-    conditions: SearchConditions, passage_ids: Collection[UUID], keywords: Keywords, *, limit: int
-) -> list[UUID]:
-    """Return the given passages that the recall may see, ranked by BM25 on every term."""
+def scores_of(passage_ids: Collection[UUID], keywords: Keywords) -> dict[UUID, KeywordScore]:
+    """Score these passages on every term."""
+    scores = dict.fromkeys(passage_ids, KeywordScore(False, 0.0, 0.0))
+    if not (passage_ids and keywords.terms):
+        return scores
     bind = Bindings()
     rows = bind.fetch(f"""
-        SELECT id
-        FROM (
-            SELECT passage.id
-            FROM unnest({bind.ids(passage_ids)}) passage (id), LATERAL (
-                SELECT {keywords.scored(bind)}
-                FROM (
-                    SELECT * FROM recall_posting WHERE tenant_id = %(tenant)s AND passage_id = passage.id
-                    OFFSET 0
-                ) posting
-                WHERE posting.term = ANY({keywords.term_array(bind)})
-            ) scored
-            WHERE scored.keywords IS NOT NULL
-            ORDER BY scored.identified DESC, scored.keywords DESC, passage.id DESC
-            OFFSET 0
-        ) ordered
-        WHERE {conditions.admits("ordered.id", bind) if conditions.is_narrowed else "true"}
-        LIMIT {bind(limit)}
+        SELECT passage.id, scored.identified, scored.keywords, scored.coverage
+        FROM unnest({bind.ids(passage_ids)}) passage (id), LATERAL (
+            SELECT {keywords.scored(bind)}
+            FROM (
+                SELECT * FROM recall_posting WHERE tenant_id = %(tenant)s AND passage_id = passage.id
+                    AND (term = ANY({keywords.term_array(bind)})) IS TRUE
+                OFFSET 0
+            ) posting
+        ) scored
+        WHERE scored.keywords IS NOT NULL
     """)
-    return [passage_id for (passage_id,) in rows]
+    return scores | {row[0]: KeywordScore._make(row[1:]) for row in rows}
+
+
+def best_of(conditions: SearchConditions, scores: Mapping[UUID, KeywordScore], *, limit: int) -> list[UUID]:
+    """Return the best of the scored passages that the recall may see."""
+    matching = [
+        (score[:2], passage_id.int, passage_id) for passage_id, score in scores.items() if score.keywords
+    ]
+    ordered = [passage_id for _, _, passage_id in sorted(matching, reverse=True)]
+    return _first_admitted(conditions, ordered, limit=limit) if conditions.is_narrowed else ordered[:limit]
 
 
 def _document_frequencies(scope: LargeScope, terms: Collection[str]) -> dict[str, int]:
@@ -156,18 +169,12 @@ def _most_covered(passages_by_term: Mapping[str, list[UUID]], keywords: Keywords
     return sorted(coverage, key=coverage.__getitem__, reverse=True)
 
 
-def _first_admitted(scope: LargeScope, passage_ids: list[UUID], *, limit: int) -> list[UUID]:
-    """Return the first `limit` passages that pass the whole filter.
-
-    Labels test only one of its conditions.
-    """
-    if len(passage_ids) <= limit or covered_whole(scope.conditions.request, scope.conditions.metadata_filter):
-        return passage_ids[:limit]
+def _first_admitted(conditions: SearchConditions, passage_ids: list[UUID], *, limit: int) -> list[UUID]:
     bind = Bindings()
     rows = bind.fetch(f"""
         SELECT id
         FROM (SELECT unnest({bind.ids(passage_ids)}) AS id OFFSET 0) ordered
-        WHERE {scope.admits("ordered.id", bind)}
+        WHERE {conditions.admits("ordered.id", bind)}
         LIMIT {bind(limit)}
     """)
     return [passage_id for (passage_id,) in rows]

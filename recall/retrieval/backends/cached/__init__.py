@@ -1,1 +1,1 @@
-"""Search small scopes in the vectors that this process keeps in memory. The cache holds no text."""
+"""Search small scopes in the snapshots of them that this process keeps in memory."""

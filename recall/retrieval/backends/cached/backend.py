@@ -1,198 +1,150 @@
-"""The search backend that works on the scope cache. It gives the same answers as `ExactBackend`."""
+"""The search backend that works on cached scopes. It gives the same answers as `ExactBackend`."""
 
-from bisect import bisect_left
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
-from itertools import islice
-from typing import Any, NamedTuple, Self
+from typing import Self
 from uuid import UUID
 
 import numpy as np
-from numpy.typing import NDArray
 
 from recall.embedders import Vectors
-from recall.ranking import bm25
-from recall.retrieval.backends.base import CorpusStats, EmbeddedQuery, Keywords, Measured
-from recall.retrieval.backends.cached.cache import scope_cache
-from recall.retrieval.backends.cached.snapshot import (
-    Entry,
-    PackedPostings,
-    Rows,
-    ScopeSnapshot,
-    keys_of,
-    read_postings,
-)
+from recall.ranking import learning
+from recall.ranking.said import Said
+from recall.retrieval.backends.base import CorpusStats, EmbeddedQuery, Keywords, Measured, MeasuredLesson
+from recall.retrieval.backends.cached import person
+from recall.retrieval.backends.cached.scopes import run_of, snapshots
+from recall.retrieval.backends.cached.snapshot import Entry, dot
+from recall.retrieval.backends.cached.view import ScopeView
+from recall.retrieval.backends.lessons import measure_lessons
+from recall.retrieval.chunks import StoredChunk
 from recall.retrieval.conditions import SearchConditions
-from recall.retrieval.sessions import REACH
-from recalld_core.db.isolation import in_tenant
+from recall.retrieval.person import PersonsPassages, PersonWanted
+from recall.retrieval.scopes import ResolvedScopes
+from recall.retrieval.sessions import REACH, Earlier
 
-MAX_SCOPES = 64
 
-
-def cached_backend(
-    conditions: SearchConditions, *, embedder_id: str, terms: Collection[str]
-) -> "CachedBackend | None":
-    """Return a backend on the cache, or None if only Postgres can do the search, as with a filter."""
-    if (
-        conditions.needs_versions
-        or not 0 < len(conditions.scope_ids) <= MAX_SCOPES
-        or len(terms) > bm25.MAX_TERMS
-    ):
+def cached_backend(found: ResolvedScopes, *, embedder_id: str, language: str) -> "CachedBackend | None":
+    """Return a backend on the cache, or None if only Postgres can do the search."""
+    conditions, request = found.conditions, found.conditions.request
+    if conditions.scope_ids and (request.filters or request.as_of or request.include_archived):
         return None
-    snapshots = scope_cache.snapshots(conditions, embedder_id=embedder_id)
-    if snapshots is None:
+    if (current := snapshots(found, embedder_id=embedder_id, language=language)) is None:
         return None
-    parts = {
-        id: _ScopeView(snapshot, hidden_sources=conditions.hidden_sources)
-        for id, snapshot in snapshots.items()
-        if snapshot.entries
-    }
-    for scope_id, term, postings in read_postings(conditions, terms):
-        if scope_id in parts:
-            parts[scope_id].add_postings(term, postings)
-    return CachedBackend(list(parts.values()))
-
-
-class _KeywordScores(NamedTuple):
-    keywords: NDArray[np.float64]
-    coverage: NDArray[np.float64]
-    identified: NDArray[np.bool_]
-
-
-class _ScopeView:
-    """One recall's view of one cached scope, with the scores that it has computed so far."""
-
-    def __init__(self, snapshot: ScopeSnapshot, *, hidden_sources: Collection[UUID]) -> None:
-        self.snapshot = snapshot
-        self.hidden = (
-            snapshot.of_sources(hidden_sources) if hidden_sources else np.zeros(len(snapshot.entries), bool)
-        )
-        self.postings: dict[str, tuple[Rows, PackedPostings]] = {}
-        self._cosines: dict[bytes, Vectors] = {}
-        self._keyword_scores: tuple[Keywords, _KeywordScores] | None = None
-
-    def add_postings(self, term: str, postings: PackedPostings) -> None:
-        rows, here = self.snapshot.rows_of(postings["key"])
-        seen = ~self.hidden[rows]
-        self.postings[term] = rows[seen], postings[here][seen]
-
-    def rows_of(self, passage_ids: Collection[UUID]) -> Rows:
-        rows, _ = self.snapshot.rows_of(keys_of(passage_ids))
-        return rows[~self.hidden[rows]]
-
-    def cosines(self, query: EmbeddedQuery) -> Vectors:
-        if (key := query.vector.tobytes()) not in self._cosines:
-            # The query is rounded to half precision, as it would be in Postgres.
-            self._cosines[key] = self.snapshot.cosines(query.vector.astype(np.float16).astype(np.float32))
-            self._cosines[key][self.hidden] = -np.inf
-        return self._cosines[key]
-
-    def keyword_scores(self, keywords: Keywords) -> _KeywordScores:
-        if self._keyword_scores and self._keyword_scores[0] is keywords:
-            return self._keyword_scores[1]
-        size = len(self.snapshot.entries)
-        keyword_scores = _KeywordScores(np.zeros(size), np.zeros(size), np.zeros(size, bool))
-        length_cost = bm25.LENGTH_WEIGHT / max(keywords.mean_length, 1.0)
-        for each in keywords.terms:
-            if each.term in self.postings:
-                rows, postings = self.postings[each.term]
-                saturation = 1 - bm25.LENGTH_WEIGHT + length_cost * postings["length"]
-                keyword_scores.keywords[rows] += (
-                    each.weight * postings["count"] / (postings["count"] + saturation)
-                )
-                keyword_scores.coverage[rows] += each.weight
-                keyword_scores.identified[rows] |= each.identifies
-        self._keyword_scores = keywords, keyword_scores
-        return keyword_scores
-
-    def best(self, scores: NDArray[Any], *, above: float, limit: int) -> list[tuple[float, bytes, UUID]]:
-        """Return the `limit` best rows that score over `above`, and any ties. They sort as in Postgres."""
-        rows = np.flatnonzero(scores > above)
-        if len(rows) > limit:
-            rows = rows[scores[rows] >= np.partition(scores[rows], -limit)[-limit]]
-        ids = [self.snapshot.entries[row].passage_id for row in rows.tolist()]
-        return list(zip(scores[rows].tolist(), self.snapshot.keys[rows].tolist(), ids, strict=True))
-
-    def beside(self, turn: Entry, *, step: int) -> Iterator[tuple[int, bytes, UUID]]:
-        """Yield the nearest passages before a turn in its session, or after the turn if `step` is 1."""
-        said = self.snapshot.sessions.get(turn.session, []) if turn.session else []
-        if step > 0:
-            places = range(bisect_left(said, (turn.position + 1,)), len(said))
-        else:
-            places = range(bisect_left(said, (turn.position,)) - 1, -1, -1)
-        seen = (said[place] for place in places if not self.hidden[said[place][2]])
-        for position, key, row in islice(seen, REACH):
-            yield position, key, self.snapshot.entries[row].passage_id
+    views = {id: ScopeView(snapshot, conditions) for id, snapshot in current.items() if snapshot.entries}
+    return CachedBackend(views, conditions, run=run_of(found))
 
 
 class CachedBackend:
-    """A `SearchBackend` that runs no SQL.
+    """A `SearchBackend` that runs no SQL. It shows memory as it was when the backend was made."""
 
-    It shows memory as it was in the transaction that made the backend.
-    """
+    def __init__(self, views: Mapping[UUID, ScopeView], conditions: SearchConditions, *, run: int) -> None:
+        self._views, self._conditions, self._run = list(views.values()), conditions, run
+        self._personal = [views[id].snapshot for id in conditions.personal_scope_ids if id in views]
 
-    def __init__(self, parts: Sequence[_ScopeView]) -> None:
-        self._parts = parts
-
-    def transaction(self, tenant_id: UUID) -> AbstractContextManager[None]:
-        """The cache needs no snapshot, so one transaction both loads the results and writes the receipt."""
-        return in_tenant(tenant_id, fixed_plans=True)
+    def reading(self, tenant_id: UUID) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def begin(self) -> Self:
         return self
 
     @cached_property
     def corpus_stats(self) -> CorpusStats:
-        speakers: Counter[str] = Counter()
-        length = 0
-        for part in self._parts:
-            hidden = [part.snapshot.entries[row] for row in np.flatnonzero(part.hidden).tolist()]
-            speakers.update(part.snapshot.speakers)
-            speakers.subtract(entry.speaker for entry in hidden)
-            length += part.snapshot.length - sum(entry.length for entry in hidden)
-        passages = speakers.total()
+        passages = sum(int(np.count_nonzero(view.visible)) for view in self._views)
+        length = sum(int(view.snapshot.lengths @ view.visible) for view in self._views)
+        speakers = set().union(*(view.snapshot.speakers[view.visible].tolist() for view in self._views))
         return CorpusStats(
             passages=passages,
             mean_length=length / passages if passages else 0.0,
-            speakers=[speaker for speaker, count in speakers.items() if speaker and count],
+            speakers=sorted(speakers - {""}),
         )
 
     def nearest(self, query: EmbeddedQuery, *, limit: int) -> dict[UUID, float]:
         best = [
-            each for part in self._parts for each in part.best(part.cosines(query), above=-2, limit=limit)
+            each for view in self._views for each in view.best(view.cosines(query), above=-2, limit=limit)
         ]
         return {passage_id: cosine for cosine, _, passage_id in sorted(best, reverse=True)[:limit]}
 
     def document_frequencies(self, terms: Collection[str]) -> dict[str, int]:
-        frequencies: Counter[str] = Counter()
-        for part in self._parts:
-            frequencies.update({term: len(rows) for term, (rows, _) in part.postings.items()})
-        return {term: frequencies[term] for term in terms if frequencies[term]}
+        counts = sum((view.document_frequencies(terms) for view in self._views), np.zeros(len(terms), int))
+        return {term: count for term, count in zip(terms, counts.tolist(), strict=True) if count}
 
     def keyword_search(self, keywords: Keywords, *, limit: int) -> list[UUID]:
         best = []
-        for part in self._parts:
+        for view in self._views:
             # BM25 is under 1 here, so the passages that hold an identifier come first.
-            keyword_scores = part.keyword_scores(keywords)
-            best += part.best(keyword_scores.keywords + keyword_scores.identified, above=0, limit=limit)
+            scores = view.keyword_scores(keywords)
+            best += view.best(scores.keywords + scores.identified, above=0, limit=limit)
         return [passage_id for *_, passage_id in sorted(best, reverse=True)[:limit]]
 
     def neighbours(self, passage_ids: Collection[UUID]) -> Mapping[UUID, Sequence[UUID]]:
         beside = defaultdict(list)
-        found = [
-            part.snapshot.entries[row] for part in self._parts for row in part.rows_of(passage_ids).tolist()
-        ]
+        found = [view.entries[row] for view in self._views for row in view.rows_of(passage_ids)]
+        chatting = [view for view in self._views if view.snapshot.of_session]
         for turn in (entry for entry in found if entry.session):
             for step in (-1, 1):
-                near = [each for part in self._parts for each in part.beside(turn, step=step)]
-                for *_, near_id in sorted(near, reverse=step < 0)[:REACH]:
-                    beside[near_id].append(turn.passage_id)
+                near = [each for view in chatting for each in view.beside(turn, step=step)]
+                for _, _, near_id in sorted(near, reverse=step < 0)[:REACH]:
+                    beside[near_id].append(turn.placed.passage_id)
         return dict(beside)
 
-    def indexed_centroids(self, query: EmbeddedQuery, *, run: int, limit: int) -> dict[UUID, list[UUID]]:
-        return {}
+    def earlier_turns(self, *, embedder_id: str) -> Earlier:
+        return person.earlier_turns(self._personal, self._conditions)
+
+    def persons_passages(self, wanted: PersonWanted) -> PersonsPassages:
+        return person.persons_passages(self._personal, wanted)
+
+    def lessons(
+        self, passage_ids: Collection[UUID], *, run: int, query: EmbeddedQuery | None
+    ) -> list[MeasuredLesson]:
+        if run != self._run:  # A scoring run tries its own lessons before they are in force.
+            return measure_lessons(self._conditions, passage_ids, run=run, query=query, offered={})
+        drawn = self._drawn_in(query) if query else set()
+        wanted, measured = drawn.union(passage_ids), []
+        for view in self._views:
+            snapshot, private = view.snapshot, view.snapshot.user_id is not None
+            for row in snapshot.rows_of(wanted):
+                if (entry := snapshot.entries[row]).lesson and snapshot.live[row]:
+                    measured.append(_measure_lesson(entry, query, private=private, drawn=drawn))
+        return sorted(measured, key=lambda each: each.passage_id.int)
+
+    def _drawn_in(self, query: EmbeddedQuery) -> set[UUID]:
+        """Return the passages whose past queries are the nearest to this one."""
+        near = []
+        for snapshot in (view.snapshot for view in self._views):
+            if snapshot.centroids is not None:
+                cosines = np.where(
+                    snapshot.live[snapshot.taught], dot(snapshot.centroids, query.rounded), -np.inf
+                )
+                for place in np.argsort(-cosines, kind="stable")[: learning.DRAWN_IN].tolist():
+                    passage_id = snapshot.entries[snapshot.taught[place]].placed.passage_id
+                    near.append((-float(cosines[place]), passage_id.int, passage_id))
+        return {passage_id for far, _, passage_id in sorted(near)[: learning.DRAWN_IN] if far < np.inf}
+
+    def said(self, passage_ids: Collection[UUID], *, embedder_id: str, language: str) -> dict[UUID, Said]:
+        return {
+            view.entries[row].placed.passage_id: view.snapshot.said(row)
+            for view in self._views
+            for row in view.rows_of(passage_ids)
+        }
+
+    def cached_chunks(self, passage_ids: Collection[UUID]) -> dict[UUID, StoredChunk]:
+        entries = [view.entries[row] for view in self._views for row in view.rows_of(passage_ids)]
+        return {it.placed.chunk_id: it.chunk for it in entries if it.chunk and self._names_its_turn(it)}
+
+    def _names_its_turn(self, entry: Entry) -> bool:
+        """Check the external id that a fact gives for its turn. It can change while the fact does not."""
+        if not (entry.noticed_in and entry.chunk):
+            return True
+        turns = (
+            view.entries[row].chunk
+            for view in self._views
+            for row in view.snapshot.rows_of_sources([entry.noticed_in])
+            if view.snapshot.live[row]
+        )
+        named = entry.chunk.version.labels["noticed_in"]["external_id"]
+        return (turn := next(turns, None)) is not None and turn.version.labels["external_id"] == named
 
     def is_empty(self, query: EmbeddedQuery | None) -> bool:
         return not self.corpus_stats.passages
@@ -205,25 +157,40 @@ class CachedBackend:
         in_context: EmbeddedQuery | None,
         keywords: Keywords,
     ) -> list[Measured]:
-        measured = []
-        for part in self._parts:
-            rows = part.rows_of(passage_ids)
-            cosines = (_cosines(part, rows, each) for each in (query, in_context))
-            keyword_scores = (column[rows].tolist() for column in part.keyword_scores(keywords))
-            entries = [part.snapshot.entries[row] for row in rows.tolist()]
-            measured += [
-                Measured._make(
-                    (
-                        *(it.passage_id, it.chunk_id, it.occurred_at, *found),
-                        *(it.dedupe_key, it.speaker, it.role, it.position, it.length, it.stated),
-                    )
-                )
-                for it, found in zip(entries, zip(*cosines, *keyword_scores, strict=True), strict=True)
-            ]
+        measured: list[Measured] = []
+        for view in self._views:
+            rows = view.rows_of(passage_ids)
+            cosines = (_cosines(view, rows, each) for each in (query, in_context))
+            keyword_scores = (column[rows].tolist() for column in view.keyword_scores(keywords))
+            measured += map(Measured, [view.entries[row].placed for row in rows], *cosines, *keyword_scores)
         return measured
 
 
-def _cosines(part: _ScopeView, rows: Rows, query: EmbeddedQuery | None) -> list[float | None]:
+def _cosines(view: ScopeView, rows: Sequence[int], query: EmbeddedQuery | None) -> list[float | None]:
     if query is None:
         return [None] * len(rows)
-    return [None if cosine == -np.inf else cosine for cosine in part.cosines(query)[rows].tolist()]
+    return [None if cosine == -np.inf else cosine for cosine in view.cosines(query)[rows].tolist()]
+
+
+def _measure_lesson(
+    entry: Entry, query: EmbeddedQuery | None, *, private: bool, drawn: Collection[UUID]
+) -> MeasuredLesson:
+    lesson, passage_id = entry.lesson, entry.placed.passage_id
+    assert lesson
+
+    def cosines(vectors: Vectors | None) -> list[float]:
+        return [] if query is None or vectors is None else list((vectors @ query.rounded).tolist())
+
+    others = [] if lesson.window is None or lesson.shifted is None else cosines(entry.vectors)
+    return MeasuredLesson(
+        passage_id,
+        max(cosines(lesson.shifted), default=None),
+        max((cosine for window, cosine in enumerate(others) if window != lesson.window), default=None),
+        cosines(lesson.cues) if passage_id in drawn else None,
+        max(cosines(lesson.query_centroid), default=None),
+        lesson.weight,
+        private,
+        lesson.capped_score,
+        lesson.week,
+        lesson.recalled_at,
+    )

@@ -1,243 +1,213 @@
-"""Read one scope's passages, and the changes to them, into arrays that can be searched in memory."""
+"""The searchable contents of one scope, held in arrays."""
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from bisect import insort
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self, TypeVar
 from uuid import UUID
 
 import numpy as np
 from numpy.typing import NDArray
 
 from recall.embedders import Vectors
-from recall.ranking.candidates import stated_terms
-from recall.retrieval.backends.exact import placed
-from recall.retrieval.conditions import SearchConditions, postings_of
-from recalld_core.actions import INVALIDATING_ACTIONS
-from recalld_core.db.sql import Bindings
+from recall.ranking.said import Said
+from recall.retrieval.backends.base import Placed
+from recall.retrieval.chunks import StoredChunk
+from recall.retrieval.person import MAX_CHANGES, TERMS_IN_A_CHANGE, change_terms
 
-ENTRY_BYTES = 900
-"""One entry takes this much memory, including its look-up tables, as measured with tracemalloc."""
+ENTRY_BYTES, BYTES_FOR_A_CHARACTER = 2_000, 6
+"""An entry takes about this much memory once it has been quoted, as measured with tracemalloc."""
+BLOCK_VECTORS = 256
+"""New vectors are joined to the last block until it has this many, so a new turn never copies the rest."""
 
 Rows = NDArray[np.intp]
-Keys = NDArray[np.bytes_]
+Mask = NDArray[np.bool_]
+POSTING = np.dtype([("row", np.int32), ("count", np.int32)])
 
-POSTING = np.dtype([("key", "S16"), ("count", ">i4"), ("length", ">i4")])
-PackedPostings = NDArray[np.void]
+_Key = TypeVar("_Key")
+_Item = TypeVar("_Item", int, tuple[int, int, int])
+_Scalar = TypeVar("_Scalar", bound=np.generic)
 
-# The actions are literals, so that the partial index matches.
-_INVALIDATING = ", ".join(f"'{action}'" for action in INVALIDATING_ACTIONS)
+
+class Lesson(NamedTuple):
+    shifted: Vectors | None
+    window: int | None
+    cues: Vectors | None
+    query_centroid: Vectors | None
+    weight: int
+    capped_score: float
+    week: int
+    recalled_at: Sequence[datetime]
 
 
 class Entry(NamedTuple):
-    passage_id: UUID
+    placed: Placed
+    text: str
+    vectors: Vectors
+    """There is one vector for each window. A passage that the embedder refused has none."""
+    lesson: Lesson | None
+    chunk: StoredChunk | None
+    """This is None if the version's labels are too large to keep."""
     source_id: UUID
-    chunk_id: UUID
-    occurred_at: datetime
+    kind: str
+    collection: str
+    created_at: datetime
     expires_at: datetime | None
-    dedupe_key: str | None
-    speaker: str
-    role: str
-    length: int
-    stated: float | None
     session: UUID | None
-    position: int
+    version_length: int
+    noticed_in: UUID | None
+    is_corrected: bool
+    category: str
+    is_distilled: bool
+    replaces: Sequence[UUID] | None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Passages:
+    """Some passages as they were read from Postgres. A row is an index into `entries`."""
+
+    entries: Sequence[Entry]
+    """They are in the order of their ids, and so of their writing."""
+    vectors: Vectors
+    postings: NDArray[np.void]
+    terms: Mapping[str, tuple[int, int]]
+    """This gives where each term's postings start and end."""
+    size: int
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ScopeSnapshot:
-    """The searchable contents of one scope. A row is an index into `entries`.
+    """Threads share a snapshot, so it is never changed in place. A later one only adds rows and ends some."""
 
-    Threads share a snapshot, so it is never changed in place.
-    """
+    user_id: UUID | None
+    language: str
+    entries: Sequence[Entry] = ()
+    live: Mask = field(default_factory=lambda: np.zeros(0, bool))
+    lengths: Rows = field(default_factory=lambda: np.zeros(0, np.intp))
+    speakers: NDArray[np.object_] = field(default_factory=lambda: np.zeros(0, object))
+    blocks: Sequence[Vectors] = ()
+    owners: Rows = field(default_factory=lambda: np.zeros(0, np.intp))
+    """For each vector of the blocks, this is the row of its passage."""
+    postings: Mapping[str, bytes] = field(default_factory=dict)
+    """Each term has its `POSTING`s. They are bytes, because a small array takes four times the room."""
+    rows: Mapping[int, int] = field(default_factory=dict)
+    """This gives the latest row of each passage, by its id's number, which is quicker to look up."""
+    of_source: Mapping[UUID, Sequence[int]] = field(default_factory=dict)
+    of_kind: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    of_session: Mapping[UUID, Sequence[tuple[int, int, int]]] = field(default_factory=dict)
+    """This lists a session's passages in order, each as a position, its id as a number, and a row."""
+    taught: Rows = field(default_factory=lambda: np.zeros(0, np.intp))
+    centroids: Vectors | None = None
+    """These are the query centroids of the rows in `taught`."""
+    size: int = ENTRY_BYTES
+    _said: dict[int, Said] = field(default_factory=dict)
 
-    entries: Sequence[Entry]
-    keys: Keys
-    """The `passage_id` of each entry."""
-    sources: Keys
-    vectors: Vectors
-    """There is one vector for each window. A passage that the embedder refused has none."""
-    owners: Rows
-    """For each vector, this is the row of its passage."""
-
-    @property
-    def size(self) -> int:
-        return self.vectors.nbytes + ENTRY_BYTES * (len(self.entries) + 1)
-
-    def renewed(self, source_ids: Collection[UUID], *, now_holding: "ScopeSnapshot") -> "ScopeSnapshot":
+    def renewed(self, source_ids: Collection[UUID], *, now_holding: Passages) -> Self:
         """Return a snapshot in which these sources' passages are replaced by those in `now_holding`."""
-        kept = ~self.of_sources(source_ids)
-        entries = [self.entries[row] for row in np.flatnonzero(kept).tolist()]
-        windows, new_rows = kept[self.owners], np.cumsum(kept) - 1
-        vectors = [each for each in (self.vectors[windows], now_holding.vectors) if len(each)]
-        return ScopeSnapshot(
-            entries=[*entries, *now_holding.entries],
-            keys=np.concatenate([self.keys[kept], now_holding.keys]),
-            sources=np.concatenate([self.sources[kept], now_holding.sources]),
-            vectors=np.concatenate(vectors) if vectors else now_holding.vectors,
-            owners=np.concatenate([new_rows[self.owners[windows]], now_holding.owners + len(entries)]),
+        new, first = now_holding.entries, len(self.entries)
+        numbered = list(enumerate(new, start=first))
+        live = np.concatenate([self.live, np.ones(len(new), bool)])
+        live[self.rows_of_sources({*source_ids, *(entry.source_id for entry in new)})] = False
+        postings, added = dict(self.postings), now_holding.postings.copy()
+        added["row"] += first
+        packed, size = added.tobytes(), POSTING.itemsize
+        for term, (start, end) in now_holding.terms.items():
+            postings[term] = postings.get(term, b"") + packed[start * size : end * size]
+        turns = (
+            (it.session, (it.placed.position or 0, it.placed.passage_id.int, row)) for row, it in numbered
+        )
+        taught = {
+            row: it.lesson.query_centroid
+            for row, it in numbered
+            if it.lesson and it.lesson.query_centroid is not None
+        }
+        centroids = self.centroids
+        if taught:
+            centroids = np.vstack([*([] if centroids is None else [centroids]), *taught.values()])
+        return replace(
+            self,
+            entries=[*self.entries, *new],
+            live=live,
+            lengths=_appended(self.lengths, [entry.placed.length for entry in new]),
+            speakers=_appended(self.speakers, [entry.placed.speaker for entry in new]),
+            blocks=_with_block(self.blocks, now_holding.vectors),
+            owners=_appended(
+                self.owners, [row for row, entry in numbered for _ in range(len(entry.vectors))]
+            ),
+            postings=postings,
+            rows={**self.rows, **{entry.placed.passage_id.int: row for row, entry in numbered}},
+            of_source=_grouped(self.of_source, ((entry.source_id, row) for row, entry in numbered)),
+            of_kind=_grouped(self.of_kind, ((entry.kind, row) for row, entry in numbered)),
+            of_session=_grouped(self.of_session, ((session, turn) for session, turn in turns if session)),
+            taught=_appended(self.taught, list(taught)),
+            centroids=centroids,
+            size=self.size + now_holding.size,
+            _said=dict(self._said),
         )
 
-    def of_sources(self, source_ids: Collection[UUID]) -> NDArray[np.bool_]:
-        return np.isin(self.sources, keys_of(source_ids))
+    @cached_property
+    def may_change(self) -> list[tuple[int, int]]:
+        """Return the latest short passages that hold a word of change, each as an id's number and a row."""
+        packed = b"".join([self.postings.get(term, b"") for term in change_terms(self.language)])
+        holds = np.zeros(len(self.entries), bool)
+        holds[np.frombuffer(packed, dtype=POSTING)["row"]] = True
+        rows = np.flatnonzero(holds & self.live & (self.lengths <= TERMS_IN_A_CHANGE)).tolist()
+        return sorted([(self.entries[row].placed.passage_id.int, row) for row in rows])[-MAX_CHANGES:]
+
+    def rows_of(self, passage_ids: Iterable[UUID]) -> list[int]:
+        return [row for each in passage_ids if (row := self.rows.get(each.int)) is not None]
+
+    def rows_of_sources(self, source_ids: Iterable[UUID]) -> list[int]:
+        return [row for source_id in source_ids for row in self.of_source.get(source_id, ())]
 
     def cosines(self, vector: Vectors) -> Vectors:
         """Return the cosine of each passage's best window, or -inf for a passage that has no vector."""
         best = np.full(len(self.entries), -np.inf, dtype=np.float32)
-        if len(self.vectors):
-            # `@` is avoided because BLAS starts threads and sums equal rows in different orders, which breaks
-            # ties.
-            np.maximum.at(best, self.owners, np.einsum("wd,d->w", self.vectors, vector))
+        if self.blocks:
+            np.maximum.at(best, self.owners, np.concatenate([dot(block, vector) for block in self.blocks]))
         return best
 
-    def rows_of(self, keys: Keys) -> tuple[Rows, NDArray[np.bool_]]:
-        """Return the rows of the keys that this snapshot holds, and a mask that says which keys those are."""
-        in_order, rows = self._by_key
-        places = np.searchsorted(in_order, keys).clip(max=len(in_order) - 1)
-        here = in_order[places] == keys
-        return rows[places[here]], here
-
-    @cached_property
-    def sessions(self) -> dict[UUID, list[tuple[int, bytes, int]]]:
-        """Map each session to its passages in order, each as a position, a key and a row."""
-        sessions = defaultdict(list)
-        for row, (entry, key) in enumerate(zip(self.entries, self.keys.tolist(), strict=True)):
-            if entry.session:
-                sessions[entry.session].append((entry.position, key, row))
-        return {session: sorted(turns) for session, turns in sessions.items()}
-
-    @cached_property
-    def speakers(self) -> Counter[str]:
-        return Counter([entry.speaker for entry in self.entries])
-
-    @cached_property
-    def length(self) -> int:
-        return sum([entry.length for entry in self.entries])
-
-    @cached_property
-    def _by_key(self) -> tuple[Keys, Rows]:
-        rows = np.argsort(self.keys, kind="stable")
-        return self.keys[rows], rows
-
-
-def keys_of(ids: Collection[UUID]) -> Keys:
-    return np.frombuffer(b"".join([each.bytes for each in ids]), dtype="S16")
-
-
-@dataclass(frozen=True, kw_only=True)
-class ScopeChanges:
-    """What has changed in some scopes since they were cached.
-
-    The ledger's lock stamps changes in the order of their commits, so no change can turn up late.
-    """
-
-    at: datetime
-    """The time of the ledger's last entry."""
-    invalidated_at: datetime | None
-    """The time of the last change that versions' validity does not show, such as an erasure or an import."""
-    sources: Mapping[UUID, Collection[UUID]]
-    """Maps each scope to the sources that have a version that has begun or ended."""
-
-
-def read_changes(since: Mapping[UUID, datetime | None], *, most: int) -> ScopeChanges:
-    bind = Bindings()
-    of_scope = "FROM recall_version WHERE tenant_id = %(tenant)s AND scope_id = cached.scope_id"
-    rows = bind.fetch(f"""
-        SELECT
-            (SELECT at FROM tenants_ledgerhead WHERE tenant_id = %(tenant)s),
-            (
-                SELECT max(at) FROM tenants_ledgerentry
-                WHERE tenant_id = %(tenant)s AND action IN ({_INVALIDATING})
-            ),
-            cached.scope_id,
-            ARRAY(
-                SELECT source_id {of_scope} AND valid_from > cached.since
-                UNION ALL SELECT source_id {of_scope} AND valid_until > cached.since
-                LIMIT {bind(most)}
+    def said(self, row: int) -> Said:
+        if (said := self._said.get(row)) is None:
+            entry = self.entries[row]
+            said = self._said[row] = Said(
+                text=entry.text,
+                vectors=entry.vectors,
+                session=entry.session,
+                language=self.language,
+                turn_id=entry.noticed_in or entry.source_id,
+                is_corrected=entry.is_corrected,
             )
-        FROM unnest({bind.ids(since)}, {bind(list(since.values()))}::timestamptz[]) cached (scope_id, since)
-    """)
-    at, invalidated_at, *_ = rows[0]
-    return ScopeChanges(
-        at=at, invalidated_at=invalidated_at, sources={scope_id: changed for *_, scope_id, changed in rows}
-    )
+        return said
 
 
-def would_fit(scope_id: UUID, *, embedder_id: str, max_bytes: int) -> bool:
-    bind = Bindings()
-    [(size,)] = bind.fetch(f"""
-        SELECT coalesce(sum(size), 0) FROM (
-            SELECT 2 * pg_column_size(embedding) + CASE "window" WHEN 0 THEN {ENTRY_BYTES} ELSE 0 END AS size
-            FROM recall_vector
-            WHERE tenant_id = %(tenant)s AND scope_id = {bind(scope_id)} AND embedder = {bind(embedder_id)}
-                AND live
-            LIMIT {bind(max_bytes // ENTRY_BYTES)}
-        ) vectors
-    """)
-    return bool(size <= max_bytes)
+def dot(vectors: Vectors, vector: Vectors) -> Vectors:
+    """Multiply without BLAS, which starts threads, and breaks ties by summing equal rows differently."""
+    products: Vectors = np.einsum("wd,d->w", vectors, vector)
+    return products
 
 
-def read_snapshot(
-    conditions: SearchConditions,
-    scope_id: UUID,
-    *,
-    embedder_id: str,
-    source_ids: Collection[UUID] | None = None,
-) -> ScopeSnapshot:
-    """Read a snapshot of the whole scope, or of only the given sources in it."""
-    bind, whole = Bindings(), replace(conditions, scope_ids=[scope_id], hidden_sources=[], some_expired=False)
-    wanted = whole.rows("passage", bind, passage_id="id")
-    if source_ids is not None:  # `placed` applies the other conditions.
-        wanted = f"passage.tenant_id = %(tenant)s AND passage.source_id = ANY({bind.ids(source_ids)})"
-    rows = bind.fetch(f"""
-        SELECT
-            passage.id, passage.source_id, placed.id, placed.occurred_at, placed.expires_at,
-            placed.dedupe_key, passage.speaker, placed.role, passage.length, placed.turn_text,
-            placed.session_id, placed.position, said.windows, said.vectors
-        FROM recall_passage passage, {placed(whole, bind)}, LATERAL (
-            SELECT count(*) AS windows, string_agg(substr(halfvec_send(embedding), 5), '') AS vectors
-            FROM recall_vector
-            WHERE tenant_id = %(tenant)s AND passage_id = passage.id AND embedder = {bind(embedder_id)}
-        ) said
-        WHERE {wanted}
-    """)
-    entries = [
-        Entry._make(
-            (*row, length, None if text is None else stated_terms(text, length=length), session, place)
-        )
-        for *row, length, text, session, place, _, _ in rows
-    ]
-    owners = np.repeat(np.arange(len(rows)), [windows for *_, windows, _ in rows])
-    return ScopeSnapshot(
-        entries=entries,
-        keys=keys_of([entry.passage_id for entry in entries]),
-        sources=keys_of([entry.source_id for entry in entries]),
-        vectors=_widened(b"".join([vectors for *_, vectors in rows if vectors]), windows=len(owners)),
-        owners=owners,
-    )
+def _appended(column: NDArray[_Scalar], values: Sequence[object]) -> NDArray[_Scalar]:
+    return np.concatenate([column, np.array(values, dtype=column.dtype)])
 
 
-def read_postings(
-    conditions: SearchConditions, terms: Collection[str]
-) -> list[tuple[UUID, str, PackedPostings]]:
-    """Read the terms' postings, by scope and term.
-
-    They are not cached, as they would take ten times the room.
-    """
-    if not terms:
-        return []
-    bind = Bindings()
-    rows = bind.fetch(f"""
-        SELECT posting.scope_id, posting.term,
-            string_agg(uuid_send(passage_id) || int8send(posting.count::int8 << 32 | posting.length), '')
-        FROM {postings_of(terms, conditions, bind)}
-        WHERE posting.live
-        GROUP BY posting.scope_id, posting.term
-    """)
-    return [(scope_id, term, np.frombuffer(packed, dtype=POSTING)) for scope_id, term, packed in rows]
+def _with_block(blocks: Sequence[Vectors], new: Vectors) -> Sequence[Vectors]:
+    if not len(new):
+        return blocks
+    if blocks and len(blocks[-1]) + len(new) <= BLOCK_VECTORS:
+        return [*blocks[:-1], np.concatenate([blocks[-1], new])]
+    return [*blocks, new]
 
 
-def _widened(halves: bytes, *, windows: int) -> Vectors:
-    return np.frombuffer(halves, dtype=">f2").astype(np.float32).reshape(windows, -1 if windows else 0)
+def _grouped(
+    groups: Mapping[_Key, Sequence[_Item]], new: Iterable[tuple[_Key, _Item]]
+) -> dict[_Key, Sequence[_Item]]:
+    """Return the groups with the new items in their sorted places. Only the groups that grow are copied."""
+    grown: dict[_Key, list[_Item]] = {}
+    for key, item in new:
+        if (items := grown.get(key)) is None:
+            items = grown[key] = list(groups.get(key, ()))
+        insort(items, item)
+    return {**groups, **grown}
