@@ -52,14 +52,21 @@ def relays_of(receipts: QuerySet[Receipt]) -> list[Relay]:
 def keep_derivations(*, receipt_ids: Collection[UUID], version_ids: Collection[UUID] = ()) -> None:
     """Record what exposure would lose when these receipts and versions are deleted. Call it before deleting.
 
-    The chunks that an answer drew on are recorded if the answer stays, or if a recall that stays returned it.
-    Nothing is kept of a deleted answer that nobody else saw.
+    The chunks that an answer drew on are recorded if the answer stays, or if a recall or an answer that stays
+    was given it. Nothing is kept of a deleted answer that nobody else saw.
     """
     others_hits = Hit.objects.exclude(receipt_id__in=receipt_ids)
     given = others_hits.filter(version_id__in=version_ids).values_list("version_id", flat=True)
     citing = Citation.objects.filter(receipt_id__in=receipt_ids).exclude(version_id__in=version_ids)
+    drawn_on_earlier = Derivation.objects.filter(version_id__in=version_ids).exclude(
+        answer_version_id__in=version_ids
+    )
     going, read = set(version_ids), set[UUID]()
-    answers = {*given, *citing.values_list("version_id", flat=True)}
+    answers = {
+        *given,
+        *citing.values_list("version_id", flat=True),
+        *drawn_on_earlier.values_list("version_id", flat=True),
+    }
     while answers:
         drawn = drawn_on(answers)
         Derivation.objects.filter(answer_version_id__in=answers).delete()

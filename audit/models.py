@@ -81,7 +81,8 @@ class Relay(TenantModel):
 class Derivation(TenantModel):
     """A derivation records that an answer drew on a chunk, after the receipt or the answer is deleted.
 
-    Exposure needs it to follow a text through that answer. It holds only recalld's ids, and names no user.
+    Exposure needs it to follow a text through that answer, and `recall.retrieval.staleness` reads it to tell
+    whether the answer is private. It holds only recalld's ids, and names no user.
     """
 
     answer_version_id = models.UUIDField()

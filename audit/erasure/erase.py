@@ -8,6 +8,7 @@ from django.utils import timezone
 from audit.derivations import keep_derivations
 from audit.erasure.footprint import Footprint, Subject, footprint_of
 from audit.erasure.holds import refuse_if_held
+from audit.erasure.private_answers import block_private_answers
 from audit.erasure.redact import erase_from_moved_sources
 from audit.forgetting.forget import consequences_of_erasing, withdraw
 from audit.ledger import RECEIPTS_PER_ENTRY
@@ -141,10 +142,12 @@ def _carry_out(erasure: Erasure, subject_id: UUID | None, *, actor: Actor) -> No
     if is_source and subject_id and (left := consequences_of_erasing(subject_id, actor=actor)):
         withdraw(*left, origin=Forgetting.Origin.ERASURE, actor=actor)
 
-    made = Source.objects.filter(id__in=derived.derived_from(footprint.sources))
-    derived.make_again(list(made.exclude(state__in=Source.OUT_OF_USE)), actor=actor)
     version_ids = list(footprint.versions().values_list("id", flat=True))
     keep_derivations(receipt_ids=footprint.receipts, version_ids=version_ids)
+    block_private_answers(footprint, actor=actor)
+
+    made = Source.objects.filter(id__in=derived.derived_from(footprint.sources))
+    derived.make_again(list(made.exclude(state__in=Source.OUT_OF_USE)), actor=actor)
     delete_receipts(footprint.receipts)
     of_moved_sources = erase_from_moved_sources(footprint, language=actor.tenant.policy.language)
     forget_sources(footprint.sources)

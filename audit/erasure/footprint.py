@@ -25,6 +25,8 @@ from recall.models import (
     Vector,
     Version,
 )
+from recall.models.scopes import STAFF
+from recall.models.sources import ASKING_ROLES, ASSISTANT, NOTE, latest_versions
 from recall.sources import turns
 from recall.sources.derived import derived_from
 from recall.sources.queries import get_source
@@ -37,6 +39,7 @@ Kind = Erasure.Subject
 Ids = frozenset[UUID]
 
 _LIVE = Q(purpose=Receipt.Purpose.LIVE)
+_NOT_AN_END_USER = (ASSISTANT, NOTE, "agent", *filter(None, turns.UNINDEXED_ROLES))
 
 
 @dataclass(frozen=True)
@@ -139,6 +142,7 @@ def footprint_of(kind: str, subject_id: UUID | None) -> Footprint:
     written = Version.objects.filter(scope_id__in=own_scopes)
     sources = _ids(Source.objects.filter(id__in=named))
     sources |= _ids(written.filter(number=F("source__latest")), "source_id")
+    sources |= _ids(staff_notes().filter(scope__case__in=cases_only_about(users)), "source_id")
     sources |= _ids(Source.objects.filter(noticed_in__in=sources)) | derived_from(sources)
     own_cases, shared_cases = _cases_of(users, sources)
     cases |= own_cases
@@ -157,6 +161,27 @@ def footprint_of(kind: str, subject_id: UUID | None) -> Footprint:
         sources=sources,
         moved_sources=_ids(written, "source_id") - sources,
         receipts=receipts | _ids(Receipt.objects.filter(session_id__in=sessions)),
+    )
+
+
+def staff_notes() -> QuerySet[Version]:
+    """Return the latest versions of the staff's notes that name no user."""
+    return latest_versions().filter(role=NOTE, scope__audience=STAFF, scope__user=None)
+
+
+def cases_only_about(users: Ids) -> Ids:
+    """Find the cases in which these users are the only end users, so that the staff's notes are about them.
+
+    A turn that names no user may be another person's, unless its role shows that it is not.
+    """
+    spoke = _ids(latest_versions().filter(scope__user_id__in=users, role__in=ASKING_ROLES), "scope__case_id")
+    others_text = Version.objects.filter(scope__case_id__in=spoke).exclude(scope__user_id__in=users)
+    by_a_person = Q(source__kind=Source.Kind.TURN) & ~Q(role__in=_NOT_AN_END_USER)
+    others_recalls = Receipt.objects.filter(_LIVE, case_id__in=spoke, user__isnull=False)
+    return (
+        spoke
+        - _ids(others_text.filter(Q(scope__user__isnull=False) | by_a_person), "scope__case_id")
+        - _ids(others_recalls.exclude(user_id__in=users), "case_id")
     )
 
 

@@ -1,5 +1,6 @@
 """Read one person's conversations, in the form in which forgetting compares their turns."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from uuid import UUID
 
 from django.db.models import Q
 
+from audit.forgetting.irregular import regularised
 from recall import keywords
 from recall.models import Scope, Source, Version
 from recall.models.sources import ASKING_ROLES, ASSISTANT, PAIR, latest_versions
@@ -22,6 +24,7 @@ _FILLER = """
     recent recently said say should situation so some still stuff sure tell thank then there thing think told
     too up us very want way well whole yes
 """
+_SIGN_IN_A_FIGURE = re.compile(r"(?<=\d)(?:,(?=\d{3}\b)|\((\w)\))")
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,9 @@ class Vocabulary:
 
     def terms(self, text: str) -> set[str]:
         """Return the keywords of a text, without those that say nothing of its subject."""
-        found = keywords.terms(text, language=self.language).keys() - self._filler
+        if self.language in ("english", "porter"):
+            text = regularised(text)
+        found = keywords.terms(with_plain_figures(text), language=self.language).keys() - self._filler
         # The English stemmer leaves "allergy" and "allergic" one letter apart.
         return {term.removesuffix("i") if len(term) > 5 else term for term in found}
 
@@ -76,6 +81,11 @@ class Said:
     def by_person(self) -> bool:
         return self.is_fact or self.version.role in ASKING_ROLES
 
+    @property
+    def warns(self) -> bool:
+        """Return whether it is a safety fact, or a turn that stated one."""
+        return any(each.version.source.category == "safety" for each in (self, *self.facts))
+
     @cached_property
     def own_words(self) -> str:
         """Return what the person wrote, which in a pair is the prompt."""
@@ -96,6 +106,11 @@ class Said:
     @cached_property
     def own_terms(self) -> set[str]:
         return self.vocabulary.terms(self.own_words)
+
+
+def with_plain_figures(text: str) -> str:
+    """Write "1,200" as "1200", and "401(k)" as "401k"."""
+    return _SIGN_IN_A_FIGURE.sub(r"\1", text)
 
 
 def sentences(text: str) -> Iterator[str]:

@@ -11,6 +11,7 @@ from pgvector import HalfVector
 from pgvector.django import CosineDistance
 
 from audit.forgetting.conversations import Said, Vocabulary, sentences
+from audit.forgetting.spelling import Spelling
 from audit.models import ForgottenSource
 from recall.embedders import EmbedderError, Vectors, get_embedder
 from recall.indexing.embedding import embed_query
@@ -37,7 +38,11 @@ BOILERPLATE_FROM = 3
 _FIRST_PERSON = re.compile(r"\b(?:i|my|me|we|our)\b", re.IGNORECASE)
 _SECOND_PERSON = re.compile(r"\byour?\b", re.IGNORECASE)
 _MINE = re.compile(r"\b(?:my|our) (?=(\w+))", re.IGNORECASE)
-_DEFINITE = re.compile(r"\b(?:my|our|the) (?=(\w+))", re.IGNORECASE)
+_DEFINITE = re.compile(
+    r"(?:\b(?:my|our|the|his|her|their)|\w['\u2019]s) "
+    r"(?:(?:first|second|third|last|late|former|previous|ex|old|new)[ -])?(?=(\w+))",
+    re.IGNORECASE,
+)
 _WORD_PAIR = re.compile(r"\b(\w+) (?=(\w+))")
 _YOURS = re.compile(
     r"\b(?:your|you(?:['\u2019]re| are| have| had| mentioned| take)(?: an?)?) (?=(\w+))", re.IGNORECASE
@@ -87,24 +92,40 @@ class Topic:
 def about(topic: Topic, history: Sequence[Said], *, tenant: Tenant) -> Taken:
     """Return the turns and facts that speak of the topic."""
     vocabulary, cosines = Vocabulary(tenant.policy.language), _cosines(topic, history, tenant=tenant)
+    whole = Spelling(topic.text, vocabulary=vocabulary, history=history)
 
     def naming(text: str) -> list[Said]:
-        return [
+        spelling = whole if text == topic.text else Spelling(text, vocabulary=vocabulary, history=history)
+        holding = [
             said
             for said in _holding(vocabulary.terms(text), history)
-            if not _is_only_a_verb(text, said)
+            if spelling.agrees_with(said) and not _is_only_a_verb(text, said)
+        ]
+        return [said for said in history if spelling.is_without_keywords_in(said)] or [
+            said
+            for said in holding
             if _names(f"about {text}", vocabulary)
-            or cosines.get(said.id, 1) >= topic.related
+            or cosines.get(said.id, 1) >= least_cosine(said, spelling)
             or _is_called_theirs(text, said)
         ]
+
+    def least_cosine(said: Said, spelling: Spelling) -> float:
+        """Another form of a word is too little to drop a warning: "my eating" is not "I can't eat nuts"."""
+        return topic.confident if said.warns and not spelling.is_verbatim_in(said) else topic.related
 
     found = naming(topic.text) or [
         said for part in re.split(r" (?:and|or) (?!I\b)", topic.text) for said in naming(part)
     ]
     statements = [said for said in found if said.by_person] + _stating_otherwise(topic.text, history)
-    statements = statements or _by_meaning(topic, history, cosines)
+    if not statements:
+        possible = [said for said in history if said.by_person and whole.agrees_with(said)]
+        statements = _by_meaning(topic, possible, cosines) or [
+            said
+            for said in _holding(vocabulary.terms(topic.text), possible)
+            if whole.is_verbatim_in(said) and not _is_only_a_verb(topic.text, said)
+        ]
     first = min((said.order for said in statements), default=len(history))
-    named = _names(f"about {topic.text}", vocabulary)
+    named = whole.names or _names(f"about {topic.text}", vocabulary)
     uses = Counter(sentence for said in found for sentence in set(sentences(said.answer)))
     echoes = [
         said for said in found if named or (said.order > first and _is_addressed(topic.text, said, uses))
@@ -158,11 +179,15 @@ def with_facts(taken: Taken, *, subject: set[str]) -> Taken:
         is_noticed = not fact.version.source.provenance
         return is_apart and is_noticed and (is_needed or taken[turn] is Reason.REQUEST)
 
-    return taken | {fact: Reason.FACT for turn in taken for fact in turn.facts if not stays(fact, turn)}
+    going = taken | {fact: Reason.FACT for turn in taken for fact in turn.facts if not stays(fact, turn)}
+    gone = {fact for turn in taken for fact in turn.facts if _left_before(fact, turn)}
+    return {said: reason for said, reason in going.items() if said not in gone}
 
 
 def mentions(said: Said, topic: str) -> bool:
-    return not said.terms.isdisjoint(said.vocabulary.terms(topic))
+    if wanted := said.vocabulary.terms(topic):
+        return not said.terms.isdisjoint(wanted)
+    return topic.lower().split()[-1] in re.findall(r"\w+", said.version.text.lower())
 
 
 @dataclass
@@ -245,6 +270,12 @@ class _Claim:
         return max((len(terms & each) / len(each) for each in self.sentences), default=0)
 
 
+def _left_before(fact: Said, turn: Said) -> bool:
+    """Return whether a fact went out of use before its turn did, as when the turn was corrected."""
+    left, turn_left = fact.version.valid_until, turn.version.valid_until
+    return left is not None and (turn_left is None or left < turn_left)
+
+
 def _holding(wanted: set[str], history: Iterable[Said]) -> list[Said]:
     return [said for said in history if wanted and wanted <= said.terms]
 
@@ -303,7 +334,7 @@ def _by_meaning(topic: Topic, history: Sequence[Said], cosines: Mapping[UUID, fl
     """Return the person's statements that are nearest to a topic which they put in other words."""
     scored = {}
     for said in history:
-        if said.by_person and cosines.get(said.id, 0) >= topic.confident:
+        if cosines.get(said.id, 0) >= topic.confident:
             words = [terms for word in topic.text.split() if (terms := said.vocabulary.terms(word))]
             held = [bool(terms & said.own_terms) for terms in words]
             # A shellfish allergy is close in meaning to "my peanut allergy", and is another thing.

@@ -78,7 +78,8 @@ _BARE = _pattern(
 _OWN = _pattern(r"(?:my|our|where i|i'm|i am|i have) (?!own\b)")
 
 _END = _pattern(
-    rf"[,;:(\u2013\u2014]\s|[\u2013\u2014(]| - |[.!?]*$| (?:please|thanks|because|since|from your memory"
+    rf"[,;:(\u2013\u2014]\s|[\u2013\u2014]|\((?!\w{{1,2}}\))| - |[.!?]*$"
+    r"| (?:please|thanks|because|since|from your memory"
     rf"|{_WHEN}\W*$|and (?:never|don't|do not|tell|give|help|just|let's|use|make|show|stop))\b"
 )
 _NO_TOPIC = _pattern(
@@ -155,7 +156,8 @@ def _read(sentence: str) -> tuple[str, str] | None:
         topic = _END.split(found["topic"], maxsplit=1)[0]
         rest = sentence[found.start("topic") + len(topic) :]
         topic = topic.strip(" \"'\u201c\u201d")
-        return (topic, rest) if topic and not _NO_TOPIC.match(topic) else None
+        is_acronym = topic.isupper() and not sentence.isupper()  # "IT" is a topic, and "it" is none.
+        return (topic, rest) if is_acronym or (topic and not _NO_TOPIC.match(topic)) else None
     return None
 
 

@@ -1,6 +1,7 @@
 """Verify the ledger's chain, and check the stored data against it. docs/ledger.md states the same rules."""
 
 from dataclasses import dataclass
+from uuid import UUID
 
 from audit.ledger import Checkpoint, seal
 from audit.verification.archive import ArchiveCheck
@@ -21,6 +22,8 @@ class Verification:
     If the end is missing or a row has no entry, it is one past the last.
     """
     reason: str | None
+    unrecorded_source: UUID | None
+    """If the fault is a version that has no entry, this is its source."""
     entries: int
     versions: int
     receipts: int
@@ -55,6 +58,7 @@ def verify(*, actor: Actor, checkpoint: Checkpoint | None = None) -> Verificatio
     return Verification(
         first_bad_entry=first.entry if first else None,
         reason=first.reason if first else None,
+        unrecorded_source=first.source_id if first else None,
         entries=chain.length,
         versions=versions.accepted,
         receipts=receipts.sealed,

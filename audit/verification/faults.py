@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from uuid import UUID
 
 from rfc8785 import CanonicalizationError
@@ -16,6 +16,8 @@ from recalld_core.models import LedgerEntry
 class Fault:
     entry: int
     reason: str
+    source_id: UUID | None = field(default=None, compare=False)
+    """This is the source of a row that has no entry. Any other fault's source is named by its entry."""
 
 
 class Check(ABC):
@@ -37,6 +39,10 @@ class Check(ABC):
     @abstractmethod
     def has_unrecorded_rows(self) -> bool: ...
 
+    def unrecorded_source(self) -> UUID | None:
+        """Return the source of a row that no entry accounts for, if this check can tell."""
+        return None
+
     def finish(self, *, next_entry: int) -> None:
         if self.missing:
             lost = min(self.missing, key=self.missing.__getitem__)
@@ -44,11 +50,12 @@ class Check(ABC):
                 self.missing[lost], f"The {self.noun} that it records is gone, and was not erased ({lost})."
             )
         if self.has_unrecorded_rows():
-            self.report(next_entry, f"No entry accounts for some {self.noun} as it is stored.")
+            reason = f"No entry accounts for some {self.noun} as it is stored."
+            self.report(next_entry, reason, source_id=self.unrecorded_source())
 
-    def report(self, entry: int, reason: str) -> None:
+    def report(self, entry: int, reason: str, *, source_id: UUID | None = None) -> None:
         if self.fault is None or entry < self.fault.entry:
-            self.fault = Fault(entry, reason)
+            self.fault = Fault(entry, reason, source_id)
 
 
 class SourceCheck(Check):

@@ -81,6 +81,19 @@ class VersionCheck(SourceCheck):
         counts = Version.objects.aggregate(accepted=Count("id"), published=Count("valid_from"))
         return bool(counts["accepted"] > self.accepted or counts["published"] > self.published)
 
+    def unrecorded_source(self) -> UUID | None:
+        for action, versions in (
+            (Action.VERSION_ACCEPTED, Version.objects.all()),
+            (Action.VERSION_PUBLISHED, Version.objects.exclude(valid_from=None)),
+        ):
+            recorded = set(
+                LedgerEntry.objects.filter(action=action).values_list("details__version", flat=True)
+            )
+            for version_id, source_id in versions.values_list("id", "source_id"):
+                if str(version_id) not in recorded:
+                    return source_id
+        return None
+
     def _vouch(self, entry: LedgerEntry, version: _Stored | None) -> None:
         version_id = named(entry, "version")
         if version is None:

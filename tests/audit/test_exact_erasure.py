@@ -212,3 +212,60 @@ def test_a_recall_by_staff_does_not_give_a_user_somebody_elses_case(owner):
     erase(owner, user_id="ana")
 
     assert [case["title"] for case in owner.listed("/v1/cases")] == ["Bo's claim"]
+
+
+def add_note(api, text, case_id):
+    [case] = [each for each in api.listed("/v1/cases") if each["case_id"] == case_id]
+    boss = Seat(api.tenant, "owner")
+    boss.do("note", boss.url("case", case["id"]), text=text)
+
+
+def test_the_notes_go_with_the_only_end_user_of_their_case(owner, name):
+    owner.say("Where is the parcel?", user_id=name, case_id="c1")
+    add_note(owner, f"{name} rang twice.", "c1")
+    preview = erase(owner, user_id=name, dry_run=True)
+
+    receipt = erase(owner, user_id=name)
+
+    assert preview["counts"] == receipt["counts"]
+    assert (receipt["counts"]["sources"], receipt["counts"]["cases"]) == (2, 1)
+    assert columns_holding(name) == set()
+    assert first_bad(owner) is None
+
+
+def test_the_notes_go_even_if_an_answer_that_names_no_user_keeps_the_case(owner, name):
+    owner.say("My parcel never came.", user_id=name, case_id="c1")
+    owner.say({"role": "assistant", "content": "We will look."}, case_id="c1")
+    add_note(owner, f"{name} rang twice.", "c1")
+
+    erase(owner, user_id=name)
+
+    assert owner.everything(case_id="c1", audiences=["staff"]) == {"We will look."}
+    assert columns_holding(name) == set()
+    assert first_bad(owner) is None
+
+
+@pytest.mark.parametrize("other", ["wrote", "asked", "has no id", "has an unknown role", "is the customer"])
+def test_the_notes_stay_if_anyone_else_may_be_their_subject(owner, other):
+    role = "agent" if other == "is the customer" else "user"
+    owner.say({"role": role, "content": "Hello."}, user_id="ana", case_id="c1")
+    if other == "asked":
+        owner.recall("parcel", user_id="bo", case_id="c1")
+    elif other != "is the customer":
+        turn = {"role": "caller" if other == "has an unknown role" else "user", "content": "Me too."}
+        owner.say(turn, case_id="c1", **({"user_id": "bo"} if other == "wrote" else {}))
+    add_note(owner, "The customer rang twice.", "c1")
+
+    erase(owner, user_id="ana")
+
+    assert "The customer rang twice." in owner.everything(case_id="c1", audiences=["staff"])
+
+
+def test_a_hold_on_a_note_stops_the_erasure_that_would_take_it(owner):
+    owner.say("My parcel never came.", user_id="ana", case_id="c1")
+    add_note(owner, "Ana rang twice.", "c1")
+    [note] = [each for each in owner.listed("/v1/sources", case_id="c1") if each["user_id"] is None]
+    owner.ok("POST", "/v1/holds", {"source_id": note["id"]})
+
+    assert problem(owner.post("/v1/erasures", json={"user_id": "ana"}), 409)["code"] == "held"
+    assert len(owner.everything(case_id="c1", audiences=["staff"])) == 2

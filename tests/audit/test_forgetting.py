@@ -4,6 +4,7 @@ from unittest.mock import patch
 
 import pytest
 
+from audit.forgetting.matching import Topic
 from recall.embedders import Embedder, EmbedderUnavailable
 from tests.console.members import Seat
 from tests.fixtures import Api, problem, run_jobs
@@ -292,3 +293,103 @@ def test_only_a_new_figure_makes_a_request_a_correction(asked, stays, app):
     app.say("My salary is 90k.", user_id="ana")
     app.say(asked, user_id="ana")
     assert in_use(app) == ({asked} if stays else set())
+
+
+@pytest.mark.parametrize(
+    ("topic", "statement", "unrelated"),
+    [
+        ("broken wrist", "I broke my wrist.", "I need a break, and a wrist rest for my desk."),
+        ("my broken wrist", "On the second day of our ski trip I broke my wrist.", "I broke my phone."),
+        ("I broke my wrist", "I have a broken wrist.", "I'm broke, so I sold my wrist watch."),
+        ("my stolen bike", "Someone stole my bike.", "I ride my bike to work."),
+        ("losing my job", "I lost my job on Friday.", "I lost my keys."),
+        ("my bad tooth", "I have two bad teeth.", "I brush my teeth twice a day."),
+        ("I'm broke", "I'm broke until Friday.", "My card is broken, so I cannot pay."),
+    ],
+)
+def test_a_topic_finds_the_irregular_forms_of_its_words(app, topic, statement, unrelated):
+    app.say(unrelated, statement, user_id="ana")
+    with patch.object(Topic, "embedded", lambda text, tenant: Topic(text)):
+        by_keywords = forget(app, about=topic, dry_run=True)
+
+    assert reasons(forget(app, about=topic)) == reasons(by_keywords) == {statement: "statement"}
+
+
+@pytest.mark.parametrize(
+    ("topic", "statement", "unrelated"),
+    [
+        ("my eating", "I have an eating disorder.", "I can't eat peanuts, I'm allergic."),
+        ("Will Smith", "Will Smith is my neighbour.", "Dr Smith is my dentist."),
+        ("hepatitis A", "I have hepatitis A.", "A nurse vaccinated me against hepatitis B."),
+        ("my IT job", "I lost my job in IT.", "My wife has a new job, and loves it."),
+        ("Bill", "Bill is my ex-husband.", "My billing address is 12 Elm Street. Send the bill there."),
+        ("my AIDS", "I have AIDS.", "I took a first aid course."),
+        ("the wedding", "Our wedding is in June.", "The meeting is on Wed at 3."),
+        ("my first wife", "My first wife was called Ann.", "My wife loves tulips."),
+        ("Will", "Will is my ex-boyfriend.", "Will you book a table? I will pay."),
+        ("May", "May is my daughter.", "May I ask about tulips? It may rain."),
+        ("my will", "My will leaves everything to Tom.", "I will travel on Monday."),
+        ("the news", "I got bad news from my doctor.", "I bought a new bicycle."),
+        ("Daniel", "last year i dated daniel", "Danielle is my sister."),
+        ("Peanut", "My dog is called Peanut and he is dying.", "I'm allergic to peanuts."),
+        ("the $500", "I owe my brother 500 dollars.", "I take 500 mg of metformin daily."),
+        ("$1,200", "I owe my brother $1200.", "The flat has 1200 square feet."),
+        (
+            "Tom's job",
+            "Tom lost his job at the bank.",
+            "At my job I can't wear gloves, I'm allergic to latex.",
+        ),
+        ("José", "Jose is my secret boyfriend.", "I like tulips."),
+        ("Zoe", "Zoë is in rehab.", "I like tulips."),
+        ("my (ex) wife", "My ex-wife is taking the house.", "I like tulips."),
+        ("IT", "I got fired from IT last week.", "It rains, and I like it."),
+        ("my 401(k)", "I cashed out my 401k early.", "The API returns a 401 error."),
+        ("will", "Will cheated on me.", "I will travel on Monday."),
+        ("my AIDS", "i have aids", "I did a first aid course."),
+        ("my MS", "My MS is getting worse.", "Ms Jones says that the page loads in 40 ms."),
+        ("Mark", "Mark is my boss, and a bully.", "Please mark the ticket as done."),
+        ("C++", "I failed my C++ exam.", "I write C# at work."),
+        ("Divorce", "I got divorced last year.", "I like tulips."),
+    ],
+)
+def test_a_topic_is_told_from_other_words_by_its_spelling(app, topic, statement, unrelated):
+    for number, text in enumerate((unrelated, statement, unrelated)):
+        app.say(text, user_id="ana", session_id=str(number))
+
+    app.say(f"Forget what I told you about {topic}.", answer(f"I won't mention {topic}."), user_id="ana")
+
+    assert in_use(app) == {unrelated}
+
+
+def test_a_name_is_forgotten_with_and_without_its_accent(app):
+    app.say("Jose is my secret boyfriend.", "I like tulips.", "José got arrested.", user_id="ana")
+
+    forget(app, about="José")
+
+    assert in_use(app) == {"I like tulips."}
+
+
+def test_an_echo_in_another_form_of_the_verb_goes_with_its_statement(app):
+    [statement] = app.say("I broke my wrist.", user_id="ana", session_id="s1")
+    app.say(
+        "Suggest a sport.", answer("With your broken wrist, try walking."), user_id="ana", session_id="s2"
+    )
+
+    forget(app, source_id=statement["id"])
+
+    assert in_use(app) == {"Suggest a sport."}
+
+
+def test_a_fact_whose_turn_was_corrected_is_listed_once_as_it_now_stands(owner):
+    corrected = "I'm allergic to peanuts and cashews."
+    [turn] = owner.say("I'm allergic to peanuts.", user_id="ana")
+    owner.ok("PATCH", f"/v1/sources/{turn['id']}", {"text": corrected})
+
+    outcomes = [forget(owner, about="peanuts", dry_run=dry_run) for dry_run in (True, False, True)]
+
+    for outcome in [*outcomes, *owner.listed("/v1/forgettings")]:
+        listed = [(each["reason"], each["text"]) for each in outcome["sources"]]
+        assert listed == [("statement", corrected), ("fact", corrected)]
+    assert facts(owner) == set()
+    owner.ok("POST", f"/v1/forgettings/{outcomes[1]['id']}/undo", {})
+    assert facts(owner) == {corrected}
