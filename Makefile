@@ -5,7 +5,7 @@ SCRATCH_DATABASE := RECALLD_DATA_DIR=.venv/data DATABASE_URL= RECALLD_OWNER_DATA
 # Each process has an embedded Postgres of its own. An outside database can serve only one.
 PROCESSES ?= $(if $(RECALLD_TEST_DATABASE_URL),0,logical)
 
-.PHONY: run demo screenshots test check interop faults openapi format wheel constraints
+.PHONY: run demo screenshots test browser check interop faults openapi format wheel constraints
 
 run: .venv/.run ## Start the service. For options: make run ARGS="--port 8080"
 	$(BIN)/recalld serve $(ARGS)
@@ -17,7 +17,10 @@ screenshots: .venv/.dev ## Take the guides' pictures again. It needs Chromium
 	$(BIN)/python -m tests.console.screenshots $(ARGS)
 
 test: .venv/.dev ## Run the tests. For some of them: make test ARGS="-k sync"
-	$(BIN)/pytest -n $(PROCESSES) $(ARGS)
+	$(BIN)/pytest -n $(PROCESSES) --ignore-glob='*/test_browser_*' $(ARGS)
+
+browser: .venv/.dev ## Run the tests that drive the screens in Chromium
+	$(BIN)/pytest -n $(PROCESSES) tests/console/test_browser_*.py $(ARGS)
 
 check: .venv/.dev ## Lint, types, layers, missing migrations and the wheel's contents
 	$(BIN)/ruff check .

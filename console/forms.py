@@ -1,7 +1,7 @@
 """Build the screens' form fields. They validate with the API's own fields, so that the two never disagree."""
 
 import json
-from datetime import tzinfo
+from datetime import datetime, tzinfo
 from typing import Any
 
 from django import forms
@@ -12,6 +12,7 @@ from django.utils.text import format_lazy
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError as ApiError
 
+from console.wording import causes_of
 from recall.parsers import SUFFIXES
 from recalld_core.api import fields as api
 from recalld_core.api.problems import validation_problem
@@ -23,11 +24,8 @@ JSON_DEPTH = 32
 class Form(forms.Form):
     def refuse(self, problem: Problem) -> None:
         """Show each cause of a problem beside the field that it names, or else above the form."""
-        if problem.errors and problem.errors.keys() <= self.fields.keys():
-            for name, causes in problem.errors.items():
-                self.add_error(name, forms.ValidationError(list(causes)))
-        else:
-            self.add_error(None, str(problem))
+        for name, cause in causes_of(problem, {field.name: str(field.label) for field in self}):
+            self.add_error(name, cause)
 
     def loose_errors(self) -> list[str]:
         """Return the errors that have no visible field to appear beside."""
@@ -62,6 +60,13 @@ class Checked(forms.CharField):
 class LocalTime(api.Time):
     def assumed_zone(self) -> tzinfo:
         return timezone.get_current_timezone()
+
+
+class PastTime(LocalTime):
+    def to_internal_value(self, value: Any) -> datetime:
+        if (given := super().to_internal_value(value)) > timezone.now():
+            raise ApiError("That is in the future. Pick an earlier time, or leave it blank.")
+        return given
 
 
 class JsonObject(forms.CharField):
@@ -123,10 +128,11 @@ def search(label: str, hint: str) -> Checked:
     return Checked(api.Text(most=settings.LIMITS.query_chars), label=label, widget=widget, required=False)
 
 
-def moment(label: str) -> Checked:
+def moment(label: str, *, past: bool = False) -> Checked:
     widget = forms.TextInput({"type": "datetime-local", "step": "any"})
     zone = lazy(timezone.get_current_timezone_name, str)()
-    return Checked(LocalTime(), label=format_lazy("{} ({})", label, zone), widget=widget, required=False)
+    rule = PastTime() if past else LocalTime()
+    return Checked(rule, label=format_lazy("{} ({})", label, zone), widget=widget, required=False)
 
 
 def choice(label: str, values: Any, *, blank: str | None = None, **options: Any) -> forms.ChoiceField:

@@ -52,4 +52,8 @@ def _changed_by(fact: Version, profile: Sequence[Version]) -> list[str]:
     if not wording.announces_change(fact.text):
         return []
     earlier = (it for it in profile if (it.occurred_at, it.source_id) < (fact.occurred_at, fact.source_id))
-    return [each.text for each in earlier if wording.changes_subject_of(fact.text, each.text)]
+    return [
+        each.text
+        for each in earlier
+        if wording.subjects_changed_by(fact.text) & wording.subjects_of(each.text)
+    ]

@@ -21,6 +21,7 @@ from django.views import View
 from psycopg.errors import ForeignKeyViolation
 
 from console.demo import TENANT as DEMO_TENANT
+from console.erased import erasure_of, merge_of
 from console.forms import Form
 from console.frame import Names, menu_for
 from console.signin import sessions
@@ -88,12 +89,19 @@ class Screen(View):
         if mine.tenant.requires_second_factor and not sessions.has_given_code(request):
             return sessions.ask_for_code(request)
         zone = request.user.time_zone or mine.tenant.policy.time_zone
-        try:
-            self.actor.require(self.needs)
-            with timezone.override("UTC" if request.session.get(SHOWS_UTC) else zone):
+        with timezone.override("UTC" if request.session.get(SHOWS_UTC) else zone):
+            try:
+                self.actor.require(self.needs)
                 return super().dispatch(request)
-        except Problem as problem:
-            return refusal(request, problem, self._frame())
+            except Problem as problem:
+                return refusal(request, self._explained(problem), self._frame())
+
+    def _explained(self, problem: Problem) -> Problem:
+        """Tell a link to what has been erased or merged from a wrong address."""
+        if not isinstance(problem, NotFound) or "id" not in self.kwargs:
+            return problem
+        with in_tenant(self.actor.tenant.id):
+            return erasure_of(self.kwargs["id"]) or merge_of(self.kwargs["id"]) or problem
 
     def get(self, request: HttpRequest) -> HttpResponseBase:
         return self.show()

@@ -8,10 +8,9 @@ from django.conf import settings
 
 from recall.keywords import terms
 from recall.models import Case, Scope, Source, Version
-from recall.models.sources import PAIR, USER, latest_versions
+from recall.models.sources import ASKING_ROLES, latest_versions
 from recall.sources.turns import as_query
 
-CUSTOMERS_ROLES = (USER, PAIR, "customer")
 TURNS_READ, LATEST_USED, CHARS_OF_A_TURN = 40, 2, 400
 
 _SENTENCE_END = re.compile(r"(?<=[.!?\u3002\uff01\uff1f])\s+|\n+")
@@ -24,7 +23,7 @@ _SMALL_TALK = terms(
     nice cool super amazing fantastic helpful really very got get understood noted see makes sense sounds
     clear sorted solved answers works worked everything nothing else anything now again time try give go know
     let bye goodbye take care later regards kind best wishes sincerely welcome glad happy pleasure problem
-    there here all just about around up out too then oh ah not
+    having there here all just about around up out too then oh ah not
     hola buenos buenas días tardes gracias muchas adiós hallo guten tag morgen danke vielen dank tschüss
     bonjour bonsoir salut merci beaucoup au revoir ciao grazie olá obrigado obrigada bedankt
     """,
@@ -35,6 +34,11 @@ _TELLING = re.compile(
     r"^\W*(?:when|where|why|what|which)\b|\b(?:not|nothing)\b.*\b(?:work|solved|sorted|clear|here|there)",
     re.IGNORECASE,
 )
+# A name and a compliment can be any word, so they are known by their place: "This is Ana", "You're a gem".
+_COURTESY = re.compile(
+    r"(?:(?i:\b(?:this is|my name is|my name.s))(?: [A-Z][a-z]+){1,2}"
+    r"|(?i:\b(?:thanks|thank you|cheers)\W+you(?:.re| are| were|.ve been| have been) (?:an?|the|my) \w+))\W*$"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +47,7 @@ class Subject:
     turns: Sequence[Version]
     """These are the turns that the text quotes."""
     user_id: str | None
-    """This is the user who spoke last."""
+    """This is the user who spoke last, or the case's only user if none of their turns is in use."""
 
 
 def without_small_talk(text: str) -> str:
@@ -54,7 +58,7 @@ def without_small_talk(text: str) -> str:
 def subject_of(case: Case) -> Subject:
     """Join the title, the turn that opened the latest session, and the latest turns that say something."""
     scopes = list(Scope.objects.filter(case=case).values_list("id", flat=True))
-    spoken = latest_versions().filter(scope__in=scopes, indexed=True, role__in=CUSTOMERS_ROLES)
+    spoken = latest_versions().filter(scope__in=scopes, indexed=True, role__in=ASKING_ROLES)
     in_use = spoken.exclude(source__state__in=Source.OUT_OF_USE)
     turns = list(in_use.order_by("-occurred_at", "-source_id")[:TURNS_READ])[::-1]
     said = {turn: words for turn in turns if (words := _words_of(turn))}
@@ -65,8 +69,14 @@ def subject_of(case: Case) -> Subject:
     return Subject(
         text="\n".join(filter(None, dict.fromkeys(lines)))[: settings.LIMITS.query_chars],
         turns=quoted,
-        user_id=turns[-1].scope.address.user_id if turns else None,
+        user_id=turns[-1].scope.address.user_id if turns else _only_user_of(case),
     )
+
+
+def _only_user_of(case: Case) -> str | None:
+    scopes = Scope.objects.filter(case=case, user__isnull=False)
+    users = list(scopes.values_list("user__external_id", flat=True).distinct()[:2])
+    return users[0] if len(users) == 1 else None
 
 
 def _words_of(turn: Version) -> str:
@@ -76,4 +86,5 @@ def _words_of(turn: Version) -> str:
 
 
 def _says_something(sentence: str) -> bool:
-    return bool(terms(sentence, language="english").keys() - _SMALL_TALK or _TELLING.search(sentence))
+    words = terms(_COURTESY.sub("", sentence), language="english")
+    return bool(words.keys() - _SMALL_TALK or _TELLING.search(sentence))

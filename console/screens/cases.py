@@ -13,7 +13,7 @@ from console.forms import Form, search
 from console.paging import ROWS, Page, newest_first, page_of
 from console.screen import Context, Screen
 from feedback.models import Signal
-from recall.models import Case, Receipt, Scope, Source
+from recall.models import Case, Receipt, Scope, Source, Version
 from recall.request import RecallRequest
 from recall.retrieval.answers import Result
 from recall.retrieval.cases import nearest_cases
@@ -35,6 +35,8 @@ class Row:
     bad_signals: int
     said: Result | None = None
     """This is the passage that matched the search, if the case was found by its text."""
+    audience: str = ""
+    """This is the audience of that passage."""
 
 
 class Cases(Screen):
@@ -86,15 +88,19 @@ class Cases(Screen):
         )
         signals = Signal.objects.filter(receipt__case__in=ids, kind__in=Signal.BAD)
         bad = dict(signals.values_list("receipt__case").annotate(Count("id")))
+        matched = Version.objects.filter(id__in=[each.version_id for each in self.said.values()])
+        audiences = dict(matched.values_list("id", "scope__audience"))
         return [
             Row(
                 case=case,
                 users=users[case.id],
                 turns=turns.get(case.id, 0),
                 bad_signals=bad.get(case.id, 0),
-                said=self.said.get(case.external_id),
+                said=said,
+                audience=audiences.get(said.version_id, "") if said else "",
             )
             for case in cases
+            for said in [self.said.get(case.external_id)]
         ]
 
 

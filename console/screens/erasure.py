@@ -1,17 +1,21 @@
 """These screens erase data, show the receipts of erasures, and manage legal holds."""
 
+from collections.abc import Sequence
 from uuid import UUID
 
 from django import forms
 from django.http import HttpResponse
 
 from audit.erasure.erase import erase, get_erasure, list_erasures, preview
-from audit.erasure.footprint import Subject
+from audit.erasure.footprint import Subject, footprint_of
 from audit.erasure.holds import list_holds, place_hold, release_hold
 from audit.models import Erasure
 from console.forms import Form, callers_id, choice, line, our_id
+from console.notes import noted_cases_of
 from console.paging import page_of
 from console.screen import Context, Screen, command
+from recall.models import Hold, Version
+from recall.models.sources import latest_versions
 from recalld_core.errors import Conflict, Invalid, NotFound
 from tenants.roles import Permission
 
@@ -54,10 +58,13 @@ class Erasures(Screen):
             self.obstacle = obstacle
 
     def read(self) -> Context:
+        of_user = self.preview and self.preview.subject == Erasure.Subject.USER
         return {
             "filters": self.filters,
+            "noted": noted_cases_of(self.filters.given["name"]) if of_user else (),
             "preview": self.preview,
             "obstacle": self.obstacle,
+            "holds": _with_versions(self._holds_in_the_way()),
             "page": page_of(list_erasures(actor=self.actor, subject=self.subject), self.request),
         }
 
@@ -68,6 +75,12 @@ class Erasures(Screen):
             raise Invalid.of_field("confirmation", "That is not its id. Nothing was erased.")
         erasure = erase(actor=self.actor, subject=subject, idempotency=self.idempotency)
         return self.done(to=self.url("erasure-receipt", erasure.id))
+
+    def _holds_in_the_way(self) -> list[Hold]:
+        if not (self.subject and isinstance(self.obstacle, Conflict)):
+            return []
+        footprint = footprint_of(self.subject.kind, self.subject.find(actor=self.actor))
+        return list(footprint.holds().select_related("user", "case"))
 
     def _named(self) -> Subject | None:
         filters = self.asked(SubjectForm)
@@ -93,7 +106,8 @@ class Holds(Screen):
     needs = Permission.READ_SETTINGS
 
     def read(self) -> Context:
-        return {"page": page_of(list_holds(actor=self.actor), self.request)}
+        page = page_of(list_holds(actor=self.actor), self.request)
+        return {"page": page, "holds": _with_versions(page.rows)}
 
     @command(HoldForm, Permission.MANAGE)
     def place(self, kind: str, name: str, reason: str) -> HttpResponse:
@@ -109,6 +123,13 @@ class Holds(Screen):
     def release(self, hold: UUID) -> HttpResponse:
         self.once(lambda: release_hold(actor=self.actor, hold_id=hold))
         return self.done("The hold is released.")
+
+
+def _with_versions(holds: Sequence[Hold]) -> list[tuple[Hold, Version | None]]:
+    """Pair each hold with the latest version of its source, if it is on a source."""
+    held = latest_versions().filter(source__in=[hold.source_id for hold in holds if hold.source_id])
+    versions: dict[UUID | None, Version] = {each.source_id: each for each in held.defer("turn")}
+    return [(hold, versions.get(hold.source_id)) for hold in holds]
 
 
 def _subject(kind: str, name: str) -> Subject:

@@ -21,7 +21,7 @@ SHOWN_CHARS = 400
 
 
 class HeldFilters(Form):
-    at = moment("As of")
+    at = moment("As of", past=True)
     contains = search("Containing", "Exact words")
     collection = callers_id("Collection")
     user_id = callers_id("User")
@@ -29,15 +29,15 @@ class HeldFilters(Form):
 
 
 class RecallFilters(Form):
-    at = moment("As of")
+    at = moment("As of", past=True)
     query = search("Query", "What would a user have asked?")
     user_id = callers_id("User")
     case_id = callers_id("Case")
 
 
 class ChangeFilters(Form):
-    at = moment("From")
-    until = moment("Until")
+    at = moment("From", past=True)
+    until = moment("Until", past=True)
 
 
 class Held(ListScreen):

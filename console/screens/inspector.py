@@ -30,7 +30,7 @@ from console.forms import (
     words,
 )
 from console.screen import Context, Screen
-from recall.api.recall import AnswerSerializer, RecallSerializer
+from recall.api.recall import RecallSerializer, answer_as_json
 from recall.models import Receipt, Source
 from recall.request import Reach, RecallRequest
 from recall.retrieval.answers import Answer
@@ -61,7 +61,7 @@ class RecallForm(Form):
     scope = choice("Scope", [Reach.CASE, Reach.OWN, Reach.TENANT], blank="Default")
     session_id = callers_id("Session")
     skip_recent = Checked(RULES["skip_recent"], label="Latest turns to skip", required=False)
-    as_of = moment("As of")
+    as_of = moment("As of", past=True)
     since = moment("Dated from")
     until = moment("Dated before")
     time_zone = Checked(RULES["time_zone"], label="The user's time zone", required=False)
@@ -150,7 +150,7 @@ class Inspector(Screen):
             "more_named": len(sources) > MAX_TRACED,
             "tabs": TABS,
             "tab": tab if tab in TABS else "candidates",
-            "json": AnswerSerializer(answer).data,
+            "json": answer_as_json(answer),
             "curl": self._curl(),
         }
 

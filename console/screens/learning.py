@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from uuid import UUID
 
 from django.http import HttpResponse
+from django.utils import timezone
 
 from console import charts
+from console.expiry_dates import due_at, with_last_use
 from console.forms import Form, our_id
 from console.paging import newest_first, page_of
 from console.screen import Context, Screen, command
@@ -77,8 +79,10 @@ class Expiring(Screen):
     needs = Permission.READ_LEARNING
 
     def read(self) -> Context:
-        passages = expiring(actor=self.actor).select_related("source")
-        return {"page": page_of(newest_first(passages, "id").reversed(), self.request)}
+        passages = with_last_use(expiring(actor=self.actor)).select_related("source")
+        page, now = page_of(newest_first(passages, "id").reversed(), self.request), timezone.now()
+        dated = [(each, due_at(each, policy=self.actor.tenant.policy, now=now)) for each in page.rows]
+        return {"page": page, "passages": dated}
 
 
 def _replays(runs: Sequence[Run]) -> charts.Chart | None:

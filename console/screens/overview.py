@@ -13,11 +13,13 @@ from django_q.models import Schedule
 
 from audit.models import Review
 from console import charts
+from console.job_reports import Report, move_report, unmended_failures
 from console.screen import Context, Screen
 from feedback.expiry import expiring
 from feedback.models import Signal
-from recall.models import Receipt
+from recall.models import Receipt, Version
 from recall.sources.stats import Stats, stats
+from tenants.roles import Permission
 
 WORKER_SILENT_FOR = timedelta(minutes=3)
 REVIEW_EVERY = timedelta(days=31)
@@ -49,11 +51,12 @@ class Overview(Screen):
     section = "overview"
 
     def read(self) -> Context:
-        held, days = stats(actor=self.actor), recent_days()
+        held, days, move = stats(actor=self.actor), recent_days(), move_report(self.actor.tenant)
         return {
             "held": held,
             "is_new": not (held.sources or held.withdrawn or held.blocked),
-            "matters": [*self._faults(held), *self._chores(held)],
+            "failed_move": move if move and move.can_retry else None,
+            "matters": [*self._faults(held), *self._failed_jobs(), *self._held_up(move), *self._chores(held)],
             "charts": _charts(days),
             "days": DAYS,
             "commands": _first_commands(self.request.build_absolute_uri("/v1")),
@@ -66,15 +69,25 @@ class Overview(Screen):
             yield Notice("bad", "The worker has stopped", advice)
         if held.failed:
             title = f"{held.failed:,} write{pluralize(held.failed)} failed"
-            yield Notice("bad", title, "See why, and retry.", f"{self.url('sources')}?kind=all&status=failed")
+            yield Notice("bad", title, "See why, and retry.", f"{self.url('sources')}?kind=all&state=failed")
         if held.pending:
-            title = f"{held.pending:,} write{pluralize(held.pending, ' is,s are')} waiting"
-            yield Notice(
-                "warn",
-                title,
-                "Stored, and not yet recallable.",
-                f"{self.url('sources')}?kind=all&status=pending",
-            )
+            title = f"{held.pending:,} write{pluralize(held.pending, ' is,s are')} pending"
+            stuck = Version.objects.filter(status=Version.Status.PENDING).exclude(error="")
+            advice = f"Not yet recallable. {stuck.values_list('error', flat=True).last() or ''}".strip()
+            yield Notice("warn", title, advice, f"{self.url('sources')}?kind=all&state=pending")
+
+    def _failed_jobs(self) -> Iterator[Notice]:
+        for report in unmended_failures(self.actor.tenant):
+            title = f"A job failed: {report.name}"
+            if self.actor.may(Permission.MANAGE):
+                yield Notice("bad", title, report.cause, self.url("jobs"))
+            else:
+                yield Notice("bad", title, "An owner can see why, under Jobs in the settings.")
+
+    def _held_up(self, move: Report | None) -> Iterator[Notice]:
+        if move and move.job.finished_at is None and move.cause:
+            link = self.url("embedder") if self.actor.may(Permission.MANAGE) else ""
+            yield Notice("warn", f"The move to {move.job.params['embedder']} is held up", move.cause, link)
 
     def _chores(self, held: Stats) -> Iterator[Notice]:
         latest = Review.objects.order_by("-opened_at").first()

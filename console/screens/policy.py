@@ -1,16 +1,20 @@
 """This screen edits the tenant's policy."""
 
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from typing import Any
 
 from django import forms
 from django.http import HttpResponse
 from rest_framework import serializers
 
+from console.consequences import consequences
 from console.forms import Checked, Form, words
 from console.screen import Context, Screen, command
 from recall.api.settings import PolicySerializer
 from recall.indexing.language import change_settings
+from recalld_core.db.isolation import in_tenant
+from recalld_core.digests import sha256
 from tenants.policy import Policy
 from tenants.roles import Permission
 
@@ -28,8 +32,12 @@ EXPLAINED = {
     "person_tokens": "The most tokens that a context spends on a user's profile and conversations.",
     "time_zone": "The time zone of a context's dates, such as Europe/Lisbon, unless the user has their own.",
     "top_k": "Results of a recall that asks for no number.",
-    "threshold": "The least similarity of each result, for recalls that give none.",
-    "floor": "An answer is empty when its best match is under this. Blank leaves it to the embedder.",
+    "threshold": "The least similarity of each result, for recalls that give none. It overrides the floor.",
+    "floor": (
+        "An answer is empty when its best match is under this. Blank leaves it to the embedder. "
+        "A threshold overrides it, and a change of embedder clears it."
+    ),
+    "receipt_retention_days": "Older receipts are deleted for good. Blank keeps them for ever.",
     "recency_days": "A chunk older than this loses some of its score.",
     "usage_half_life_days": "In this time a usage score fades by half.",
 }
@@ -70,24 +78,29 @@ class PolicyScreen(Screen):
     section = "policy"
     needs = Permission.READ_SETTINGS
 
+    warnings: Sequence[str] = ()
+    agreement = ""
+    """This names the changes that the warnings are about, so that agreeing to them covers no others."""
+
     def read(self) -> Context:
         values = {name: _typed(value) for name, value in asdict(self.actor.tenant.policy).items()}
         form = PolicyForm(initial=values | {SHOWN + name: value for name, value in values.items()})
-        return {"forms": {"save": form}}
+        return {"forms": {"save": form}, "warnings": self.warnings, "agreement": self.agreement}
 
     @command(PolicyForm, Permission.MANAGE)
     def save(self, **changes: Any) -> HttpResponse:
+        policy, self.agreement = self.actor.tenant.policy, sha256(repr(sorted(changes.items())))
+        if self.request.POST.get("agreed") != self.agreement:
+            with in_tenant(self.actor.tenant.id):
+                self.warnings = list(consequences(policy, replace(policy, **changes)))
+            if self.warnings:
+                return self.show(refused={"save": PolicyForm(self.request.POST)})
         change_settings(actor=self.actor, changes=changes)
         return self.done("The policy is saved." if changes else "Nothing was changed.")
 
 
 def _field(name: str, rule: serializers.Field[Any, Any, Any, Any]) -> Checked:
-    about = (
-        str(EXPLAINED.get(name, rule.help_text or ""))
-        .replace("`", "")
-        .replace("_", " ")
-        .replace("Null", "Blank")
-    )
+    about = str(EXPLAINED.get(name, rule.help_text or "")).replace("`", "").replace("Null", "Blank")
     label = name.replace("_", " ").capitalize()
     if isinstance(rule, serializers.ListField):
         offered = ", ".join(getattr(rule.child, "choices", ()))

@@ -10,14 +10,13 @@ from django.db.models.functions import RowNumber
 
 from console.forms import Form, search
 from console.messages import said_in
-from console.notes import ROLE as NOTE
 from console.screen import Context
 from console.screens.receipts import WithThumbs
 from console.searching import every_audience
 from console.subjects import subject_of, without_small_talk
 from feedback.signals import liked_chunks
 from recall.models import Case, EndUser, Source, Version
-from recall.models.sources import PAIR, USER, latest_versions
+from recall.models.sources import NOTE, PAIR, USER_ROLES, latest_versions
 from recall.profile.facts import list_facts
 from recall.ranking.person import ALWAYS
 from recall.request import RecallRequest
@@ -87,7 +86,9 @@ class Related(WithThumbs):
         if self.recalled is None:
             return context
         answer, others = self.recalled.answer, Case.objects.exclude(id=self.case.id)
-        nearest = nearest_cases(self.recalled.search, actor=self.actor, among=others, limit=CASES)
+        nearest = nearest_cases(
+            self.recalled.search, actor=self.actor, among=others, limit=CASES, varied=True
+        )
         shown = Version.objects.filter(id__in=[each.version_id for each in (*answer.results, *nearest)])
         audiences = dict(shown.values_list("id", "scope__audience"))
         return context | {
@@ -115,7 +116,7 @@ def _with_endings(nearest: Sequence[Result], audiences: dict[UUID, str]) -> list
         latest_versions()
         .filter(scope__case__in=cases.values(), source__kind=Source.Kind.TURN)
         .exclude(source__state__in=Source.OUT_OF_USE)
-        .exclude(role__in=(USER, "customer", *UNINDEXED_ROLES))
+        .exclude(role__in=(*USER_ROLES, *UNINDEXED_ROLES))
     )
     from_the_end = Window(RowNumber(), F("scope__case"), order_by=("-occurred_at", "-source_id"))
     last: defaultdict[UUID | None, dict[bool, Remark]] = defaultdict(dict)

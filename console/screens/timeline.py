@@ -7,13 +7,12 @@ from uuid import UUID
 
 from django import forms
 from django.http import HttpResponse
-from django.utils.timezone import localdate
+from django.utils.timezone import get_current_timezone_name
 
 from audit.timeline import Event, cursor_at, timeline, timeline_outside_cases
 from audit.users.queries import get_user
 from console.forms import Form, our_id, prose
 from console.messages import Message, message_of
-from console.notes import ROLE as NOTE
 from console.notes import add_note
 from console.paging import Page, page_of
 from console.screen import Context, command
@@ -21,6 +20,8 @@ from console.screens.receipts import WithThumbs
 from console.screens.related import Question
 from feedback.models import Signal
 from recall.models import EndUser, Hold, Source, Version
+from recall.models.sources import NOTE
+from recall.retrieval.answers import local_time
 from recall.sources.cases import get_case
 from recall.sources.derived import summary_lines
 from recall.sources.drafts import Draft
@@ -73,10 +74,13 @@ class EventsScreen(WithThumbs):
             each.source_id: message_of(each, author=authors.get(each.source_id)) for each in versions
         }
         rows = [(each, shown[each.version.source_id] if each.version else None) for each in page.rows]
+        zone = get_current_timezone_name()
         correcting = shown.get(place.get("correct"))
         return {
             "page": page,
-            "days": [list(day) for _, day in groupby(rows, key=lambda row: localdate(row[0].at))],
+            "days": [
+                list(day) for _, day in groupby(rows, key=lambda row: local_time(row[0].at, zone).date())
+            ],
             "place": place,
             "forms": {"correct": CorrectionForm(initial={"corrected": correcting and correcting.text})},
         }

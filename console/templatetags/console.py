@@ -1,8 +1,9 @@
 """The console's templates use these tags and filters."""
 
 import json
+import re
 import secrets
-from datetime import MAXYEAR, MINYEAR, UTC, datetime
+from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -13,7 +14,11 @@ from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 
+from console.wording import in_words
+from recall.retrieval.answers import local_time
+
 register = template.Library()
+register.filter(in_words)
 
 TONES = {
     "good": (
@@ -78,8 +83,7 @@ def when(moment: datetime | None, shown: str = "both") -> str:
     if not moment:
         return ""
     moment = moment.astimezone(UTC)
-    # The first and last days of the calendar have no local time in some zones.
-    local = timezone.localtime(moment) if MINYEAR < moment.year < MAXYEAR else moment
+    local = local_time(moment, timezone.get_current_timezone_name())
     day, time = f"{local.day} {local:%b %Y}", f"{local:%H:%M %Z}"
     text = {"both": f"{day}, {time}", "day": day, "time": time}[shown]
     exact = f"{moment.day} {moment:%b %Y}, {moment:%H:%M:%S} UTC"
@@ -93,7 +97,8 @@ def badge(word: str) -> str:
 
 @register.filter
 def spaced(name: str) -> str:
-    return str(name).replace("_", " ")
+    """Turn a code such as `below_floor` into words. A sentence stays as it is, as it may name a setting."""
+    return str(name).replace("_", " ") if re.fullmatch(r"[a-z0-9_.]+", str(name)) else str(name)
 
 
 @register.filter

@@ -61,3 +61,9 @@ def complaints_of(page):
 def settle(page):
     page.wait_for_load_state()
     page.locator("[data-load]").wait_for(state="detached")
+
+
+def click(page, role, name, within=None):
+    with page.expect_navigation():
+        (within or page).get_by_role(role, name=name, exact=True).first.click()
+    settle(page)

@@ -1,4 +1,3 @@
-import os
 import threading
 from wsgiref.simple_server import WSGIRequestHandler
 
@@ -6,7 +5,7 @@ import pytest
 from django.core.servers.basehttp import ThreadedWSGIServer
 from django.test import override_settings
 
-from tests.console.browsing import CHROMIUM, DESKTOP, chromium, complaints_of
+from tests.console.browsing import CHROMIUM, DESKTOP, chromium, complaints_of, settle
 from tests.console.members import Furnished, Seat
 from tests.fixtures import APPLICATION
 
@@ -51,18 +50,44 @@ def auditor(tenant):
 def browser():
     """Not for the whole run: Playwright keeps an event loop going, and under one Django refuses to query."""
     if not CHROMIUM:
-        if os.environ.get("RECALLD_TEST_NEEDS_BROWSER"):
-            pytest.fail("The browser tests must run here, and Chromium is not on PATH.")
-        pytest.skip("the browser tests: put chromium on PATH, or name it in RECALLD_TEST_CHROMIUM")
+        pytest.fail("The browser tests need chromium on PATH, or its path in RECALLD_TEST_CHROMIUM.")
     with chromium() as launched:
         yield launched
 
 
 @pytest.fixture
-def page(browser):
+def refusals():
+    """A test adds the statuses that it means to provoke, as Chromium reports each as an error."""
+    return set()
+
+
+@pytest.fixture
+def page(browser, refusals):
     """A tab that must report no error and no policy violation."""
     with browser.new_context(viewport=DESKTOP) as context:
         tab = context.new_page()
         complaints = complaints_of(tab)
         yield tab
-    assert complaints == []
+    expected = [f"responded with a status of {status}" for status in refusals]
+    assert [each for each in complaints if not any(status in each for status in expected)] == []
+
+
+@pytest.fixture
+def queries_beside_the_browser(monkeypatch):
+    """Lets a test store its own data, while Playwright's event loop stands idle in the same thread."""
+    monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
+
+
+@pytest.fixture
+def visit(site, page, queries_beside_the_browser):
+    """Opens a screen as a member."""
+
+    def open_as(seat, screen, *ids, query=""):
+        page.context.add_cookies(
+            [{"name": "sessionid", "value": seat.cookies["sessionid"].value, "url": site}]
+        )
+        page.goto(site + seat.url(screen, *ids) + query)
+        settle(page)
+
+    page.set_default_timeout(60_000)
+    return open_as

@@ -23,8 +23,8 @@ TABLE = {
     "person": (EVERYONE, {**dict.fromkeys(("correct", "remove", "forget", "merge"), STAFF), "export": OWNER}),
     "conversations": (EVERYONE, {"correct": STAFF, "thumb": STAFF}),
     "inspector": (EVERYONE, {}),
-    "sources": (EVERYONE, {"upload": STAFF}),
-    "source": (EVERYONE, {"pin": STAFF, "withdraw": STAFF, "restore": STAFF}),
+    "sources": (EVERYONE, {"upload": STAFF, "retry": OWNER}),
+    "source": (EVERYONE, dict.fromkeys(("pin", "withdraw", "restore", "upload"), STAFF)),
     "exposure": (EVERYONE, {}),
     "feeds": (EVERYONE, {"create": STAFF}),
     "feed": (EVERYONE, {"fetch": STAFF, "pause": STAFF, "resume": STAFF, "remove": STAFF}),
@@ -50,8 +50,8 @@ TABLE = {
     "sign-in-settings": (OWNER, {"save": OWNER, "remove": OWNER, "require": OWNER}),
     "webhooks": (OWNER, {"create": OWNER}),
     "webhook": (OWNER, dict.fromkeys(("replay", "pause", "resume", "replace_secret", "remove"), OWNER)),
-    "embedder": (OWNER, {"move": OWNER, "cancel": OWNER}),
-    "jobs": (OWNER, {}),
+    "embedder": (OWNER, dict.fromkeys(("move", "cancel", "retry", "skip", "abandon"), OWNER)),
+    "jobs": (OWNER, {"retry": OWNER}),
     "export": (OWNER, {"download": OWNER}),
 }
 # What someone who has not signed in gets from the addresses outside any tenant.

@@ -5,7 +5,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import timezone
 from django_q.models import Schedule
 
-from tests.console.members import Seat, words
+from tests.console.members import Seat, person_id, words
 
 POLICY = "Refunds are paid within 30 days."
 
@@ -106,3 +106,22 @@ def test_an_id_that_ends_in_a_blank_is_not_taken_for_its_neighbour(owner, boss):
 def test_a_hold_on_an_unknown_id_is_refused_beside_its_field(boss):
     response = boss.do("place", boss.url("holds"), kind="case", name="typo", reason="A dispute")
     assert 'id="id_name_error">There is no such case' in response.text
+
+
+@pytest.mark.parametrize("held", ["user", "case", "source"])
+def test_a_refusal_links_to_what_is_held_and_to_the_holds(owner, boss, held):
+    [turn] = owner.say("Hello", user_id="ana", case_id="T-1")
+    name = {"user": "ana", "case": "T-1", "source": turn["id"]}[held]
+    owner.ok("POST", "/v1/holds", {f"{held}_id": name, "reason": "A dispute"})
+    target = {
+        "user": boss.url("person", person_id(owner, "ana")),
+        "case": boss.url("case", owner.listed("/v1/cases")[0]["id"]),
+        "source": boss.url("source", turn["id"]),
+    }[held]
+    url = f"{boss.url('erasure')}?kind=user&name=ana"
+
+    for response in (boss.get(url), boss.do("erase", url, confirmation="ana")):
+        refusal = response.text.partition('id="held"')[2].partition("</section>")[0]
+        assert f'href="{target}"' in refusal
+        assert f'href="{boss.url("holds")}"' in refusal
+        assert "A dispute" in refusal

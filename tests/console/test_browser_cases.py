@@ -6,41 +6,17 @@ import pytest
 from playwright.sync_api import expect
 
 from recall.embedders import Embedder
-from tests.console.browsing import settle
+from tests.console.browsing import click
 from tests.console.members import Seat
 from tests.fixtures import Api, new_tenant, run_jobs
 from tests.recall.conftest import provider  # noqa: F401 - a fixture
 
+pytestmark = pytest.mark.usefixtures("queries_beside_the_browser")
 REFUND = "When do I get my money back for the returned bike?"
-
-
-@pytest.fixture(autouse=True)
-def queries_beside_the_browser(monkeypatch):
-    """These tests store their own data, while Playwright's event loop stands idle in the same thread."""
-    monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
-
-
-@pytest.fixture
-def visit(site, page):
-    def open_as(seat, screen, *ids, query=""):
-        page.context.add_cookies(
-            [{"name": "sessionid", "value": seat.cookies["sessionid"].value, "url": site}]
-        )
-        page.goto(site + seat.url(screen, *ids) + query)
-        settle(page)
-
-    page.set_default_timeout(60_000)
-    return open_as
 
 
 def case_of(api, case_id):
     return api.read("/v1/cases", case_id=case_id)["results"][0]["id"]
-
-
-def click(page, role, name, within=None):
-    with page.expect_navigation():
-        (within or page).get_by_role(role, name=name, exact=True).first.click()
-    settle(page)
 
 
 def two_refund_cases(api):
@@ -206,3 +182,19 @@ def test_a_person_is_corrected_forgotten_merged_exported_and_erased_by_keyboard(
     press("link", "Erase…")
     enter("Type its id to confirm", "ana")
     assert owner.listed("/v1/users") == []
+
+
+def test_a_note_that_is_sent_after_the_session_ended_is_there_after_signing_in(owner, clerk, page, visit):
+    case = two_refund_cases(owner)
+    visit(clerk, "case", case)
+    note = page.get_by_label("Staff note")
+    note.fill("A careful thought")
+    page.context.clear_cookies(name="sessionid")
+    click(page, "button", "Add note")
+    expect(page.get_by_label("Username")).to_be_visible()
+
+    visit(clerk, "case", case)
+    expect(note).to_have_value("A careful thought")
+    click(page, "button", "Add note")
+    expect(page.locator("article", has_text="A careful thought")).to_have_count(1)
+    expect(note).to_have_value("")

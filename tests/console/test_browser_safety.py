@@ -22,7 +22,7 @@ def paths(furnished):
         f"{furnished.url('person')}?about=refund&correct={furnished.fact}",
         f"{furnished.url('erasure')}?kind=case&name=c1",
         *(f"{furnished.url('inspector')}&tab={tab}" for tab in ("context", "json", "curl")),
-        *("/admin/sign-in/", "/admin/password/", f"/admin/join/{secret}/"),
+        *("/admin/sign-in/", "/admin/password/", "/admin/account/", f"/admin/join/{secret}/"),
     ]
 
 
@@ -42,6 +42,18 @@ def serious_faults(page, **options):
         for fault in found
         if fault["impact"] in ("serious", "critical")
     ]
+
+
+def assert_accessible(page):
+    """Check the open page with axe, light and dark, at a phone's width."""
+    wide = page.viewport_size
+    page.evaluate(AXE)
+    page.set_viewport_size(PHONE)
+    for scheme in ("light", "dark"):
+        page.emulate_media(color_scheme=scheme)
+        assert serious_faults(page) == []
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    page.set_viewport_size(wide)
 
 
 def test_no_screen_runs_stored_script_has_a_serious_fault_or_overflows_a_phone(site, paths, signed_in):

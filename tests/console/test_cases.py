@@ -105,6 +105,10 @@ def test_the_panel_shows_other_cases_unasked_and_answers_a_typed_question(app, c
         ("Great, thanks for your help! Have a nice day", ""),
         ("Hello. Nothing works!", "Nothing works!"),
         ("Hey, are you there? When will I get it?", "When will I get it?"),
+        ("Good morning, my name is Ana Silva. This is urgent.", "This is urgent."),
+        ("Hope you're having a nice day. Cheers, you are a lifesaver!", ""),
+        ("You are a fraud.", "You are a fraud."),
+        ("Thanks, but it broke and you are the worst", "Thanks, but it broke and you are the worst"),
         ("Danke. Meine Karte ist weg.", "Meine Karte ist weg."),
     ],
 )
@@ -138,3 +142,63 @@ def test_looking_at_a_long_turn_leaves_no_copy_that_its_erasure_misses(owner, cl
     owner.ok("POST", "/v1/erasures", {"source_id": turn["id"]})
 
     assert owner.listed("/v1/recalls") == []
+
+
+@pytest.mark.parametrize("role", ["user", "human", "customer"])
+def test_the_panel_knows_the_customer_under_each_name_for_their_role(app, clerk, role):
+    for case_id in ("old", "new"):
+        app.say({"role": role, "content": "My card was declined abroad."}, case_id=case_id)
+    case = app.read("/v1/cases", case_id="new")["results"][0]["id"]
+    assert "declined abroad.” Nobody has replied." in clerk.read("related", case, panel=1)
+
+
+def test_cases_with_the_very_same_sentence_come_first_however_many_there_are(app, clerk):
+    said = ["My card was declined abroad."] * 8 + ["My card was stolen abroad.", "My card has not come."]
+    for number, text in enumerate(said):
+        app.say(text, case_id=str(number))
+    case = app.read("/v1/cases", case_id="0")["results"][0]["id"]
+    assert clerk.read("related", case, panel=1).count("declined abroad") == 3
+
+
+def test_the_case_search_marks_a_staff_note(clerk, case):
+    clerk.do("note", clerk.url("case", case["id"]), text="We suspect a stolen card.")
+    assert "staff only “We suspect a stolen card.”" in clerk.read("cases", q="suspect a stolen card")
+    assert "staff only" not in clerk.read("cases", q="When do I get my money back?")
+
+
+def test_the_panel_keeps_the_profile_when_the_customers_turns_are_forgotten(owner, clerk, case):
+    owner.ok("POST", "/v1/profile", {"user_id": "ana", "text": "I'm allergic to latex."})
+    owner.ok("POST", "/v1/forget", {"user_id": "ana", "source_id": case["turn"]})
+    assert "allergic to latex" in clerk.read("related", case["id"])
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "Europe/Berlin"])
+def test_the_first_and_last_days_of_the_calendar_are_shown_in_any_zone(owner, clerk, zone):
+    owner.ok("PATCH", "/v1/settings", {"time_zone": zone})
+    whose, pages = {"user_id": "ana", "case_id": "c1"}, []
+    for moment in ("0001-01-01T00:00:00Z", "9999-12-31T23:59:59Z"):
+        dated = {"occurred_at": moment, "expires_at": "9999-12-31T23:59:59Z"}
+        written = [
+            *owner.say({"role": "user", "content": "I live in Leeds.", **dated}, session_id="s", **whose),
+            owner.add("Leeds has a depot.", **dated, **whose),
+        ]
+        pages += [clerk.url("source", each["id"]) for each in written]
+    case = owner.read("/v1/cases", case_id="c1")["results"][0]["id"]
+    pages += [clerk.url(name, case) for name in ("case", "related")]
+    pages += [clerk.url(name) for name in ("cases", "people", "sources")]
+
+    linked = set(pages)
+    for page in pages:
+        linked.update(re.findall(r'href="(/admin/t/[^"?#]+)"', clerk.get(page).text))
+
+    assert any("/people/" in link and not link.endswith("/people/") for link in linked)
+    assert [link for link in linked if clerk.get(link).status_code >= 500] == []
+
+
+def test_the_panel_prefers_a_different_case_to_a_copy_of_one_that_it_shows(app, clerk):
+    copy, different = "My card was declined online.", "The shop declined my payment."
+    said = ["My card was declined at a shop.", copy, copy, copy, different]
+    for number, text in enumerate(said):
+        app.say(text, case_id=str(number))
+    case = app.read("/v1/cases", case_id="0")["results"][0]["id"]
+    assert different in clerk.read("related", case, panel=1)

@@ -11,10 +11,10 @@ from tests.console.members import MARKUP, Furnished, Seat, words
 
 # With the session, the member, the memberships and the transaction's own statements.
 MOST_QUERIES = {
-    "overview": 14,
+    "overview": 16,
     "cases": 8,
     "case": 18,
-    "related": 30,
+    "related": 32,
     "people": 7,
     "person": 18,
     "conversations": 10,
@@ -30,13 +30,13 @@ MOST_QUERIES = {
     "gaps": 7,
     "expiring": 6,
     "history": 5,
-    "recall-then": 22,
+    "recall-then": 26,
     "changes": 9,
     "answers": 12,
     "receipts": 11,
     "receipt": 12,
     "forgettings": 9,
-    "ledger": 7,
+    "ledger": 8,
     "erasure": 7,
     "erasure-receipt": 7,
     "holds": 7,
@@ -55,7 +55,7 @@ LISTS = [name for name, (_, screen) in SCREENS.items() if issubclass(screen, Lis
 PARAMETERS = (
     *("q", "query", "at", "since", "until", "as_of", "version", "item", "run", "turn", "kind", "name"),
     *("user_id", "filters", "top_k", "threshold", "chunk_id", "source", "tab", "contains", "action"),
-    *("recall", "session", "about", "correct", "max_tokens", "time_zone", "audiences"),
+    *("recall", "session", "about", "correct", "max_tokens", "time_zone", "audiences", "entry", "state"),
 )
 
 

@@ -7,6 +7,9 @@ from django.utils import timezone
 from django_q.models import Schedule
 
 from memory_project import schedules
+from recalld_core.models import Job
+from tests.console.members import Seat
+from tests.fixtures import run_jobs
 
 
 @pytest.fixture
@@ -21,3 +24,40 @@ def test_overdue_schedules_show_that_the_worker_has_stopped(owner, clerk, schedu
     owner.add("Refunds are paid within 30 days.")
     scheduled.update(next_run=timezone.now() - timedelta(minutes=minutes_late))
     assert ("The worker has stopped" in clerk.read("overview")) is stopped
+
+
+def job_of(api, kind, status, **fields):
+    now = timezone.now()
+    return Job.objects.create(
+        tenant=api.tenant, kind=kind, status=status, priority=2, run_after=now, finished_at=now, **fields
+    )
+
+
+def test_a_failed_job_is_reported_until_it_is_tried_again(owner, boss, clerk):
+    owner.add("Refunds are paid within 30 days.")
+    job = job_of(owner, "retention", "failed", error="worker_died")
+
+    assert f'href="{boss.url("jobs")}">A job failed: Retention' in boss.open("overview").text
+    assert "The worker stopped each time" in boss.read("overview")
+    assert "A job failed: Retention" in clerk.read("overview")
+    assert boss.url("jobs") not in clerk.open("overview").text
+
+    boss.do("retry", boss.url("jobs"), job=job.id)
+    run_jobs(owner.tenant)
+    assert "Nothing needs you" in boss.read("overview")
+
+
+def test_a_failed_job_is_no_longer_reported_once_its_kind_succeeds_or_a_week_has_passed(clock, owner, boss):
+    owner.add("Refunds are paid within 30 days.")
+    for kind in ("scoring", "scoring", "erasure"):
+        job_of(owner, kind, "failed", error="ValueError")
+    assert boss.read("overview").count("A job failed: Scoring") == 1
+
+    for kind in ("scoring", "erasure"):
+        job_of(owner, kind, "done")
+    page = boss.read("overview")
+    assert "Scoring" not in page
+    assert "A job failed: Erasure" in page  # The erasure that succeeded may have been someone else's.
+
+    clock.shift(timedelta(days=8))
+    assert "Nothing needs you" in Seat(owner.tenant, "owner").read("overview")

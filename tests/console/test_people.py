@@ -85,3 +85,29 @@ def test_an_export_holds_only_this_user(owner, boss, ana):
         content = b"".join(map(archive.read, archive.namelist()))
     assert b"peanuts" in content
     assert b"somebody else" not in content
+
+
+def test_an_erasures_preview_names_the_cases_whose_notes_would_survive(owner, boss, ana):
+    owner.say("Hello", user_id="bo", case_id="T-2")
+    cases = {case["case_id"]: case["id"] for case in owner.listed("/v1/cases")}
+    boss.do("note", boss.url("case", cases["T-2"]), text="Bo rang.")
+    assert "Staff notes are not erased" not in boss.read("erasure", kind="user", name="ana")
+    boss.do("note", boss.url("case", cases["T-1"]), text="Ana rang.")
+    assert "Staff notes are not erased" not in boss.read("erasure", kind="user", name="ana")
+    owner.say("Hello", user_id="cy", case_id="T-1")
+    page = boss.read("erasure", kind="user", name="ana")
+    assert [each in page for each in ("Staff notes are not erased", "T-1", "T-2")] == [1, 1, 0]
+    assert "Staff notes are not erased" not in boss.read("erasure", kind="case", name="T-1")
+
+
+def test_a_link_to_a_merged_user_leads_to_the_other_user(owner, clerk, ana):
+    owner.say("Hello", user_id="bo")
+    clerk.do("merge", clerk.url("person", ana), into="bo")
+    gone = clerk.get(clerk.url("person", ana))
+    assert "This user was merged into another on" in words(gone)
+    assert clerk.url("person", person_id(owner, "bo")) in gone.text
+
+
+def test_a_forgetting_on_the_screens_is_not_put_down_to_the_api(owner, clerk, ana):
+    clerk.do("forget", clerk.url("person", ana), fact=next(iter(facts(owner).values())))
+    assert f"Asked for by {clerk.member.username}" in clerk.read("forgettings")

@@ -1,6 +1,7 @@
 import io
 import re
 import zipfile
+from datetime import timedelta
 
 import httpx
 
@@ -12,6 +13,10 @@ def as_typed(seat, **changes):
     """The policy form as the page has it, with some fields edited."""
     shown = dict(re.findall(r'name="shown_(\w+)"(?: value="(.*?)")?', seat.open("policy").text))
     return {**shown, **{f"shown_{name}": value for name, value in shown.items()}, **changes}
+
+
+def agreement_in(response):
+    return re.search(r'name="agreed" value="(\w+)"', response.text)[1]
 
 
 def status_with(secret):
@@ -59,13 +64,38 @@ def test_an_owner_changes_and_removes_others_but_not_themselves(boss, clerk):
 def test_saving_the_policy_leaves_alone_what_someone_else_changed_meanwhile(boss, owner):
     typed = as_typed(boss, top_k="8", threshold="0.4", ranking_steps_off="keywords")
     owner.ok("PATCH", "/v1/settings", {"recency_days": 30})
-    boss.do("save", boss.url("policy"), **typed)
+    boss.do(
+        "save", boss.url("policy"), **typed, agreed=agreement_in(boss.do("save", boss.url("policy"), **typed))
+    )
     saved = owner.read("/v1/settings")
     assert (saved["top_k"], saved["threshold"], saved["recency_days"]) == (8, 0.4, 30)
     assert saved["ranking_steps_off"] == ["keywords"]
     boss.do("save", boss.url("policy"), **as_typed(boss, threshold="", ranking_steps_off=""))
     saved = owner.read("/v1/settings")
     assert (saved["threshold"], saved["ranking_steps_off"]) == (None, [])
+
+
+def test_agreeing_to_one_retention_does_not_save_another(boss, owner):
+    url = boss.url("policy")
+    agreed = agreement_in(boss.do("save", url, **as_typed(boss, receipt_retention_days="300")))
+    asked_again = boss.do("save", url, **as_typed(boss, receipt_retention_days="3"), agreed=agreed)
+    assert "older than 3 days" in words(asked_again)
+    assert owner.read("/v1/settings")["receipt_retention_days"] is None
+
+
+def test_a_change_that_archives_discloses_or_does_nothing_is_announced_and_a_harmless_one_is_saved(
+    clock, boss, owner
+):
+    def save(**changes):
+        return words(boss.do("save", boss.url("policy"), **as_typed(boss, **changes)))
+
+    owner.add("Violins have four strings.")
+    clock.shift(timedelta(days=2))
+    owner.ok("PATCH", "/v1/settings", {"threshold": 0.4, "receipt_retention_days": 30})
+    assert "1 more chunk will be archived" in save(expiry_days="1")
+    assert "sent to the language model openai/gpt-4o-mini" in save(chat_model="openai/gpt-4o-mini")
+    assert "The threshold of 0.4 overrides the floor" in save(floor="0.2")
+    assert "The policy is saved" in save(expiry_days="100", receipt_retention_days="60", threshold="")
 
 
 def test_expiry_is_switched_off_on_the_policy_screen(boss, owner):

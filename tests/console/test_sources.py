@@ -1,3 +1,4 @@
+import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from hypothesis import given
 from hypothesis import strategies as st
@@ -46,7 +47,7 @@ def test_a_source_is_pinned_withdrawn_and_restored(app, clerk):
 
 def test_the_overview_tells_of_a_backlog(app, clerk):
     app.add("Refunds take 30 days.", wait=False)
-    assert "1 write is waiting" in clerk.read("overview")
+    assert "1 write is pending" in clerk.read("overview")
 
 
 @given(texts, texts)
@@ -67,3 +68,16 @@ def test_an_upload_takes_an_encoding_and_its_page_shows_the_warnings(app, clerk)
 
     assert "Crossed-out text was left out." in words(page)
     assert app.everything() == {"Да"}
+
+
+@pytest.mark.parametrize(
+    ("fields", "label"),
+    [
+        ({}, "everyone"),
+        ({"audience": "staff"}, "staff only"),
+        ({"audience": "staff", "user_id": "ana"}, "ana staff only"),
+    ],
+)
+def test_a_source_says_plainly_who_sees_it(owner, clerk, fields, label):
+    page = clerk.read("source", owner.add("Refunds take 14 days.", **fields)["id"])
+    assert page.partition("Seen by")[2].strip().startswith(label)

@@ -105,7 +105,19 @@ function discard(form) {
   typedFields(form).forEach((field) => sessionStorage.removeItem(draftKey(field)));
 }
 
+function markSent(key, sent) {
+  const draft = JSON.parse(sessionStorage.getItem(key));
+  if (draft) sessionStorage.setItem(key, JSON.stringify({ ...draft, sent }));
+}
+
+// A form that is answered by a page outside the tenant, such as the sign-in page, was not acted on.
+function settleSentDrafts() {
+  if (document.body.dataset.member) dropDrafts(({ sent }) => sent);
+  else for (const key of Object.keys(sessionStorage)) if (key.startsWith(DRAFT)) markSent(key, false);
+}
+
 function restoreDrafts() {
+  settleSentDrafts();
   dropDrafts(({ page }) => page && page !== location.pathname);
   for (const field of all("form").flatMap(typedFields)) {
     const draft = JSON.parse(sessionStorage.getItem(draftKey(field)));
@@ -119,7 +131,7 @@ document.addEventListener("input", ({ target }) => {
 });
 document.addEventListener("submit", ({ target, defaultPrevented }) => {
   if ("signOut" in target.dataset) dropDrafts(() => true);
-  else if (!defaultPrevented) discard(target);
+  else if (!defaultPrevented) typedFields(target).forEach((field) => markSent(draftKey(field), true));
 });
 document.addEventListener("click", ({ target }) => {
   if (target.closest("[data-discard]")) discard(target.closest("form"));
