@@ -66,6 +66,16 @@ def latency(place: Bench, queries: int) -> None:
 
 @main.command()
 @queries_option
+@click.argument("checkout", type=click.Path(exists=True, path_type=Path, resolve_path=True))
+@click.argument("other", type=click.Path(exists=True, path_type=Path, resolve_path=True))
+@click.pass_obj
+def against(place: Bench, queries: int, checkout: Path, other: Path) -> None:
+    """Time the large tenant here, and in the OTHER folder as CHECKOUT serves it, by turns."""
+    part("latency").against(place, before=checkout, folder=other, queries=queries)
+
+
+@main.command()
+@queries_option
 @click.argument("others", nargs=-1, type=click.Path(exists=True, path_type=Path, resolve_path=True))
 @click.pass_obj
 def neighbours(place: Bench, queries: int, others: tuple[Path, ...]) -> None:

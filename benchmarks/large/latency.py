@@ -12,8 +12,7 @@ from benchmarks.large.agreement import Asked
 from benchmarks.large.corpus import Bench, questions
 from benchmarks.large.loading import TEAMS
 from benchmarks.speed.timing import TOP_K, Line, Spread, Timed, report
-from harness.service import Client, start_service
-from recall.indexing.ann.owner import run
+from harness.service import CHECKOUT, Client, Service, start_checkout
 
 WARM_UP = 100
 """Other queries than those that are timed."""
@@ -21,7 +20,6 @@ READ_BY_RECALLS = "nearest_|labels_of_scope|_of_passage|recall_(source|version|p
 
 
 def of_large(bench: Bench, *, queries: int) -> None:
-    _read_into_memory()
     asked = questions(bench.data, queries + WARM_UP)
     chat = {"user_id": "ana", "session_id": "chat"}
     cases: dict[str, list[Asked]] = {
@@ -47,6 +45,17 @@ def of_large(bench: Bench, *, queries: int) -> None:
             report("", ", ".join(f"{name} {median:.1f}" for name, median in stages.items()))
 
 
+def against(bench: Bench, *, before: Path, folder: Path, queries: int) -> None:
+    """The other checkout serves its own `folder`, which holds the same chunks."""
+    asked = questions(bench.data, queries + WARM_UP)
+    with _line(folder, tenant="large", checkout=before) as old, _line(bench.folder, tenant="large") as new:
+        rounds = [[_recall(line, {"query": query}) for line in (old, new)] for query in reversed(asked)]
+    earlier, later = (Spread.of(each[side].milliseconds for each in rounds[WARM_UP:]) for side in (0, 1))
+    report("Before", earlier)
+    report("After", later)
+    report("  times as fast", f"{earlier.median / later.median:.2f}")
+
+
 def of_small(bench: Bench, *, others: Sequence[Path], queries: int) -> None:
     """A filter is tried too, since without one a process searches its own copy of a small scope."""
     folders, asked = [bench.folder, *others], questions(bench.data, queries + WARM_UP)
@@ -65,15 +74,19 @@ def of_small(bench: Bench, *, others: Sequence[Path], queries: int) -> None:
                 )
 
 
-def _read_into_memory() -> None:
+def _read_into_memory(service: Service) -> None:
     """As on a server that has been up for a while."""
-    run("CREATE EXTENSION IF NOT EXISTS pg_prewarm")
-    run("SELECT pg_prewarm(oid) FROM pg_class WHERE relname ~ %(names)s", names=READ_BY_RECALLS)
+    service.command("dbshell", "-c", "CREATE EXTENSION IF NOT EXISTS pg_prewarm")
+    service.command(
+        "dbshell", "-c", f"SELECT pg_prewarm(oid) FROM pg_class WHERE relname ~ '{READ_BY_RECALLS}'"
+    )
 
 
 @contextmanager
-def _line(folder: Path, *, tenant: str) -> Iterator[Line]:
-    with start_service(data_dir=folder) as service:
+def _line(folder: Path, *, tenant: str, checkout: Path = CHECKOUT) -> Iterator[Line]:
+    with start_checkout(checkout, data_dir=folder) as service:
+        if tenant == "large":
+            _read_into_memory(service)
         key = json.loads(service.command("key", "create", "benchmark", "--tenant", tenant, "--json"))
         with Line(Client(service.url, api_key=key["api_key"])) as line:
             yield line

@@ -31,7 +31,7 @@ BATCH = 2_000
 COLUMNS = {
     "recall_source": (
         "id, kind, collection, home, latest, state, pinned, blocked_digests, created_at, namespace, "
-        "in_former_session"
+        "in_former_session, category, suspended"
     ),
     "recall_version": (
         "id, source_id, scope_id, text, length, sha256, metadata, occurred_at, accepted_at, valid_from, "
@@ -98,7 +98,7 @@ def _lines(
         length, digest, escaped = terms.total(), sha256(text), text.translate(_ESCAPES)
         metadata = f'{{"team": {chance.randrange(TEAMS)}}}'
         occurred_at = now - timedelta(minutes=chance.randrange(10_000))
-        sources.append(f"{source}\tdocument\tdefault\t{NOBODY}\t1\tactive\tf\t{{}}\t{now}\t\tf")
+        sources.append(f"{source}\tdocument\tdefault\t{NOBODY}\t1\tactive\tf\t{{}}\t{now}\t\tf\t\tf")
         versions.append(
             f"{version}\t{source}\t{within}\t{escaped}\t{len(text)}\t{digest}\t{metadata}\t"
             f"{occurred_at}\t{now}\t{now}\t{_VERSION_REST}"

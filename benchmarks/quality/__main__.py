@@ -8,7 +8,7 @@ import click
 from benchmarks.quality import comparing
 from benchmarks.quality.asking import ask, ask_at_the_last_turn, ask_off_topic, store
 from benchmarks.quality.datasets import DATASETS, locomo
-from harness.service import start_service, url_option
+from harness.service import both_checkouts, start_service, url_option
 from recall.ranking import Step
 
 WARM_UP = 20
@@ -110,8 +110,7 @@ def latency(data: Path, before: Path, conversations: int) -> None:
     suite = locomo(data)
     users = sorted({turn.user for turn in suite.turns})[-conversations:]
     suite = suite.asking([question for question in suite.questions if question.user in users])
-    # Without a safe path, Python would import from the working directory first.
-    with start_service(env={"PYTHONPATH": str(before), "PYTHONSAFEPATH": "1"}) as old, start_service() as new:
+    with both_checkouts(before) as (old, new):
         clients = {"Before": old.new_tenant(), "After": new.new_tenant()}
         for service, client in zip((old, new), clients.values(), strict=True):
             store(client, suite)

@@ -77,6 +77,15 @@ def chunking(data: Path) -> Suite:
     return Suite(top_k=5, documents=list(corpora.values()), questions=questions)
 
 
+def chunking_as_answers(data: Path) -> Suite:
+    """The `chunking` measure, when an assistant has said each corpus as one long answer."""
+    suite = chunking(data)
+    turns = [
+        Turn(id=it.id, text=it.text, user="ana", session=it.id, role="assistant") for it in suite.documents
+    ]
+    return Suite(top_k=5, turns=turns, questions=[replace(each, user="ana") for each in suite.questions])
+
+
 def banking(data: Path, *, seed: int = 0) -> Suite:
     """Right intent first, with three training enquiries stored for each intent."""
     stored = {
@@ -158,6 +167,7 @@ def _rows(path: Path) -> list[dict[str, str]]:
 DATASETS: dict[str, Callable[[Path], Suite]] = {
     "locomo": locomo,
     "chunking": chunking,
+    "chunking-as-answers": chunking_as_answers,
     "banking": banking,
     "banking-beside-turns": banking_beside_turns,
     "mtrag": mtrag,

@@ -6,15 +6,17 @@ import statistics
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import click
 
+from benchmarks.person import beam
 from benchmarks.quality.asking import as_sent
 from benchmarks.quality.datasets import chunking, locomo
 from benchmarks.speed.loading import Item, load, warm_up
 from benchmarks.speed.timing import report, seconds
-from harness.service import Service, start_service
+from harness.service import Service, both_checkouts, start_service
 from recall.chunking import cut
 from recall.embedders import PassageText, get_embedder
 
@@ -23,9 +25,9 @@ SHARES = 64
 """So that the cores finish together."""
 
 
-def against_the_embedder(data: Path, *, embedder: str, turns: int, documents: int, rounds: int) -> None:
+def against_the_embedder(data: Path, *, embedder: str, turns: int, document_count: int, rounds: int) -> None:
     said = locomo(data).turns[:turns]
-    texts = _documents(data, count=documents)
+    texts = documents(data, count=document_count)
     tokenizer = get_embedder(embedder).tokenizer
     chunks = [
         PassageText(text[span.start : span.end]) for text in texts for span in cut(text, tokenizer=tokenizer)
@@ -45,10 +47,27 @@ def against_the_embedder(data: Path, *, embedder: str, turns: int, documents: in
             )
 
 
-def _documents(data: Path, *, count: int) -> list[str]:
+def documents(data: Path, *, count: int) -> list[str]:
     """Evenly spaced stretches of the chunking corpora."""
     text = "\n\n".join(document.text for document in chunking(data).documents)
     return [text[n * len(text) // count :][:DOCUMENT_CHARS] for n in range(count)]
+
+
+def beam_against(before: Path, *, data: Path, chats: int) -> None:
+    """Store and index BEAM's chats in two checkouts, which take turns chat by chat."""
+    taken = [0.0, 0.0]
+    chosen = dict(islice(beam.chats(data).items(), chats))
+    with both_checkouts(before) as services:
+        for service in services:
+            warm_up(service)
+        tenants = [service.new_tenant() for service in services]
+        for user, chat in chosen.items():
+            for side, tenant in enumerate(tenants):
+                taken[side] += load(tenant, [{**turn, "user_id": user} for turn in beam.turns_of(chat)])
+    turns = sum(len(chat["turns"]) for chat in chosen.values())
+    for name, each in zip(("Before", "After"), taken, strict=True):
+        report(name, f"{turns} turns in {each:.1f} s, {turns / each:.1f} a second")
+    report("  times as fast", f"{taken[0] / taken[1]:.2f}")
 
 
 def _measure(

@@ -22,7 +22,7 @@ from benchmarks.quality.datasets import locomo
 from benchmarks.quality.suites import Span, Suite
 from benchmarks.speed.loading import load, warm_up
 from benchmarks.speed.timing import Line, Spread, Timed, report
-from harness.service import start_service
+from harness.service import CHECKOUT, start_checkout
 from memory_project.cli.postgres.embedded import OWNER, embedded_server
 from memory_project.cli.postgres.provisioning import connect_creating_database
 from recall.embedders import DEFAULT_EMBEDDER
@@ -42,7 +42,7 @@ class Figures:
     """The share of the evidence in the best ten."""
 
 
-def compare(data: Path, *, conversations: int, peers: Mapping[str, str]) -> dict[str, Figures]:
+def compare(data: Path, *, before: Path, conversations: int, peers: Mapping[str, str]) -> dict[str, Figures]:
     """One after another, each with its own database on one Postgres."""
     with tempfile.TemporaryDirectory(prefix="recalld-") as folder:
         scratch = Path(folder)
@@ -54,6 +54,8 @@ def compare(data: Path, *, conversations: int, peers: Mapping[str, str]) -> dict
         with embedded_server(data_dir) as server:
             figures = {OURS: _ours(suite, data_dir=data_dir, embedder=FP32)}
             _show(OURS, figures[OURS], ours=figures[OURS])
+            earlier = _ours(suite, data_dir=scratch / "before", embedder=FP32, checkout=before)
+            _show(f"{OURS}, before", earlier, ours=figures[OURS])
             for number, (name, command) in enumerate(peers.items()):
                 url = server.url(OWNER, f"peer_{number}")
                 with connect_creating_database(url) as database:
@@ -65,9 +67,9 @@ def compare(data: Path, *, conversations: int, peers: Mapping[str, str]) -> dict
     return figures
 
 
-def _ours(suite: Suite, *, data_dir: Path, embedder: str) -> Figures:
+def _ours(suite: Suite, *, data_dir: Path, embedder: str, checkout: Path = CHECKOUT) -> Figures:
     questions = random.Random(0).sample(suite.questions, len(suite.questions))
-    with start_service(data_dir=data_dir, env={"RECALLD_EMBEDDER": embedder}) as service:
+    with start_checkout(checkout, data_dir=data_dir, env={"RECALLD_EMBEDDER": embedder}) as service:
         warm_up(service)
         client = service.new_tenant()
         loading = load(client, [as_sent(turn) for turn in suite.turns])
