@@ -100,13 +100,15 @@ class LockedSource:
         )
 
     def _checked(self, draft: Draft, *, actor: Actor, now: datetime) -> Content:
-        source, earlier = self.source, self.content
-        if earlier and earlier.turn is not None and draft.turn is OMITTED and draft.text is not OMITTED:
+        source, earlier, is_sent = self.source, self.content, draft.turn is not OMITTED
+        if earlier and earlier.turn is not None and not is_sent and draft.text is not OMITTED:
             message = turns.draft_of_turn(
                 turns.corrected(earlier.turn, draft.over(earlier, rules=source.rules, now=now).text)
             )
             draft = replace(draft, turn=message.turn, text=message.text, indexed=message.indexed)
         content = draft.over(earlier, rules=source.rules, now=now)
+        if earlier and not is_sent:
+            content = _without_outdated_copies(content, earlier)
         if earlier and content.address.owners != earlier.address.owners:
             content = _moved(content, former_user=earlier.address.user_id)
         _check_audience(draft, earlier, content, actor=actor)
@@ -148,6 +150,16 @@ class LockedSource:
 def needs_reading_again(stored: Content | Version, *, encoding: str | Omitted | None) -> bool:
     """Return whether the stored bytes could give another text now, by a newer parser or another encoding."""
     return is_outdated(stored.parser, stored.warnings) or encoding not in (OMITTED, None, stored.encoding)
+
+
+def _without_outdated_copies(content: Content, earlier: Content) -> Content:
+    """Return the content without its message's own copy of each field that has just been changed."""
+    if content.turn is None:
+        return content
+    changed = {name for name in turns.COPIED_FIELDS if getattr(content, name) != getattr(earlier, name)}
+    if content.address.audience != earlier.address.audience:
+        changed.add("audience")
+    return replace(content, turn={name: value for name, value in content.turn.items() if name not in changed})
 
 
 def _moved(content: Content, *, former_user: str | None) -> Content:

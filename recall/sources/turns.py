@@ -23,6 +23,8 @@ WRAPPERS = ("data", "kwargs")
 TEXT_PARTS = ("text", "input_text", "output_text")
 TEXT_FIELDS = ("content", "parts", "prompt", "response", "index_text", "audio", "transcript")
 PLACE_FIELDS = ("user_id", "case_id", "session_id")
+COPIED_FIELDS = ("collection", "external_id", "metadata", "occurred_at", "expires_at")
+"""A message may carry these, and its version stores them under the same names."""
 
 
 def blocks_to_references(text: str) -> str:

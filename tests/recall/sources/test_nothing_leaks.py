@@ -202,6 +202,29 @@ def test_a_moved_turn_no_longer_names_its_former_user_or_session(owner, case):
     recalld("verify", "--tenant", owner.tenant.name)
 
 
+@pytest.mark.parametrize("text", [{}, {"text": "My red bike is slow."}])
+@pytest.mark.parametrize(
+    ("name", "before", "after"),
+    [
+        ("metadata", {"email": "ana@example.com"}, {}),
+        ("external_id", "ana@example.com", "m-1"),
+        ("collection", "inbox", "archive"),
+        ("audience", "staff", None),
+        ("occurred_at", "2024-01-01T00:00:00Z", "2024-02-01T00:00:00Z"),
+        ("expires_at", "2999-01-01T00:00:00Z", None),
+    ],
+)
+def test_a_changed_turn_no_longer_shows_the_value_that_was_replaced(owner, name, before, after, text):
+    message = {"role": "user", "content": "My bike is slow.", "mood": "calm"}
+    [turn] = owner.say({**message, name: before}, user_id="ana")
+
+    owner.ok("PATCH", f"/v1/sources/{turn['id']}", {name: after, "widen": True, **text})
+
+    [result] = owner.recall("slow bike", user_id="ana")["results"]
+    assert result["turn"] == {**message, "content": text.get("text", message["content"])}
+    recalld("verify", "--tenant", owner.tenant.name)
+
+
 @pytest.mark.parametrize(
     "content",
     [
