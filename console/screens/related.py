@@ -50,6 +50,11 @@ class SimilarCase:
     """This is the last reply that was more than a courtesy."""
     note: Remark | None
 
+    @property
+    def matched_its_ending(self) -> bool:
+        """Return whether the matching text is shown anyway, as the last reply or note."""
+        return any(each and each.text.startswith(self.matched.text) for each in (self.reply, self.note))
+
 
 class Related(WithThumbs):
     """The panel loads separately, so that the timeline never waits for an embedder."""

@@ -152,6 +152,14 @@ def test_the_panel_knows_the_customer_under_each_name_for_their_role(app, clerk,
     assert "declined abroad.” Nobody has replied." in clerk.read("related", case, panel=1)
 
 
+def test_the_panel_shows_a_reply_once_when_it_is_what_matched(app, clerk):
+    reply = {"role": "assistant", "content": "Your card was declined abroad because travel mode was off."}
+    app.say("Please call me.", reply, case_id="old")
+    app.say("My card was declined abroad.", case_id="new")
+    case = app.read("/v1/cases", case_id="new")["results"][0]["id"]
+    assert clerk.read("related", case, panel=1).count("travel mode was off") == 1
+
+
 def test_cases_with_the_very_same_sentence_come_first_however_many_there_are(app, clerk):
     said = ["My card was declined abroad."] * 8 + ["My card was stolen abroad.", "My card has not come."]
     for number, text in enumerate(said):
