@@ -361,6 +361,26 @@ def test_a_topic_is_told_from_other_words_by_its_spelling(app, topic, statement,
     assert in_use(app) == {unrelated}
 
 
+@pytest.mark.parametrize(
+    ("topic", "statement"),
+    [
+        ("my gambling problem", "I gamble every night."),
+        ("my bankruptcy filing", "I declared bankruptcy."),
+        ("my pregnancy news", "I'm pregnant."),
+        ("my cocaine use", "I take cocaine."),
+        ("my arrest record", "I was arrested."),
+        ("my asthma attacks", "I have asthma."),
+        ("my ex's name", "My ex is Daniel."),
+        ("my gambling debts", "I lost 9000 gambling."),
+        ("my cancer surgery", "I have cancer."),
+    ],
+)
+def test_a_topic_takes_the_secret_that_its_first_word_names(app, topic, statement):
+    app.say(statement, "I like tulips.", user_id="ana")
+
+    assert reasons(forget(app, about=topic)) == {statement: "statement"}
+
+
 def test_a_name_is_forgotten_with_and_without_its_accent(app):
     app.say("Jose is my secret boyfriend.", "I like tulips.", "José got arrested.", user_id="ana")
 
