@@ -11,7 +11,8 @@ import shlex
 import statistics
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,7 +20,7 @@ import click
 
 from benchmarks.quality.asking import as_sent
 from benchmarks.quality.datasets import locomo
-from benchmarks.quality.suites import Span, Suite
+from benchmarks.quality.suites import Question, Span, Suite
 from benchmarks.speed.loading import load, warm_up
 from benchmarks.speed.timing import Line, Spread, Timed, report
 from harness.service import CHECKOUT, start_checkout
@@ -43,7 +44,7 @@ class Figures:
 
 
 def compare(data: Path, *, before: Path, conversations: int, peers: Mapping[str, str]) -> dict[str, Figures]:
-    """One after another, each with its own database on one Postgres."""
+    """Run recalld, and then each peer, with a database of its own on the same Postgres."""
     with tempfile.TemporaryDirectory(prefix="recalld-") as folder:
         scratch = Path(folder)
         (chosen := scratch / CONVERSATIONS).parent.mkdir()
@@ -52,9 +53,9 @@ def compare(data: Path, *, before: Path, conversations: int, peers: Mapping[str,
         report("LoCoMo", f"{len(suite.turns)} turns, {len(suite.questions)} questions")
         (data_dir := scratch / "data").mkdir()
         with embedded_server(data_dir) as server:
-            figures = {OURS: _ours(suite, data_dir=data_dir, embedder=FP32)}
+            ours, earlier = _ours(suite, {data_dir: CHECKOUT, scratch / "before": before}, embedder=FP32)
+            figures = {OURS: ours}
             _show(OURS, figures[OURS], ours=figures[OURS])
-            earlier = _ours(suite, data_dir=scratch / "before", embedder=FP32, checkout=before)
             _show(f"{OURS}, before", earlier, ours=figures[OURS])
             for number, (name, command) in enumerate(peers.items()):
                 url = server.url(OWNER, f"peer_{number}")
@@ -62,21 +63,34 @@ def compare(data: Path, *, before: Path, conversations: int, peers: Mapping[str,
                     database.execute("CREATE EXTENSION vector; CREATE EXTENSION pg_trgm")
                 figures[name] = _peer(command, suite, data=chosen, database_url=url)
                 _show(name, figures[name], ours=figures[OURS])
-        default = _ours(suite, data_dir=scratch / "default", embedder=DEFAULT_EMBEDDER)
+        [default] = _ours(suite, {scratch / "default": CHECKOUT}, embedder=DEFAULT_EMBEDDER)
         _show(f"{OURS}, with its default int8 model", default, ours=figures[OURS])
     return figures
 
 
-def _ours(suite: Suite, *, data_dir: Path, embedder: str, checkout: Path = CHECKOUT) -> Figures:
+def _ours(suite: Suite, checkouts: Mapping[Path, Path], *, embedder: str) -> list[Figures]:
+    """Run a checkout on each data folder. They take turns, since a machine's speed drifts."""
     questions = random.Random(0).sample(suite.questions, len(suite.questions))
-    with start_checkout(checkout, data_dir=data_dir, env={"RECALLD_EMBEDDER": embedder}) as service:
-        warm_up(service)
-        client = service.new_tenant()
-        loading = load(client, [as_sent(turn) for turn in suite.turns])
-        with Line(client) as line:
-            asked = [*questions[:WARM_UP_QUESTIONS], *questions]
-            recalls = [line.recall(each.text, user_id=each.user) for each in asked][WARM_UP_QUESTIONS:]
-    _show_stages(recalls)
+    with ExitStack() as stack:
+        clients, loading = [], []
+        for data_dir, checkout in checkouts.items():
+            started = start_checkout(checkout, data_dir=data_dir, env={"RECALLD_EMBEDDER": embedder})
+            warm_up(service := stack.enter_context(started))
+            clients.append(service.new_tenant())
+            loading.append(load(clients[-1], [as_sent(turn) for turn in suite.turns]))
+        lines = [stack.enter_context(Line(client)) for client in clients]
+        rounds = [
+            [line.recall(each.text, user_id=each.user) for line in lines]
+            for each in (*questions[:WARM_UP_QUESTIONS], *questions)
+        ][WARM_UP_QUESTIONS:]
+    _show_stages([first for first, *_ in rounds])
+    return [
+        _figures(questions, [each[side] for each in rounds], turns_a_second=len(suite.turns) / seconds)
+        for side, seconds in enumerate(loading)
+    ]
+
+
+def _figures(questions: Sequence[Question], recalls: Sequence[Timed], *, turns_a_second: float) -> Figures:
     spread = Spread.of(recall.milliseconds for recall in recalls)
     found = statistics.fmean(
         question.measure(
@@ -84,9 +98,7 @@ def _ours(suite: Suite, *, data_dir: Path, embedder: str, checkout: Path = CHECK
         )
         for question, recall in zip(questions, recalls, strict=True)
     )
-    return Figures(
-        median=spread.median, p95=spread.p95, turns_a_second=len(suite.turns) / loading, found=found
-    )
+    return Figures(median=spread.median, p95=spread.p95, turns_a_second=turns_a_second, found=found)
 
 
 def _peer(command: str, suite: Suite, *, data: Path, database_url: str) -> Figures:
