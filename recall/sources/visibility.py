@@ -71,10 +71,11 @@ def listed_scopes(actor: Actor, *, user_id: str | None = None, case_id: str | No
     user_id = actor.user_id or user_id
     reach = Reach.TENANT if actor.may(Permission.WHOLE_TENANT) else Reach.DEFAULT
     scopes = visible_scopes(reach=reach, user_id=user_id, case_id=case_id, audiences=actor.audiences)
+    # Each owner is looked up once. As a join, a poor plan would look it up again for every row.
     if user_id:
-        scopes = scopes.filter(user__external_id=user_id)
+        scopes = scopes.filter(user=EndUser.objects.filter(external_id=user_id).values("id")[:1])
     if case_id:
-        scopes = scopes.filter(case__external_id=case_id)
+        scopes = scopes.filter(case=Case.objects.filter(external_id=case_id).values("id")[:1])
     return scopes
 
 

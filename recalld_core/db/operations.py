@@ -58,11 +58,7 @@ class Isolate(Operation):
 
 
 def _planning_all_tenants_alike(table: str) -> str:
-    """Return SQL that turns off the planner's statistics for `tenant_id`.
-
-    With statistics, Postgres estimates one row for any tenant created since the last ANALYZE, and then picks
-    any index that starts with the tenant. Without them, it estimates 0.5% of the table for every tenant.
-    """
+    """Return SQL that stops ANALYZE from reading `tenant_id`. `recalld_core.db.planning` says why."""
     return f"ALTER TABLE {table} ALTER COLUMN tenant_id SET STATISTICS 0"
 
 

@@ -10,6 +10,7 @@ from django.db import DatabaseError, DataError, IntegrityError, ProgrammingError
 from django.db.migrations.executor import MigrationExecutor
 
 from recalld_core.db import sharding
+from recalld_core.db.planning import fix_tenants_share
 from recalld_core.db.roles import OWNER_ALIAS, acting_as_owner, grant_to_service, owner_connection
 from recalld_core.db.schema import (
     Migration,
@@ -82,6 +83,7 @@ def restore(
         _migrate()
         _restart_sequences()
         grant_to_service()
+        fix_tenants_share()
         with acting_as_owner():
             over_its_own = Tenant.objects.filter(id__in=known).exists()
             repeated = repeat(removals)

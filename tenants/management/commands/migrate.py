@@ -4,6 +4,7 @@ from typing import Any
 
 from django.core.management.commands import migrate
 
+from recalld_core.db.planning import fix_tenants_share
 from recalld_core.db.roles import OWNER_ALIAS, grant_to_service, owner_connection
 from recalld_core.db.schema import applied_migrations, migration_lock, refuse_if_newer
 
@@ -17,3 +18,4 @@ class Command(migrate.Command):
             super().handle(*args, **{**options, "database": OWNER_ALIAS})
             if not (options["plan"] or options["check_unapplied"]):
                 grant_to_service()
+                fix_tenants_share()
