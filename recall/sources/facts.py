@@ -6,6 +6,7 @@ from uuid import UUID
 
 from recall.indexing.facts import content_from, first_texts, said_by_user
 from recall.models import Source
+from recall.models.scopes import names_in
 from recall.models.sources import FACT, latest_versions
 from recall.noticing.clauses import clauses_of
 from recall.noticing.repeats import wording
@@ -17,7 +18,7 @@ from recall.sources.revise import LockedSource, Revision
 from tenants.roles import Actor
 
 UNSAID = "(no longer stated)"
-"""This replaces the text of a fact that a turn no longer states, when the turn passes to another owner."""
+"""This replaces the text of a fact that a turn no longer states, when the turn gains other readers."""
 
 
 @dataclass
@@ -49,7 +50,8 @@ def follow(revisions: Sequence[Revision]) -> Following:
         turn, statement = turns[fact.noticed_in_id], noticed[fact.noticed_in_id][fact.id]
         stated = turn.address.user_id is not None and statement in clauses_of(said_by_user(turn))
         text, returns = earlier.text, stated and fact.suspended
-        if not stated and earlier.address.owners != turn.address.owners:
+        is_widened = not names_in(earlier.address.audience) <= names_in(turn.address.audience)
+        if not stated and (is_widened or earlier.address.owners != turn.address.owners):
             text = UNSAID
         elif stated and text == UNSAID:
             text = statement

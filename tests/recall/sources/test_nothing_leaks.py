@@ -202,6 +202,20 @@ def test_a_moved_turn_no_longer_names_its_former_user_or_session(owner, case):
     recalld("verify", "--tenant", owner.tenant.name)
 
 
+@pytest.mark.parametrize("at_once", [True, False])
+def test_a_fact_that_was_cut_from_a_turn_is_not_widened_with_it(owner, app, at_once):
+    [turn] = owner.say("I have HIV. My parcel is late.", user_id="ana", audience="staff")
+    assert "HIV" in str(owner.listed("/v1/sources", user_id="ana", kind="fact"))
+    cut, widened = {"text": "My parcel is late."}, {"audience": None, "widen": True}
+
+    for change in [cut | widened] if at_once else [cut, widened]:
+        owner.ok("PATCH", f"/v1/sources/{turn['id']}", change)
+
+    [fact] = app.listed("/v1/sources", user_id="ana", kind="fact")
+    assert "HIV" not in str([fact, app.read(f"/v1/sources/{fact['id']}/versions")])
+    recalld("verify", "--tenant", owner.tenant.name)
+
+
 @pytest.mark.parametrize("text", [{}, {"text": "My red bike is slow."}])
 @pytest.mark.parametrize(
     ("name", "before", "after"),
