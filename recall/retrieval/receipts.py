@@ -5,10 +5,11 @@ from datetime import datetime
 from typing import Any
 
 from django.db import IntegrityError
+from django.db.models import Exists, OuterRef
 from psycopg.types.json import Jsonb
 
 from recall.digests import digest_of_receipt
-from recall.models import Hit, Receipt, Source
+from recall.models import Chunk, Hit, Receipt, Version
 from recall.models.scopes import ScopeKey
 from recall.request import RecallRequest
 from recall.retrieval.answers import Answer
@@ -138,13 +139,15 @@ def _create_owners(request: RecallRequest) -> CallerIds:
 
 
 def _answer_again(recall_id: str) -> Answer:
-    """Return the first answer without what has since been withdrawn or forgotten."""
+    """Return the first answer without the text that has since been withdrawn, replaced or moved."""
     first = Receipt.objects.filter(id=recall_id).first()
     if first is None:
         raise NotFound("This recall was answered, and its receipt has since been erased.", code="erased")
     if first.request.get("as_of"):  # A recall of the past shows withdrawn text anyway.
         return answer_of(first)
     hits = hits_of([first])[first.id]
-    sources = Source.objects.filter(id__in=[hit.source_id for hit in hits], state__in=Source.OUT_OF_USE)
-    withdrawn = set(sources.values_list("id", flat=True))
-    return answers_of([first], {first.id: [hit for hit in hits if hit.source_id not in withdrawn]})[0]
+    current = Version.objects.filter(Version.CURRENT, source__in=[hit.source_id for hit in hits])
+    in_use = Chunk.objects.filter(passage=OuterRef("passage"), version__in=current)
+    given = Chunk.objects.filter(Exists(in_use), id__in=[hit.chunk_id for hit in hits])
+    kept = set(given.values_list("id", flat=True))
+    return answers_of([first], {first.id: [hit for hit in hits if hit.chunk_id in kept]})[0]

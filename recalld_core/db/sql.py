@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import cache, lru_cache
 from itertools import chain, count, islice, repeat
 from operator import attrgetter
@@ -12,7 +13,7 @@ from uuid import UUID
 import msgspec
 import psycopg
 from django.contrib.postgres.fields import ArrayField
-from django.db import DEFAULT_DB_ALIAS, connection, connections, models
+from django.db import DEFAULT_DB_ALIAS, DatabaseError, connection, connections, models
 from django.db.models.expressions import RawSQL
 from psycopg.adapt import Transformer
 from psycopg.pq import Format
@@ -63,7 +64,7 @@ def run(statements: Sequence[Statement], *, writes: bool = False) -> list[Rows]:
             return run(statements)
     opened, cursors = None, []
     try:
-        with database.wrap_database_errors, database.connection.pipeline():
+        with database.wrap_database_errors, _pipeline(database.connection):
             *_, opened = (_execute(database, each) for each in opening_statements(tenant_id, writes=writes))
             cursors = [_execute(database, each) for each in statements]
     finally:  # A refusal is the cause of whatever error the statements met.
@@ -200,6 +201,18 @@ def _database() -> Any:
     database.close_if_health_check_failed()
     database.ensure_connection()
     return database
+
+
+@contextmanager
+def _pipeline(raw: psycopg.Connection[Any]) -> Iterator[None]:
+    """Send the block's statements together. After an error, psycopg would log each that was skipped."""
+    with raw.pipeline() as pipeline:
+        try:
+            yield
+        except DatabaseError:
+            with suppress(psycopg.Error):
+                pipeline.sync()
+            raise
 
 
 def _execute(database: Any, statement: Statement) -> Any:

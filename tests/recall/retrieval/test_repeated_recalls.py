@@ -1,4 +1,4 @@
-"""A recall that is sent again with its `Idempotency-Key` never returns forgotten or withdrawn text."""
+"""A recall that is sent again with its `Idempotency-Key` never returns text that has left memory."""
 
 import pytest
 
@@ -22,10 +22,23 @@ def withdraw(api, source):
     api.delete(f"/v1/sources/{source['id']}")
 
 
-@pytest.mark.parametrize("removal", [forget, withdraw])
+def correct(api, source):
+    api.ok("PATCH", f"/v1/sources/{source['id']}", {"text": "Hello there."})
+
+
+def withdraw_and_reuse_the_id(api, source):
+    withdraw(api, source)
+    api.say({"role": "user", "content": "Hello there.", "external_id": "m"}, user_id="ana")
+
+
+def restrict(api, source):
+    api.ok("PATCH", f"/v1/sources/{source['id']}", {"audience": "staff"})
+
+
+@pytest.mark.parametrize("removal", [forget, withdraw, correct, withdraw_and_reuse_the_id, restrict])
 def test_it_leaves_out_what_has_gone_since_and_the_receipt_keeps_it(owner, removal):
     owner.add(KEPT)
-    [source] = owner.say(SECRET, user_id="ana")
+    [source] = owner.say({"role": "user", "content": SECRET, "external_id": "m"}, user_id="ana")
     first = ask(owner)
     assert SECRET in first["context"]
     assert ask(owner) == first
@@ -36,6 +49,16 @@ def test_it_leaves_out_what_has_gone_since_and_the_receipt_keeps_it(owner, remov
     assert "diabetes" not in str(again)
     assert (again["recall_id"], [each["text"] for each in again["results"]]) == (first["recall_id"], [KEPT])
     assert owner.read(f"/v1/recalls/{first['recall_id']}")["context"] == first["context"]
+
+
+def test_it_keeps_what_a_new_version_still_says_and_logs_nothing(owner, caplog):
+    [source] = owner.say(SECRET, user_id="ana")
+    first = ask(owner)
+
+    owner.ok("PATCH", f"/v1/sources/{source['id']}", {"metadata": {"seen": True}})
+
+    assert [ask(owner) for _ in range(20)] == [first] * 20
+    assert not [each for each in caplog.records if each.name == "psycopg"]
 
 
 def test_a_recall_of_the_past_is_repeated_whole(owner):
