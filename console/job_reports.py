@@ -12,6 +12,7 @@ from django.db.models import Exists, OuterRef, Q
 from django.template.defaultfilters import pluralize
 from django.utils import timezone
 
+from audit.models import Erasure
 from console.retrying import can_index_again, can_queue_again
 from distil.job import NOT_DISTILLED
 from distil.queue import KIND as DISTIL
@@ -103,8 +104,18 @@ def unmended_failures(tenant: Tenant) -> list[Report]:
         .exclude(kind__in=("index", "parse", "reembed"))
         .exclude(params__has_key="retried")
         .filter(Q(kind="erasure") | ~Exists(later_success))  # A later erasure may be of someone else.
+        .exclude(kind="erasure", params__erasure__in=_erasures_made_good())
     )
     return reports_of(list(failed.order_by("kind", "-id").distinct("kind")), tenant=tenant)
+
+
+def _erasures_made_good() -> list[str]:
+    """Return the ids of the erasures that did not happen, but whose subject has been erased since."""
+    done_later = Erasure.objects.filter(
+        subject_hash=OuterRef("subject_hash"), status=Erasure.Status.DONE, id__gt=OuterRef("id")
+    )
+    undone = Erasure.objects.filter(status__in=(Erasure.Status.REFUSED, Erasure.Status.FAILED))
+    return list(map(str, undone.filter(Exists(done_later)).values_list("id", flat=True)))
 
 
 def _sources(listed: Sequence[Job]) -> list[list[Version]]:
@@ -151,7 +162,7 @@ def _cause(job: Job, sources: Sequence[Version], *, tenant: Tenant) -> str:
     if job.kind == DISTIL and not tenant.policy.chat_model:
         return "The policy no longer names a chat model."
     if job.kind == "erasure" and job.error.startswith("Legal hold"):
-        return "A legal hold covers what it would erase, so nothing was erased."
+        return "A legal hold covered what it would erase, so nothing was erased."
     if job.kind == "index" and len(job.params["versions"]) > 1:
         return f"{cause} Its writes were handed to smaller jobs."
     if job.kind == "parse" and sources:

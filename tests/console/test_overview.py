@@ -61,3 +61,21 @@ def test_a_failed_job_is_no_longer_reported_once_its_kind_succeeds_or_a_week_has
 
     clock.shift(timedelta(days=8))
     assert "Nothing needs you" in Seat(owner.tenant, "owner").read("overview")
+
+
+def test_a_refused_erasure_is_reported_until_its_subject_is_erased(owner, boss):
+    owner.add("Refunds are paid within 30 days.")
+    for user_id in ("ana", "bo"):
+        owner.say("My parcel is late.", user_id=user_id)
+    queued = owner.ok("POST", "/v1/erasures", {"user_id": "ana", "wait": False})
+    hold = owner.ok("POST", "/v1/holds", {"user_id": "ana", "reason": "A dispute"})
+    run_jobs(owner.tenant)
+    owner.ok("POST", "/v1/erasures", {"user_id": "bo"})
+    assert "A legal hold covered" in boss.read("overview")
+    assert "A legal hold stopped this erasure" in boss.read("erasure-receipt", queued["id"])
+    assert "0 sources" not in boss.read("erasure")
+
+    owner.ok("DELETE", f"/v1/holds/{hold['id']}")
+    owner.ok("POST", "/v1/erasures", {"user_id": "ana"})
+
+    assert "Nothing needs you" in boss.read("overview")
