@@ -9,8 +9,10 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from uuid import UUID
 
+from django.db.models import Q
+
 from recall.indexing.serving import select_locked
-from recall.models import Source
+from recall.models import Session, Source
 from recall.models.scopes import ScopeKey
 from recall.models.sources import DEFAULT_COLLECTION, USER, latest_versions, versions_in_full
 from recall.sources.drafts import OMITTED, Draft
@@ -95,10 +97,36 @@ def _sources_meant(drafts: Sequence[Draft], proposed: Sequence[Source]) -> list[
             source, user_id = version.source, version.scope.address.user_id
             session_id = source.session.external_id if source.session else None
             namesakes[_identity(source)[:3]].append(_Namesake(source, user_id, session_id, version.role))
+    pairs = list(zip(drafts, proposed, strict=True))
+    rivals |= _turns_in_other_collections([pair for pair in pairs if _identity(pair[1]) not in rivals])
     return [
         rivals.get(_identity(source)) or _among(namesakes[_identity(source)[:3]], draft, source)
-        for draft, source in zip(drafts, proposed, strict=True)
+        for draft, source in pairs
     ]
+
+
+def _turns_in_other_collections(pairs: Sequence[tuple[Draft, Source]]) -> dict[_Identity, Source]:
+    """Return the turn that each draft with no collection means, by the identity of its proposed source.
+
+    Only a session makes that certain. Without one, two collections may each number a user's turns from 1.
+    """
+    unplaced = [
+        (draft.session_id, source)
+        for draft, source in pairs
+        if draft.session_id and source.external_id and draft.collection is OMITTED
+    ]
+    if not unplaced:
+        return {}
+    wanted = {_identity(source) for _, source in unplaced}
+    homes = {source.home for _, source in unplaced}
+    sessions = Session.objects.filter(
+        Q(user__in=homes) | Q(case__in=homes), external_id__in={session_id for session_id, _ in unplaced}
+    )
+    turns = Source.objects.filter(session__in=sessions, external_id__in={key[1] for key in wanted})
+    found = defaultdict(list)
+    for turn in turns:
+        found[(DEFAULT_COLLECTION, *_identity(turn)[1:])].append(turn)
+    return {key: found[key][0] for key in wanted if len(found[key]) == 1}
 
 
 def _among(namesakes: Sequence[_Namesake], draft: Draft, proposed: Source) -> Source | Conflict:

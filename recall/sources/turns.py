@@ -14,6 +14,7 @@ from recall.sources.drafts import Draft
 _CONTEXT = re.compile(r'<recalled id=\\?"([0-9a-f-]{36})\\?">(?:[^<]++|<(?!/?recalled))*+</recalled>')
 _BLOCK = re.compile(r'<memory source=\\?"(?:[^<]++|<(?!/?memory))*+</memory>')
 _REFERENCE = re.compile(r"\[recalled memory(?: [0-9a-f-]{36})?\]")
+_BOTH_SIDES = re.compile(r"Q: (?P<prompt>\S.*?)\nA: (?P<response>\S.*)", re.DOTALL)
 
 UNINDEXED_ROLES = ("", "system", "developer", "tool", "function")
 OTHER_ROLE_NAMES = {"human": USER, "ai": ASSISTANT, "model": ASSISTANT}
@@ -100,8 +101,10 @@ def without_place(turn: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def corrected(turn: Mapping[str, Any], text: str) -> dict[str, Any]:
-    """Return the message with its content replaced by `text`."""
+    """Return the message with its content replaced by `text`. A pair stays one if the text has both sides."""
     kept = {name: value for name, value in unwrapped(turn).items() if name not in TEXT_FIELDS}
+    if role_of(turn) == PAIR and (sides := _BOTH_SIDES.fullmatch(text)):
+        return kept | sides.groupdict()
     return {**kept, "role": role_of(turn) or None, "content": text}
 
 

@@ -145,3 +145,42 @@ def test_a_spoken_turn_is_recalled_by_its_transcript(spoken, app):
     app.say(spoken, user_id="u1")
 
     assert app.everything(user_id="u1") == {"It is in Leeds."}
+
+
+def test_a_correction_in_a_session_may_leave_out_the_collection(app):
+    place = {"user_id": "ana", "session_id": "s"}
+    said = {"role": "user", "content": "My cat is Tom.", "external_id": "m"}
+    [turn] = app.say(said, collection="chat", **place)
+
+    [corrected] = app.say({**said, "content": "My cat is Tim."}, **place)
+
+    assert corrected["id"] == turn["id"]
+    assert app.read(f"/v1/sources/{turn['id']}")["collection"] == "chat"
+    assert app.everything(user_id="ana") == {"My cat is Tim."}
+    others = [
+        *app.say(said, collection="import", **place),
+        *app.say(said, user_id="ana", session_id="other"),
+        *app.say(said, user_id="bo", session_id="s"),
+    ]
+    assert len({turn["id"], *(each["id"] for each in others)}) == 4
+
+
+def test_a_forgotten_turn_that_was_moved_to_a_collection_does_not_return_when_it_is_sent_again(app):
+    said = {"role": "user", "content": "I have diabetes.", "external_id": "m", "session_id": "s"}
+    [turn] = app.say(said, user_id="ana")
+    app.ok("PATCH", f"/v1/sources/{turn['id']}", {"collection": "health"})
+    app.ok("POST", "/v1/forget", {"user_id": "ana", "about": "diabetes"})
+
+    app.say(said, user_id="ana")
+
+    assert app.everything(user_id="ana") == set()
+
+
+def test_a_pair_that_is_corrected_with_both_its_sides_stays_a_pair(app):
+    [turn] = app.say({"prompt": "I am allergic to eggs.", "response": "Try a sponge."}, user_id="ana")
+
+    app.ok("PATCH", f"/v1/sources/{turn['id']}", {"text": "Q: I am allergic to soy.\nA: Try a tart."})
+
+    answer = app.recall("What am I allergic to?", user_id="ana")
+    assert answer["results"][0]["turn"] == {"prompt": "I am allergic to soy.", "response": "Try a tart."}
+    assert [each["text"] for each in app.listed("/v1/profile", user_id="ana")] == ["I am allergic to soy."]
