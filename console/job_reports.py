@@ -6,9 +6,12 @@ A job's own `error` is written for the API and the command line, so it has ids a
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 from uuid import UUID
 
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, OuterRef, Q, QuerySet, TextField
+from django.db.models.fields.json import KT
+from django.db.models.functions import Cast
 from django.template.defaultfilters import pluralize
 from django.utils import timezone
 
@@ -104,18 +107,18 @@ def unmended_failures(tenant: Tenant) -> list[Report]:
         .exclude(kind__in=("index", "parse", "reembed"))
         .exclude(params__has_key="retried")
         .filter(Q(kind="erasure") | ~Exists(later_success))  # A later erasure may be of someone else.
-        .exclude(kind="erasure", params__erasure__in=_erasures_made_good())
+        .alias(erasure=KT("params__erasure"))
+        .filter(~Exists(_erasures_made_good().filter(key=OuterRef("erasure"))))
     )
     return reports_of(list(failed.order_by("kind", "-id").distinct("kind")), tenant=tenant)
 
 
-def _erasures_made_good() -> list[str]:
-    """Return the ids of the erasures that did not happen, but whose subject has been erased since."""
+def _erasures_made_good() -> QuerySet[Any]:
+    """Return the erasures whose subject a later one has erased. The `key` of each is its id as text."""
     done_later = Erasure.objects.filter(
         subject_hash=OuterRef("subject_hash"), status=Erasure.Status.DONE, id__gt=OuterRef("id")
     )
-    undone = Erasure.objects.filter(status__in=(Erasure.Status.REFUSED, Erasure.Status.FAILED))
-    return list(map(str, undone.filter(Exists(done_later)).values_list("id", flat=True)))
+    return Erasure.objects.filter(Exists(done_later)).annotate(key=Cast("id", TextField()))
 
 
 def _sources(listed: Sequence[Job]) -> list[list[Version]]:
