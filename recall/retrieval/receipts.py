@@ -1,8 +1,10 @@
 """Store the receipt of a recall, which must be durable before the answer is sent."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
+from uuid import UUID
 
 from django.db import IntegrityError
 from django.db.models import Exists, OuterRef
@@ -139,15 +141,24 @@ def _create_owners(request: RecallRequest) -> CallerIds:
 
 
 def _answer_again(recall_id: str) -> Answer:
-    """Return the first answer without the text that has since been withdrawn, replaced or moved."""
+    """Return the first answer without the text that has since been withdrawn, forgotten or moved."""
     first = Receipt.objects.filter(id=recall_id).first()
     if first is None:
         raise NotFound("This recall was answered, and its receipt has since been erased.", code="erased")
     if first.request.get("as_of"):  # A recall of the past shows withdrawn text anyway.
         return answer_of(first)
     hits = hits_of([first])[first.id]
-    current = Version.objects.filter(Version.CURRENT, source__in=[hit.source_id for hit in hits])
-    in_use = Chunk.objects.filter(passage=OuterRef("passage"), version__in=current)
-    given = Chunk.objects.filter(Exists(in_use), id__in=[hit.chunk_id for hit in hits])
-    kept = set(given.values_list("id", flat=True))
-    return answers_of([first], {first.id: [hit for hit in hits if hit.chunk_id in kept]})[0]
+    gone = _gone_since(first.at, hits)
+    return answers_of([first], {first.id: [hit for hit in hits if hit.chunk_id not in gone]})[0]
+
+
+def _gone_since(at: datetime, hits: Sequence[Hit]) -> set[UUID]:
+    """Return the chunks that have been taken out of recall and are not back. A new edition takes none out."""
+    versions = Version.objects.filter(source__in=[hit.source_id for hit in hits])
+    successor = Version.objects.filter(
+        source=OuterRef("source"), scope=OuterRef("scope"), valid_from=OuterRef("valid_until")
+    )
+    interrupted = versions.filter(~Exists(successor), valid_until__gt=at).values("source")
+    in_use = Chunk.objects.filter(passage=OuterRef("passage"), version__in=versions.filter(Version.CURRENT))
+    given = Chunk.objects.filter(id__in=[hit.chunk_id for hit in hits], version__source__in=interrupted)
+    return set(given.filter(~Exists(in_use)).values_list("id", flat=True))

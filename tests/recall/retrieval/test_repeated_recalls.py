@@ -22,8 +22,9 @@ def withdraw(api, source):
     api.delete(f"/v1/sources/{source['id']}")
 
 
-def correct(api, source):
+def correct_and_withdraw(api, source):
     api.ok("PATCH", f"/v1/sources/{source['id']}", {"text": "Hello there."})
+    withdraw(api, source)
 
 
 def withdraw_and_reuse_the_id(api, source):
@@ -35,7 +36,9 @@ def restrict(api, source):
     api.ok("PATCH", f"/v1/sources/{source['id']}", {"audience": "staff"})
 
 
-@pytest.mark.parametrize("removal", [forget, withdraw, correct, withdraw_and_reuse_the_id, restrict])
+@pytest.mark.parametrize(
+    "removal", [forget, withdraw, correct_and_withdraw, withdraw_and_reuse_the_id, restrict]
+)
 def test_it_leaves_out_what_has_gone_since_and_the_receipt_keeps_it(owner, removal):
     owner.add(KEPT)
     [source] = owner.say({"role": "user", "content": SECRET, "external_id": "m"}, user_id="ana")
@@ -51,11 +54,12 @@ def test_it_leaves_out_what_has_gone_since_and_the_receipt_keeps_it(owner, remov
     assert owner.read(f"/v1/recalls/{first['recall_id']}")["context"] == first["context"]
 
 
-def test_it_keeps_what_a_new_version_still_says_and_logs_nothing(owner, caplog):
+def test_it_has_what_was_restored_and_logs_nothing(owner, caplog):
     [source] = owner.say(SECRET, user_id="ana")
     first = ask(owner)
 
-    owner.ok("PATCH", f"/v1/sources/{source['id']}", {"metadata": {"seen": True}})
+    withdraw(owner, source)
+    owner.ok("POST", f"/v1/sources/{source['id']}/restore")
 
     assert [ask(owner) for _ in range(20)] == [first] * 20
     assert not [each for each in caplog.records if each.name == "psycopg"]
