@@ -11,7 +11,7 @@ from django.db.models import Exists, OuterRef
 from psycopg.types.json import Jsonb
 
 from recall.digests import digest_of_receipt
-from recall.models import Chunk, Hit, Receipt, Version
+from recall.models import Hit, Receipt, Version
 from recall.models.scopes import ScopeKey
 from recall.request import RecallRequest
 from recall.retrieval.answers import Answer
@@ -20,6 +20,7 @@ from recall.retrieval.chunks import read_chunks
 from recall.retrieval.results import CURRENT_RENDERER, answer_of, answers_of, hits_of
 from recall.retrieval.scopes import CallerIds
 from recall.retrieval.search import Search
+from recall.retrieval.staleness import replaced_chunks
 from recall.sources.scopes import Owners
 from recalld_core.db import sql
 from recalld_core.db.isolation import in_tenant
@@ -154,11 +155,9 @@ def _answer_again(recall_id: str) -> Answer:
 
 def _gone_since(at: datetime, hits: Sequence[Hit]) -> set[UUID]:
     """Return the chunks that have been taken out of recall and are not back. A new edition takes none out."""
-    versions = Version.objects.filter(source__in=[hit.source_id for hit in hits])
+    ended = Version.objects.filter(source__in=[hit.source_id for hit in hits], valid_until__gt=at)
     successor = Version.objects.filter(
         source=OuterRef("source"), scope=OuterRef("scope"), valid_from=OuterRef("valid_until")
     )
-    interrupted = versions.filter(~Exists(successor), valid_until__gt=at).values("source")
-    in_use = Chunk.objects.filter(passage=OuterRef("passage"), version__in=versions.filter(Version.CURRENT))
-    given = Chunk.objects.filter(id__in=[hit.chunk_id for hit in hits], version__source__in=interrupted)
-    return set(given.filter(~Exists(in_use)).values_list("id", flat=True))
+    interrupted = set(ended.filter(~Exists(successor)).values_list("source_id", flat=True))
+    return replaced_chunks([hit.chunk_id for hit in hits if hit.source_id in interrupted])
