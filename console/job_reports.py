@@ -23,7 +23,7 @@ from integrations.models import Feed
 from recall.indexing import failed_moves
 from recall.indexing.reembed import MAX_REJECTED
 from recall.models import Passage, Version
-from recall.models.sources import latest_versions
+from recall.models.sources import latest_by_source
 from recalld_core.models import Job
 from tenants.models import Tenant
 
@@ -130,8 +130,7 @@ def _sources(listed: Sequence[Job]) -> list[list[Version]]:
         ids = [row for job, named in pairs if (job.kind == "reembed") == of_moves for row in named]
         found = model.objects.filter(id__in=ids).values_list("id", "source_id")
         source_of |= {str(row): source_id for row, source_id in found}
-    stored = latest_versions().filter(source_id__in=set(source_of.values())).defer("text", "turn", "outline")
-    latest = {version.source_id: version for version in stored}
+    latest = latest_by_source(source_of.values(), "text", "turn", "outline")
     return [
         list(dict.fromkeys(latest[source_of[row]] for row in named if source_of.get(row) in latest))
         for named in rows

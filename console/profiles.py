@@ -3,11 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from uuid import UUID
 
 from console.messages import said_in
 from recall.models import Replacement, Version
-from recall.models.sources import latest_versions
+from recall.models.sources import latest_by_source
 from recall.ranking import wording
 from recall.sources.facts import UNSAID
 
@@ -27,8 +26,7 @@ class FactHistory:
 def histories_of(facts: Sequence[Version], *, profile: Sequence[Version]) -> list[FactHistory]:
     """Return the history of some of the facts of a whole `profile`."""
     ids = [fact.source_id for fact in facts]
-    stated_in = latest_versions().filter(source__in=[fact.source.noticed_in_id for fact in facts])
-    turns: dict[UUID | None, Version] = {turn.source_id: turn for turn in stated_in}
+    turns = latest_by_source([fact.source.noticed_in_id for fact in facts])
     links = list(Replacement.objects.filter(newer__in=ids).values_list("newer_id", "older_id"))
     versions = Version.objects.filter(source__in=[*ids, *(older for _, older in links)]).exclude(text=UNSAID)
     texts = defaultdict(list)
@@ -52,8 +50,5 @@ def _changed_by(fact: Version, profile: Sequence[Version]) -> list[str]:
     if not wording.announces_change(fact.text):
         return []
     earlier = (it for it in profile if (it.occurred_at, it.source_id) < (fact.occurred_at, fact.source_id))
-    return [
-        each.text
-        for each in earlier
-        if wording.subjects_changed_by(fact.text) & wording.subjects_of(each.text)
-    ]
+    changed = wording.subjects_changed_by(fact.text)
+    return [each.text for each in earlier if changed & wording.subjects_of(each.text)]

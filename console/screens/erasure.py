@@ -15,7 +15,7 @@ from console.notes import noted_cases_of
 from console.paging import page_of
 from console.screen import Context, Screen, command
 from recall.models import Hold, Version
-from recall.models.sources import latest_versions
+from recall.models.sources import latest_by_source
 from recalld_core.errors import Conflict, Invalid, NotFound
 from tenants.roles import Permission
 
@@ -127,8 +127,7 @@ class Holds(Screen):
 
 def _with_versions(holds: Sequence[Hold]) -> list[tuple[Hold, Version | None]]:
     """Pair each hold with the latest version of its source, if it is on a source."""
-    held = latest_versions().filter(source__in=[hold.source_id for hold in holds if hold.source_id])
-    versions: dict[UUID | None, Version] = {each.source_id: each for each in held.defer("turn")}
+    versions = latest_by_source([hold.source_id for hold in holds], "turn")
     return [(hold, versions.get(hold.source_id)) for hold in holds]
 
 

@@ -17,7 +17,7 @@ from console.forms import Form, json_object, moment
 from console.paging import ListScreen, attachment, page_of
 from console.screen import Context, command
 from recall.models import Version
-from recall.models.sources import latest_versions
+from recall.models.sources import latest_by_source
 from recalld_core.api.problems import validation_problem
 from recalld_core.errors import Invalid
 from recalld_core.ledger import Action
@@ -126,10 +126,7 @@ def _source_of(entry: LedgerEntry) -> UUID | None:
 
 
 def _stored(source_ids: Sequence[UUID | None]) -> dict[UUID | None, Version]:
-    found = (
-        latest_versions().filter(source_id__in=set(filter(None, source_ids))).defer("text", "turn", "outline")
-    )
-    return {version.source_id: version for version in found}
+    return latest_by_source(source_ids, "text", "turn", "outline")
 
 
 def _checkpoint_of(kept: dict[str, Any]) -> Checkpoint:

@@ -51,9 +51,8 @@ class Embedder(Screen):
     def move(self, embedder: str) -> HttpResponse:
         try:
             start_reembedding(actor=self.actor, embedder=embedder)
-        except (
-            Forbidden
-        ) as refusal:  # An embedder that is not on offer is a fault of the field, not the role.
+        except Forbidden as refusal:
+            # An embedder that is not on offer is a fault of the field, not the role.
             raise Invalid.of_fields(refusal.errors) from None
         return self.done(QUEUED)
 

@@ -1,9 +1,10 @@
 """The tables of sources and their versions, and the rules for each kind of source."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 from typing import Any
+from uuid import UUID
 
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
@@ -366,3 +367,9 @@ def versions_in_full() -> QuerySet[Version]:
 
 def latest_versions() -> QuerySet[Version]:
     return versions_in_full().filter(number=F("source__latest"))
+
+
+def latest_by_source(source_ids: Iterable[UUID | None], *deferred: str) -> dict[UUID | None, Version]:
+    """Return the latest version of each source that is stored, without reading its `deferred` columns."""
+    found = latest_versions().filter(source_id__in=set(filter(None, source_ids))).defer(*deferred)
+    return {version.source_id: version for version in found}
