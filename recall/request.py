@@ -45,6 +45,11 @@ class RecallRequest:
     """The ids of the case's turns that a screen made the query from. Erasing one erases the receipt."""
 
     @property
+    def sees_past_or_archive(self) -> bool:
+        """Return whether the recall may see passages that are not live. No index or cache holds those."""
+        return bool(self.as_of or self.include_archived)
+
+    @property
     def spellings(self) -> list[str]:
         """Return the texts by which a stored turn is recognised as the query itself."""
         return [self.query, self.query.strip()]

@@ -66,7 +66,7 @@ class SearchConditions:
         """Return a WHERE condition for vectors, postings or passages, under the given alias."""
         request, passage = self.request, f"{alias}.{passage_id}"
         clauses = [f"{alias}.tenant_id = %(tenant)s", self._in_scope(alias, bind)]
-        if not (request.as_of or request.include_archived):
+        if not request.sees_past_or_archive:
             clauses.append(f"{alias}.live")
         # IS TRUE makes this a look-up in a hash table. A join could take quadratic time with stale
         # statistics.
@@ -142,7 +142,7 @@ class SearchConditions:
 
     @property
     def needs_versions(self) -> bool:
-        return bool(self.is_narrowed or self.request.as_of or self.request.include_archived)
+        return self.is_narrowed or self.request.sees_past_or_archive
 
     def _in_scope(self, alias: str, bind: Bindings) -> str:
         return f"{alias}.scope_id = ANY({bind.ids(self.scope_ids)})"

@@ -91,7 +91,7 @@ def persons_passages(conditions: SearchConditions, wanted: PersonWanted) -> Pers
     )"""
     change_words = bind(change_terms(wanted.language))
     in_force = _not_replaced(conditions, bind) if wanted.distilled else "source.provenance IS NULL"
-    sees_more = bool(conditions.request.as_of or conditions.request.include_archived)
+    sees_more = conditions.request.sees_past_or_archive
     parts = [
         f"""SELECT {first_passage}, source.category, NULL
             FROM ({versions} AND version.role = 'fact') version,

@@ -93,7 +93,7 @@ def resolve_scopes(request: RecallRequest, *, policy: Policy, now: datetime) -> 
     # The receipt keeps the time zone with the request, so that its context can be rendered again.
     zone = request.time_zone or found["zone"] or policy.time_zone
     run = RunInForce._make(found[name] for name in RunInForce._fields)
-    sees_more, is_few = request.as_of or request.include_archived, len(found["scopes"]) <= MAX_CACHED_SCOPES
+    sees_more, is_few = request.sees_past_or_archive, len(found["scopes"]) <= MAX_CACHED_SCOPES
     return ResolvedScopes(
         caller=CallerIds(user=found["user"], case=found["case"], session=found["session"]),
         conditions=SearchConditions(

@@ -26,7 +26,6 @@ from recall.retrieval.answers import Basis, EmptyReason, local_time
 from recall.retrieval.archive import search_archive
 from recall.retrieval.backends import choose_backend
 from recall.retrieval.backends.base import EmbeddedQuery, Keywords, Measured, SearchBackend
-from recall.retrieval.backends.cached.backend import CachedBackend
 from recall.retrieval.cache import LastChanges
 from recall.retrieval.conditions import SearchConditions
 from recall.retrieval.head_start import HeadStart
@@ -107,9 +106,10 @@ class Search:
 
     def begun(self) -> "Search":
         """Search by words now, if that needs no transaction, while another core embeds the query."""
-        is_cached = isinstance(self.backend, CachedBackend)
+        if self.backend.runs_sql:
+            return self
         with stage("search"):
-            return replace(self, by_words=_search_by_words(self, self.backend)) if is_cached else self
+            return replace(self, by_words=_search_by_words(self, self.backend))
 
     def run(self) -> Selection:
         """Gather and rank the candidates. Call it inside `backend.reading`, or in a snapshot."""

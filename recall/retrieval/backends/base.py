@@ -149,6 +149,10 @@ class SearchBackend(Protocol):
     @property
     def corpus_stats(self) -> CorpusStats: ...
 
+    @property
+    def runs_sql(self) -> bool:
+        """Return whether a search needs Postgres, and so must wait for `reading`."""
+
     def reading(self, tenant_id: UUID) -> AbstractContextManager[None]:
         """Return the context in which all the searches of one recall see memory at the same moment."""
 

@@ -40,6 +40,8 @@ class ExactBackend:
     conditions: SearchConditions
     corpus_stats: CorpusStats
 
+    runs_sql = True
+
     def reading(self, tenant_id: UUID) -> AbstractContextManager[None]:
         return in_tenant(tenant_id, snapshot=True, may_join=True, fixed_plans=True)
 

@@ -53,6 +53,8 @@ class AnnBackend:
     _term_counts: dict[UUID, TermCounts] = field(default_factory=dict)
     _scores: dict[UUID, KeywordScore] = field(default_factory=dict)
 
+    runs_sql = True
+
     @property
     def _exact(self) -> ExactBackend:
         return ExactBackend(self.conditions, self.corpus_stats)

@@ -28,7 +28,7 @@ from recall.retrieval.sessions import REACH, Earlier
 def cached_backend(found: ResolvedScopes, *, embedder_id: str, language: str) -> "CachedBackend | None":
     """Return a backend on the cache, or None if only Postgres can do the search."""
     conditions, request = found.conditions, found.conditions.request
-    if conditions.scope_ids and (request.filters or request.as_of or request.include_archived):
+    if conditions.scope_ids and (request.filters or request.sees_past_or_archive):
         return None
     if (current := snapshots(found, embedder_id=embedder_id, language=language)) is None:
         return None
@@ -38,6 +38,8 @@ def cached_backend(found: ResolvedScopes, *, embedder_id: str, language: str) ->
 
 class CachedBackend:
     """A `SearchBackend` that runs no SQL. It shows memory as it was when the backend was made."""
+
+    runs_sql = False
 
     def __init__(self, views: Mapping[UUID, ScopeView], conditions: SearchConditions, *, run: int) -> None:
         self._views, self._conditions, self._run = list(views.values()), conditions, run
